@@ -1,0 +1,146 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+	"golang.org/x/sync/errgroup"
+)
+
+// Cache folders. Raise a number when its recipe changes.
+const (
+	debianDir    = "debian-1"
+	manifestsDir = "manifests-1"
+)
+
+// build fills the cache: a Debian root for the hosts, the programs, and then the images.
+func (l *lab) build(ctx context.Context) error {
+	if runtime.GOARCH != "amd64" {
+		return errors.New("the lab runs on amd64 only")
+	}
+	if err := os.MkdirAll(l.cache, 0o755); err != nil {
+		return err
+	}
+	lock := flock.New(l.cached("lock"))
+	if _, err := lock.TryLockContext(ctx, 200*time.Millisecond); err != nil {
+		return fmt.Errorf("lock the cache: %w", err)
+	}
+	defer lock.Close()
+	err := install(ctx, map[string]string{
+		"debootstrap": "debootstrap", "ip": "iproute2", "ssh-keygen": "openssh-client", "sysctl": "procps",
+	})
+	if err != nil {
+		return err
+	}
+	var from sources
+	g, gctx := errgroup.WithContext(ctx)
+	g.Go(func() error { return l.once(gctx, debianDir, bootstrapDebian) })
+	g.Go(func() (err error) { from.own, err = l.buildOwnPrograms(gctx); return err })
+	g.Go(func() error { return l.fetchPrograms(gctx, &from) })
+	if err := g.Wait(); err != nil {
+		return err
+	}
+	return l.buildImages(ctx, from)
+}
+
+// once makes a cache folder, which appears only when it is whole.
+func (l *lab) once(ctx context.Context, name string, fill func(ctx context.Context, dir string) error) error {
+	if exists(l.cached(name)) {
+		return nil
+	}
+	say("building %s", name)
+	began, partial := time.Now(), l.cached(name+".partial")
+	if err := errors.Join(os.RemoveAll(partial), os.MkdirAll(partial, 0o755)); err != nil {
+		return err
+	}
+	if err := fill(ctx, partial); err != nil {
+		return fmt.Errorf("build %s: %w", name, err)
+	}
+	say("built %s in %s", name, time.Since(began).Round(time.Second))
+	return os.Rename(partial, l.cached(name))
+}
+
+// install takes the Debian package of each program that this machine lacks.
+func install(ctx context.Context, packageOf map[string]string) error {
+	var missing []string
+	for program, pkg := range packageOf {
+		if _, err := exec.LookPath(program); err != nil {
+			missing = append(missing, pkg)
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	if _, err := exec.LookPath("apt-get"); err != nil {
+		return fmt.Errorf("install %s, then try again", strings.Join(missing, ", "))
+	}
+	say("installing %s", strings.Join(missing, ", "))
+	// One dead third-party source fails the update, and need not fail the installation.
+	updateErr := run(ctx, "apt-get", "update")
+	if err := run(ctx, append([]string{"apt-get", "install", "-y", "--no-install-recommends"}, missing...)...); err != nil {
+		return errors.Join(updateErr, err)
+	}
+	return nil
+}
+
+// privateMounts keeps the mounts of a command, even an interrupted one, off this machine.
+func privateMounts(argv ...string) []string { return append([]string{"unshare", "--mount"}, argv...) }
+
+// bootstrapDebian makes the hosts' root, with the programs that only images hold moved out to "extra".
+func bootstrapDebian(ctx context.Context, dir string) error {
+	root := filepath.Join(dir, "root")
+	packages := "openssh-server,docker.io,docker-cli,containerd,runc,iptables,nftables,conntrack,iproute2,tini,procps," +
+		"busybox-static,etcd-server,etcd-client,haproxy"
+	err := runAll(ctx,
+		privateMounts("debootstrap", "--variant=minbase", "--include="+packages, "trixie", root),
+		[]string{"chroot", root, "useradd", "--create-home", "--no-user-group", "--groups", "docker", "--password", "*", "admin"},
+		[]string{"chroot", root, "sh", "-c", "rm -f /etc/ssh/ssh_host_* /var/cache/apt/archives/*.deb"},
+		[]string{"mkdir", dir + "/extra"},
+	)
+	if err != nil {
+		return err
+	}
+	for _, program := range []string{"bin/busybox", "bin/etcd", "bin/etcdctl", "sbin/haproxy"} {
+		if err := os.Rename(filepath.Join(root, "usr", program), filepath.Join(dir, "extra", filepath.Base(program))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// buildOwnPrograms builds test/lab/programs, into a folder named after their source.
+func (l *lab) buildOwnPrograms(ctx context.Context) (string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	source := filepath.Join(filepath.Dir(self), "..", "test", "lab", "programs")
+	files, _ := filepath.Glob(source + "/*/*.go")
+	if len(files) == 0 {
+		return "", fmt.Errorf("%s holds no source: run the lab as bin/lab in its checkout", source)
+	}
+	hash := sha256.New()
+	for _, file := range append(files, source+"/go.mod") {
+		content, err := os.ReadFile(file)
+		if err != nil {
+			return "", err
+		}
+		hash.Write(content)
+	}
+	name := fmt.Sprintf("programs-%.6x", hash.Sum(nil))
+	return l.cached(name), l.once(ctx, name, func(ctx context.Context, dir string) error {
+		_, err := output(ctx, source, "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", dir+"/", "./...")
+		return err
+	})
+}

@@ -1,0 +1,136 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+const defaultMinor = "1.34"
+
+// A release is the patch of a Kubernetes minor that the lab runs.
+type release struct {
+	minor, version string
+	prebuilt       bool // conda-forge has it
+}
+
+func findRelease(minor string) (release, error) {
+	for _, r := range []release{
+		{"1.30", "1.30.3", true}, {"1.31", "1.31.4", true}, {"1.32", "1.32.3", true}, {"1.33", "1.33.4", true},
+		{"1.34", "1.34.3", true}, {"1.35", "1.35.4", false}, {"1.36", "1.36.3", false}, {"1.37", "1.37.2", false},
+	} {
+		if r.minor == minor {
+			return r, nil
+		}
+	}
+	return release{}, fmt.Errorf("LAB_KUBERNETES is %q: use a minor from 1.30 to 1.37", minor)
+}
+
+func (r release) toolsDir() string { return "tools-" + r.version }
+
+// sources are the folders that programs were put in, and the versions that depend on where they came from.
+type sources struct {
+	own, kubernetes, cni, coreDNS string
+	cniVersion, coreDNSVersion    string
+}
+
+func (l *lab) fetchPrograms(ctx context.Context, from *sources) error {
+	_, err := exec.LookPath("micromamba")
+	conda := err == nil
+
+	kubernetes := "kubernetes-" + l.release.version
+	fill := l.buildKubernetes
+	if conda && l.release.prebuilt {
+		version := "=" + l.release.version
+		fill = fromConda("kubernetes-server"+version, "kubernetes-node"+version, "kubernetes-client"+version)
+	}
+	if err := l.once(ctx, kubernetes, fill); err != nil {
+		return err
+	}
+	from.kubernetes = l.cached(kubernetes, "bin")
+	err = l.once(ctx, l.release.toolsDir(), func(_ context.Context, dir string) error {
+		return os.Symlink(from.kubernetes+"/kubectl", dir+"/kubectl")
+	})
+	if err != nil {
+		return err
+	}
+
+	if conda {
+		const name = "network-conda-1"
+		from.cni, from.cniVersion = l.cached(name, "lib", "cni"), "1.3.0"
+		from.coreDNS, from.coreDNSVersion = l.cached(name, "bin"), "1.8.4"
+		return l.once(ctx, name, fromConda("cni-plugins="+from.cniVersion, "coredns="+from.coreDNSVersion))
+	}
+	const name = "network-go-1"
+	from.cni, from.cniVersion = l.cached(name, "bin"), "1.9.1"
+	from.coreDNS, from.coreDNSVersion = l.cached(name, "bin"), "1.14.6"
+	return l.once(ctx, name, func(ctx context.Context, dir string) error {
+		return errors.Join(
+			goBuild(ctx, dir, "require github.com/containernetworking/plugins v"+from.cniVersion, "",
+				prefixed("github.com/containernetworking/plugins/plugins/",
+					"main/bridge", "main/loopback", "ipam/host-local", "meta/portmap", "meta/bandwidth")...),
+			goBuild(ctx, dir, "require github.com/coredns/coredns v"+from.coreDNSVersion, "", "github.com/coredns/coredns"))
+	})
+}
+
+func fromConda(packages ...string) func(context.Context, string) error {
+	return func(ctx context.Context, dir string) error {
+		// micromamba wants to make the folder itself.
+		if err := os.Remove(dir); err != nil {
+			return err
+		}
+		return run(ctx, append([]string{"micromamba", "create", "-q", "-y", "--no-deps", "-p", dir,
+			"--override-channels", "-c", "conda-forge"}, packages...)...)
+	}
+}
+
+func (l *lab) buildKubernetes(ctx context.Context, dir string) error {
+	version := l.release.version
+	say("compiling Kubernetes %s, which takes about a quarter of an hour on 2 cores", version)
+	path, err := output(ctx, dir, "go", "list", "-m", "-f", "{{.GoMod}}", "k8s.io/kubernetes@v"+version)
+	if err != nil {
+		return err
+	}
+	upstream, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	// Its go.mod points each staging module at a folder that the module's zip leaves out.
+	var goMod strings.Builder
+	goMod.WriteString("require k8s.io/kubernetes v" + version + "\n")
+	for _, m := range regexp.MustCompile(`(k8s\.io/\S+) => \./staging`).FindAllStringSubmatch(string(upstream), -1) {
+		fmt.Fprintf(&goMod, "replace %s => %[1]s v0%s\n", m[1], version[1:])
+	}
+	var stamp strings.Builder
+	for _, pkg := range []string{"k8s.io/component-base/version", "k8s.io/client-go/pkg/version"} {
+		fmt.Fprintf(&stamp, " -X %s.gitVersion=v%s -X %[1]s.gitMajor=1 -X %[1]s.gitMinor=%[3]s", pkg, version, l.release.minor[2:])
+	}
+	return goBuild(ctx, dir, goMod.String(), stamp.String(), prefixed("k8s.io/kubernetes/cmd/",
+		"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet", "kubectl")...)
+}
+
+// goBuild builds other people's programs into dir/bin, in a module of their own that pins them.
+func goBuild(ctx context.Context, dir, goMod, ldflags string, packages ...string) error {
+	module := filepath.Join(dir, "module-"+filepath.Base(packages[0]))
+	if err := writeFile(module+"/go.mod", "module pinned\ngo 1.26\n"+goMod+"\n", 0o644); err != nil {
+		return err
+	}
+	_, err := output(ctx, module, append([]string{"go", "build", "-mod=mod", "-buildvcs=false",
+		"-ldflags=-s -w" + ldflags, "-o", dir + "/bin/"}, packages...)...)
+	return err
+}
+
+func prefixed(prefix string, names ...string) []string {
+	out := make([]string, len(names))
+	for i, name := range names {
+		out[i] = prefix + name
+	}
+	return out
+}
