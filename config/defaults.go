@@ -1,0 +1,78 @@
+package config
+
+import (
+	"cmp"
+	"net/netip"
+	"reflect"
+	"strings"
+)
+
+// fillDefaults leaves unset what depends on more than the file: the version
+// and images (on the running cluster) and the SSH settings (on the workstation).
+func (c *Config) fillDefaults() {
+	fillTagged(reflect.ValueOf(c).Elem())
+	for i := range c.Nodes {
+		n := &c.Nodes[i]
+		n.Address = canonicalAddress(n.Address)
+		n.InternalAddress = cmp.Or(canonicalAddress(n.InternalAddress), n.Address)
+		n.Name = cmp.Or(strings.ToLower(strings.TrimSpace(n.Name)), nameFor(n.Address))
+		n.SSHKeyPath = cmp.Or(n.SSHKeyPath, c.SSHKeyPath)
+	}
+	for i := range c.PrivateRegistries {
+		url := &c.PrivateRegistries[i].URL
+		*url = strings.TrimSuffix(strings.TrimPrefix(*url, "https://"), "/")
+	}
+	s := &c.Services
+	s.KubeController.ServiceClusterIPRange = cmp.Or(s.KubeController.ServiceClusterIPRange, s.KubeAPI.ServiceClusterIPRange)
+	s.Kubelet.ClusterDomain = strings.TrimSuffix(s.Kubelet.ClusterDomain, ".")
+	if ranges := c.ServiceCIDRs(); len(ranges) > 0 && s.Kubelet.ClusterDNSServer == "" {
+		address := ranges[0].Addr()
+		for range 10 {
+			address = address.Next()
+		}
+		s.Kubelet.ClusterDNSServer = address.String()
+	}
+}
+
+// fillTagged gives each unset field the value of its "default" tag.
+func fillTagged(v reflect.Value) {
+	switch v.Kind() {
+	case reflect.Slice:
+		for i := range v.Len() {
+			fillTagged(v.Index(i))
+		}
+	case reflect.Pointer:
+		fillTagged(v.Elem())
+	case reflect.Struct:
+		for _, f := range keysOf(v.Type()) {
+			field := v.FieldByIndex(f.Index)
+			text, tagged := f.Tag.Lookup("default")
+			if !tagged || !field.IsZero() {
+				fillTagged(field)
+				continue
+			}
+			if field.Kind() == reflect.Pointer {
+				field.Set(reflect.New(field.Type().Elem()))
+				field = field.Elem()
+			}
+			new(report).decodeScalar(text, field, "")
+		}
+	default:
+	}
+}
+
+func canonicalAddress(address string) string {
+	address = strings.TrimSpace(address)
+	if ip, err := netip.ParseAddr(strings.Trim(address, "[]")); err == nil {
+		return ip.String()
+	}
+	return address
+}
+
+// nameFor makes a node's name of its address. A name cannot hold colons, or end in a dash.
+func nameFor(address string) string {
+	if ip, err := netip.ParseAddr(address); err == nil && ip.Is6() {
+		return strings.ReplaceAll(ip.StringExpanded(), ":", "-")
+	}
+	return strings.ToLower(strings.TrimSuffix(address, "."))
+}

@@ -1,0 +1,85 @@
+package config
+
+import (
+	"reflect"
+	"strings"
+
+	"github.com/distribution/reference"
+)
+
+// Images names the image of each part.
+type Images struct {
+	Etcd                  string `json:"etcd" doc:"Holds /usr/local/bin/etcd and etcdctl."`
+	KubeAPIServer         string `json:"kube_apiserver" doc:"Holds /usr/local/bin/kube-apiserver."`
+	KubeControllerManager string `json:"kube_controller_manager" doc:"Holds /usr/local/bin/kube-controller-manager."`
+	KubeScheduler         string `json:"kube_scheduler" doc:"Holds /usr/local/bin/kube-scheduler."`
+	KubeProxy             string `json:"kube_proxy" doc:"Holds /usr/local/bin/kube-proxy and iptables."`
+	Kubelet               string `json:"kubelet" doc:"Holds /usr/local/bin/kubelet, a shell and nsenter."`
+	Containerd            string `json:"containerd" doc:"Holds static containerd, containerd-shim-runc-v2, ctr and runc in /usr/local/bin, a shell and nsenter."`
+	CNIPlugins            string `json:"cni_plugins" doc:"Holds the reference CNI plugins in /opt/cni/bin, and a shell."`
+	APIProxy              string `json:"api_proxy" doc:"Holds /usr/local/sbin/haproxy."`
+	Helper                string `json:"helper" doc:"Holds a static BusyBox in /bin."`
+	Pause                 string `json:"pod_infra_container" doc:"The pause image."`
+	Flannel               string `json:"flannel" doc:"Holds /opt/bin/flanneld, iptables and a shell."`
+	CoreDNS               string `json:"coredns" doc:"Holds /coredns."`
+}
+
+func builtInImages(v Version) Images {
+	row, tag := minorOf(v.Minor), ":"+v.String()
+	return Images{
+		Etcd:                  row.etcd,
+		KubeAPIServer:         "registry.k8s.io/kube-apiserver" + tag,
+		KubeControllerManager: "registry.k8s.io/kube-controller-manager" + tag,
+		KubeScheduler:         "registry.k8s.io/kube-scheduler" + tag,
+		KubeProxy:             "registry.k8s.io/kube-proxy" + tag,
+		Kubelet:               "ghcr.io/siderolabs/kubelet" + tag,
+		Containerd:            "docker.io/library/docker:29.8.2-dind",
+		CNIPlugins:            "quay.io/k0sproject/cni-node:v1.9.1-k0s.1",
+		APIProxy:              "docker.io/library/haproxy:3.4.3-alpine",
+		Helper:                "docker.io/library/busybox:1.37.0-musl",
+		Pause:                 "registry.k8s.io/pause:" + row.pause,
+		Flannel:               "ghcr.io/flannel-io/flannel:v0.28.11",
+		CoreDNS:               "registry.k8s.io/coredns/coredns:" + row.coreDNS,
+	}
+}
+
+// Images returns what a cluster at version v runs: system_images as written,
+// and the built-in images for the rest, from the default registry if there is one.
+func (c *Config) Images(v Version) Images {
+	images := builtInImages(v)
+	chosen, written := reflect.ValueOf(&images).Elem(), reflect.ValueOf(c.SystemImages)
+	for i := range chosen.NumField() {
+		if image := written.Field(i).String(); image != "" {
+			chosen.Field(i).SetString(image)
+		} else {
+			chosen.Field(i).SetString(c.fromDefaultRegistry(chosen.Field(i).String()))
+		}
+	}
+	return images
+}
+
+func (c *Config) fromDefaultRegistry(image string) string {
+	for _, registry := range c.PrivateRegistries {
+		if registry.IsDefault {
+			_, path, _ := strings.Cut(image, "/")
+			return registry.URL + "/" + path
+		}
+	}
+	return image
+}
+
+// RegistryFor returns the login for an image: that of the longest url that
+// it starts with. It is the zero Registry if there is none.
+func (c *Config) RegistryFor(image string) Registry {
+	var best Registry
+	named, err := reference.ParseNormalizedNamed(image)
+	if err != nil {
+		return best
+	}
+	for _, registry := range c.PrivateRegistries {
+		if registry.User != "" && strings.HasPrefix(named.Name()+"/", registry.URL+"/") && len(registry.URL) > len(best.URL) {
+			best = registry
+		}
+	}
+	return best
+}

@@ -1,0 +1,90 @@
+package config
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+func (c *Config) validateNodes(r *report) {
+	if len(c.Nodes) == 0 {
+		r.errorf("nodes", "no hosts are listed: give each an address, a user and a role")
+		return
+	}
+	type claim struct{ key, value string }
+	owner := map[claim]int{}
+	for i, n := range c.Nodes {
+		n.validate(r, item("nodes", i))
+		for _, claimed := range []claim{{"address", n.Address}, {"internal_address", n.InternalAddress}, {"hostname_override", n.Name}} {
+			if first, taken := owner[claimed]; taken && claimed.value != "" {
+				r.errorf(item("nodes", i)+"."+claimed.key, "%s is also that of nodes[%d] (line %d): each node needs its own",
+					claimed.value, first, r.lines[item("nodes", first)])
+				break
+			}
+			owner[claimed] = i
+		}
+	}
+	for _, role := range []Role{Etcd, ControlPlane} {
+		if len(c.NodesWith(role)) == 0 {
+			r.errorf("nodes", "no node has the role %s: give it to at least one", role)
+		}
+	}
+	if n := len(c.NodesWith(Etcd)); n > 0 && n%2 == 0 {
+		r.warnf("nodes", "%d etcd nodes survive no more failures than %d would: use an odd number", n, n-1)
+	}
+}
+
+func (n Node) validate(r *report, at string) {
+	switch {
+	case n.Address == "":
+		r.errorf(at+".address", "is missing: give the host's name or IP address")
+	case !isHost(n.Address):
+		r.errorf(at+".address", "%q is not a host name or an IP address; the port and the user have keys of their own", n.Address)
+	case !isDomain(n.Name):
+		r.errorf(at+".hostname_override", "%q cannot name a node: use letters, digits, dashes and dots", n.Name)
+	}
+	if n.InternalAddress != n.Address && !isHost(n.InternalAddress) {
+		r.errorf(at+".internal_address", "%q is not a host name or an IP address", n.InternalAddress)
+	}
+	if n.User == "" {
+		r.errorf(at+".user", "is missing: name an SSH user that is in the docker group")
+	}
+	if n.Port != "" && !isPort(n.Port) {
+		r.errorf(at+".port", "%q is not a port from 1 to 65535", n.Port)
+	}
+	if !path.IsAbs(n.DockerSocket) {
+		r.errorf(at+".docker_socket", "%q is not an absolute path", n.DockerSocket)
+	}
+	if len(n.Roles) == 0 {
+		r.errorf(at+".role", "is missing: list any of controlplane, etcd and worker")
+	}
+	for i, role := range n.Roles {
+		if !slices.Contains([]Role{Etcd, ControlPlane, Worker}, role) {
+			r.errorf(item(at+".role", i), "%q is not a role: use controlplane, etcd or worker", role)
+		}
+	}
+	for key, value := range n.Labels {
+		validateLabel(r, at+".labels."+key, key, value)
+	}
+	for i, taint := range n.Taints {
+		at := item(at+".taints", i)
+		validateLabel(r, at, taint.Key, taint.Value)
+		if !slices.Contains([]string{"NoSchedule", "PreferNoSchedule", "NoExecute"}, taint.Effect) {
+			r.errorf(at+".effect", "%q is not an effect: use NoSchedule, PreferNoSchedule or NoExecute", taint.Effect)
+		}
+		if slices.ContainsFunc(n.Taints[:i], func(t Taint) bool { return t.Key == taint.Key && t.Effect == taint.Effect }) {
+			r.errorf(at, "the node already has a taint %s with the effect %s: keep one", taint.Key, taint.Effect)
+		}
+	}
+}
+
+func validateLabel(r *report, at, key, value string) {
+	if reasons := validation.IsQualifiedName(key); len(reasons) > 0 {
+		r.errorf(at, "%q cannot be a key: %s", key, strings.Join(reasons, "; "))
+	}
+	if len(validation.IsValidLabelValue(value)) > 0 {
+		r.errorf(at, "%q cannot be a value: use up to 63 letters, digits, dashes, dots and underscores", value)
+	}
+}

@@ -1,0 +1,136 @@
+package config
+
+import (
+	"errors"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	kubelet "k8s.io/kubelet/config/v1beta1"
+	strictjson "sigs.k8s.io/json"
+)
+
+func (c *Config) validateServices(r *report) {
+	for _, s := range c.Services.each() {
+		s.validate(r)
+	}
+	for _, flag := range []string{"data-dir", "wal-dir"} {
+		if dir, set := c.Services.Etcd.ExtraArgs[flag]; set && c.EtcdHostPath(dir) == "" {
+			r.errorf("services.etcd.extra_args."+flag,
+				"%s would be lost with etcd's container: use a folder under %s, or add a bind for it", dir, EtcdMount)
+		}
+	}
+	if dir, set := c.Services.Kubelet.ExtraArgs["root-dir"]; set {
+		validateOwnFolder(r, "services.kubelet.extra_args.root-dir", dir)
+	}
+	for i, bind := range c.Services.Kubelet.ExtraBinds {
+		if parts := strings.Split(bind, ":"); len(parts) > 1 && path.Clean(parts[0]) != path.Clean(parts[1]) {
+			r.warnf(item("services.kubelet.extra_binds", i),
+				"has no effect: the kubelet sees the host's own files, so it finds this one at %s", parts[0])
+		}
+	}
+	validateObject[kubelet.KubeletConfiguration](r, "services.kubelet.config", c.Services.Kubelet.Config)
+	c.Services.Containerd.validate(r)
+}
+
+func (s namedService) validate(r *report) {
+	flagName := regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
+	for key, names := range map[string][]string{
+		"extra_args": slices.Collect(maps.Keys(s.ExtraArgs)), "extra_args_array": slices.Collect(maps.Keys(s.ExtraArgsArray)),
+	} {
+		for _, name := range names {
+			at := s.path + "." + key + "." + name
+			if !flagName.MatchString(name) {
+				r.errorf(at, "is not a flag's name: write it without leading dashes, as `name: value`")
+			} else if cure := reservedFlag(s.path, name); cure != "" {
+				r.errorf(at, "cannot be set here: %s", cure)
+			}
+		}
+	}
+	for i, bind := range s.ExtraBinds {
+		if parts := strings.Split(bind, ":"); bind != "" && (len(parts) < 2 || len(parts) > 3 || !path.IsAbs(parts[0]) || !path.IsAbs(parts[1])) {
+			r.errorf(item(s.path+".extra_binds", i), "%q is not /HOST/PATH:/CONTAINER/PATH[:OPTIONS]", bind)
+		}
+	}
+	validateEnv(r, s.path+".extra_env", s.ExtraEnv)
+}
+
+// reservedFlag says what to use for a flag that other parts of the cluster depend on.
+func reservedFlag(service, flag string) string {
+	switch strings.TrimPrefix(service, "services.") + " " + flag {
+	case "kube-api secure-port":
+		return "the hosts reach the API servers on 6443; for another port outside, put a load balancer in api_endpoint"
+	case "kubelet hostname-override":
+		return "use each node's hostname_override"
+	case "etcd name", "etcd initial-cluster", "etcd initial-cluster-state", "etcd force-new-cluster":
+		return "etcd's membership follows the nodes that have the role etcd"
+	}
+	return ""
+}
+
+func validateEnv(r *report, at string, env []string) {
+	for i, variable := range env {
+		// The value is not quoted back: it may be a secret.
+		if variable != "" && strings.Index(variable, "=") < 1 {
+			r.errorf(item(at, i), "is not NAME=VALUE")
+		}
+	}
+}
+
+// validateOwnFolder guards a folder that `remove` cleans.
+func validateOwnFolder(r *report, at, dir string) {
+	if !path.IsAbs(dir) || path.Clean(dir) == "/" || strings.ContainsAny(dir, ":\n") {
+		r.errorf(at, "%q is not an absolute path below /", dir)
+	}
+}
+
+func (c Containerd) validate(r *report) {
+	const at = "services.containerd.config_patch"
+	validateOwnFolder(r, "services.containerd.data_dir", c.DataDir)
+	if dir := path.Clean(c.DataDir); dir == "/var/lib/containerd" || dir == "/var/lib/docker" {
+		r.errorf("services.containerd.data_dir", "%s is Docker's: choose a folder of its own", dir)
+	}
+	validateEnv(r, "services.containerd.extra_env", c.ExtraEnv)
+	var patch struct {
+		Version     int
+		Root, State string
+		GRPC        struct{ Address string }
+	}
+	err := toml.Unmarshal([]byte(c.ConfigPatch), &patch)
+	if placed, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := placed.Position()
+		r.errorf(at, "is not valid TOML at its line %d: %v", line, err)
+	} else if err != nil {
+		r.errorf(at, "is not valid TOML: %v", err)
+	}
+	if patch.Version != 0 && patch.Version != 2 {
+		r.errorf(at, "is in format %d: write it in version 2, which every containerd reads", patch.Version)
+	}
+	if patch.Root != "" || patch.State != "" || patch.GRPC.Address != "" {
+		r.errorf(at, "cannot set root, state or grpc.address; for the data folder, use data_dir")
+	}
+}
+
+// validateObject checks an embedded object against its Kubernetes type. An
+// unknown field is only a warning, since another version may know it.
+func validateObject[T any](r *report, at string, object Object) {
+	if object == "" {
+		return
+	}
+	unknown, err := strictjson.UnmarshalStrict([]byte(object), new(T), strictjson.DisallowUnknownFields)
+	if err != nil {
+		if m := regexp.MustCompile(`unmarshal (\w+).* field \w*\.(\S+) of type (\S+)`).FindStringSubmatch(err.Error()); m != nil {
+			r.errorf(child(at, m[2]), "found a %s, but it takes the type %s", m[1], m[3])
+		} else {
+			r.errorf(at, "%v", err)
+		}
+	}
+	for _, err := range unknown {
+		if field, ok := errors.AsType[strictjson.FieldError](err); ok {
+			r.warnf(child(at, field.FieldPath()), "Kubernetes has no such field; check its spelling and case")
+		}
+	}
+}

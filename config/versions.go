@@ -1,0 +1,60 @@
+package config
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+)
+
+const oldestMinor, newestMinor = 30, 37
+
+// A Version is a release of Kubernetes 1.
+type Version struct {
+	Minor, Patch int
+}
+
+func (v Version) String() string { return fmt.Sprintf("v1.%d.%d", v.Minor, v.Patch) }
+
+// A minor is one row of the version table.
+type minor struct {
+	patch                int // what a bare minor means: the newest whose kubelet image is known to exist
+	etcd, coreDNS, pause string
+}
+
+// The etcd tags are at or above 3.5.26 and 3.6.11, from which etcd can go on to its next minor.
+func minorOf(number int) minor {
+	const etcd35, etcd36, etcd37 = "quay.io/coreos/etcd:v3.5.33", "registry.k8s.io/etcd:v3.6.13", "registry.k8s.io/etcd:v3.7.3"
+	return [...]minor{
+		30 - oldestMinor: {14, etcd35, "v1.11.3", "3.9"},
+		31 - oldestMinor: {14, etcd35, "v1.11.3", "3.10"},
+		32 - oldestMinor: {13, etcd35, "v1.11.3", "3.10"},
+		33 - oldestMinor: {13, etcd35, "v1.12.0", "3.10"},
+		34 - oldestMinor: {9, etcd36, "v1.12.1", "3.10.1"},
+		35 - oldestMinor: {6, etcd36, "v1.13.1", "3.10.1"},
+		36 - oldestMinor: {2, etcd36, "v1.14.2", "3.10.2"},
+		37 - oldestMinor: {2, etcd37, "v1.14.6", "3.10.2"},
+	}[number-oldestMinor]
+}
+
+// DefaultVersion is what a new cluster runs when its file names no version.
+func DefaultVersion() Version { return Version{newestMinor, minorOf(newestMinor).patch} }
+
+// ParseVersion reads v1.32.6, 1.32.6, 1.32 or v1.32.6-rancher1-1. It takes any patch of a supported minor.
+func ParseVersion(text string) (Version, error) {
+	m := regexp.MustCompile(`^v?1\.(\d{1,3})(?:\.(\d{1,3})(?:-rancher[0-9.-]*)?)?$`).FindStringSubmatch(text)
+	if m == nil {
+		return Version{}, fmt.Errorf("%q is not a Kubernetes version: write one such as %s", text, DefaultVersion())
+	}
+	number, _ := strconv.Atoi(m[1])
+	switch {
+	case number < oldestMinor:
+		return Version{}, fmt.Errorf("%s is older than 1.%d, the oldest that Slipway runs: for a new cluster choose 1.%[2]d to 1.%d; "+
+			"upgrade a running one with RKE first", text, oldestMinor, newestMinor)
+	case number > newestMinor:
+		return Version{}, fmt.Errorf("%s is newer than this Slipway knows: choose 1.%d to 1.%d, or update Slipway", text, oldestMinor, newestMinor)
+	case m[2] == "":
+		return Version{number, minorOf(number).patch}, nil
+	}
+	patch, _ := strconv.Atoi(m[2])
+	return Version{number, patch}, nil
+}

@@ -1,0 +1,94 @@
+package pki
+
+import (
+	"crypto/x509"
+	"slices"
+)
+
+// The authorities. Each name is also its file's on the hosts.
+const (
+	KubernetesCA = "kube-ca"
+	EtcdCA       = "kube-etcd-ca"
+	FrontProxyCA = "kube-apiserver-requestheader-ca"
+)
+
+func authorities() []string { return []string{KubernetesCA, EtcdCA, FrontProxyCA} }
+
+// The leaves. Each name is also its file's on the hosts.
+const (
+	Admin             = "kube-admin"
+	APIServer         = "kube-apiserver"
+	KubeletClient     = "kube-apiserver-kubelet-client"
+	EtcdClient        = "kube-apiserver-etcd-client"
+	FrontProxyClient  = "kube-apiserver-proxy-client"
+	ControllerManager = "kube-controller-manager"
+	Scheduler         = "kube-scheduler"
+	KubeProxy         = "kube-proxy"
+	APIProxy          = "api-proxy"
+	Etcd              = "kube-etcd"
+	Node              = "kube-node"
+	Kubelet           = "kube-kubelet"
+)
+
+// A Host is what certificates need to know of a node.
+type Host struct {
+	Name               string
+	Addresses          []string
+	Etcd, ControlPlane bool
+}
+
+// A Row describes one leaf certificate.
+type Row struct {
+	Name         string
+	Host         string // empty if hosts share it
+	Signer       string
+	CommonName   string
+	Organization string
+	Usages       []x509.ExtKeyUsage
+	Names        []string // DNS names and IP addresses
+}
+
+// ID is the row's key in [Bundle.Leaves].
+func (r Row) ID() string { return ID(r.Name, r.Host) }
+
+// ID is the key in [Bundle.Leaves] of a host's own certificate.
+func ID(name, host string) string {
+	if host == "" {
+		return name
+	}
+	return name + "@" + host
+}
+
+// Table lists the leaves of a cluster whose API is also known by apiNames.
+// No certificate names another host, so adding a node changes nothing on the rest.
+func Table(hosts []Host, apiNames []string) []Row {
+	client := []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
+	server := []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+	both := slices.Concat(server, client)
+	loopback := []string{"localhost", "127.0.0.1", "::1"}
+	rows := []Row{
+		{Admin, "", KubernetesCA, Admin, "system:masters", client, nil},
+		{KubeletClient, "", KubernetesCA, KubeletClient, "", client, nil},
+		{EtcdClient, "", EtcdCA, EtcdClient, "", client, nil},
+		{FrontProxyClient, "", FrontProxyCA, FrontProxyClient, "", client, nil},
+		{ControllerManager, "", KubernetesCA, "system:kube-controller-manager", "", both, loopback},
+		{Scheduler, "", KubernetesCA, "system:kube-scheduler", "", both, loopback},
+	}
+	for _, h := range hosts {
+		own := append([]string{h.Name}, h.Addresses...)
+		rows = append(rows,
+			Row{Node, h.Name, KubernetesCA, "system:node:" + h.Name, "system:nodes", client, nil},
+			Row{Kubelet, h.Name, KubernetesCA, Kubelet, "", server, own},
+			Row{KubeProxy, h.Name, KubernetesCA, "system:kube-proxy", "", client, nil})
+		if h.Etcd {
+			rows = append(rows, Row{Etcd, h.Name, EtcdCA, Etcd, "", both, slices.Concat(own, loopback)})
+		}
+		if h.ControlPlane {
+			rows = append(rows, Row{APIServer, h.Name, KubernetesCA, APIServer, "", server, slices.Concat(own, loopback, apiNames)})
+		} else {
+			// No role is bound to this user: it may read /readyz, as anyone who is authenticated may.
+			rows = append(rows, Row{APIProxy, h.Name, KubernetesCA, "slipway:api-proxy", "", client, nil})
+		}
+	}
+	return rows
+}
