@@ -1,0 +1,177 @@
+package docker
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/pkg/stdcopy"
+)
+
+const (
+	stopSeconds = 30
+	logLines    = 8
+)
+
+// call runs one request under a deadline, and names it in its error.
+func call(ctx context.Context, verb, name string, request func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if err := request(ctx); err != nil {
+		return fmt.Errorf("%s the container %s: %w", verb, name, err)
+	}
+	return nil
+}
+
+func (e *Engine) create(ctx context.Context, s Spec, restart container.RestartPolicyMode) error {
+	return call(ctx, "create", s.Name, func(ctx context.Context) error {
+		config, host := e.translate(s, restart)
+		_, err := e.api.ContainerCreate(ctx, config, host, nil, nil, s.Name)
+		return err
+	})
+}
+
+// Start starts a container, unless it is running.
+func (e *Engine) Start(ctx context.Context, name string) error {
+	return call(ctx, "start", name, func(ctx context.Context) error {
+		return e.api.ContainerStart(ctx, name, container.StartOptions{})
+	})
+}
+
+func (e *Engine) stop(ctx context.Context, name string) error {
+	return call(ctx, "stop", name, func(ctx context.Context) error {
+		return e.api.ContainerStop(ctx, name, container.StopOptions{Timeout: new(stopSeconds)})
+	})
+}
+
+func (e *Engine) rename(ctx context.Context, name, to string) error {
+	return call(ctx, "rename", name, func(ctx context.Context) error { return e.api.ContainerRename(ctx, name, to) })
+}
+
+func (e *Engine) setRestart(ctx context.Context, name string, mode container.RestartPolicyMode) error {
+	return call(ctx, "update", name, func(ctx context.Context) error {
+		_, err := e.api.ContainerUpdate(ctx, name, container.UpdateConfig{RestartPolicy: container.RestartPolicy{Name: mode}})
+		return err
+	})
+}
+
+// Signal sends a signal, such as SIGUSR2, to a container's process.
+func (e *Engine) Signal(ctx context.Context, name, signal string) error {
+	return call(ctx, "signal", name, func(ctx context.Context) error { return e.api.ContainerKill(ctx, name, signal) })
+}
+
+// Remove kills a container and deletes it with the volumes that its image declared. It is no error if there is none.
+func (e *Engine) Remove(ctx context.Context, name string) error {
+	return call(ctx, "remove", name, func(ctx context.Context) error {
+		err := e.api.ContainerRemove(ctx, name, container.RemoveOptions{Force: true, RemoveVolumes: true})
+		if errdefs.IsNotFound(err) {
+			return nil
+		}
+		return err
+	})
+}
+
+// A Status is how a container is doing.
+type Status struct {
+	Container
+	Exists   bool
+	Restarts int
+	ExitCode int
+}
+
+// Inspect returns a container's status, which is zero if there is no such container.
+func (e *Engine) Inspect(ctx context.Context, name string) (Status, error) {
+	var status Status
+	err := call(ctx, "inspect", name, func(ctx context.Context) error {
+		c, err := e.api.ContainerInspect(ctx, name)
+		// Docker also matches a name against the start of ids.
+		if errdefs.IsNotFound(err) || err == nil && c.Name != "/"+name {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		running := c.State.Status == container.StateRunning
+		status = Status{Container{name, running, c.Config.Labels}, true, c.RestartCount, c.State.ExitCode}
+		return nil
+	})
+	return status, err
+}
+
+// LastWords returns the lines of a container's log that are most likely to say why it failed, indented for an error.
+func (e *Engine) LastWords(ctx context.Context, name string) string {
+	var log strings.Builder
+	err := call(context.WithoutCancel(ctx), "read the log of", name, func(ctx context.Context) error {
+		stream, err := e.api.ContainerLogs(ctx, name, container.LogsOptions{ShowStdout: true, ShowStderr: true, Tail: "1000"})
+		if err != nil {
+			return err
+		}
+		defer stream.Close()
+		_, err = stdcopy.StdCopy(&log, &log, stream)
+		return err
+	})
+	if err != nil {
+		return "  (" + err.Error() + ")"
+	}
+	return lastWords(log.String())
+}
+
+// lastWords is the end of a log; but a program that prints its usage buries the error, so that is dug out.
+func lastWords(log string) string {
+	lines := strings.Split(strings.TrimSpace(log), "\n")
+	for i, line := range lines {
+		if strings.HasPrefix(line, "Usage:") && i > 0 {
+			lines = lines[:i]
+			break
+		}
+	}
+	var kept []string
+	for _, line := range lines[max(0, len(lines)-logLines):] {
+		if line = strings.TrimSpace(line); line != "" {
+			kept = append(kept, fmt.Sprintf("  | %.400s", line))
+		}
+	}
+	return strings.Join(kept, "\n")
+}
+
+// An ExitError is a program that ran and failed.
+type ExitError struct {
+	Code   int
+	Output string
+}
+
+func (e *ExitError) Error() string { return fmt.Sprintf("exit code %d:\n%s", e.Code, e.Output) }
+
+// RunOnce runs a container to its end, and removes it.
+func (e *Engine) RunOnce(ctx context.Context, s Spec) error {
+	if err := e.Remove(ctx, s.Name); err != nil {
+		return err
+	}
+	if err := e.create(ctx, s, container.RestartPolicyDisabled); err != nil {
+		return err
+	}
+	err := e.Start(ctx, s.Name)
+	if err == nil {
+		err = e.waitForExit(ctx, s.Name)
+	}
+	if removeErr := e.Remove(context.WithoutCancel(ctx), s.Name); err == nil {
+		return removeErr
+	}
+	return err
+}
+
+func (e *Engine) waitForExit(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	exited, failed := e.api.ContainerWait(ctx, name, container.WaitConditionNotRunning)
+	select {
+	case err := <-failed:
+		return fmt.Errorf("wait for the container %s: %w", name, err)
+	case exit := <-exited:
+		if exit.StatusCode != 0 {
+			return &ExitError{int(exit.StatusCode), e.LastWords(ctx, name)}
+		}
+		return nil
+	}
+}

@@ -1,0 +1,92 @@
+// Package docker is a narrow client of one host's Docker Engine: images,
+// files, and containers that are replaced with a way back. It knows no SSH.
+package docker
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/client"
+)
+
+// callTimeout bounds one request. It is long because a busy disk makes Docker slow; a dead link is noticed sooner, by the transport.
+const callTimeout = 3 * time.Minute
+
+// An Engine is one host's Docker.
+type Engine struct {
+	api  *client.Client
+	info Info
+}
+
+// Info is what Docker says of itself and its host.
+type Info struct {
+	Version       string
+	OS            string
+	CgroupDriver  string
+	CgroupV1      bool
+	Rootless      bool
+	ClockAhead    time.Duration // of the host's clock over ours, at the least
+	loggingDriver string
+}
+
+// Connect agrees on an API version with the Engine behind dial.
+func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) (*Engine, error) {
+	transport := &http.Transport{
+		DialContext:         func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
+		MaxIdleConnsPerHost: 8,
+	}
+	api, err := client.NewClientWithOpts(client.WithHost("tcp://docker"),
+		client.WithHTTPClient(&http.Client{Transport: transport}), client.WithAPIVersionNegotiation())
+	if err != nil {
+		return nil, fmt.Errorf("make a Docker client: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	asked := time.Now()
+	info, err := api.Info(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("ask Docker about itself: %w", err)
+	}
+	e := &Engine{api, Info{
+		Version: info.ServerVersion, OS: info.OSType, CgroupDriver: info.CgroupDriver, CgroupV1: info.CgroupVersion != "2",
+		Rootless: strings.Contains(strings.Join(info.SecurityOptions, ","), "name=rootless"), loggingDriver: info.LoggingDriver,
+	}}
+	if theirs, err := time.Parse(time.RFC3339Nano, info.SystemTime); err == nil {
+		// The host read its clock at some time during the request, so only what lies outside that span is certain.
+		e.info.ClockAhead = max(0, time.Until(theirs)) + min(0, theirs.Sub(asked))
+	}
+	return e, nil
+}
+
+// Info returns what Docker said when it was connected to.
+func (e *Engine) Info() Info { return e.info }
+
+// A Container is one that exists on the host.
+type Container struct {
+	Name    string
+	Running bool
+	Labels  map[string]string
+}
+
+// Containers returns every container by name, running or not, whoever made it.
+func (e *Engine) Containers(ctx context.Context) (map[string]Container, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	list, err := e.api.ContainerList(ctx, container.ListOptions{All: true})
+	if err != nil {
+		return nil, fmt.Errorf("list containers: %w", err)
+	}
+	found := make(map[string]Container, len(list))
+	for _, c := range list {
+		for _, name := range c.Names {
+			name = strings.TrimPrefix(name, "/")
+			found[name] = Container{Name: name, Running: c.State == container.StateRunning, Labels: c.Labels}
+		}
+	}
+	return found, nil
+}

@@ -1,0 +1,116 @@
+package docker
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/docker/docker/api/types"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/pkg/stdcopy"
+)
+
+func (e *Engine) attach(ctx context.Context, name string, argv []string, stdin bool) (string, types.HijackedResponse, error) {
+	var id string
+	var stream types.HijackedResponse
+	err := call(ctx, "run a command in", name, func(ctx context.Context) error {
+		created, err := e.api.ContainerExecCreate(ctx, name, container.ExecOptions{
+			Cmd: argv, AttachStdin: stdin, AttachStdout: true, AttachStderr: true,
+		})
+		if err != nil {
+			return err
+		}
+		id = created.ID
+		stream, err = e.api.ContainerExecAttach(ctx, id, container.ExecAttachOptions{})
+		return err
+	})
+	return id, stream, err
+}
+
+// Exec runs a command in a container, and returns what it printed.
+func (e *Engine) Exec(ctx context.Context, name string, argv []string, stdin string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	id, stream, err := e.attach(ctx, name, argv, stdin != "")
+	if err != nil {
+		return "", err
+	}
+	defer stream.Close()
+	defer context.AfterFunc(ctx, stream.Close)()
+	if stdin != "" {
+		go func() {
+			// A failed write shows below, as a broken stream or an exit code.
+			_, _ = io.WriteString(stream.Conn, stdin)
+			_ = stream.CloseWrite()
+		}()
+	}
+	var stdout, stderr strings.Builder
+	if _, err := stdcopy.StdCopy(&stdout, &stderr, stream.Reader); err != nil || ctx.Err() != nil {
+		return "", fmt.Errorf("read a command's output in %s: %w", name, errors.Join(err, ctx.Err()))
+	}
+	result, err := e.api.ContainerExecInspect(ctx, id)
+	switch {
+	case err != nil:
+		return "", fmt.Errorf("read a command's exit code in %s: %w", name, err)
+	case result.Running:
+		return "", fmt.Errorf("the connection broke while a command ran in %s", name)
+	case result.ExitCode != 0:
+		return "", &ExitError{result.ExitCode, lastWords(stdout.String() + stderr.String())}
+	}
+	return stdout.String(), nil
+}
+
+// A Session is a command that runs until its input is closed, as it also is when this process dies.
+type Session struct {
+	// Greeting is the first line that the command printed.
+	Greeting string
+	stream   types.HijackedResponse
+	ended    chan struct{}
+}
+
+func (e *Engine) startSession(ctx context.Context, name string, argv []string) (*Session, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	_, stream, err := e.attach(ctx, name, argv, true)
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, stream.Close)()
+	s := &Session{stream: stream, ended: make(chan struct{})}
+	output, writer := io.Pipe()
+	go func() {
+		_, err := stdcopy.StdCopy(writer, writer, stream.Reader)
+		writer.CloseWithError(err)
+	}()
+	line, err := bufio.NewReader(output).ReadString('\n')
+	if err != nil {
+		stream.Close()
+		return nil, fmt.Errorf("start a command in %s: %w", name, errors.Join(err, ctx.Err()))
+	}
+	s.Greeting = strings.TrimSpace(line)
+	go func() {
+		_, _ = io.Copy(io.Discard, output)
+		close(s.ended)
+	}()
+	return s, nil
+}
+
+// Beat sends the command an empty line, to show that its owner lives.
+func (s *Session) Beat() { _, _ = io.WriteString(s.stream.Conn, "\n") }
+
+// Ended is closed when the command has ended, or the connection to it.
+func (s *Session) Ended() <-chan struct{} { return s.ended }
+
+// Close ends the command, and waits for that as long as ctx allows.
+func (s *Session) Close(ctx context.Context) {
+	defer s.stream.Close()
+	if s.stream.CloseWrite() == nil {
+		select {
+		case <-s.ended:
+		case <-ctx.Done():
+		}
+	}
+}

@@ -1,0 +1,106 @@
+package docker
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"crypto/rand"
+	_ "embed"
+	"fmt"
+	"io/fs"
+	"strconv"
+
+	"github.com/docker/docker/api/types/container"
+)
+
+// Ledger lists, a path a line, every file that was put on the host. It is how ours are told from other people's.
+const Ledger = "/opt/slipway/files"
+
+// PreviousSuffix marks the copy of a file that is kept until its new content has proved itself.
+const PreviousSuffix = ".slipway-previous"
+
+//go:embed put.sh
+var putScript string
+
+// A File is one on a host.
+type File struct {
+	Path     string
+	Content  string
+	Mode     fs.FileMode
+	UID, GID int
+}
+
+// String keeps the content, which may be a key, out of logs.
+func (f File) String() string { return f.Path }
+
+// Summary is equal for files of equal content, mode and owner.
+func (f File) Summary() string {
+	return fmt.Sprintf("%s %o:%d:%d", Sum(f.Content), f.Mode, f.UID, f.GID)
+}
+
+// Put writes files, each whole or not at all.
+func (e *Engine) Put(ctx context.Context, files []File) error { return e.put(ctx, files, "") }
+
+// Try is [Engine.Put], but keeps what it overwrites until [Engine.Commit] or [Engine.Revert].
+func (e *Engine) Try(ctx context.Context, files []File) error {
+	return e.put(ctx, files, PreviousSuffix)
+}
+
+func (e *Engine) put(ctx context.Context, files []File, keepAs string) error {
+	if len(files) == 0 {
+		return nil
+	}
+	// The archive API is not atomic, so it only stages the files, inside the helper.
+	stage := "/stage-" + rand.Text()
+	args := []string{stage, Ledger, keepAs}
+	var archive bytes.Buffer
+	writer := tar.NewWriter(&archive)
+	for i, f := range files {
+		if err := writer.WriteHeader(&tar.Header{Name: stage[1:] + "/" + strconv.Itoa(i), Mode: 0o600, Size: int64(len(f.Content))}); err != nil {
+			return fmt.Errorf("pack %s: %w", f, err)
+		}
+		if _, err := writer.Write([]byte(f.Content)); err != nil {
+			return fmt.Errorf("pack %s: %w", f, err)
+		}
+		args = append(args, f.Path, fmt.Sprintf("%o", f.Mode), fmt.Sprintf("%d:%d", f.UID, f.GID))
+	}
+	if err := writer.Close(); err != nil {
+		return fmt.Errorf("pack files: %w", err)
+	}
+	err := call(ctx, "copy files into", HelperName, func(ctx context.Context) error {
+		return e.api.CopyToContainer(ctx, HelperName, "/", &archive, container.CopyToContainerOptions{})
+	})
+	if err != nil {
+		return err
+	}
+	if _, err := e.Script(ctx, putScript, args...); err != nil {
+		return fmt.Errorf("write files: %w", err)
+	}
+	return nil
+}
+
+// Commit drops what [Engine.Try] kept of these files.
+func (e *Engine) Commit(ctx context.Context, files []File) error {
+	return e.eachKept(ctx, files, `suffix=$1; shift; for path; do rm -f "$path$suffix"; done`)
+}
+
+// Revert puts back what [Engine.Try] kept of these files.
+func (e *Engine) Revert(ctx context.Context, files []File) error {
+	// A copy can still be a link to the very same file, which mv refuses.
+	return e.eachKept(ctx, files, `suffix=$1; shift
+for path; do [ ! -e "$path$suffix" ] || [ "$path$suffix" -ef "$path" ] || mv "$path$suffix" "$path"; rm -f "$path$suffix"; done`)
+}
+
+func (e *Engine) eachKept(ctx context.Context, files []File, script string) error {
+	if len(files) == 0 {
+		return nil
+	}
+	args := []string{PreviousSuffix}
+	for _, f := range files {
+		args = append(args, f.Path)
+	}
+	if _, err := e.Script(ctx, script, args...); err != nil {
+		return fmt.Errorf("settle changed files: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,127 @@
+package docker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/distribution/reference"
+	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/api/types/registry"
+)
+
+// pullSilence is how long a pull may report nothing. A pull as a whole takes as long as the link needs.
+const pullSilence = 10 * time.Minute
+
+// ErrNoImage means that the registry answered, and has no such image for these credentials.
+var ErrNoImage = errors.New("the registry does not have it, or refuses the login")
+
+// An Image is a reference, with the login for its registry.
+type Image struct {
+	Reference      string
+	User, Password string
+}
+
+func (i Image) String() string { return i.Reference }
+
+func (i Image) auth() string {
+	if i.User == "" {
+		return ""
+	}
+	encoded, _ := registry.EncodeAuthConfig(registry.AuthConfig{Username: i.User, Password: i.Password}) // strings always encode
+	return encoded
+}
+
+// An ImageSet is the images that a host has.
+type ImageSet map[string]bool
+
+// Has reports whether the set holds a reference, however it is spelled.
+func (s ImageSet) Has(ref string) bool { return s[normalize(ref)] }
+
+// Add puts a reference in the set.
+func (s ImageSet) Add(ref string) { s[normalize(ref)] = true }
+
+func normalize(ref string) string {
+	if named, err := reference.ParseDockerRef(ref); err == nil {
+		return named.String()
+	}
+	return ref
+}
+
+// Images lists the host's images.
+func (e *Engine) Images(ctx context.Context) (ImageSet, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	list, err := e.api.ImageList(ctx, image.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("list images: %w", err)
+	}
+	set := ImageSet{}
+	for _, summary := range list {
+		for _, ref := range append(summary.RepoTags, summary.RepoDigests...) {
+			set.Add(ref)
+		}
+	}
+	return set, nil
+}
+
+// Lookup asks an image's registry for it, from the host, without pulling it.
+func (e *Engine) Lookup(ctx context.Context, im Image) error {
+	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+	defer cancel()
+	_, err := e.api.DistributionInspect(ctx, im.Reference, im.auth())
+	return imageError("find", im, err)
+}
+
+func imageError(verb string, im Image, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errdefs.IsNotFound(err), errdefs.IsUnauthorized(err), errdefs.IsPermissionDenied(err),
+		// Docker gives these the status of a failure of its own.
+		strings.Contains(err.Error(), "no basic auth credentials"), strings.Contains(err.Error(), "unauthorized:"):
+		return fmt.Errorf("%s the image %s: %w (%w)", verb, im, ErrNoImage, err)
+	}
+	return fmt.Errorf("%s the image %s: %w", verb, im, err)
+}
+
+type pullMessage struct {
+	ID, Status, Error string
+	ProgressDetail    struct{ Current, Total int64 }
+}
+
+// Pull fetches an image. It reports the bytes downloaded, and the total known so far.
+func (e *Engine) Pull(ctx context.Context, im Image, progress func(done, total int64)) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(pullSilence, func() { cancel(fmt.Errorf("no progress for %s", pullSilence)) })
+	defer silence.Stop()
+	stream, err := e.api.ImagePull(ctx, im.Reference, image.PullOptions{RegistryAuth: im.auth()})
+	if err != nil {
+		return imageError("pull", im, err)
+	}
+	defer stream.Close()
+	var done, total int64
+	layers := map[string]struct{ Current, Total int64 }{}
+	for decoder := json.NewDecoder(stream); ; silence.Reset(pullSilence) {
+		var m pullMessage
+		switch err := decoder.Decode(&m); {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return imageError("pull", im, errors.Join(err, context.Cause(ctx)))
+		case m.Error != "":
+			return imageError("pull", im, errors.New(m.Error))
+		case m.Status == "Downloading":
+			done += m.ProgressDetail.Current - layers[m.ID].Current
+			total += m.ProgressDetail.Total - layers[m.ID].Total
+			layers[m.ID] = m.ProgressDetail
+			progress(done, total)
+		}
+	}
+}

@@ -1,0 +1,98 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/docker/docker/api/types/container"
+)
+
+// Previous is the name under which a container waits while its replacement proves itself.
+func Previous(name string) string { return name + "-previous" }
+
+// A Replacement is a container to put in the place of whichever has its name.
+type Replacement struct {
+	Spec Spec
+	// Gate returns once the container of that name is healthy.
+	Gate func(context.Context) error
+	// Undo, if set, is called before the old container is started again.
+	Undo func(context.Context) error
+}
+
+// Replace starts the new container, and deletes the old one only after the
+// gate has passed; otherwise the old one runs again. With no old one, a
+// container that fails stays for its log. Cut off anywhere, it can be called again.
+func (e *Engine) Replace(ctx context.Context, r Replacement) error {
+	name := r.Spec.Name
+	hasOld, err := e.setAside(ctx, name)
+	if err == nil {
+		err = e.create(ctx, r.Spec, container.RestartPolicyAlways)
+	}
+	if err == nil {
+		err = e.Start(ctx, name)
+	}
+	if err == nil {
+		err = r.Gate(ctx)
+	}
+	switch {
+	case !hasOld:
+		return err
+	case err == nil:
+		return e.Remove(ctx, Previous(name))
+	}
+	// An interrupted run must not leave the host with neither container.
+	if undoErr := e.putBack(context.WithoutCancel(ctx), r); undoErr != nil {
+		return errors.Join(err, fmt.Errorf("and the old container could not be put back: %w", undoErr))
+	}
+	return fmt.Errorf("%w\nthe old container was put back", err)
+}
+
+// setAside frees the name, and reports whether an old container now waits under its previous name.
+func (e *Engine) setAside(ctx context.Context, name string) (bool, error) {
+	previous, err := e.Inspect(ctx, Previous(name))
+	if err != nil {
+		return false, err
+	}
+	current, err := e.Inspect(ctx, name)
+	switch {
+	case err != nil:
+		return false, err
+	case previous.Exists && current.Exists:
+		// A run was cut off, so the one with the name never passed its gate.
+		if err := errors.Join(e.stop(ctx, name), e.Remove(ctx, name)); err != nil {
+			return false, err
+		}
+	case current.Exists:
+		// Renaming comes first, since that is what a later run can see.
+		if err := e.rename(ctx, name, Previous(name)); err != nil {
+			return false, err
+		}
+	case !previous.Exists:
+		return false, nil
+	}
+	// Or a reboot would start both.
+	if err := e.setRestart(ctx, Previous(name), container.RestartPolicyDisabled); err != nil {
+		return true, err
+	}
+	return true, e.stop(ctx, Previous(name))
+}
+
+func (e *Engine) putBack(ctx context.Context, r Replacement) error {
+	name := r.Spec.Name
+	if err := e.Remove(ctx, name); err != nil {
+		return err
+	}
+	if r.Undo != nil {
+		if err := r.Undo(ctx); err != nil {
+			return err
+		}
+	}
+	if err := e.setRestart(ctx, Previous(name), container.RestartPolicyAlways); err != nil {
+		return err
+	}
+	if err := e.rename(ctx, Previous(name), name); err != nil {
+		return err
+	}
+	return e.Start(ctx, name)
+}

@@ -1,0 +1,149 @@
+package hosts
+
+import (
+	"context"
+	_ "embed"
+	"encoding/base64"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/slipway-k8s/slipway/docker"
+)
+
+//go:embed facts.sh
+var factsScript string
+
+// A Query says which paths and name to look at, besides what is always gathered.
+type Query struct {
+	Exists []string
+	Read   []string
+	Shared []string // folders whose mount must propagate
+	Name   string   // the address by which other hosts know this one
+}
+
+// Facts describe a host.
+type Facts struct {
+	// Address is the host's own IP address for the name in the query: the one
+	// that the name stands for if the host has it, else that of its default route.
+	Address netip.Addr
+	// Addresses are those of the interface that has Address, in both IP families.
+	Addresses     []netip.Addr
+	Listening     map[Port]bool
+	Swap          bool
+	Nameservers   []string
+	PrivateMounts []string // mount points that hold a folder in Shared, and do not propagate
+	Exists        map[string]bool
+	Contents      map[string]string
+	Files         map[string]string // the [docker.File.Summary] of each file of ours
+	Unsettled     map[string]bool   // files of ours whose earlier content is still kept
+}
+
+// A Port is a TCP or UDP port.
+type Port struct {
+	Number int
+	UDP    bool
+}
+
+func (p Port) String() string {
+	if p.UDP {
+		return strconv.Itoa(p.Number) + "/udp"
+	}
+	return strconv.Itoa(p.Number) + "/tcp"
+}
+
+// Facts looks at the host, with one command. The helper must be running.
+func (h *Host) Facts(ctx context.Context, q Query) (Facts, error) {
+	args := []string{docker.Ledger, docker.PreviousSuffix}
+	for question, subjects := range map[string][]string{"exists": q.Exists, "read": q.Read, "shared": q.Shared} {
+		for _, subject := range subjects {
+			args = append(args, question, subject)
+		}
+	}
+	if _, err := netip.ParseAddr(q.Name); err != nil && q.Name != "" {
+		args = append(args, "resolve", q.Name)
+	}
+	out, err := h.Docker.Script(ctx, factsScript, args...)
+	if err != nil {
+		return Facts{}, fmt.Errorf("look at the host: %w", err)
+	}
+	return parseFacts(out, q.Name)
+}
+
+func parseFacts(out, name string) (Facts, error) {
+	f := Facts{
+		Listening: map[Port]bool{}, Exists: map[string]bool{}, Contents: map[string]string{},
+		Files: map[string]string{}, Unsettled: map[string]bool{},
+	}
+	network := network{wanted: []string{name}}
+	for line := range strings.Lines(out) {
+		kind, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		value, subject, _ := strings.Cut(rest, " ")
+		switch kind {
+		case "address":
+			if ip, err := netip.ParseAddr(value); err == nil && ip.IsGlobalUnicast() {
+				network.own = append(network.own, ownAddress{ip, subject})
+			}
+		case "default":
+			network.defaultDevices = append(network.defaultDevices, value)
+		case "resolved":
+			network.wanted = append(network.wanted, value)
+		case "tcp", "udp":
+			number, _ := strconv.ParseInt(value, 16, 32)
+			f.Listening[Port{int(number), kind == "udp"}] = true
+		case "swap":
+			f.Swap = true
+		case "nameserver":
+			f.Nameservers = append(f.Nameservers, value)
+		case "private":
+			if !slices.Contains(f.PrivateMounts, rest) {
+				f.PrivateMounts = append(f.PrivateMounts, rest)
+			}
+		case "exists":
+			f.Exists[rest] = true
+		case "content":
+			content, err := base64.StdEncoding.DecodeString(value)
+			if err != nil {
+				return Facts{}, fmt.Errorf("read %s: %w", subject, err)
+			}
+			f.Contents[subject] = string(content)
+		case "kept":
+			f.Unsettled[rest] = true
+		case "sum":
+			f.Files[subject] = value
+		case "stat":
+			f.Files[subject] += " " + value
+		}
+	}
+	f.Address, f.Addresses = network.choose()
+	return f, nil
+}
+
+type ownAddress struct {
+	ip     netip.Addr
+	device string
+}
+
+type network struct {
+	own            []ownAddress
+	wanted         []string
+	defaultDevices []string
+}
+
+func (n network) choose() (chosen netip.Addr, beside []netip.Addr) {
+	i := slices.IndexFunc(n.own, func(a ownAddress) bool { return slices.Contains(n.wanted, a.ip.String()) })
+	if i < 0 && len(n.defaultDevices) > 0 {
+		i = slices.IndexFunc(n.own, func(a ownAddress) bool { return a.device == n.defaultDevices[0] })
+	}
+	if i < 0 {
+		return netip.Addr{}, nil
+	}
+	for _, a := range n.own {
+		if a.device == n.own[i].device {
+			beside = append(beside, a.ip)
+		}
+	}
+	return n.own[i].ip, beside
+}

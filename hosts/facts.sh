@@ -1,0 +1,38 @@
+# Prints facts about the host, one a line, each after a word that says what it is. It changes nothing.
+# Arguments: LEDGER KEEP-SUFFIX, then pairs of a question and its subject.
+ledger=$1 keep=$2
+shift 2
+
+ip -o addr | awk '{ sub("/.*", "", $4); print "address", $4, $2 }'
+{ ip route; ip -6 route || true; } 2>/dev/null |
+	awk '$1 == "default" { for (i = 2; i < NF; i++) if ($i == "dev") print "default", $(i + 1) }'
+cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | awk '$4 == "0A" { sub(".*:", "", $2); print "tcp", $2 }'
+cat /proc/net/udp /proc/net/udp6 2>/dev/null | awk '$4 == "07" { sub(".*:", "", $2); print "udp", $2 }'
+awk 'NR > 1 { print "swap" }' /proc/swaps 2>/dev/null || true
+awk '$1 == "nameserver" { print "nameserver", $2 }' /etc/resolv.conf 2>/dev/null || true
+
+while [ $# -gt 0 ]; do
+	case $1 in
+	exists) [ ! -e "$2" ] || echo "exists $2" ;;
+	read) [ ! -e "$2" ] || echo "content $(base64 "$2" | tr -d '\n') $2" ;;
+	resolve) getent ahosts "$2" 2>/dev/null | awk '{ print "resolved", $1 }' ;;
+	shared)
+		path=$2
+		until [ -e "$path" ]; do path=$(dirname "$path"); done
+		awk -v path="$(readlink -f "$path")/" -v asked="$2" '
+			{ point = $5 == "/" ? "/" : $5 "/" }
+			index(path, point) == 1 && length(point) >= longest { longest = length(point); top = $5; shared = / shared:/ }
+			END { if (!shared) print "private", top }' /proc/self/mountinfo
+		;;
+	esac
+	shift 2
+done
+
+[ -e "$ledger" ] || exit 0
+while IFS= read -r path; do
+	[ ! -f "$path" ] || set -- "$@" "$path"
+	[ ! -e "$path$keep" ] || echo "kept $path"
+done <"$ledger"
+[ $# -gt 0 ] || exit 0
+sha256sum "$@" | sed 's/^\([^ ]*\)  /sum \1 /'
+stat -L -c 'stat %a:%u:%g %n' "$@"

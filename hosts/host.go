@@ -1,0 +1,53 @@
+// Package hosts owns the way into a host: verified SSH, the tunnels over it,
+// facts about the machine, and the lock. It knows nothing of Kubernetes.
+package hosts
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/slipway-k8s/slipway/docker"
+)
+
+// A Host is a machine that is logged in to, and its Docker.
+type Host struct {
+	Docker *docker.Engine
+	link   *link
+}
+
+// Connect logs in to a host, and opens its Docker socket through that one connection.
+func (d *Dialer) Connect(ctx context.Context, target Target, dockerSocket string) (*Host, error) {
+	l := d.linkTo(target)
+	if _, err := l.connect(ctx); err != nil {
+		return nil, err
+	}
+	engine, err := docker.Connect(ctx, func(ctx context.Context) (net.Conn, error) { return l.dial(ctx, "unix", dockerSocket) })
+	if refusal, ok := errors.AsType[*ssh.OpenChannelError](err); ok {
+		return nil, explainSocket(ctx, l, dockerSocket, refusal)
+	} else if err != nil {
+		return nil, err
+	}
+	return &Host{engine, l}, nil
+}
+
+// explainSocket finds the likely cause, since sshd gives one answer for all of them.
+func explainSocket(ctx context.Context, l *link, socket string, refusal *ssh.OpenChannelError) error {
+	user := l.target.User
+	// Nothing listens on port 0, so this only asks whether forwarding is allowed at all.
+	_, err := l.dial(ctx, "tcp", "127.0.0.1:0")
+	if other, ok := errors.AsType[*ssh.OpenChannelError](err); refusal.Reason == ssh.Prohibited || ok && other.Reason == ssh.Prohibited {
+		return fmt.Errorf("sshd does not forward to %s (%w)\n"+
+			"set AllowTcpForwarding and AllowStreamLocalForwarding to yes for %s in sshd_config", socket, refusal, user)
+	}
+	return fmt.Errorf("the user %s cannot open Docker's socket %s (%w)\n"+
+		"add the user to the docker group (sudo usermod -aG docker %[1]s), and check that Docker is running there", user, socket, refusal)
+}
+
+// Dial opens a TCP connection from the host.
+func (h *Host) Dial(ctx context.Context, address string) (net.Conn, error) {
+	return h.link.dial(ctx, "tcp", address)
+}

@@ -1,0 +1,69 @@
+package hosts
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/slipway-k8s/slipway/docker"
+)
+
+const (
+	beatEvery = 3 * time.Second
+	// lockSilence is how long a lock outlives a holder that vanished without closing its connection.
+	lockSilence = 30 * time.Second
+)
+
+// The lock is the kernel's, on a file in the helper, so nothing of it can be left behind.
+const lockScript = `exec 9>>"$HELPER/lock"
+command -v flock >/dev/null || { echo "flock is in neither the helper image nor the host"; exit; }
+flock -n 9 || { echo "held $(cat "$HELPER/lock")"; exit; }
+echo "$1" >"$HELPER/lock"
+echo locked
+while read -r -t "$2" _; do :; done`
+
+// A Lock keeps other runs off a host for as long as its holder lives.
+type Lock struct{ session *docker.Session }
+
+// Lock takes the host's lock in the name of holder. The helper must be running.
+func (h *Host) Lock(ctx context.Context, holder string) (*Lock, error) {
+	session, err := h.Docker.ScriptSession(ctx, lockScript, holder, strconv.Itoa(int(lockSilence.Seconds())))
+	if err != nil {
+		return nil, fmt.Errorf("take the lock: %w", err)
+	}
+	l := &Lock{session}
+	if session.Greeting != "locked" {
+		l.Release(ctx)
+		if other, held := strings.CutPrefix(session.Greeting, "held "); held {
+			return nil, fmt.Errorf("another run holds the lock: %s\nwait for it; if it was killed, the lock frees itself within %s", other, lockSilence)
+		}
+		return nil, fmt.Errorf("take the lock: %s", session.Greeting)
+	}
+	go func() {
+		tick := time.NewTicker(beatEvery)
+		defer tick.Stop()
+		for {
+			select {
+			case <-tick.C:
+				session.Beat()
+			case <-session.Ended():
+				return
+			}
+		}
+	}()
+	return l, nil
+}
+
+// Gone is closed when the lock is not held any more, for whatever reason.
+func (l *Lock) Gone() <-chan struct{} { return l.session.Ended() }
+
+// Release gives the lock up, even if ctx has ended.
+func (l *Lock) Release(ctx context.Context) { closeSession(ctx, l.session) }
+
+func closeSession(ctx context.Context, session *docker.Session) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	session.Close(ctx)
+}
