@@ -1,0 +1,102 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/user"
+	"slices"
+	"time"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/step"
+)
+
+// occupy starts each host's helper and takes the locks. The context that it returns ends if a lock is lost.
+func (s *session) occupy(ctx context.Context) (context.Context, error) {
+	if err := plan.CheckStrangers(s.world); err != nil || len(s.nodes) == 0 {
+		return ctx, err
+	}
+	version, err := plan.VersionOf(s.config, s.world.State)
+	if err != nil {
+		return ctx, err
+	}
+	helper := docker.HelperSpec(s.config.Images(version).Helper)
+	guarded, lose := context.WithCancelCause(ctx)
+	occupy := func(n config.Node, report step.Report) error {
+		lock, err := s.occupyHost(ctx, n, helper, report)
+		if lock == nil {
+			return err
+		}
+		go func() {
+			if <-lock.Gone(); !s.releasing.Load() {
+				lose(fmt.Errorf("the connection to %s broke, and the lock with it; run the same command again to go on", n.Name))
+			}
+		}()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.locks = append(s.locks, lock)
+		return err
+	}
+	// One host goes first, so that of two runs that start together one gets through.
+	first := max(0, slices.IndexFunc(s.nodes, holdsLock))
+	what := step.Description{Action: "start", Subject: "the helper"}
+	s.watcher.Stage("Prepare", len(s.nodes))
+	if err := s.onHosts(s.nodes[first:first+1], what, occupy); err != nil {
+		return guarded, err
+	}
+	if err := s.onHosts(slices.Delete(slices.Clone(s.nodes), first, first+1), what, occupy); err != nil {
+		return guarded, err
+	}
+	// A run that ended just now may have changed them.
+	return guarded, s.loadFiles()
+}
+
+// Two runs on one cluster share an etcd or control-plane host, whatever their files say of workers.
+func holdsLock(n config.Node) bool { return n.Is(config.Etcd) || n.Is(config.ControlPlane) }
+
+func (s *session) occupyHost(ctx context.Context, n config.Node, helper docker.Spec, report step.Report) (*hosts.Lock, error) {
+	host, seen := s.env.Hosts[n.Name], s.world.Hosts[n.Name]
+	lock := func() (*hosts.Lock, error) {
+		if !holdsLock(n) {
+			return nil, nil
+		}
+		return host.Lock(ctx, holder())
+	}
+	current := seen.Containers[helper.Name]
+	if current.Running {
+		held, err := lock()
+		if err != nil || len(helper.Differences(current)) == 0 {
+			return held, err
+		}
+		// Nobody else is using the old helper, so it can go.
+		if held != nil {
+			held.Release(ctx)
+		}
+	}
+	if !seen.Images.Has(helper.Image) {
+		if err := (step.Pull{Host: n.Name, Image: plan.Image(s.config, helper.Image)}).Run(ctx, &s.env, report); err != nil {
+			return nil, err
+		}
+		seen.Images.Add(helper.Image)
+	}
+	if err := host.Docker.StartHelper(ctx, helper.Image); err != nil {
+		return nil, err
+	}
+	seen.Containers[helper.Name] = helper.AsCreated()
+	return lock()
+}
+
+func (s *session) expectLocksToGo() { s.releasing.Store(true) }
+
+func holder() string {
+	name := "someone"
+	if me, err := user.Current(); err == nil {
+		name = me.Username
+	}
+	machine, _ := os.Hostname()
+	return fmt.Sprintf("%s on %s, process %d, since %s", name, machine, os.Getpid(), time.Now().Format(time.RFC3339))
+}

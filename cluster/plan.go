@@ -1,0 +1,44 @@
+package cluster
+
+import (
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/step"
+)
+
+// A Plan is what a run does, in order. It has no stages if there is nothing to do. It holds no secret.
+type Plan struct {
+	Stages []Stage `json:"stages"`
+}
+
+// A Stage is steps that run side by side, once the stage before has finished.
+type Stage struct {
+	Name string `json:"name"`
+	// Parallel is how many hosts are worked on at once. Zero is as many as the pool allows.
+	Parallel int    `json:"parallel"`
+	Steps    []Step `json:"steps"`
+}
+
+// A Step is one thing that a run does.
+type Step struct {
+	Host    string `json:"host,omitempty"` // empty for the cluster or the workstation
+	Action  string `json:"action"`
+	Subject string `json:"subject"`
+	Reason  string `json:"reason,omitempty"`
+	Gate    string `json:"gate,omitempty"` // what must answer before the step counts as done
+}
+
+func describe(p plan.Plan) Plan {
+	described := Plan{Stages: []Stage{}}
+	for _, stage := range p.Stages {
+		steps := make([]Step, len(stage.Steps))
+		for i, s := range stage.Steps {
+			steps[i] = stepOf(s.Describe())
+		}
+		described.Stages = append(described.Stages, Stage{stage.Name, stage.Parallel, steps})
+	}
+	return described
+}
+
+func stepOf(d step.Description) Step {
+	return Step{Host: d.Host, Action: d.Action, Subject: d.Subject, Reason: d.Reason, Gate: d.Gate}
+}

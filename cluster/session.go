@@ -1,0 +1,119 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/sirupsen/logrus"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/internal/step"
+)
+
+// pool is how many hosts are worked on at once.
+const pool = 50
+
+// A session is one run's connections, and what it has seen through them.
+type session struct {
+	config  *config.Config
+	options Options
+	files   state.Files
+	dialer  *hosts.Dialer
+	watcher watcher
+	nodes   []config.Node // sorted by name; after connect, those that were reached
+
+	mu    sync.Mutex // of the maps and locks, while hosts are worked on
+	env   step.Env
+	world plan.World
+	locks []*hosts.Lock
+
+	releasing atomic.Bool // a lock that goes now is not lost
+}
+
+func open(c *config.Config, o Options) (*session, error) {
+	if c.Path() == "" {
+		return nil, errors.New("the configuration must come from config.Load or config.Parse")
+	}
+	if o.Log == nil {
+		silent := logrus.New()
+		silent.SetOutput(io.Discard)
+		o.Log = silent
+	}
+	if o.Progress == nil {
+		o.Progress = func(Event) {}
+	}
+	s := &session{
+		config: c, options: o, files: state.FilesBeside(c.Path()), watcher: o.Progress,
+		dialer: hosts.NewDialer(hosts.Options{Log: o.Log}), nodes: slices.Clone(c.Nodes),
+	}
+	slices.SortFunc(s.nodes, func(a, b config.Node) int { return strings.Compare(a.Name, b.Name) })
+	s.env = step.Env{Hosts: map[string]*hosts.Host{}, Files: s.files}
+	s.world.Hosts = map[string]*plan.Host{}
+	if _, err := os.Stat(s.files.RKEState); err == nil {
+		s.world.RKEState = s.files.RKEState
+	}
+	return s, s.loadFiles()
+}
+
+func (s *session) loadFiles() (err error) {
+	kubeconfig, _ := os.ReadFile(s.files.Kubeconfig) // one that cannot be read is written anew
+	s.world.Kubeconfig = string(kubeconfig)
+	s.world.State, err = s.files.Load()
+	return err
+}
+
+func (s *session) close(ctx context.Context) {
+	s.expectLocksToGo()
+	var releases sync.WaitGroup
+	for _, lock := range s.locks {
+		releases.Go(func() { lock.Release(ctx) })
+	}
+	releases.Wait()
+	s.dialer.Close()
+}
+
+// onHosts does one thing for each node, side by side, and lists all the failures.
+func (s *session) onHosts(nodes []config.Node, what step.Description, do func(config.Node, step.Report) error) error {
+	errs := make([]error, len(nodes))
+	var g errgroup.Group
+	g.SetLimit(pool)
+	for i, n := range nodes {
+		g.Go(func() error {
+			d := what
+			d.Host = n.Name
+			report, finish := s.watcher.Step(d)
+			err := do(n, report)
+			if finish(err); err != nil {
+				errs[i] = &step.Failure{Host: n.Name, Step: d.String(), Err: err}
+			}
+			return nil
+		})
+	}
+	return errors.Join(append(errs, g.Wait())...)
+}
+
+func (s *session) apply(ctx context.Context, p plan.Plan) error {
+	return step.Runner{Env: &s.env, Watcher: s.watcher, Pool: pool, Interrupted: s.options.Interrupt}.Run(ctx, p.Stages)
+}
+
+// warnOfUnlisted names the cluster's hosts that `remove` did not visit.
+func (s *session) warnOfUnlisted() {
+	if s.world.State == nil {
+		return
+	}
+	for _, n := range s.world.State.Nodes {
+		if s.world.Hosts[n.Name] == nil {
+			s.options.Log.Warnf("%s (%s) was in the cluster but is not in the file, so it was not cleaned", n.Name, n.Address)
+		}
+	}
+}

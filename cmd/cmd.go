@@ -1,0 +1,182 @@
+// Package cmd owns the command line: flags, prompts, rendering and exit codes.
+// Results go to standard output; progress and logs go to standard error.
+package cmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/sirupsen/logrus"
+	"github.com/urfave/cli/v2"
+
+	"github.com/slipway-k8s/slipway/cluster"
+	"github.com/slipway-k8s/slipway/config"
+)
+
+// An exitCode ends the program with nothing more to say.
+type exitCode int
+
+func (e exitCode) Error() string { return fmt.Sprint("exit code ", int(e)) }
+
+// A program is one invocation.
+type program struct {
+	stdin          *os.File
+	stdout, stderr *os.File
+	log            *logrus.Logger
+	display        display
+	interrupt      chan struct{}
+}
+
+// Main runs the command line, whose first word is the program's name, and returns the exit code.
+func Main(args []string) int {
+	p := &program{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, log: logrus.New(), interrupt: make(chan struct{})}
+	p.log.SetFormatter(lineFormatter{})
+	p.display = &plainDisplay{log: p.log}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	go p.watchSignals(ctx, cancel)
+
+	err := p.app().RunContext(ctx, args)
+	p.display.finish()
+	if code, ok := errors.AsType[exitCode](err); ok {
+		return int(code)
+	} else if err != nil {
+		p.log.Error(err)
+		return 1
+	}
+	return 0
+}
+
+// watchSignals lets running steps finish at the first signal, rolls them back at the second, and gives way to the third.
+func (p *program) watchSignals(ctx context.Context, cancel context.CancelCauseFunc) {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	defer signal.Stop(signals)
+	for _, react := range []func(){
+		func() {
+			close(p.interrupt)
+			p.log.Warn("stopping at the next safe point; interrupt again to roll back what is running")
+		},
+		func() { cancel(errors.New("interrupted; run the same command again to go on")) },
+	} {
+		select {
+		case <-signals:
+			react()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (p *program) app() *cli.App {
+	app := &cli.App{
+		Name: "slipway", Usage: "run Kubernetes on your own machines", Version: buildVersion(),
+		Writer: p.stdout, ErrWriter: p.stderr,
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "debug", Aliases: []string{"d"}, Usage: "log each step's start and each connection"},
+			&cli.BoolFlag{Name: "trace", Usage: "log each step's progress too"},
+			&cli.BoolFlag{Name: "quiet", Aliases: []string{"q"}, Usage: "log only errors"},
+			&cli.StringFlag{Name: "log-format", Value: "text", Usage: "`text` or json"},
+		},
+		Before:         p.setUpOutput,
+		Commands:       []*cli.Command{p.upCommand(), p.planCommand(), p.removeCommand(), p.versionCommand()},
+		ExitErrHandler: func(*cli.Context, error) {},
+		OnUsageError:   usageError,
+		Action:         helpOrUnknown,
+	}
+	guard(app.Commands)
+	return app
+}
+
+// guard makes commands refuse stray words: `slipway remove staging.yml` must not remove what cluster.yml describes.
+func guard(commands []*cli.Command) {
+	for _, command := range commands {
+		command.OnUsageError = usageError
+		guard(command.Subcommands)
+		if command.Action == nil {
+			command.Action = helpOrUnknown
+		} else if command.ArgsUsage == "" {
+			command.HideHelpCommand = true
+			command.Before = func(c *cli.Context) error {
+				if c.Args().Present() {
+					return usageError(c, fmt.Errorf("unexpected %q; a cluster file is named with --config", c.Args().First()), true)
+				}
+				return nil
+			}
+		}
+	}
+}
+
+func helpOrUnknown(c *cli.Context) error {
+	if c.Args().Present() {
+		return usageError(c, fmt.Errorf("there is no command %q", c.Args().First()), false)
+	}
+	if len(c.Lineage()) > 2 {
+		return cli.ShowSubcommandHelp(c)
+	}
+	return cli.ShowAppHelp(c)
+}
+
+func usageError(c *cli.Context, err error, _ bool) error {
+	return fmt.Errorf("%w\nsee `%s --help`", err, c.Command.HelpName)
+}
+
+func (p *program) setUpOutput(c *cli.Context) error {
+	switch {
+	case c.Bool("trace"):
+		p.log.SetLevel(logrus.TraceLevel)
+	case c.Bool("debug"):
+		p.log.SetLevel(logrus.DebugLevel)
+	case c.Bool("quiet"):
+		p.log.SetLevel(logrus.ErrorLevel)
+	}
+	switch format := c.String("log-format"); {
+	case format == "json":
+		p.log.SetFormatter(&logrus.JSONFormatter{})
+	case format != "text":
+		return fmt.Errorf("--log-format is %q: use text or json", format)
+	case p.log.Level == logrus.InfoLevel && isTerminal(p.stderr) && os.Getenv("TERM") != "dumb":
+		live := newLiveDisplay(p.stderr, os.Getenv("NO_COLOR") == "")
+		p.display = live
+		p.log.SetOutput(live)
+	}
+	return nil
+}
+
+func configFlag() cli.Flag {
+	return &cli.StringFlag{Name: "config", Value: "cluster.yml", EnvVars: []string{"RKE_CONFIG"}, TakesFile: true, Usage: "the cluster `FILE`"}
+}
+
+func (p *program) load(c *cli.Context) (*config.Config, error) {
+	file, err := config.Load(c.String("config"))
+	if file != nil {
+		for _, warning := range file.Warnings() {
+			p.log.Warnf("%s: %s", file.Path(), warning)
+		}
+	}
+	return file, err
+}
+
+func (p *program) options(c *cli.Context) cluster.Options {
+	return cluster.Options{Log: p.log, Progress: p.display.show, Interrupt: p.interrupt, SkipPortCheck: c.Bool("disable-port-check")}
+}
+
+// result prints to standard output, below whatever progress is showing.
+func (p *program) result(text string) error {
+	p.display.finish()
+	_, err := io.WriteString(p.stdout, text)
+	return err
+}
+
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "devel"
+}

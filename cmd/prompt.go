@@ -1,0 +1,50 @@
+package cmd
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/term"
+)
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// ask prints a question, and reads one line. An interrupt is no answer.
+func (p *program) ask(question string) (string, error) {
+	p.display.finish()
+	fmt.Fprint(p.stderr, question)
+	type reply struct {
+		line string
+		err  error
+	}
+	replies := make(chan reply, 1)
+	go func() {
+		// Byte by byte, so that the next question's answer stays in the pipe.
+		var line []byte
+		for b := make([]byte, 1); ; line = append(line, b[0]) {
+			if _, err := p.stdin.Read(b); err != nil && len(line) == 0 {
+				replies <- reply{err: errors.New("no answer was given")}
+				return
+			} else if err != nil || b[0] == '\n' {
+				replies <- reply{line: strings.TrimSpace(string(line))}
+				return
+			}
+		}
+	}()
+	select {
+	case r := <-replies:
+		if r.err != nil || !isTerminal(p.stdin) {
+			fmt.Fprintln(p.stderr)
+		}
+		return r.line, r.err
+	case <-p.interrupt:
+		return "", errors.New("interrupted")
+	}
+}
+
+func (p *program) confirm(question string) (bool, error) {
+	answer, err := p.ask(question + " [y/N] ")
+	return strings.EqualFold(answer, "y") || strings.EqualFold(answer, "yes"), err
+}

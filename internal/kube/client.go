@@ -1,0 +1,117 @@
+// Package kube talks to the Kubernetes API through the hosts' SSH connections:
+// add-on objects, nodes' labels and taints, and readiness.
+package kube
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/slipway-k8s/slipway/internal/poll"
+)
+
+const (
+	fieldManager   = "slipway"
+	requestTimeout = 15 * time.Second
+	retryTimeout   = 2 * time.Minute
+)
+
+// A Dial opens a connection to one API server.
+type Dial func(context.Context) (net.Conn, error)
+
+// A Client uses one API server, and moves to the next when that one fails.
+type Client struct {
+	typed     kubernetes.Interface
+	dynamic   dynamic.Interface
+	transport *http.Transport
+	servers   []Dial
+	current   atomic.Int64
+}
+
+// New returns a client. It does not connect yet.
+func New(credentials *tls.Config, servers []Dial) (*Client, error) {
+	c := &Client{servers: servers}
+	c.transport = &http.Transport{DialContext: c.dial, TLSClientConfig: credentials, ForceAttemptHTTP2: true, MaxConnsPerHost: 4}
+	config := &rest.Config{Host: "https://127.0.0.1:6443", QPS: -1, UserAgent: fieldManager, WarningHandler: rest.NoWarnings{}}
+	web := &http.Client{Transport: c.transport}
+	var err error
+	if c.typed, err = kubernetes.NewForConfigAndClient(config, web); err == nil {
+		c.dynamic, err = dynamic.NewForConfigAndClient(config, web)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("make a Kubernetes client: %w", err)
+	}
+	return c, nil
+}
+
+func (c *Client) dial(ctx context.Context, _, _ string) (net.Conn, error) {
+	first := int(c.current.Load())
+	err := errors.New("no control-plane host can be reached")
+	for i := range c.servers {
+		var conn net.Conn
+		if conn, err = c.servers[(first+i)%len(c.servers)](ctx); err == nil {
+			c.current.Store(int64(first + i))
+			return conn, nil
+		}
+	}
+	return nil, err
+}
+
+// try makes one request. After a failure that is the server's, the next request goes to another.
+func (c *Client) try(ctx context.Context, request func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	used := c.current.Load()
+	err := request(ctx)
+	if serverFault(err) {
+		c.current.CompareAndSwap(used, used+1)
+		c.transport.CloseIdleConnections()
+	}
+	return err
+}
+
+func serverFault(err error) bool {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return status.ErrStatus.Code >= http.StatusInternalServerError || status.ErrStatus.Code == http.StatusTooManyRequests
+	}
+	return err != nil
+}
+
+// retry repeats a request for as long as it fails in a way that passes.
+func (c *Client) retry(ctx context.Context, request func(context.Context) error) error {
+	return poll.Until(ctx, retryTimeout, func(ctx context.Context) error {
+		err := c.try(ctx, request)
+		if serverFault(err) || apierrors.IsConflict(err) {
+			return poll.NotYet(err)
+		}
+		return err
+	})
+}
+
+// Version asks an API server for its version.
+func (c *Client) Version(ctx context.Context) (string, error) {
+	var info version.Info
+	err := c.try(ctx, func(ctx context.Context) error {
+		body, err := c.typed.Discovery().RESTClient().Get().AbsPath("/version").DoRaw(ctx)
+		if err != nil {
+			return err
+		}
+		return json.Unmarshal(body, &info)
+	})
+	if err != nil {
+		return "", fmt.Errorf("ask the API server for its version: %w", err)
+	}
+	return info.GitVersion, nil
+}

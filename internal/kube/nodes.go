@@ -1,0 +1,105 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/poll"
+)
+
+// ownedAnnotation lists the labels and taints that came from cluster.yml.
+// It changes in the same write as they do, so it is right after any interruption.
+const ownedAnnotation = "slipway-k8s.github.io/owned"
+
+type owned struct {
+	Labels []string `json:"labels,omitempty"`
+	Taints []string `json:"taints,omitempty"` // KEY:EFFECT
+}
+
+// Marks are the labels and taints that a node must have.
+type Marks struct {
+	Labels map[string]string
+	Taints []config.Taint
+}
+
+func taintID(t corev1.Taint) string { return t.Key + ":" + string(t.Effect) }
+
+// Onto returns a copy of the node with the marks on it and our earlier ones
+// off it, and says what changed. What others put there stays.
+func (m Marks) Onto(node *corev1.Node) (*corev1.Node, []string) {
+	node = node.DeepCopy()
+	var before, after owned
+	_ = json.Unmarshal([]byte(node.Annotations[ownedAnnotation]), &before) // unreadable, it owns nothing
+	var changes []string
+
+	after.Labels = slices.Sorted(maps.Keys(m.Labels))
+	for _, key := range after.Labels {
+		if value, has := node.Labels[key]; !has || value != m.Labels[key] {
+			metav1.SetMetaDataLabel(&node.ObjectMeta, key, m.Labels[key])
+			changes = append(changes, "set label "+key+"="+m.Labels[key])
+		}
+	}
+	for _, key := range before.Labels {
+		if _, has := node.Labels[key]; has && !slices.Contains(after.Labels, key) {
+			delete(node.Labels, key)
+			changes = append(changes, "drop label "+key)
+		}
+	}
+
+	for _, t := range m.Taints {
+		taint := corev1.Taint{Key: t.Key, Value: t.Value, Effect: corev1.TaintEffect(t.Effect)}
+		after.Taints = append(after.Taints, taintID(taint))
+		switch i := slices.IndexFunc(node.Spec.Taints, func(has corev1.Taint) bool { return taint.MatchTaint(&has) }); {
+		case i < 0:
+			node.Spec.Taints = append(node.Spec.Taints, taint)
+		case node.Spec.Taints[i].Value != taint.Value:
+			node.Spec.Taints[i] = taint
+		default:
+			continue
+		}
+		changes = append(changes, "set taint "+taint.ToString())
+	}
+	slices.Sort(after.Taints)
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+		dropped := slices.Contains(before.Taints, taintID(t)) && !slices.Contains(after.Taints, taintID(t))
+		if dropped {
+			changes = append(changes, "drop taint "+t.ToString())
+		}
+		return dropped
+	})
+
+	record, _ := json.Marshal(after) // strings always encode
+	if len(changes) == 0 && node.Annotations[ownedAnnotation] != string(record) {
+		changes = []string{"record which labels and taints are Slipway's"}
+	}
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, ownedAnnotation, string(record))
+	return node, changes
+}
+
+// Mark waits for a node to register, and puts the marks on it.
+func (c *Client) Mark(ctx context.Context, name string, m Marks) error {
+	err := c.retry(ctx, func(ctx context.Context) error {
+		node, err := c.typed.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			return poll.NotYet(fmt.Errorf("its kubelet has not registered: %w", err))
+		} else if err != nil {
+			return err
+		}
+		if marked, changes := m.Onto(node); len(changes) > 0 {
+			_, err = c.typed.CoreV1().Nodes().Update(ctx, marked, metav1.UpdateOptions{FieldManager: fieldManager})
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("label the node %s: %w", name, err)
+	}
+	return nil
+}

@@ -1,0 +1,120 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/slipway-k8s/slipway/templates"
+)
+
+// A Snapshot is the nodes and the add-ons' workloads at one moment.
+type Snapshot struct {
+	Nodes map[string]*corev1.Node
+	DNS   *appsv1.Deployment
+	Pods  []corev1.Pod // of the add-ons
+}
+
+// Snapshot reads one.
+func (c *Client) Snapshot(ctx context.Context) (Snapshot, error) {
+	s := Snapshot{Nodes: map[string]*corev1.Node{}}
+	err := c.try(ctx, func(ctx context.Context) error {
+		nodes, err := c.typed.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		for i := range nodes.Items {
+			s.Nodes[nodes.Items[i].Name] = &nodes.Items[i]
+		}
+		pods, err := c.typed.CoreV1().Pods(templates.Namespace).List(ctx, metav1.ListOptions{LabelSelector: "k8s-app in (flannel,kube-dns)"})
+		if err != nil {
+			return err
+		}
+		s.Pods = pods.Items
+		s.DNS, err = c.typed.AppsV1().Deployments(templates.Namespace).Get(ctx, templates.DNSDeployment, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			s.DNS, err = nil, nil
+		}
+		return err
+	})
+	if err != nil {
+		return Snapshot{}, fmt.Errorf("read nodes and add-ons: %w", err)
+	}
+	return s, nil
+}
+
+// NotReady says why a node is not Ready. It is empty if it is.
+func NotReady(node *corev1.Node) string {
+	if node == nil {
+		return "has not registered"
+	}
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			switch {
+			case condition.Status != corev1.ConditionTrue:
+				return "is not Ready: " + condition.Message
+			case slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeNotReady }):
+				return "is still tainted as not ready"
+			}
+			return ""
+		}
+	}
+	return "has not reported yet"
+}
+
+// Waiting lists what keeps these nodes, and cluster DNS if asked, from being ready.
+func (s Snapshot) Waiting(nodes []string, dns bool) []string {
+	var waiting []string
+	for _, name := range nodes {
+		if why := NotReady(s.Nodes[name]); why != "" {
+			waiting = append(waiting, "node "+name+" "+why)
+		}
+	}
+	if d := s.DNS; dns && (d == nil || d.Status.ObservedGeneration < d.Generation || d.Status.AvailableReplicas == 0 ||
+		d.Status.UpdatedReplicas < *d.Spec.Replicas || d.Status.UnavailableReplicas > 0) {
+		waiting = append(waiting, "cluster DNS is not available")
+	}
+	for _, pod := range s.Pods {
+		// A pod on a node that was not asked about is not waited for.
+		asked := pod.Spec.NodeName == "" || slices.Contains(nodes, pod.Spec.NodeName)
+		if why := podTrouble(pod); why != "" && asked && (dns || pod.Labels["k8s-app"] != "kube-dns") {
+			waiting = append(waiting, why)
+		}
+	}
+	return waiting
+}
+
+// Runs reports whether a pod of the add-ons is running an image.
+func (s Snapshot) Runs(image string) bool {
+	return slices.ContainsFunc(s.Pods, func(pod corev1.Pod) bool {
+		return pod.Status.Phase == corev1.PodRunning && pod.Spec.Containers[0].Image == image
+	})
+}
+
+func podTrouble(pod corev1.Pod) string {
+	if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded {
+		return ""
+	}
+	name := "pod " + pod.Namespace + "/" + pod.Name
+	for _, condition := range pod.Status.Conditions {
+		switch {
+		case condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue:
+			return ""
+		case condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse:
+			return name + " cannot be scheduled: " + condition.Message
+		}
+	}
+	name += " on " + pod.Spec.NodeName
+	for _, status := range pod.Status.ContainerStatuses {
+		if waiting := status.State.Waiting; waiting != nil {
+			return strings.TrimSuffix(name+": "+waiting.Reason+": "+waiting.Message, ": ")
+		}
+	}
+	return name + " is not ready"
+}

@@ -1,0 +1,75 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/step"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// A change is what one component on one host needs.
+type change struct {
+	host      string
+	component services.Component
+	step      step.Step     // nil if its container is fine
+	files     []docker.File // to write beforehand; no running container minds
+	serving   bool          // it is healthy now, so stopping it costs something
+}
+
+func (c change) deploys() bool {
+	_, ok := c.step.(step.Deploy)
+	return ok
+}
+
+// stale returns the files that a host lacks, has otherwise, or has not finished changing.
+func (h *Host) stale(files ...docker.File) []docker.File {
+	if h.Facts == nil {
+		if h.ClusterID() != "" {
+			return nil // unknown; the plan warns of that
+		}
+		return files
+	}
+	return slices.DeleteFunc(slices.Clone(files), func(f docker.File) bool {
+		return h.Facts.Files[f.Path] == f.Summary() && !h.Facts.Unsettled[f.Path]
+	})
+}
+
+func changeOf(host string, h *Host, c services.Component) change {
+	name := c.Spec.Name
+	ch := change{host: host, component: c, serving: h.Healthy(name)}
+	stale := h.stale(c.Files...)
+	if !h.has(name) {
+		ch.files, ch.step = stale, step.Deploy{Host: host, Component: c}
+		return ch
+	}
+	container := h.Containers[name]
+	differences := c.Spec.Differences(container)
+	if h.Facts == nil {
+		differences = nil // the spec depends on facts
+	}
+	for _, f := range stale {
+		if _, atStart := c.Spec.Reads[f.Path]; atStart && !slices.Contains(differences, f.Path) {
+			differences = append(differences, f.Path)
+		}
+	}
+	replace := step.Deploy{Host: host, Component: c, Replaces: true, Files: stale, Reason: "changed: " + strings.Join(differences, ", ")}
+	_, cutOff := h.Containers[docker.Previous(name)]
+	switch {
+	case cutOff:
+		replace.Reason = "an earlier replacement was cut off"
+		ch.step = replace
+	case len(differences) > 0 || c.Reload != "" && len(stale) > 0 && !container.Running:
+		ch.step = replace
+	case c.Reload != "" && len(stale) > 0:
+		ch.step = step.Reload{Host: host, Component: c, Files: stale}
+	case !container.Running:
+		ch.files, ch.step = stale, step.Revive{Host: host, Component: c, Stopped: true, Reason: "it is not running"}
+	case !ch.serving:
+		ch.files, ch.step = stale, step.Revive{Host: host, Component: c, Reason: h.Unhealthy[name]}
+	default:
+		ch.files = stale
+	}
+	return ch
+}

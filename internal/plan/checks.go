@@ -1,0 +1,159 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/internal/step"
+	"github.com/slipway-k8s/slipway/pki"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// clockSpread is how far hosts' clocks may be apart. Leases and tokens bear more; a host that is further off has no time service.
+const clockSpread = 30 * time.Second
+
+func (p *planner) checkHosts() error {
+	var errs []error
+	var clocks []time.Duration
+	for _, n := range p.Nodes {
+		clocks = append(clocks, p.world.Hosts[n.Name].Info.ClockAhead)
+	}
+	slices.Sort(clocks)
+	for _, n := range p.Nodes {
+		h := p.world.Hosts[n.Name]
+		if h.Info.OS != "linux" || h.Info.Rootless {
+			errs = append(errs, refuse(n.Name, "its Docker is rootless or not on Linux\nset docker_socket to that of a Docker that runs as root on Linux"))
+		}
+		if err := checkClock(n.Name, h.Info.ClockAhead, clocks[len(clocks)/2]); err != nil && h.ClusterID() == "" {
+			errs = append(errs, err)
+		} else if err != nil {
+			// A member's clock must not keep the cluster from being mended.
+			p.Warnings = append(p.Warnings, strings.ReplaceAll(err.Error(), "\n", "; "))
+		}
+		if h.Facts == nil {
+			continue
+		}
+		for _, point := range h.Facts.PrivateMounts {
+			errs = append(errs, refuse(n.Name, "the mount %s is not shared, so pods would not see their volumes\n"+
+				"run `mount --make-rshared %[1]s` there, now and at each boot", point))
+		}
+		errs = append(errs, p.checkPortsFree(n, h))
+	}
+	return errors.Join(errs...)
+}
+
+func checkClock(host string, ahead, median time.Duration) error {
+	const cure = "\nset the clocks right, and keep them so with a time service such as chrony"
+	if (ahead - median).Abs() > clockSpread {
+		return refuse(host, "its clock is %s off the other hosts'"+cure, (ahead - median).Abs().Round(time.Second))
+	}
+	if ahead.Abs() > pki.Backdate/2 {
+		return refuse(host, "its clock is %s off this workstation's, which dates the certificates"+cure, ahead.Abs().Round(time.Second))
+	}
+	return nil
+}
+
+func (p *planner) checkPortsFree(n config.Node, h *Host) error {
+	var taken []string
+	check := func(port hosts.Port, user string) {
+		if h.Facts.Listening[port] {
+			taken = append(taken, fmt.Sprintf("%s (for %s)", port, user))
+		}
+	}
+	for _, c := range p.Components[n.Name] {
+		for _, port := range c.Ports {
+			if !h.has(c.Spec.Name) {
+				check(hosts.Port{Number: port}, c.Spec.Name)
+			}
+		}
+	}
+	if h.ClusterID() == "" {
+		check(hosts.Port{Number: services.VXLANPort, UDP: true}, "Flannel")
+	}
+	if len(taken) == 0 {
+		return nil
+	}
+	return refuse(n.Name, "another program has the port %s\nstop it; `ss -lntup` there names it", strings.Join(taken, ", "))
+}
+
+// checkPaths covers each connection of which one end is new.
+func (p *planner) checkPaths() []step.Step {
+	check := step.CheckPaths{Listeners: map[string][]int{}}
+	etcd, controlPlane := p.Config.NodesWith(config.Etcd), p.Config.NodesWith(config.ControlPlane)
+	for _, need := range []struct {
+		from, to       []config.Node
+		client, server string
+		port           int
+	}{
+		{etcd, etcd, services.Etcd, services.Etcd, services.EtcdPeerPort},
+		{controlPlane, etcd, services.APIServer, services.Etcd, services.EtcdPort},
+		{p.Nodes, controlPlane, services.Kubelet, services.APIServer, services.APIPort},
+		{controlPlane, p.Nodes, services.APIServer, services.Kubelet, services.KubeletPort},
+	} {
+		for _, to := range need.to {
+			server := p.world.Hosts[to.Name]
+			listening := server.Facts != nil && server.Facts.Listening[hosts.Port{Number: need.port}]
+			if server.has(need.server) && !listening {
+				continue // it may come back for its port at any moment
+			}
+			before := len(check.Paths)
+			for _, from := range need.from {
+				if !server.has(need.server) || !p.world.Hosts[from.Name].has(need.client) {
+					check.Paths = append(check.Paths, step.Path{From: from.Name, To: to.Name, Address: to.InternalAddress, Port: need.port})
+				}
+			}
+			if !listening && len(check.Paths) > before {
+				check.Listeners[to.Name] = append(check.Listeners[to.Name], need.port)
+			}
+		}
+	}
+	if len(check.Paths) == 0 {
+		return nil
+	}
+	return []step.Step{check}
+}
+
+// checkChanges refuses what this Slipway cannot do to a cluster that has data.
+func (p *planner) checkChanges() error {
+	old := p.world.State
+	if old == nil || !old.Established {
+		return nil
+	}
+	var errs []error
+	cannot := func(format string, args ...any) {
+		errs = append(errs, fmt.Errorf(format+": this cannot be done to a running cluster, so put it back", args...))
+	}
+	if old.Network != p.State.Network {
+		cannot("the networks or the cluster domain change from %v to %v", old.Network, p.State.Network)
+	}
+	if old.Version != p.State.Version {
+		cannot("kubernetes_version changes from %s to %s", old.Version, p.State.Version)
+	}
+	if enabled := p.Config.Services.KubeAPI.SecretsEncryption.Enabled; enabled != nil && *enabled != (len(old.Encryption) > 0) {
+		cannot("secrets_encryption_config.enabled changes to %t", *enabled)
+	}
+	folders := services.FoldersOf(p.Config)
+	for _, was := range old.Nodes {
+		i := slices.IndexFunc(p.State.Nodes, func(n state.Node) bool { return n.Name == was.Name })
+		if i < 0 || !slices.Equal(was.Roles, p.State.Nodes[i].Roles) || was.InternalAddress != p.State.Nodes[i].InternalAddress {
+			cannot("the node %s is removed, or its roles or internal address change", was.Name)
+			continue
+		}
+		h := p.world.Hosts[was.Name]
+		if m := h.Marker(); m != nil && m.Folders != folders {
+			cannot("the data folders of %s change from %v to %v", was.Name, m.Folders, folders)
+		} else if slices.Contains(was.Roles, config.Etcd) && h.Facts != nil && !h.Facts.Exists[folders.EtcdData()] {
+			errs = append(errs, refuse(was.Name, "its etcd data is gone from %s\nput it back; to start the cluster anew, run `slipway remove`", folders.Etcd))
+		}
+	}
+	if len(old.Identity.EtcdMembers) < len(p.Identity.EtcdMembers) {
+		cannot("an etcd node is added")
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,137 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/pki"
+	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/templates"
+)
+
+// Desired is the cluster as it should be.
+type Desired struct {
+	services.Cluster
+	State      *state.State
+	Nodes      []config.Node // sorted by name
+	Components map[string][]services.Component
+	Objects    []templates.Object
+}
+
+// VersionOf is the file's version, or else the one that the cluster runs, or else the default.
+func VersionOf(c *config.Config, s *state.State) (config.Version, error) {
+	switch {
+	case c.KubernetesVersion != "":
+		return config.ParseVersion(c.KubernetesVersion)
+	case s != nil:
+		return config.ParseVersion(s.Version)
+	}
+	return config.DefaultVersion(), nil
+}
+
+// Desire works out the desired cluster. It makes the keys that are missing, in memory: a step of the plan saves them.
+func Desire(c *config.Config, w World, now time.Time) (*Desired, error) {
+	version, err := VersionOf(c, w.State)
+	if err != nil {
+		return nil, err
+	}
+	d := &Desired{Nodes: slices.Clone(c.Nodes), Components: map[string][]services.Component{}}
+	slices.SortFunc(d.Nodes, func(a, b config.Node) int { return strings.Compare(a.Name, b.Name) })
+	facts := map[string]services.Facts{}
+	for name, h := range w.Hosts {
+		facts[name] = h.serviceFacts()
+	}
+	if d.State, err = nextState(c, w.State, now); err != nil {
+		return nil, err
+	}
+	s := d.State
+	s.Version, s.Nodes = version.String(), nil
+	for _, n := range d.Nodes {
+		s.Nodes = append(s.Nodes, state.Node{
+			Name: n.Name, Address: n.Address, InternalAddress: n.InternalAddress, Roles: slices.Compact(slices.Sorted(slices.Values(n.Roles))),
+		})
+	}
+	if s.PKI, err = s.PKI.Ensure(services.Certificates(c, facts), now); err != nil {
+		return nil, err
+	}
+	if w.State == nil || s.Encode() != w.State.Encode() {
+		s.Serial++
+	}
+	d.Cluster = services.Cluster{ID: s.ClusterID, Config: c, Version: version, PKI: s.PKI, Identity: s.Identity, Encryption: s.Encryption}
+	for _, n := range d.Nodes {
+		if d.Components[n.Name], err = d.ForHost(n, facts[n.Name]); err != nil {
+			return nil, err
+		}
+	}
+	d.Objects, err = templates.Render(templates.Values{
+		Config: c, Images: c.Images(version), KubeletClient: pki.KubeletClient, DNSTolerations: dnsTolerations(d.Nodes),
+	})
+	return d, err
+}
+
+// nextState copies the state, with what the file decides of the cluster as a whole.
+func nextState(c *config.Config, old *state.State, now time.Time) (*state.State, error) {
+	if old == nil {
+		var err error
+		if old, err = state.New(now); err != nil {
+			return nil, err
+		}
+	}
+	s := *old
+	kubelet := c.Services.Kubelet
+	s.Network = state.Network{
+		Pods: fmt.Sprint(c.PodCIDRs()), Services: fmt.Sprint(c.ServiceCIDRs()), Domain: kubelet.ClusterDomain, DNSServer: kubelet.ClusterDNSServer,
+	}
+	s.Network.Pods, s.Network.Services = strings.Trim(s.Network.Pods, "[]"), strings.Trim(s.Network.Services, "[]")
+	if !s.Established {
+		issuer := "https://kubernetes.default.svc." + kubelet.ClusterDomain
+		s.Identity = services.Identity{TokenIssuer: issuer, TokenAudiences: []string{issuer}, EtcdCA: pki.EtcdCA}
+		if enabled := c.Services.KubeAPI.SecretsEncryption.Enabled; enabled != nil && !*enabled {
+			s.Encryption = nil
+		} else if s.Encryption == nil {
+			s.Encryption = []services.EncryptionKey{state.NewEncryptionKey()}
+		}
+	}
+	names := maps.Clone(s.Identity.EtcdMembers)
+	s.Identity.EtcdMembers = map[string]string{}
+	for _, n := range c.NodesWith(config.Etcd) {
+		if s.Identity.EtcdMembers[n.Name] = names[n.Name]; names[n.Name] == "" {
+			s.Identity.EtcdMembers[n.Name] = "etcd-" + n.Name
+		}
+	}
+	return &s, nil
+}
+
+// dnsTolerations is empty if some node takes ordinary pods. Otherwise DNS must bear the taints of the workers, or of any node if there are none.
+func dnsTolerations(nodes []config.Node) []config.Taint {
+	if workers := slices.DeleteFunc(slices.Clone(nodes), func(n config.Node) bool { return !n.Is(config.Worker) }); len(workers) > 0 {
+		nodes = workers
+	}
+	var all []config.Taint
+	for _, n := range nodes {
+		taints := slices.DeleteFunc(services.Taints(n), func(t config.Taint) bool { return t.Effect == "PreferNoSchedule" })
+		if len(taints) == 0 {
+			return nil
+		}
+		for _, t := range taints {
+			if t.Value = ""; !slices.Contains(all, t) {
+				all = append(all, t)
+			}
+		}
+	}
+	return all
+}
+
+// Component returns one of a node's components.
+func (d *Desired) Component(node, name string) (services.Component, bool) {
+	i := slices.IndexFunc(d.Components[node], func(c services.Component) bool { return c.Spec.Name == name })
+	if i < 0 {
+		return services.Component{}, false
+	}
+	return d.Components[node][i], true
+}

@@ -1,0 +1,70 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/step"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+const rkeLabel = "io.rancher.rke.container.name"
+
+func refuse(host, format string, args ...any) error {
+	return &step.Failure{Host: host, Step: "check", Err: fmt.Errorf(format, args...)}
+}
+
+// CheckStrangers refuses hosts on which something else has our containers' names. It needs no helper, so it comes before one is made.
+func CheckStrangers(w World) error {
+	if w.RKEState != "" && w.State == nil {
+		return fmt.Errorf("%s belongs to a cluster that RKE made, and this Slipway cannot take one over\n"+
+			"nothing was changed; if that cluster is gone, move the file away", w.RKEState)
+	}
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(w.Hosts)) {
+		for _, container := range append(services.Names(), docker.HelperName) {
+			c, exists := w.Hosts[name].Containers[container]
+			if !exists || c.Ours() {
+				continue
+			}
+			if c.Labels[rkeLabel] != "" {
+				errs = append(errs, refuse(name, "it runs a cluster that RKE made, and this Slipway cannot take one over\n"+
+					"nothing was changed; to start anew there, run `rke remove` first"))
+			} else {
+				errs = append(errs, refuse(name, "it has a container named %s that Slipway did not make\nrename or remove it", container))
+			}
+			break
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// CheckOwner refuses hosts that hold a cluster other than the state's, so that keys and data are never written over.
+func CheckOwner(c *config.Config, w World) error {
+	var errs []error
+	etcdData := services.FoldersOf(c).EtcdData()
+	for _, n := range c.Nodes {
+		h := w.Hosts[n.Name]
+		switch id := h.ClusterID(); {
+		case id != "" && w.State == nil:
+			errs = append(errs, refuse(n.Name, "it holds a cluster, but there is no state file here\n"+
+				"put the state back: each control-plane host has a copy in %s", services.StatePath))
+		case id != "" && id != w.State.ClusterID:
+			errs = append(errs, otherCluster(n.Name, id, w.State.ClusterID))
+		case h.Marker() != nil || h.Facts == nil || id != "":
+		case h.Facts.Exists[services.CAPath]:
+			errs = append(errs, refuse(n.Name, "it has another cluster's keys in %s\nif that cluster is gone, move them away", services.CAPath))
+		case h.Facts.Exists[etcdData] && n.Is(config.Etcd):
+			errs = append(errs, refuse(n.Name, "it has another cluster's etcd data in %s\nif that cluster is gone, move it away", etcdData))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func otherCluster(host, theirs, ours string) error {
+	return refuse(host, "it belongs to the cluster %s, not to %s\ncheck its address, and that the state file is this cluster's", theirs, ours)
+}

@@ -1,0 +1,42 @@
+package plan
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/slipway-k8s/slipway/internal/step"
+)
+
+// Remove plans taking the cluster off the hosts that were observed. It refuses if they are not all of one cluster.
+func Remove(w World) (Plan, error) {
+	var cluster string
+	if w.State != nil {
+		cluster = w.State.ClusterID
+	}
+	var errs []error
+	var cleans, helpers []step.Step
+	for _, name := range slices.Sorted(maps.Keys(w.Hosts)) {
+		h := w.Hosts[name]
+		if id := h.ClusterID(); cluster == "" {
+			cluster = id
+		} else if id != "" && id != cluster {
+			errs = append(errs, otherCluster(name, id, cluster))
+		}
+		cleans, helpers = append(cleans, cleanOf(name, h)), append(helpers, step.RemoveHelper{Host: name})
+	}
+	var p Plan
+	p.add("Clean the hosts", 0, cleans...)
+	p.add("Remove the helpers", 0, helpers...)
+	return p, errors.Join(errs...)
+}
+
+func cleanOf(name string, h *Host) step.Clean {
+	clean := step.Clean{Host: name, Marker: h.Marker()}
+	for _, container := range slices.Sorted(maps.Keys(h.Containers)) {
+		if h.Containers[container].Ours() {
+			clean.Containers = append(clean.Containers, container)
+		}
+	}
+	return clean
+}

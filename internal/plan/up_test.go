@@ -1,0 +1,151 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/step"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+const standard = "ecw ecw ecw w"
+
+func running(t *testing.T, roles string) *model {
+	t.Helper()
+	m := &model{}
+	m.up(t, file(roles, ""))
+	return m
+}
+
+func TestEveryMixOfRolesSettlesInOneRun(t *testing.T) {
+	for _, roles := range []string{"ecw", "ec", "e c", "e c w", "ew cw", standard, "e e e c c w w"} {
+		if again := lines(running(t, roles).up(t, file(roles, "")), ""); again != "" {
+			t.Errorf("%s: a second run does: %s", roles, again)
+		}
+	}
+}
+
+func TestKeysAreSavedBeforeAnyHostGetsThem(t *testing.T) {
+	all := lines((&model{}).up(t, file(standard, "")), "")
+	before, _, found := strings.Cut(all, "save the state")
+	if !found || strings.Contains(before, " write ") || strings.Contains(before, " create ") {
+		t.Error(all)
+	}
+}
+
+func TestAWorkerGetsOnlyItsOwnKeys(t *testing.T) {
+	m := running(t, standard)
+	var keys []string
+	for path, content := range m.Hosts["h4"].Facts.Contents {
+		if strings.Contains(content, "PRIVATE KEY") {
+			keys = append(keys, path[strings.LastIndex(path, "/")+1:])
+		}
+	}
+	if slices.Sort(keys); strings.Join(keys, " ") != "client.pem kube-kubelet-key.pem kube-node-key.pem kube-proxy-key.pem" {
+		t.Error(keys)
+	}
+}
+
+func TestWhatAChangeRestarts(t *testing.T) {
+	const restarts = "replace reload start"
+	reordered := file(standard, "")
+	slices.Reverse(reordered.Nodes)
+	if got := lines(running(t, standard).up(t, reordered), ""); got != "" {
+		t.Errorf("reordering does: %s", got)
+	}
+	for _, c := range []struct{ roles, more, want string }{
+		{standard + " w", "", ""},
+		{standard + " c", "", "h4 reload api-proxy"},
+		{standard, "cluster_name: renamed", ""},
+		{standard, "api_endpoint: lb.example", "h1 replace kube-apiserver; h2 replace kube-apiserver; h3 replace kube-apiserver"},
+		{standard, "services: {etcd: {extra_args: {quota-backend-bytes: 1}}}", "h1 replace etcd; h2 replace etcd; h3 replace etcd"},
+	} {
+		m := running(t, standard)
+		p := m.up(t, file(c.roles, c.more))
+		if got := lines(p, restarts); got != c.want {
+			t.Errorf("%s %s: got %q, want %q", c.roles, c.more, got, c.want)
+		}
+		for _, stage := range p.Stages {
+			if stage.Steps[0].Describe().Action == "replace" && stage.Parallel != 1 {
+				t.Errorf("%s replaces %d at once", stage.Name, stage.Parallel)
+			}
+		}
+		if again := lines(m.up(t, file(c.roles, c.more)), ""); again != "" {
+			t.Errorf("%s %s: a second run does: %s", c.roles, c.more, again)
+		}
+	}
+}
+
+func TestDriftIsMended(t *testing.T) {
+	for want, drift := range map[string]func(*Host){
+		"h2 create kubelet": func(h *Host) {
+			delete(h.Containers, "kubelet")
+			h.Facts.Listening[hosts.Port{Number: 10250}], h.Facts.Listening[hosts.Port{Number: 10248}] = false, false
+		},
+		"h2 start etcd": func(h *Host) {
+			h.Containers["etcd"] = docker.Container{Labels: h.Containers["etcd"].Labels}
+		},
+		"h2 replace kube-apiserver": func(h *Host) { delete(h.Facts.Files, "/etc/kubernetes/audit-policy.yaml") },
+		"h2 replace kube-proxy":     func(h *Host) { h.Containers["kube-proxy-previous"] = h.Containers["kube-proxy"] },
+	} {
+		m := running(t, standard)
+		drift(m.Hosts["h2"])
+		if got := lines(m.up(t, file(standard, "")), "create start replace"); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	for says, harm := range map[string]func(*model){
+		"belongs to the cluster": func(m *model) { m.Hosts["h4"] = running(t, standard).Hosts["h4"] },
+		"RKE made": func(m *model) {
+			m.Hosts["h1"].Containers["etcd"] = docker.Container{Labels: map[string]string{rkeLabel: "etcd"}}
+		},
+		"Slipway did not make": func(m *model) { m.Hosts["h1"].Containers["containerd"] = docker.Container{} },
+		"another cluster's keys": func(m *model) {
+			m.Hosts["h4"] = bareHost("192.0.2.4")
+			m.Hosts["h4"].Facts.Exists[services.CAPath] = true
+		},
+		"off the other hosts'":    func(m *model) { m.Hosts["h4"] = bareHost("192.0.2.4"); m.Hosts["h4"].Info.ClockAhead = time.Minute },
+		"there is no state":       func(m *model) { m.State = nil },
+		"its etcd data is gone":   func(m *model) { m.Hosts["h1"].Facts.Exists["/var/lib/etcd/member"] = false },
+		"cluster domain":          func(m *model) { m.State.Network.Pods = "10.1.0.0/16" },
+		"mount --make-rshared /v": func(m *model) { m.Hosts["h2"].Facts.PrivateMounts = []string{"/var"} },
+	} {
+		m := running(t, standard)
+		harm(m)
+		if _, err := m.plan(file(standard, "")); err == nil || !strings.Contains(err.Error(), says) {
+			t.Errorf("want %q, got %v", says, err)
+		}
+	}
+}
+
+func TestAFileWithNoVersionKeepsTheRunningOne(t *testing.T) {
+	m := &model{}
+	m.up(t, file("ecw", "kubernetes_version: 1.33.4"))
+	if got := lines(m.up(t, file("ecw", "")), "replace pull save"); got != "" || m.State.Version != "v1.33.4" {
+		t.Errorf("it is at %s after: %s", m.State.Version, got)
+	}
+}
+
+func TestRemoveTouchesOnlyWhatIsOurs(t *testing.T) {
+	m := running(t, "ecw w")
+	m.Hosts["h2"] = bareHost("192.0.2.2")
+	m.Hosts["h2"].Containers["etcd"] = docker.Container{}
+	p, err := Remove(m.World)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if ours, theirs := p.Stages[0].Steps[0].(step.Clean), p.Stages[0].Steps[1].(step.Clean); ours.Marker == nil || theirs.Marker != nil || theirs.Containers != nil {
+		t.Errorf("got %+v and %+v", ours, theirs)
+	}
+	m.Hosts["h2"] = running(t, "ecw w").Hosts["h2"]
+	if _, err := Remove(m.World); err == nil {
+		t.Error("another cluster's host would be cleaned")
+	}
+}

@@ -1,0 +1,115 @@
+// Package plan decides what a run does. It is pure: from the configuration,
+// the state and what was observed, to stages of steps. It holds no client.
+package plan
+
+import (
+	"encoding/json"
+	"net/netip"
+	"slices"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/kube"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/internal/step"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// A World is what was observed.
+type World struct {
+	Hosts      map[string]*Host // by node name
+	API        *API             // nil if no API server answered
+	State      *state.State     // the workstation's, or nil
+	Kubeconfig string           // the workstation's
+	RKEState   string           // the path of RKE's state file, if there is one
+}
+
+// API is what the API server showed.
+type API struct {
+	kube.Snapshot
+	Objects map[string]kube.Drift // by the object's String
+}
+
+// A Host is what one host showed.
+type Host struct {
+	Info       docker.Info
+	Containers map[string]docker.Container
+	Images     docker.ImageSet
+	// Facts is nil if the helper is not running, which a preview does not change.
+	Facts *hosts.Facts
+	// Unhealthy says, for each running component that failed its probe, how.
+	Unhealthy map[string]string
+}
+
+// Query is what to ask a node's host.
+func Query(c *config.Config, n config.Node) hosts.Query {
+	folders := services.FoldersOf(c)
+	return hosts.Query{
+		Name:   n.InternalAddress,
+		Exists: append(services.PluginPaths(), folders.EtcdData(), services.CAPath, services.ResolvedConf),
+		Read:   []string{services.MarkerPath},
+		Shared: []string{folders.Kubelet, "/run"},
+	}
+}
+
+// Marker returns the host's marker, or nil if it has none.
+func (h *Host) Marker() *services.Marker {
+	var m services.Marker
+	if h.Facts == nil || json.Unmarshal([]byte(h.Facts.Contents[services.MarkerPath]), &m) != nil {
+		return nil
+	}
+	return &m
+}
+
+// ClusterID is that of the Slipway cluster on the host, if there is one.
+func (h *Host) ClusterID() string {
+	if m := h.Marker(); m != nil {
+		return m.ClusterID
+	}
+	for _, c := range h.Containers {
+		if id := c.Labels[services.ClusterLabel]; id != "" {
+			return id
+		}
+	}
+	return ""
+}
+
+// Healthy reports whether a component runs and passed its probe.
+func (h *Host) Healthy(name string) bool {
+	return h.Containers[name].Running && h.Unhealthy[name] == ""
+}
+
+// has reports whether a component has a container, perhaps set aside by a run that was cut off.
+func (h *Host) has(name string) bool {
+	_, current := h.Containers[name]
+	_, previous := h.Containers[docker.Previous(name)]
+	return current || previous
+}
+
+func (h *Host) serviceFacts() services.Facts {
+	facts := services.Facts{CgroupDriver: h.Info.CgroupDriver, CgroupV1: h.Info.CgroupV1, ResolvConf: "/etc/resolv.conf"}
+	if h.Facts == nil {
+		return facts
+	}
+	if h.Facts.Address.IsValid() {
+		facts.Addresses = append([]netip.Addr{h.Facts.Address}, h.Facts.Addresses...)
+	}
+	// In a pod, the stub's loopback address would be the pod itself.
+	if h.Facts.Exists[services.ResolvedConf] && slices.Contains(h.Facts.Nameservers, "127.0.0.53") {
+		facts.ResolvConf = services.ResolvedConf
+	}
+	return facts
+}
+
+// A Plan is what a run will do.
+type Plan struct {
+	Stages   []step.Stage
+	Warnings []string
+}
+
+func (p *Plan) add(name string, parallel int, steps ...step.Step) {
+	if len(steps) > 0 {
+		p.Stages = append(p.Stages, step.Stage{Name: name, Parallel: parallel, Steps: steps})
+	}
+}

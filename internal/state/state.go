@@ -1,0 +1,102 @@
+// Package state owns what cannot be observed on the hosts: the cluster's keys
+// and its identity, and the file on the workstation that holds them.
+package state
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/pki"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// Format is the version of the state's layout. Raise it with any change that an older Slipway would lose or misread.
+const Format = 1
+
+// State is one cluster's.
+type State struct {
+	Format    int    `json:"format"`
+	ClusterID string `json:"clusterID"`
+	// Serial rises with each change, so the newer of two copies can be told.
+	Serial int64 `json:"serial"`
+	// Established is set once etcd has had a quorum. Until then no data can be lost.
+	Established bool                     `json:"established"`
+	Version     string                   `json:"kubernetesVersion"`
+	Network     Network                  `json:"network"`
+	Nodes       []Node                   `json:"nodes"` // sorted by name
+	Identity    services.Identity        `json:"identity"`
+	Encryption  []services.EncryptionKey `json:"encryption"`
+	PKI         pki.Bundle               `json:"pki"`
+}
+
+// Network is what pods and Services were given, and cannot be taken back.
+type Network struct {
+	Pods      string `json:"pods"`
+	Services  string `json:"services"`
+	Domain    string `json:"domain"`
+	DNSServer string `json:"dnsServer"`
+}
+
+// A Node is a host that belongs to the cluster. No SSH key is ever among its fields.
+type Node struct {
+	Name            string        `json:"name"`
+	Address         string        `json:"address"`
+	InternalAddress string        `json:"internalAddress"`
+	Roles           []config.Role `json:"roles"`
+}
+
+// New makes the identity and the keys of a new cluster.
+func New(now time.Time) (*State, error) {
+	bundle, err := pki.New(now)
+	if err != nil {
+		return nil, err
+	}
+	return &State{Format: Format, ClusterID: strings.ToLower(rand.Text()), PKI: bundle}, nil
+}
+
+// NewEncryptionKey makes a key for Secrets.
+func NewEncryptionKey() services.EncryptionKey {
+	key := services.EncryptionKey{Provider: "secretbox", Name: "key-" + strings.ToLower(rand.Text()[:8]), Secret: make([]byte, 32)}
+	_, _ = rand.Read(key.Secret) // it never fails
+	return key
+}
+
+// Encode returns the state as it is stored.
+func (s *State) Encode() string {
+	encoded, _ := json.MarshalIndent(s, "", "  ") // every field encodes
+	return string(encoded) + "\n"
+}
+
+// Decode reads a stored state, and refuses one that is damaged or from a newer Slipway.
+func Decode(data []byte) (*State, error) {
+	var head struct{ Format int }
+	if err := json.Unmarshal(data, &head); err != nil {
+		return nil, fmt.Errorf("it is damaged: %w", err)
+	}
+	if head.Format > Format {
+		return nil, &NewerError{head.Format}
+	}
+	var s State
+	if err := json.Unmarshal(data, &s); err != nil {
+		return nil, fmt.Errorf("it is damaged: %w", err)
+	}
+	if s.Format < 1 || s.ClusterID == "" {
+		return nil, errors.New("it is not a Slipway state")
+	}
+	if err := s.PKI.Check(); err != nil {
+		return nil, fmt.Errorf("it is damaged: %w", err)
+	}
+	return &s, nil
+}
+
+// A NewerError is a state that only a newer Slipway can read.
+type NewerError struct{ Format int }
+
+func (e *NewerError) Error() string {
+	return fmt.Sprintf("it is in format %d, and this Slipway reads up to %d: update Slipway", e.Format, Format)
+}

@@ -1,0 +1,78 @@
+package state
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestFileNames(t *testing.T) {
+	want := Files{State: "d/prod.eu.slipstate", Kubeconfig: "d/kube_config_prod.eu.yaml", RKEState: "d/prod.eu.rkestate"}
+	if got := FilesBeside("d/prod.eu.yaml"); got != want {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func saved(t *testing.T) (Files, *State) {
+	t.Helper()
+	f := FilesBeside(filepath.Join(t.TempDir(), "cluster.yml"))
+	if none, err := f.Load(); none != nil || err != nil {
+		t.Fatalf("with no file: %v, %v", none, err)
+	}
+	s, err := New(time.Now())
+	if err == nil {
+		err = f.Save(s)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return f, s
+}
+
+func TestSaveKeepsThePreviousStatePrivately(t *testing.T) {
+	f, s := saved(t)
+	first := s.Encode()
+	s.Serial++
+	for range 2 {
+		if err := f.Save(s); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if loaded, err := f.Load(); err != nil || loaded.Encode() != s.Encode() {
+		t.Errorf("the state does not come back: %v", err)
+	}
+	if previous, _ := os.ReadFile(f.Previous()); string(previous) != first {
+		t.Error("the previous state is not the first")
+	}
+	entries, _ := os.ReadDir(filepath.Dir(f.State))
+	for _, entry := range entries {
+		if info, _ := entry.Info(); info.Mode() != 0o600 || len(entries) != 2 {
+			t.Errorf("%s has the mode %s, among %d files", entry.Name(), info.Mode(), len(entries))
+		}
+	}
+}
+
+func TestAnUnreadableStateIsNeverNoState(t *testing.T) {
+	f, s := saved(t)
+	good := s.Encode()
+	for content, says := range map[string]string{
+		"": "damaged", good[:len(good)/2]: "damaged", "{}": "not a Slipway state",
+		strings.Replace(good, "BEGIN PRIVATE", "BEGIN", 1):     "damaged",
+		strings.Replace(good, `"format": 1`, `"format": 2`, 1): "update Slipway",
+	} {
+		if err := os.WriteFile(f.State, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := f.Load(); err == nil || !strings.Contains(err.Error(), says) {
+			t.Errorf("want %q, got %v", says, err)
+		}
+	}
+	if err := os.Remove(f.State); err != nil || os.Symlink("unmounted/state", f.State) != nil {
+		t.Fatal("cannot make a link")
+	}
+	if _, err := f.Load(); err == nil {
+		t.Error("a link to nowhere was taken for no state")
+	}
+}

@@ -1,0 +1,173 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// A Path is a TCP connection that one host must be able to make to another.
+type Path struct {
+	From, To string
+	Address  string
+	Port     int
+}
+
+// CheckPaths tries connections between hosts, with stand-in listeners where the real ones are yet to start.
+type CheckPaths struct {
+	Listeners map[string][]int
+	Paths     []Path
+}
+
+const pathTimeout = 5 * time.Second
+
+// Describe implements [Step].
+func (s CheckPaths) Describe() Description {
+	return Description{Action: "check", Subject: fmt.Sprintf("%d ports between hosts", len(s.Paths))}
+}
+
+// Run implements [Step].
+func (s CheckPaths) Run(ctx context.Context, env *Env, _ Report) error {
+	var mu sync.Mutex
+	var stops []func()
+	defer func() {
+		var stopping sync.WaitGroup
+		for _, stop := range stops {
+			stopping.Go(stop)
+		}
+		stopping.Wait()
+	}()
+	var g errgroup.Group
+	g.SetLimit(256)
+	for host, ports := range s.Listeners {
+		g.Go(func() error {
+			stop, err := env.Hosts[host].Listen(ctx, ports)
+			if err != nil {
+				return fmt.Errorf("%s: %w", host, err)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			stops = append(stops, stop)
+			return nil
+		})
+	}
+	if err := g.Wait(); err != nil {
+		return err
+	}
+	blocked := map[string][]string{}
+	for _, p := range s.Paths {
+		g.Go(func() error {
+			limited, cancel := context.WithTimeout(ctx, pathTimeout)
+			defer cancel()
+			address := net.JoinHostPort(p.Address, strconv.Itoa(p.Port))
+			conn, err := env.Hosts[p.From].Dial(limited, address)
+			if err == nil {
+				_ = conn.Close()
+				return nil
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			target := fmt.Sprintf("port %d/tcp of %s (%s)", p.Port, p.To, p.Address)
+			blocked[target] = append(blocked[target], p.From)
+			return ctx.Err()
+		})
+	}
+	if err := g.Wait(); err != nil || len(blocked) == 0 {
+		return err
+	}
+	var lines []string
+	for _, target := range slices.Sorted(maps.Keys(blocked)) {
+		lines = append(lines, target+" cannot be reached from "+Few(slices.Sorted(slices.Values(blocked[target]))))
+	}
+	return errors.New(strings.Join(lines, "\n") + "\nopen the port in the firewall between the hosts, or correct internal_address")
+}
+
+// Few lists the first names, and counts the rest.
+func Few(names []string) string {
+	const most = 6
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}
+
+// CheckImage asks a registry for an image that only pods will pull, so that a missing one is found before any change.
+type CheckImage struct {
+	Host  string
+	Image docker.Image
+}
+
+// Describe implements [Step].
+func (s CheckImage) Describe() Description {
+	return Description{Host: s.Host, Action: "check", Subject: "image " + s.Image.Reference}
+}
+
+// Run implements [Step].
+func (s CheckImage) Run(ctx context.Context, env *Env, _ Report) error {
+	return ImageCure(env.Hosts[s.Host].Docker.Lookup(ctx, s.Image))
+}
+
+// ImageCure adds what to do to the error of a pull.
+func ImageCure(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, docker.ErrNoImage):
+		return fmt.Errorf("%w\ncorrect kubernetes_version, system_images or the login in private_registries, or push the image there", err)
+	}
+	return fmt.Errorf("%w\ncheck that the host can reach that registry, or name another in private_registries or system_images", err)
+}
+
+// Pull fetches an image into a host's Docker.
+type Pull struct {
+	Host  string
+	Image docker.Image
+}
+
+// Describe implements [Step].
+func (s Pull) Describe() Description {
+	return Description{Host: s.Host, Action: "pull", Subject: s.Image.Reference}
+}
+
+// Run implements [Step].
+func (s Pull) Run(ctx context.Context, env *Env, report Report) error {
+	return ImageCure(env.Hosts[s.Host].Docker.Pull(ctx, s.Image, func(done, total int64) { report(done, total, "") }))
+}
+
+// CheckFlags has a component parse its flags, so that a bad one stops the run before anything does.
+type CheckFlags struct {
+	Host      string
+	Component services.Component
+	Pull      *Pull // if the host lacks the image
+}
+
+// Describe implements [Step].
+func (s CheckFlags) Describe() Description {
+	return Description{Host: s.Host, Action: "check", Subject: "the flags of " + s.Component.Spec.Name}
+}
+
+// Run implements [Step].
+func (s CheckFlags) Run(ctx context.Context, env *Env, report Report) error {
+	if s.Pull != nil {
+		if err := s.Pull.Run(ctx, env, report); err != nil {
+			return err
+		}
+	}
+	err := env.Hosts[s.Host].Docker.RunOnce(ctx, *s.Component.FlagCheck)
+	if exit, ok := errors.AsType[*docker.ExitError](err); ok {
+		return fmt.Errorf("it refuses them:\n%s\ncorrect extra_args under %s", exit.Output, s.Component.Key)
+	}
+	return err
+}

@@ -1,0 +1,30 @@
+# Deletes the cluster's files and data, and no one else's. Nothing is mounted below these folders any more.
+# Arguments: HOME RUN-FOLDER LEDGER PLUGIN-LIST MARKER KUBELET-FOLDER CONTAINERD-FOLDER ETCD-FOLDER [WAL-FOLDER]
+home=$1 run=$2 ledger=$3 plugins=$4 marker=$5 kubelet=$6 containerd=$7 etcd=$8 wal=$9
+
+rm -rf "$run" "$etcd/member" "$containerd"/io.containerd.* "$containerd/tmpmounts"
+[ -z "$wal" ] || rm -f "$wal"/*.wal "$wal"/*.tmp
+for name in pods plugins plugins_registry device-plugins pod-resources checkpoints pki image_manager volumeplugins; do
+	rm -rf "${kubelet:?}/$name"
+done
+rm -rf "$kubelet"/*_state /var/lib/kubelet/device-plugins /var/log/pods /var/log/containers
+rm -f /etc/cni/net.d/10-slipway.conflist /etc/cni/net.d/.slipway.new
+for result in /var/lib/cni/results/slipway-*; do
+	sandbox=${result##*/slipway-}
+	rm -f "$result" "/var/lib/cni/results/cni-loopback-${sandbox%-*}-lo"
+done
+
+cat "$ledger" "$plugins" 2>/dev/null | while IFS= read -r path; do
+	[ "$path" = "$marker" ] || rm -f "$path" "$path".slipway-*
+done
+cat "$ledger" "$plugins" 2>/dev/null | sed 's#/[^/]*$##' | sort -ru | while IFS= read -r dir; do
+	rmdir "$dir" 2>/dev/null || true
+done
+for dir in "$wal" "$etcd" "$containerd" "$kubelet" /var/lib/kubelet /var/lib/slipway /etc/kubernetes \
+	/etc/cni/net.d /etc/cni /opt/cni /var/lib/cni/results /var/lib/cni; do
+	rmdir "$dir" 2>/dev/null || true
+done
+
+find "$home" -mindepth 1 -maxdepth 1 ! -path "$marker" -exec rm -rf {} +
+rm -f "$marker"
+rmdir "$home" 2>/dev/null || true

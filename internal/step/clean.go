@@ -1,0 +1,107 @@
+package step
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/firewall"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+var (
+	//go:embed clean-pods.sh
+	cleanPodsScript string
+	//go:embed clean-files.sh
+	cleanFilesScript string
+)
+
+// Clean takes the cluster off a host. The marker goes last, so a rerun finishes one that was cut off.
+type Clean struct {
+	Host       string
+	Containers []string
+	Marker     *services.Marker // nil if only containers ever got there
+}
+
+// Describe implements [Step].
+func (s Clean) Describe() Description {
+	if s.Marker == nil {
+		return Description{Host: s.Host, Action: "remove", Subject: "Slipway's containers"}
+	}
+	return Description{Host: s.Host, Action: "remove", Subject: "containers, pods, network, keys and data"}
+}
+
+// Run implements [Step].
+func (s Clean) Run(ctx context.Context, env *Env, report Report) error {
+	engine := env.Hosts[s.Host].Docker
+	var g errgroup.Group
+	for _, name := range s.Containers {
+		if name != docker.HelperName {
+			g.Go(func() error { return engine.Remove(ctx, name) })
+		}
+	}
+	if err := g.Wait(); err != nil || s.Marker == nil {
+		return err
+	}
+	f := s.Marker.Folders
+	report(0, 0, "pods")
+	if _, err := engine.Script(ctx, cleanPodsScript, services.RunDir, services.ShimCgroup, f.Kubelet, f.Containerd); err != nil {
+		return fmt.Errorf("end the pods: %w", err)
+	}
+	report(0, 0, "firewall")
+	if err := cleanFirewall(ctx, engine); err != nil {
+		return fmt.Errorf("clean the firewall: %w", err)
+	}
+	report(0, 0, "files")
+	_, err := engine.Script(ctx, cleanFilesScript, services.HomeDir, services.RunDir, docker.Ledger, services.PluginList,
+		services.MarkerPath, f.Kubelet, f.Containerd, f.Etcd, f.EtcdWAL)
+	if err != nil {
+		return fmt.Errorf("delete files: %w", err)
+	}
+	return nil
+}
+
+// cleanFirewall looks at both of iptables' back ends, since the containers choose theirs by themselves.
+func cleanFirewall(ctx context.Context, engine *docker.Engine) error {
+	const save = `for family in iptables ip6tables; do
+	found=
+	for program in $family-nft $family-legacy $family; do
+		[ $program != $family ] || [ -z "$found" ] || continue
+		command -v $program-save >/dev/null || continue
+		found=yes
+		echo "@$program"
+		$program-save 2>/dev/null || true
+	done
+done`
+	saved, err := engine.Script(ctx, save)
+	if err != nil {
+		return err
+	}
+	for _, dump := range slices.Collect(strings.SplitSeq("\n"+saved, "\n@"))[1:] {
+		program, rules, _ := strings.Cut(dump, "\n")
+		if undo := firewall.Undo(rules); undo != "" {
+			if _, err := engine.ScriptWithInput(ctx, `"$1-restore" --noflush --wait`, undo, program); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// RemoveHelper removes the last container of ours, and any lock with it.
+type RemoveHelper struct{ Host string }
+
+// Describe implements [Step].
+func (s RemoveHelper) Describe() Description {
+	return Description{Host: s.Host, Action: "remove", Subject: docker.HelperName}
+}
+
+// Run implements [Step].
+func (s RemoveHelper) Run(ctx context.Context, env *Env, _ Report) error {
+	return env.Hosts[s.Host].Docker.Remove(ctx, docker.HelperName)
+}

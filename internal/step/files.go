@@ -1,0 +1,86 @@
+package step
+
+import (
+	"context"
+	"path"
+
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// SaveState writes the state on the workstation. It comes before any use of the keys in it.
+type SaveState struct {
+	State  *state.State
+	Reason string
+}
+
+// Describe implements [Step].
+func (s SaveState) Describe() Description {
+	return Description{Action: "save", Subject: "the state", Reason: s.Reason}
+}
+
+// Run implements [Step].
+func (s SaveState) Run(_ context.Context, env *Env, _ Report) error { return env.Files.Save(s.State) }
+
+// SaveKubeconfig writes the admin's kubeconfig on the workstation.
+type SaveKubeconfig struct {
+	Content, Server string
+}
+
+// Describe implements [Step].
+func (s SaveKubeconfig) Describe() Description {
+	return Description{Action: "save", Subject: "the kubeconfig", Reason: "for " + s.Server}
+}
+
+// Run implements [Step].
+func (s SaveKubeconfig) Run(_ context.Context, env *Env, _ Report) error {
+	return state.WritePrivate(env.Files.Kubeconfig, s.Content)
+}
+
+// WriteFiles puts files on a host that no running container has to be told about.
+type WriteFiles struct {
+	Host  string
+	Files []docker.File
+}
+
+// Describe implements [Step].
+func (s WriteFiles) Describe() Description {
+	return Description{Host: s.Host, Action: "write", Subject: fileNames(s.Files)}
+}
+
+func fileNames(files []docker.File) string {
+	if len(files) == 1 {
+		return files[0].Path
+	}
+	names := make([]string, len(files))
+	for i, f := range files {
+		names[i] = path.Base(f.Path)
+	}
+	return Few(names)
+}
+
+// Run implements [Step].
+func (s WriteFiles) Run(ctx context.Context, env *Env, _ Report) error {
+	return env.Hosts[s.Host].Docker.Put(ctx, s.Files)
+}
+
+// InstallPlugins copies the CNI plugins from their image to a host.
+type InstallPlugins struct {
+	Host    string
+	Plugins services.Plugins
+}
+
+// Describe implements [Step].
+func (s InstallPlugins) Describe() Description {
+	return Description{Host: s.Host, Action: "install", Subject: "the CNI plugins"}
+}
+
+// Run implements [Step].
+func (s InstallPlugins) Run(ctx context.Context, env *Env, _ Report) error {
+	engine := env.Hosts[s.Host].Docker
+	if err := engine.RunOnce(ctx, s.Plugins.Installer); err != nil {
+		return err
+	}
+	return engine.Put(ctx, []docker.File{s.Plugins.Receipt})
+}

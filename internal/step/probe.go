@@ -1,0 +1,106 @@
+package step
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/slipway-k8s/slipway/internal/poll"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+const (
+	probeTimeout = 10 * time.Second
+	gateTimeout  = 3 * time.Minute
+)
+
+// Probe asks a component on a host, once, whether it is healthy.
+func (env *Env) Probe(ctx context.Context, host string, c services.Component) error {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	h, p := env.Hosts[host], c.Probe
+	if p.URL == "" {
+		out, err := h.Docker.Exec(ctx, c.Spec.Name, p.Command, "")
+		if err == nil && !strings.Contains(out, p.Expect) {
+			return fmt.Errorf("its check says: %s", strings.Join(strings.Fields(out), " "))
+		}
+		return err
+	}
+	// A transport of its own also keeps any proxy in the environment out of it.
+	transport := &http.Transport{
+		DialContext:       func(ctx context.Context, _, address string) (net.Conn, error) { return h.Dial(ctx, address) },
+		DisableKeepAlives: true,
+	}
+	if p.Authority != "" {
+		var err error
+		if transport.TLSClientConfig, err = env.PKI.ClientTLS(p.Authority, p.Leaf); err != nil {
+			return err
+		}
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, p.URL, nil)
+	if err != nil {
+		return fmt.Errorf("probe %s: %w", p.URL, err)
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return fmt.Errorf("%s does not answer: %w", p.URL, err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusOK {
+		return nil
+	}
+	body, _ := io.ReadAll(io.LimitReader(response.Body, 1<<16))
+	var failing []string
+	for line := range strings.Lines(string(body)) {
+		if !strings.HasPrefix(line, "[+]") {
+			failing = append(failing, strings.TrimSpace(line))
+		}
+	}
+	return fmt.Errorf("%s answers %d: %.300s", p.URL, response.StatusCode, strings.Join(failing, "; "))
+}
+
+// gate waits for a component's health. One that is fresh fails as soon as it
+// exits; an older one may have, and is given time to be restarted by Docker.
+func (env *Env) gate(ctx context.Context, host string, c services.Component, fresh bool, report Report) error {
+	engine, name := env.Hosts[host].Docker, c.Spec.Name
+	tolerated := -1
+	err := poll.Until(ctx, gateTimeout, func(ctx context.Context) error {
+		// The probe comes first, so that an answer from something else on the port is not taken for this container's.
+		unhealthy := env.Probe(ctx, host, c)
+		status, err := engine.Inspect(ctx, name)
+		if err != nil {
+			return poll.NotYet(err)
+		}
+		if tolerated < 0 {
+			tolerated = status.Restarts + 3
+		}
+		switch {
+		case fresh && (!status.Running || status.Restarts > 0):
+			return fmt.Errorf("%s exited as soon as it was started", name)
+		case status.Restarts > tolerated:
+			return fmt.Errorf("%s keeps exiting", name)
+		case unhealthy != nil:
+			report(0, 0, "waiting for its health")
+		}
+		return poll.NotYet(unhealthy)
+	})
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	cure := "see `docker logs " + name + "` on the host"
+	if c.Key != "" {
+		cure = "check " + c.Key + " in the cluster file"
+	}
+	return fmt.Errorf("%w; its log ends:\n%s\n%s, then run again", err, engine.LastWords(ctx, name), cure)
+}
+
+func gateOf(c services.Component) string {
+	if c.Probe.URL != "" {
+		return c.Probe.URL
+	}
+	return c.Spec.Name + " answers"
+}

@@ -1,0 +1,189 @@
+// Package step owns what a plan is made of: typed steps, the stages that
+// order them, and the pools that run them. A step checks what it depends on
+// when it runs, and can be run again after any interruption.
+package step
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/kube"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/pki"
+)
+
+// A Step is one thing to do.
+type Step interface {
+	Describe() Description
+	Run(ctx context.Context, env *Env, report Report) error
+}
+
+// A Description is what a plan shows of a step. It holds no secret.
+type Description struct {
+	Host    string // empty for the cluster or the workstation
+	Action  string // a verb
+	Subject string
+	Reason  string
+	Gate    string // what must hold before the step counts as done
+}
+
+func (d Description) String() string { return d.Action + " " + d.Subject }
+
+// A Stage is steps that may run side by side, once the stage before has finished.
+type Stage struct {
+	Name     string
+	Parallel int // how many hosts at once; 0 leaves it to the pool
+	Steps    []Step
+}
+
+// Env is what steps act on.
+type Env struct {
+	Hosts map[string]*hosts.Host
+	API   *kube.Client
+	PKI   pki.Bundle
+	Files state.Files
+}
+
+// A Report takes a running step's news: a count towards a total, or a few words.
+type Report func(done, total int64, note string)
+
+// A Watcher is told how a run goes. Its methods are called from many goroutines.
+type Watcher interface {
+	Stage(name string, steps int)
+	// Step is called when one starts. It returns where its news goes, and what to call when it ends.
+	Step(d Description) (Report, func(error))
+}
+
+// failureGrace is how long running steps may go on after one has failed. They
+// often fail for the same reason, and are best listed together; but one that
+// waits for the failed step would wait in vain.
+const failureGrace = 3 * time.Second
+
+var errOtherFailed = errors.New("another step failed")
+
+// A Runner runs stages.
+type Runner struct {
+	Env     *Env
+	Watcher Watcher
+	Pool    int // how many hosts are worked on at once, at the most
+	// Interrupted, once closed, keeps further steps from starting.
+	Interrupted <-chan struct{}
+}
+
+// ErrInterrupted is a run that stopped between steps because it was asked to.
+var ErrInterrupted = errors.New("interrupted; run the same command again to go on")
+
+// Run stops at the first stage in which a step fails.
+func (r Runner) Run(ctx context.Context, stages []Stage) error {
+	for _, stage := range stages {
+		if err := r.runStage(ctx, stage); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r Runner) runStage(ctx context.Context, stage Stage) error {
+	r.Watcher.Stage(stage.Name, len(stage.Steps))
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	failed := make(chan struct{})
+	fail := sync.OnceFunc(func() {
+		close(failed)
+		time.AfterFunc(failureGrace, func() { cancel(errOtherFailed) })
+	})
+	limit := r.Pool
+	if stage.Parallel > 0 {
+		limit = min(limit, stage.Parallel)
+	}
+	slots := make(chan struct{}, limit)
+	errs := make([]error, len(stage.Steps)+1)
+	var running sync.WaitGroup
+	for _, group := range byHost(stage.Steps) {
+		slots <- struct{}{}
+		if errs[len(stage.Steps)] = r.reasonToStop(ctx); errs[len(stage.Steps)] != nil || closed(failed) {
+			break
+		}
+		running.Go(func() {
+			defer func() { <-slots }()
+			var host sync.WaitGroup
+			for _, i := range group {
+				host.Go(func() {
+					if errs[i] = r.runStep(ctx, stage.Steps[i]); errs[i] != nil {
+						fail()
+					}
+				})
+			}
+			host.Wait()
+		})
+	}
+	running.Wait()
+	if errors.Is(errs[len(stage.Steps)], errOtherFailed) {
+		errs[len(stage.Steps)] = nil
+	}
+	return errors.Join(errs...)
+}
+
+func (r Runner) reasonToStop(ctx context.Context) error {
+	if closed(r.Interrupted) {
+		return ErrInterrupted
+	}
+	return context.Cause(ctx)
+}
+
+func (r Runner) runStep(ctx context.Context, s Step) error {
+	d := s.Describe()
+	report, finish := r.Watcher.Step(d)
+	err := s.Run(ctx, r.Env, report)
+	cause := context.Cause(ctx)
+	if err != nil && cause != nil && !errors.Is(err, cause) {
+		err = fmt.Errorf("%w (%w)", cause, err)
+	}
+	finish(err)
+	if err == nil || errors.Is(cause, errOtherFailed) {
+		return nil
+	}
+	return &Failure{d.Host, d.String(), err}
+}
+
+// byHost groups the steps' indexes by host, in the order in which hosts first appear.
+func byHost(steps []Step) [][]int {
+	var groups [][]int
+	groupOf := map[string]int{}
+	for i, s := range steps {
+		host := s.Describe().Host
+		if _, seen := groupOf[host]; !seen {
+			groupOf[host], groups = len(groups), append(groups, nil)
+		}
+		groups[groupOf[host]] = append(groups[groupOf[host]], i)
+	}
+	return groups
+}
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// A Failure is an error that names its host and step.
+type Failure struct {
+	Host, Step string
+	Err        error
+}
+
+func (f *Failure) Error() string {
+	if f.Host == "" {
+		return f.Step + ": " + f.Err.Error()
+	}
+	return f.Host + ": " + f.Step + ": " + f.Err.Error()
+}
+
+func (f *Failure) Unwrap() error { return f.Err }

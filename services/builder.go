@@ -1,0 +1,159 @@
+package services
+
+import (
+	"embed"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"maps"
+	"net"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/pki"
+)
+
+//go:embed scripts
+var scripts embed.FS
+
+// Only suites with forward secrecy and authenticated encryption. TLS 1.3 has no others.
+const cipherSuites = "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256," +
+	"TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384,TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384," +
+	"TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305,TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305"
+
+// A builder assembles a component. Each method that adds a file returns its
+// path for a flag, so a file that is named is also written and watched.
+type builder struct {
+	Component
+	host host
+	err  error
+}
+
+func (h host) begin(name, image, key string) *builder {
+	return &builder{host: h, Component: Component{Key: key, Spec: docker.Spec{
+		Name: name, Image: image, Reads: map[string]string{}, Labels: map[string]string{ClusterLabel: h.ID},
+	}}}
+}
+
+// liveFile adds a file whose change needs no restart.
+func (b *builder) liveFile(path, content string, mode fs.FileMode) string {
+	if !slices.ContainsFunc(b.Files, func(f docker.File) bool { return f.Path == path }) {
+		b.Files = append(b.Files, docker.File{Path: path, Content: content, Mode: mode})
+	}
+	return path
+}
+
+func (b *builder) file(path, content string) string {
+	b.Spec.Reads[path] = docker.Sum(content)
+	return b.liveFile(path, content, 0o600)
+}
+
+func (b *builder) script(name string) string {
+	content, err := scripts.ReadFile("scripts/" + name)
+	b.err = errors.Join(b.err, err)
+	return b.file(path.Join(HomeDir, name), string(content))
+}
+
+// encode writes a Kubernetes configuration file. JSON is YAML, and leaves no doubt about what is text.
+func encode[T any](b *builder, value T) string {
+	encoded, err := json.MarshalIndent(value, "", "  ")
+	b.err = errors.Join(b.err, err)
+	return string(encoded) + "\n"
+}
+
+type typeMeta struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+}
+
+func (b *builder) trust(authority string) string {
+	return b.file(sslPath(authority+".pem"), b.host.PKI.Authorities[authority].Trust())
+}
+
+// pair returns a leaf: the host's own if it has one.
+func (b *builder) pair(name string) pki.Pair {
+	for _, id := range []string{pki.ID(name, b.host.node.Name), name} {
+		if pair, ok := b.host.PKI.Leaves[id]; ok {
+			return pair
+		}
+	}
+	b.err = errors.Join(b.err, errors.New("there is no certificate "+name))
+	return pki.Pair{}
+}
+
+func (b *builder) leaf(name string) (certificate, key string) {
+	pair := b.pair(name)
+	return b.file(sslPath(name+".pem"), pair.Certificate), b.file(sslPath(name+"-key.pem"), string(pair.Key))
+}
+
+// flags are a program's built-in flags, without their dashes.
+type flags map[string]string
+
+// run sets the command, with the user's flags over the built-in ones, and returns the result.
+func (b *builder) run(program []string, builtIn flags, user config.Service) flags {
+	all := maps.Clone(builtIn)
+	maps.Copy(all, user.ExtraArgs)
+	var args []string
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		_, typed := user.ExtraArgs[name]
+		if typed || len(user.ExtraArgsArray[name]) == 0 {
+			args = append(args, "--"+name+"="+all[name])
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(user.ExtraArgsArray)) {
+		for _, value := range user.ExtraArgsArray[name] {
+			args = append(args, "--"+name+"="+value)
+		}
+	}
+	b.Spec.Command = slices.Concat(program, args)
+	b.addEnv(user.ExtraEnv)
+	for _, bind := range user.ExtraBinds {
+		if bind != "" {
+			// Docker refuses two binds onto one path, so the user's replaces ours.
+			b.Spec.Binds = append(slices.DeleteFunc(b.Spec.Binds, func(own string) bool { return bindTarget(own) == bindTarget(bind) }), bind)
+		}
+	}
+	if len(user.ExtraArgs)+len(user.ExtraArgsArray) > 0 {
+		b.FlagCheck = &docker.Spec{
+			Name: "slipway-check-" + b.Spec.Name, Image: b.Spec.Image,
+			Command: slices.Concat([]string{"/usr/local/bin/" + b.Spec.Name}, args, []string{"--help"}),
+		}
+	}
+	return all
+}
+
+func (b *builder) addEnv(env []string) {
+	for _, variable := range env {
+		if name, _, ok := strings.Cut(variable, "="); ok {
+			b.Spec.Env = append(slices.DeleteFunc(b.Spec.Env, func(own string) bool { return strings.HasPrefix(own, name+"=") }), variable)
+		}
+	}
+}
+
+func bindTarget(bind string) string { return path.Clean(strings.Split(bind, ":")[1]) }
+
+// port reads a flag that holds a port, or an address with one.
+func (f flags) port(name string, otherwise int) int {
+	text := f[name]
+	if _, port, err := net.SplitHostPort(text); err == nil {
+		text = port
+	}
+	if port, err := strconv.Atoi(text); err == nil {
+		return port
+	}
+	return otherwise
+}
+
+func hostPort(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
+
+func join[T interface{ String() string }](values []T) string {
+	texts := make([]string, len(values))
+	for i, v := range values {
+		texts[i] = v.String()
+	}
+	return strings.Join(texts, ",")
+}

@@ -1,0 +1,137 @@
+package services
+
+import (
+	"errors"
+	"fmt"
+	"path"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/slipway-k8s/slipway/docker"
+)
+
+const hostPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// A table is a TOML table. It has no Go type, because the user's patch may set any key of any containerd.
+type table = map[string]any
+
+func (h host) containerd() *builder {
+	settings := h.Config.Services.Containerd
+	b := h.begin(Containerd, h.images.Containerd, "services.containerd")
+	dir := programDir(Containerd, h.images.Containerd)
+	b.Spec.Privileged = true
+	b.Spec.Binds = []string{HomeDir + ":" + HomeDir}
+	// With these, `docker exec containerd ctr …` shows the pods' containers.
+	b.Spec.Env = []string{"PATH=" + dir + ":" + hostPath, "CONTAINERD_ADDRESS=" + containerdSocket, "CONTAINERD_NAMESPACE=k8s.io"}
+	b.addEnv(settings.ExtraEnv)
+	content, err := patchTOML(h.containerdConfig(), settings.ConfigPatch)
+	b.err = errors.Join(b.err, err)
+	b.Spec.Command = []string{
+		"/bin/sh", b.script("enter-host.sh"), dir, "containerd containerd-shim-runc-v2 ctr runc",
+		b.script("containerd.sh"), ShimCgroup, "--config=" + b.file(path.Join(configDir, "containerd.toml"), content),
+	}
+	// containerd runs on when its CRI plugin fails to load, so ask about that plugin.
+	b.Probe = Probe{Command: []string{dir + "/ctr", "--connect-timeout=2s", "plugins", "ls", "type==io.containerd.grpc.v1,id==cri"}, Expect: " ok"}
+	return b
+}
+
+// containerdConfig is in format 2, which 1.x reads and 2.x migrates. Paths are spelled out, since builds differ in their defaults.
+func (h host) containerdConfig() table {
+	logins := table{}
+	for _, r := range h.Config.PrivateRegistries {
+		// The kubelet passes logins for pods' images, but containerd pulls the pause image by itself.
+		if r == h.Config.RegistryFor(h.images.Pause) {
+			name := r.Host()
+			if name == "docker.io" {
+				name = "registry-1.docker.io"
+			}
+			logins[name] = table{"auth": table{"username": r.User, "password": string(r.Password)}}
+		}
+	}
+	registry := table{"config_path": "/etc/docker/certs.d"}
+	if len(logins) > 0 {
+		registry["configs"] = logins
+	}
+	return table{
+		"version": 2,
+		"root":    FoldersOf(h.Config).Containerd,
+		"state":   path.Dir(containerdSocket),
+		"grpc":    table{"address": containerdSocket},
+		// It would put Docker's /opt/containerd/bin ahead of our own programs.
+		"disabled_plugins": []string{"io.containerd.internal.v1.opt"},
+		"plugins": table{"io.containerd.grpc.v1.cri": table{
+			"sandbox_image": h.images.Pause,
+			"registry":      registry,
+			"cni":           table{"bin_dir": cniBinDir, "conf_dir": "/etc/cni/net.d"},
+			"containerd": table{"default_runtime_name": "runc", "runtimes": table{"runc": table{
+				"runtime_type": "io.containerd.runc.v2",
+				"options": table{
+					"SystemdCgroup": h.facts.CgroupDriver == "systemd", "ShimCgroup": ShimCgroup, "Root": RunDir + "/runc",
+				},
+			}}},
+		}},
+	}
+}
+
+// patchTOML merges table by table. containerd's own imports would replace a plugin's whole section.
+func patchTOML(base table, patch string) (string, error) {
+	var over table
+	if err := toml.Unmarshal([]byte(patch), &over); err != nil {
+		return "", fmt.Errorf("read config_patch: %w", err)
+	}
+	mergeTables(base, over)
+	encoded, err := toml.Marshal(base)
+	if err != nil {
+		return "", fmt.Errorf("write containerd's configuration: %w", err)
+	}
+	return string(encoded), nil
+}
+
+func mergeTables(base, over table) {
+	for key, value := range over {
+		below, isTable := base[key].(table)
+		if above, both := value.(table); isTable && both {
+			mergeTables(below, above)
+		} else {
+			base[key] = value
+		}
+	}
+}
+
+const cniBinDir = "/opt/cni/bin"
+
+// Plugins is the installation of the CNI plugins on a host.
+type Plugins struct {
+	Installer docker.Spec // runs once
+	Receipt   docker.File // written afterwards
+}
+
+// PluginPaths are the plugins that a host must have.
+func PluginPaths() []string {
+	return []string{cniBinDir + "/bridge", cniBinDir + "/host-local", cniBinDir + "/loopback", cniBinDir + "/portmap", cniBinDir + "/bandwidth"}
+}
+
+// PluginList names, a path a line, the plugins that Slipway put on a host.
+const PluginList = HomeDir + "/cni-plugins"
+
+// Plugins describes the installation. A plugin that someone else put there is left as it is.
+func (c Cluster) Plugins() Plugins {
+	const script = `list=$1; shift; touch "$list"
+for path; do
+	if [ ! -e "/host$path" ] || grep -qxF "$path" "$list"; then
+		grep -qxF "$path" "$list" || echo "$path" >>"$list"
+		cp "$path" "/host$path.slipway-new"
+		sync "/host$path.slipway-new" "$list"
+		mv "/host$path.slipway-new" "/host$path"
+	fi
+done`
+	image := c.Config.Images(c.Version).CNIPlugins
+	return Plugins{
+		Installer: docker.Spec{
+			Name: "slipway-cni", Image: image,
+			Binds:   []string{cniBinDir + ":/host" + cniBinDir, HomeDir + ":" + HomeDir},
+			Command: append([]string{"/bin/sh", "-euc", script, "sh", PluginList}, PluginPaths()...),
+		},
+		Receipt: docker.File{Path: HomeDir + "/cni-image", Content: image + "\n", Mode: 0o644},
+	}
+}

@@ -1,0 +1,45 @@
+package services
+
+import (
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/pki"
+)
+
+func (h host) controllerManager() *builder {
+	b := h.begin(ControllerManager, h.images.KubeControllerManager, "services.kube-controller")
+	issuer := h.PKI.Authorities[pki.KubernetesCA].Issuer
+	b.controller(pki.ControllerManager, 10257, h.Config.Services.KubeController.Service, flags{
+		"allocate-node-cidrs":              "true",
+		"cluster-cidr":                     join(h.Config.PodCIDRs()),
+		"service-cluster-ip-range":         join(h.Config.ServiceCIDRs()),
+		"root-ca-file":                     b.trust(pki.KubernetesCA),
+		"service-account-private-key-file": b.tokenKey(),
+		"use-service-account-credentials":  "true",
+		"terminated-pod-gc-threshold":      "1000",
+		"cluster-signing-cert-file":        b.file(sslPath("kube-ca-issuer.pem"), issuer.Certificate),
+		"cluster-signing-key-file":         b.file(sslPath("kube-ca-key.pem"), string(issuer.Key)),
+	})
+	return b
+}
+
+func (h host) scheduler() *builder {
+	b := h.begin(Scheduler, h.images.KubeScheduler, "services.scheduler")
+	b.controller(pki.Scheduler, 10259, h.Config.Services.Scheduler, flags{})
+	return b
+}
+
+// controller finishes a component that elects a leader, and serves only its health and metrics.
+func (b *builder) controller(leaf string, port int, user config.Service, f flags) {
+	kubeconfig := b.kubeconfig(leaf)
+	f["kubeconfig"], f["authentication-kubeconfig"], f["authorization-kubeconfig"] = kubeconfig, kubeconfig, kubeconfig
+	// Given the CAs, it need not find them in a ConfigMap that a new cluster does not have yet.
+	f["authentication-skip-lookup"] = "true"
+	f["client-ca-file"] = b.trust(pki.KubernetesCA)
+	f["tls-cert-file"], f["tls-private-key-file"] = b.leaf(leaf)
+	f["tls-min-version"], f["tls-cipher-suites"] = "VersionTLS12", cipherSuites
+	f["bind-address"], f["profiling"], f["leader-elect"] = "127.0.0.1", "false", "true"
+	b.Spec.Binds = []string{configDir + ":" + configDir + ":ro"}
+	port = b.run([]string{"/usr/local/bin/" + b.Spec.Name}, f, user).port("secure-port", port)
+	b.Ports = []int{port}
+	b.Probe = Probe{URL: "https://" + hostPort("127.0.0.1", port) + "/healthz", Authority: pki.KubernetesCA, Leaf: pki.Admin}
+}

@@ -1,0 +1,65 @@
+package services
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/pki"
+)
+
+// PeerURL is where other members reach a node's etcd.
+func PeerURL(n config.Node) string { return "https://" + hostPort(n.InternalAddress, EtcdPeerPort) }
+
+func clientURL(n config.Node) string { return "https://" + hostPort(n.InternalAddress, EtcdPort) }
+
+// listenAddress is the internal address if the host really has it, which behind NAT it does not.
+func (h host) listenAddress() (address string, everywhere bool) {
+	if ip, err := netip.ParseAddr(h.node.InternalAddress); err == nil && slices.Contains(h.facts.Addresses, ip) {
+		return ip.String(), false
+	}
+	return "0.0.0.0", true
+}
+
+func (h host) etcd() *builder {
+	b := h.begin(Etcd, h.images.Etcd, "services.etcd")
+	trust := b.trust(h.Identity.EtcdCA)
+	certificate, key := b.leaf(pki.Etcd)
+	local := "https://" + hostPort("127.0.0.1", EtcdPort)
+	address, everywhere := h.listenAddress()
+	listen := "https://" + hostPort(address, EtcdPort)
+	if !everywhere {
+		listen += "," + local
+	}
+	b.Spec.Binds = []string{"/var/lib/etcd:" + config.EtcdMount, configDir + ":" + configDir + ":ro"}
+	b.Spec.Env = []string{"ETCDCTL_ENDPOINTS=" + local, "ETCDCTL_CACERT=" + trust, "ETCDCTL_CERT=" + certificate, "ETCDCTL_KEY=" + key}
+	b.run([]string{"/usr/local/bin/etcd"}, flags{
+		"name":                        h.Identity.EtcdMembers[h.node.Name],
+		"data-dir":                    config.EtcdMount,
+		"listen-client-urls":          listen,
+		"listen-peer-urls":            "https://" + hostPort(address, EtcdPeerPort),
+		"advertise-client-urls":       clientURL(h.node),
+		"initial-advertise-peer-urls": PeerURL(h.node),
+		"initial-cluster-token":       h.ID,
+		"client-cert-auth":            "true",
+		"trusted-ca-file":             trust,
+		"cert-file":                   certificate,
+		"key-file":                    key,
+		"peer-client-cert-auth":       "true",
+		"peer-trusted-ca-file":        trust,
+		"peer-cert-file":              certificate,
+		"peer-key-file":               key,
+		"tls-min-version":             "TLS1.2",
+		"cipher-suites":               cipherSuites,
+	}, h.Config.Services.Etcd.Service)
+
+	var members []string
+	for _, n := range h.Config.NodesWith(config.Etcd) {
+		members = append(members, h.Identity.EtcdMembers[n.Name]+"="+PeerURL(n))
+	}
+	b.Spec.FirstStart = []string{"--initial-cluster=" + strings.Join(members, ","), "--initial-cluster-state=new"}
+	b.Ports = []int{EtcdPort, EtcdPeerPort}
+	b.Probe = Probe{URL: local + "/health", Authority: h.Identity.EtcdCA, Leaf: pki.EtcdClient}
+	return b
+}

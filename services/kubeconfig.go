@@ -1,0 +1,52 @@
+package services
+
+import (
+	"errors"
+	"fmt"
+	"net"
+
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/pki"
+)
+
+func writeKubeconfig(name, user string, cluster *api.Cluster, login *api.AuthInfo) (string, error) {
+	encoded, err := clientcmd.Write(api.Config{
+		Clusters:       map[string]*api.Cluster{name: cluster},
+		AuthInfos:      map[string]*api.AuthInfo{user: login},
+		Contexts:       map[string]*api.Context{name: {Cluster: name, AuthInfo: user}},
+		CurrentContext: name,
+	})
+	if err != nil {
+		return "", fmt.Errorf("write a kubeconfig: %w", err)
+	}
+	return string(encoded), nil
+}
+
+// kubeconfig leaves the cluster's name out, so that renaming it restarts nothing.
+func (b *builder) kubeconfig(leaf string) string {
+	login := &api.AuthInfo{}
+	login.ClientCertificate, login.ClientKey = b.leaf(leaf)
+	content, err := writeKubeconfig("local", leaf,
+		&api.Cluster{Server: "https://" + LocalAPI, CertificateAuthority: b.trust(pki.KubernetesCA)}, login)
+	b.err = errors.Join(b.err, err)
+	return b.file(sslPath("kubecfg-"+leaf+".yaml"), content)
+}
+
+// AdminServer is the URL at which admins reach the API: api_endpoint, or else the given node.
+func (c Cluster) AdminServer(n config.Node) string {
+	if host, port := c.Config.Endpoint(); host != "" {
+		return "https://" + net.JoinHostPort(host, port)
+	}
+	return "https://" + hostPort(n.Address, APIPort)
+}
+
+// AdminKubeconfig returns the admin's kubeconfig, with its credentials inside.
+func (c Cluster) AdminKubeconfig(server string) (string, error) {
+	admin, name := c.PKI.Leaves[pki.Admin], c.Config.ClusterName
+	return writeKubeconfig(name, "kube-admin-"+name,
+		&api.Cluster{Server: server, CertificateAuthorityData: []byte(c.PKI.Authorities[pki.KubernetesCA].Trust())},
+		&api.AuthInfo{ClientCertificateData: []byte(admin.Certificate), ClientKeyData: []byte(admin.Key)})
+}

@@ -1,0 +1,162 @@
+package services
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"path"
+	"strings"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/pki"
+)
+
+const kubeletHealthPort = 10248
+
+type enabled struct {
+	Enabled bool `json:"enabled"`
+}
+
+// kubeletConfig holds only the fields that Slipway sets: the upstream type would write out some that older kubelets do not know.
+type kubeletConfig struct {
+	typeMeta
+	Authentication struct {
+		Anonymous enabled `json:"anonymous"`
+		Webhook   enabled `json:"webhook"`
+		X509      struct {
+			ClientCAFile string `json:"clientCAFile"`
+		} `json:"x509"`
+	} `json:"authentication"`
+	Authorization struct {
+		Mode string `json:"mode"`
+	} `json:"authorization"`
+	TLSCertFile              string   `json:"tlsCertFile"`
+	TLSPrivateKeyFile        string   `json:"tlsPrivateKeyFile"`
+	TLSCipherSuites          []string `json:"tlsCipherSuites"`
+	Address                  string   `json:"address"`
+	ReadOnlyPort             int      `json:"readOnlyPort"`
+	HealthzPort              int      `json:"healthzPort"`
+	EnableProfilingHandler   bool     `json:"enableProfilingHandler"`
+	EnableDebugFlagsHandler  bool     `json:"enableDebugFlagsHandler"`
+	ContainerRuntimeEndpoint string   `json:"containerRuntimeEndpoint"`
+	ContainerLogMaxSize      string   `json:"containerLogMaxSize"`
+	ContainerLogMaxFiles     int      `json:"containerLogMaxFiles"`
+	CgroupDriver             string   `json:"cgroupDriver"`
+	FailCgroupV1             *bool    `json:"failCgroupV1,omitempty"`
+	FailSwapOn               bool     `json:"failSwapOn"`
+	ClusterDomain            string   `json:"clusterDomain"`
+	ClusterDNS               []string `json:"clusterDNS"`
+	ResolvConf               string   `json:"resolvConf"`
+	VolumePluginDir          string   `json:"volumePluginDir"`
+}
+
+func kubeletType() typeMeta { return typeMeta{"kubelet.config.k8s.io/v1beta1", "KubeletConfiguration"} }
+
+func (h host) kubelet() *builder {
+	settings, root := h.Config.Services.Kubelet, FoldersOf(h.Config).Kubelet
+	b := h.begin(Kubelet, h.images.Kubelet, "services.kubelet")
+	b.Spec.Privileged = true
+	b.Spec.Binds = []string{HomeDir + ":" + HomeDir}
+	b.Spec.Env = []string{"PATH=" + hostPath}
+
+	content, healthPort := b.kubeletConfig()
+	// Taints count only when the node registers, so they have a file that restarts nothing.
+	taints := b.liveFile(path.Join(configDir, "kubelet.d", "taints.conf"), encode(b, struct {
+		typeMeta
+		Taints []config.Taint `json:"registerWithTaints,omitempty"`
+	}{kubeletType(), Taints(h.node)}), 0o600)
+	f := flags{
+		"config":            b.file(path.Join(configDir, "kubelet.yaml"), content),
+		"config-dir":        path.Dir(taints),
+		"kubeconfig":        b.kubeconfig(pki.Node),
+		"hostname-override": h.node.Name,
+		"root-dir":          root,
+	}
+	if ips := nodeIPs(h.Config, h.facts); len(ips) > 0 {
+		f["node-ip"] = join(ips)
+	}
+	b.registryLogins(path.Join(root, "config.json"))
+	program := []string{
+		"/bin/sh", b.script("enter-host.sh"), programDir(Kubelet, h.images.Kubelet), "kubelet", b.script("kubelet.sh"), containerdSocket,
+	}
+	healthPort = b.run(program, f, settings.Service).port("healthz-port", healthPort)
+	b.Ports = []int{KubeletPort, healthPort}
+	b.Probe = Probe{URL: "http://" + hostPort("127.0.0.1", healthPort) + "/healthz"}
+	return b
+}
+
+func (b *builder) kubeletConfig() (content string, healthPort int) {
+	h := b.host
+	settings := h.Config.Services.Kubelet
+	c := kubeletConfig{
+		typeMeta: kubeletType(), Address: "0.0.0.0", HealthzPort: kubeletHealthPort,
+		TLSCipherSuites:          strings.Split(cipherSuites, ","),
+		ContainerRuntimeEndpoint: "unix://" + containerdSocket, ContainerLogMaxSize: "10Mi", ContainerLogMaxFiles: 5,
+		CgroupDriver: h.facts.CgroupDriver, ResolvConf: h.facts.ResolvConf,
+		ClusterDomain: settings.ClusterDomain, ClusterDNS: []string{settings.ClusterDNSServer},
+		VolumePluginDir: path.Join(FoldersOf(h.Config).Kubelet, "volumeplugins"),
+	}
+	c.Authentication.Webhook.Enabled = true
+	c.Authentication.X509.ClientCAFile = b.trust(pki.KubernetesCA)
+	c.Authorization.Mode = "Webhook"
+	c.TLSCertFile, c.TLSPrivateKeyFile = b.leaf(pki.Kubelet)
+	if h.facts.CgroupV1 && h.Version.Minor >= 31 {
+		c.FailCgroupV1 = new(false)
+	}
+	content = encode(b, c)
+	if settings.Config == "" {
+		return content, c.HealthzPort
+	}
+	merged, err := jsonpatch.MergePatch([]byte(content), []byte(settings.Config))
+	var indented bytes.Buffer
+	b.err = errors.Join(b.err, err, json.Indent(&indented, merged, "", "  "), json.Unmarshal(merged, &c))
+	return indented.String() + "\n", c.HealthzPort
+}
+
+// registryLogins gives pods the logins of private_registries, in Docker's format.
+func (b *builder) registryLogins(path string) {
+	type login struct {
+		Auth string `json:"auth"`
+	}
+	logins := map[string]login{}
+	for _, r := range b.host.Config.PrivateRegistries {
+		if r.User == "" {
+			continue
+		}
+		url := r.URL
+		if url == "docker.io" {
+			url = "https://index.docker.io/v1/"
+		}
+		logins[url] = login{base64.StdEncoding.EncodeToString([]byte(r.User + ":" + string(r.Password)))}
+	}
+	if len(logins) > 0 {
+		b.file(path, encode(b, map[string]map[string]login{"auths": logins}))
+	}
+}
+
+func (h host) kubeProxy() *builder {
+	b := h.begin(KubeProxy, h.images.KubeProxy, "services.kubeproxy")
+	b.Spec.Privileged = true
+	// All of /run, for iptables' lock: Docker would make a folder of a file that a reboot removed.
+	b.Spec.Binds = []string{configDir + ":" + configDir + ":ro", "/run:/run:rslave", "/lib/modules:/lib/modules:ro"}
+	// Flags, not a file: kube-proxy ignores most flags when it has a file, and extra_args with them.
+	f := flags{
+		"kubeconfig":           b.kubeconfig(pki.KubeProxy),
+		"hostname-override":    h.node.Name,
+		"cluster-cidr":         join(h.Config.PodCIDRs()),
+		"proxy-mode":           "iptables",
+		"healthz-bind-address": "127.0.0.1:10256",
+	}
+	if ips := nodeIPs(h.Config, h.facts); len(ips) > 0 {
+		// Told its address, it need not wait for the node to register to learn its IP family.
+		f["bind-address"] = ips[0].String()
+	}
+	f = b.run([]string{"/usr/local/bin/kube-proxy"}, f, h.Config.Services.KubeProxy)
+	port := f.port("healthz-bind-address", 10256)
+	b.Ports = []int{port, f.port("metrics-bind-address", 10249)}
+	b.Probe = Probe{URL: "http://" + hostPort("127.0.0.1", port) + "/livez"}
+	return b
+}

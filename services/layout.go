@@ -1,0 +1,74 @@
+package services
+
+import (
+	"cmp"
+	"path"
+	"regexp"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
+)
+
+// Paths on a host.
+const (
+	// HomeDir holds the copied programs, their start scripts and the record of what is ours.
+	HomeDir = "/opt/slipway"
+	// MarkerPath holds a [Marker]. It is written first and removed last.
+	MarkerPath = HomeDir + "/cluster.json"
+	// StatePath is a control-plane host's copy of the state. No container binds it.
+	StatePath = "/var/lib/slipway/state.json"
+	// RunDir holds containerd's socket and state, and the pods' address leases.
+	RunDir = "/run/slipway"
+	// ShimCgroup is where the pods' shims live, so that they outlive containerd's container.
+	ShimCgroup = "/slipway-shims"
+	// ResolvedConf lists the real name servers behind systemd-resolved's stub.
+	ResolvedConf = "/run/systemd/resolve/resolv.conf"
+	// CAPath is where any cluster in RKE's layout has its CA.
+	CAPath = configDir + "/ssl/kube-ca.pem"
+
+	configDir        = "/etc/kubernetes"
+	containerdSocket = RunDir + "/containerd/containerd.sock"
+)
+
+func sslPath(name string) string { return path.Join(configDir, "ssl", name) }
+
+// A Marker says whose a host is, and where that cluster keeps its data there.
+type Marker struct {
+	ClusterID string  `json:"clusterID"`
+	Folders   Folders `json:"folders"`
+}
+
+// Folders are where a host's data is. They cannot move while the cluster runs.
+type Folders struct {
+	Etcd       string `json:"etcd"`
+	EtcdWAL    string `json:"etcdWAL,omitempty"`
+	Kubelet    string `json:"kubelet"`
+	Containerd string `json:"containerd"`
+}
+
+// FoldersOf returns the folders that a configuration asks for.
+func FoldersOf(c *config.Config) Folders {
+	s := c.Services
+	f := Folders{
+		Etcd:       c.EtcdHostPath(cmp.Or(s.Etcd.ExtraArgs["data-dir"], config.EtcdMount)),
+		Kubelet:    path.Clean(cmp.Or(s.Kubelet.ExtraArgs["root-dir"], "/var/lib/kubelet")),
+		Containerd: path.Clean(s.Containerd.DataDir),
+	}
+	if dir := s.Etcd.ExtraArgs["wal-dir"]; dir != "" {
+		f.EtcdWAL = c.EtcdHostPath(dir)
+	}
+	return f
+}
+
+// EtcdData exists on a host that holds an etcd member's data.
+func (f Folders) EtcdData() string { return path.Join(f.Etcd, "member") }
+
+// programDir is where an image's programs are copied to. Another image gets
+// another folder, so running pods keep their shims and a rollback finds its programs.
+func programDir(name, image string) string {
+	tag := regexp.MustCompile(`:([\w.-]+)(@|$)`).FindStringSubmatch(path.Base(image) + "@")
+	if tag != nil {
+		name += "-" + tag[1][:min(len(tag[1]), 24)]
+	}
+	return path.Join(HomeDir, name+"-"+docker.Sum(image)[:8])
+}

@@ -1,0 +1,38 @@
+package services
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/slipway-k8s/slipway/config"
+)
+
+const roleKey = "node-role.kubernetes.io/"
+
+// Labels returns a node's labels: the file's, and one for each role.
+func Labels(n config.Node) map[string]string {
+	labels := map[string]string{}
+	for _, role := range n.Roles {
+		labels[roleKey+string(role)] = "true"
+	}
+	maps.Copy(labels, n.Labels)
+	return labels
+}
+
+// Taints returns a node's taints: the file's, and one for each role of a node that is no worker.
+func Taints(n config.Node) []config.Taint {
+	taints := slices.Clone(n.Taints)
+	if n.Is(config.Worker) {
+		return taints
+	}
+	for _, t := range []config.Taint{
+		{Key: roleKey + string(config.Etcd), Value: "true", Effect: "NoExecute"},
+		{Key: roleKey + string(config.ControlPlane), Value: "true", Effect: "NoSchedule"},
+	} {
+		written := slices.ContainsFunc(taints, func(own config.Taint) bool { return own.Key == t.Key && own.Effect == t.Effect })
+		if !written && n.Is(config.Role(t.Key[len(roleKey):])) {
+			taints = append(taints, t)
+		}
+	}
+	return taints
+}

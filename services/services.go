@@ -1,0 +1,163 @@
+// Package services says what runs on each host: from the configuration, the
+// keys and the host's facts to containers, files and health probes. It is
+// pure: it reads and changes nothing.
+package services
+
+import (
+	"fmt"
+	"net/netip"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/pki"
+)
+
+// The containers' names.
+const (
+	Etcd              = "etcd"
+	APIServer         = "kube-apiserver"
+	ControllerManager = "kube-controller-manager"
+	Scheduler         = "kube-scheduler"
+	APIProxy          = "api-proxy"
+	Containerd        = "containerd"
+	Kubelet           = "kubelet"
+	KubeProxy         = "kube-proxy"
+)
+
+// Names lists the containers in the order in which they depend on each other.
+func Names() []string {
+	return []string{Etcd, APIServer, ControllerManager, Scheduler, APIProxy, Containerd, Kubelet, KubeProxy}
+}
+
+// The ports that hosts reach each other on.
+const (
+	APIPort      = 6443
+	EtcdPort     = 2379
+	EtcdPeerPort = 2380
+	KubeletPort  = 10250
+	VXLANPort    = 8472
+)
+
+// LocalAPI is where every host finds the API: its own server, or the proxy.
+const LocalAPI = "127.0.0.1:6443"
+
+// ClusterLabel, on a container, holds the id of the cluster that it belongs to.
+const ClusterLabel = "slipway.cluster"
+
+// A Cluster is all that the hosts' services are made from.
+type Cluster struct {
+	ID         string
+	Config     *config.Config
+	Version    config.Version
+	PKI        pki.Bundle
+	Identity   Identity
+	Encryption []EncryptionKey // the first one writes; none means that Secrets are stored as they are
+}
+
+// Identity is what a cluster is born with, and must keep for its tokens and etcd's data to stay good.
+type Identity struct {
+	TokenIssuer    string            `json:"tokenIssuer"`
+	TokenAudiences []string          `json:"tokenAudiences"`
+	EtcdCA         string            `json:"etcdCA"`
+	EtcdMembers    map[string]string `json:"etcdMembers"` // member names, by node
+}
+
+// An EncryptionKey encrypts Secrets in etcd.
+type EncryptionKey struct {
+	Provider string `json:"provider"`
+	Name     string `json:"name"`
+	Secret   []byte `json:"secret"`
+}
+
+// Facts are what a host's services depend on that the file does not say.
+type Facts struct {
+	Addresses    []netip.Addr // of the interface towards the other hosts, the main one first
+	CgroupDriver string
+	CgroupV1     bool
+	ResolvConf   string // for pods that use the host's DNS
+}
+
+// A Component is one container, with all that it needs.
+type Component struct {
+	Spec docker.Spec
+	// Files that are not among Spec.Reads may change under the running container.
+	Files  []docker.File
+	Reload string // the signal that makes it read those again, if it needs one
+	Probe  Probe
+	Ports  []int  // TCP ports that it listens on
+	Key    string // its settings in cluster.yml
+	// FlagCheck, if set, is a container that only parses the flags.
+	FlagCheck *docker.Spec
+}
+
+// A Probe tells whether a component is healthy: by a GET of URL from its host, or else by a command in its container.
+type Probe struct {
+	URL             string
+	Authority, Leaf string // of the TLS client
+	Command         []string
+	Expect          string // in the command's output
+}
+
+// A host is one node of a cluster.
+type host struct {
+	Cluster
+	node   config.Node
+	facts  Facts
+	images config.Images
+}
+
+// ForHost returns a node's components, in the order of [Names].
+func (c Cluster) ForHost(node config.Node, facts Facts) ([]Component, error) {
+	h := host{c, node, facts, c.Config.Images(c.Version)}
+	var builders []*builder
+	if node.Is(config.Etcd) {
+		builders = append(builders, h.etcd())
+	}
+	if node.Is(config.ControlPlane) {
+		builders = append(builders, h.apiServer(), h.controllerManager(), h.scheduler())
+	} else {
+		builders = append(builders, h.apiProxy())
+	}
+	var components []Component
+	for _, b := range append(builders, h.containerd(), h.kubelet(), h.kubeProxy()) {
+		if b.err != nil {
+			return nil, fmt.Errorf("describe %s on %s: %w", b.Spec.Name, node.Name, b.err)
+		}
+		components = append(components, b.Component)
+	}
+	return components, nil
+}
+
+// Certificates returns the table of leaves for a cluster whose hosts have these facts.
+func Certificates(c *config.Config, facts map[string]Facts) []pki.Row {
+	var hosts []pki.Host
+	for _, n := range c.Nodes {
+		addresses := []string{n.Address, n.InternalAddress}
+		for _, ip := range nodeIPs(c, facts[n.Name]) {
+			addresses = append(addresses, ip.String())
+		}
+		hosts = append(hosts, pki.Host{Name: n.Name, Addresses: addresses, Etcd: n.Is(config.Etcd), ControlPlane: n.Is(config.ControlPlane)})
+	}
+	endpoint, _ := c.Endpoint()
+	names := append([]string{
+		endpoint, "kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + c.Services.Kubelet.ClusterDomain,
+	}, c.Authentication.SANs...)
+	for _, prefix := range c.ServiceCIDRs() {
+		names = append(names, prefix.Addr().Next().String())
+	}
+	return pki.Table(hosts, names)
+}
+
+// nodeIPs picks the host's first address in each IP family of the Service network.
+func nodeIPs(c *config.Config, facts Facts) []netip.Addr {
+	var ips []netip.Addr
+	for _, prefix := range c.ServiceCIDRs() {
+		for _, ip := range facts.Addresses {
+			if ip.Is4() == prefix.Addr().Is4() {
+				ips = append(ips, ip)
+				break
+			}
+		}
+	}
+	return ips
+}
