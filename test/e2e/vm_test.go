@@ -1,0 +1,41 @@
+//go:build lab && vm
+
+package e2e
+
+import (
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestVirtualMachine(t *testing.T) {
+	lab(t, "vm")
+	c, s := &cluster{dir: t.TempDir(), hosts: 1}, steps{t}
+	c.write(t, "cluster.yml", lab(t, "config", "ecw"))
+	contains(t, on(t, 1, "docker info -f '{{.CgroupDriver}} v{{.CgroupVersion}} {{.SecurityOptions}}'; cat /etc/resolv.conf"),
+		"systemd v2", "apparmor", "127.0.0.53")
+	bare := c.footprints(t)
+
+	s.do("up", func(t *testing.T) {
+		c.up(t)
+		c.deploy(t, busybox, 1, 1)
+		c.checkWorkloads(t, 1)
+	})
+	s.do("a pod has its limits and profile", func(t *testing.T) {
+		contains(t, c.kubectl("exec", "server", "--", "cat", "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/cpu.max", "/proc/1/attr/current").ok(t),
+			"67108864", "50000 100000", "cri-containerd.apparmor.d (enforce)")
+	})
+	s.do("replacing containerd and the kubelet", func(t *testing.T) { c.checkRuntimeReplacement(t, 1) })
+	s.do("reboot", func(t *testing.T) {
+		const id = "cat /proc/sys/kernel/random/boot_id"
+		before := on(t, 1, id)
+		on(t, 1, "systemd-run --on-active=1 systemctl reboot")
+		eventually(t, 20*time.Minute, func() result { return tryOn(1, id) }, func(now string) bool { return now != before })
+		c.serviceAnswers(t, 20*time.Minute)
+		eventually(t, 10*time.Minute, func() result { return c.slipway("plan") }, func(plan string) bool { return strings.Contains(plan, "Nothing to do") })
+	})
+	s.do("remove", func(t *testing.T) {
+		c.slipway("remove", "--force").ok(t)
+		same(t, "the host", bare, c.footprints(t))
+	})
+}
