@@ -79,7 +79,7 @@ func (s *session) occupyHost(ctx context.Context, n config.Node, helper docker.S
 	}
 	if !seen.Images.Has(helper.Image) {
 		if err := (step.Pull{Host: n.Name, Image: plan.Image(s.config, helper.Image)}).Run(ctx, &s.env, report); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("pull %s: %w", helper.Image, err)
 		}
 		seen.Images.Add(helper.Image)
 	}

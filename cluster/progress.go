@@ -21,7 +21,7 @@ type Event struct {
 	// Done and Total are a step's bytes, if it moves any. A stage's Total is its number of steps.
 	Done, Total int64
 	Note        string // what the step is waiting for
-	Err         error  // of StepEnded
+	Err         error  // of StepEnded; context.Canceled if it was stopped because another failed
 }
 
 // watcher turns the runner's calls into events.

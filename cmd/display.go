@@ -1,6 +1,8 @@
 package cmd
 
 import (
+	"context"
+	"errors"
 	"strings"
 	"sync"
 	"time"
@@ -66,9 +68,12 @@ func (d *plainDisplay) show(e cluster.Event) {
 		log.Logf(level, "%s: %s", text, progressText(e))
 	default:
 		took := time.Since(d.started[e.Step])
-		if log = log.WithField("seconds", took.Seconds()); e.Err != nil {
+		switch log = log.WithField("seconds", took.Seconds()); {
+		case errors.Is(e.Err, context.Canceled):
+			log.Infof("%s: stopped", text)
+		case e.Err != nil:
 			log.Infof("%s: failed", text)
-		} else {
+		default:
 			log.Infof("%s (%.1fs)", text, took.Seconds())
 		}
 	}

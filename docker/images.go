@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
+	"regexp"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -75,19 +75,16 @@ func (e *Engine) Lookup(ctx context.Context, im Image) error {
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
 	_, err := e.api.DistributionInspect(ctx, im.Reference, im.auth())
-	return imageError("find", im, err)
+	return imageError(err)
 }
 
-func imageError(verb string, im Image, err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case errdefs.IsNotFound(err), errdefs.IsUnauthorized(err), errdefs.IsPermissionDenied(err),
-		// Docker gives these the status of a failure of its own.
-		strings.Contains(err.Error(), "no basic auth credentials"), strings.Contains(err.Error(), "unauthorized:"):
-		return fmt.Errorf("%s the image %s: %w (%w)", verb, im, ErrNoImage, err)
+// imageError goes by the text too, since Docker passes many of a registry's answers on as failures of its own.
+func imageError(err error) error {
+	refusal := regexp.MustCompile(`(?i)unauthorized|no basic auth|denied|(manifest|name).unknown`)
+	if err != nil && (errdefs.IsNotFound(err) || errdefs.IsUnauthorized(err) || refusal.MatchString(err.Error())) {
+		return fmt.Errorf("%w (%w)", ErrNoImage, err)
 	}
-	return fmt.Errorf("%s the image %s: %w", verb, im, err)
+	return err
 }
 
 type pullMessage struct {
@@ -103,7 +100,7 @@ func (e *Engine) Pull(ctx context.Context, im Image, progress func(done, total i
 	defer silence.Stop()
 	stream, err := e.api.ImagePull(ctx, im.Reference, image.PullOptions{RegistryAuth: im.auth()})
 	if err != nil {
-		return imageError("pull", im, err)
+		return imageError(err)
 	}
 	defer stream.Close()
 	var done, total int64
@@ -114,9 +111,9 @@ func (e *Engine) Pull(ctx context.Context, im Image, progress func(done, total i
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:
-			return imageError("pull", im, errors.Join(err, context.Cause(ctx)))
+			return imageError(errors.Join(err, context.Cause(ctx)))
 		case m.Error != "":
-			return imageError("pull", im, errors.New(m.Error))
+			return imageError(errors.New(m.Error))
 		case m.Status == "Downloading":
 			done += m.ProgressDetail.Current - layers[m.ID].Current
 			total += m.ProgressDetail.Total - layers[m.ID].Total

@@ -65,8 +65,14 @@ func (e *Engine) setAside(ctx context.Context, name string) (bool, error) {
 		}
 	case current.Exists:
 		// Renaming comes first, since that is what a later run can see.
-		if err := e.rename(ctx, name, Previous(name)); err != nil {
-			return false, err
+		if e.rename(ctx, name, Previous(name)) != nil {
+			// Docker cannot rename a container that is between two restarts.
+			if err := e.stop(ctx, name); err != nil {
+				return false, err
+			}
+			if err := e.rename(ctx, name, Previous(name)); err != nil {
+				return false, err
+			}
 		}
 	case !previous.Exists:
 		return false, nil

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
 
 	"github.com/slipway-k8s/slipway/internal/poll"
 )
@@ -44,8 +45,8 @@ type Client struct {
 func New(credentials *tls.Config, servers []Dial) (*Client, error) {
 	c := &Client{servers: servers}
 	c.transport = &http.Transport{DialContext: c.dial, TLSClientConfig: credentials, ForceAttemptHTTP2: true, MaxConnsPerHost: 4}
-	config := &rest.Config{Host: "https://127.0.0.1:6443", QPS: -1, UserAgent: fieldManager, WarningHandler: rest.NoWarnings{}}
-	web := &http.Client{Transport: c.transport}
+	config := &rest.Config{Host: "https://127.0.0.1:6443", QPS: -1, WarningHandler: rest.NoWarnings{}}
+	web := &http.Client{Transport: transport.NewUserAgentRoundTripper(fieldManager, c.transport)}
 	var err error
 	if c.typed, err = kubernetes.NewForConfigAndClient(config, web); err == nil {
 		c.dynamic, err = dynamic.NewForConfigAndClient(config, web)

@@ -140,13 +140,17 @@ func (r Runner) runStep(ctx context.Context, s Step) error {
 	report, finish := r.Watcher.Step(d)
 	err := s.Run(ctx, r.Env, report)
 	cause := context.Cause(ctx)
-	if err != nil && cause != nil && !errors.Is(err, cause) {
+	switch {
+	case err == nil:
+		finish(nil)
+		return nil
+	case errors.Is(cause, errOtherFailed):
+		finish(context.Canceled)
+		return nil
+	case cause != nil && !errors.Is(err, cause):
 		err = fmt.Errorf("%w (%w)", cause, err)
 	}
 	finish(err)
-	if err == nil || errors.Is(cause, errOtherFailed) {
-		return nil
-	}
 	return &Failure{d.Host, d.String(), err}
 }
 
