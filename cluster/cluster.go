@@ -6,10 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/sirupsen/logrus"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/state"
 )
@@ -25,6 +27,31 @@ type Options struct {
 	Interrupt <-chan struct{}
 	// SkipPortCheck leaves out the check of ports between hosts.
 	SkipPortCheck bool
+	// UpdateOnly leaves alone the etcd and control-plane containers that exist.
+	UpdateOnly bool
+	// Passphrase asks for that of an SSH key, once a run. Nil means that nobody can be asked.
+	Passphrase func(key string) ([]byte, error)
+	// These do as the file's ssh_agent_auth, ssh_strict_host_keys and ignore_docker_version.
+	SSHAgentAuth, StrictHostKeys, IgnoreDockerVersion bool
+}
+
+// SSHUsers returns what [config.Reader] needs to find users in ~/.ssh/config.
+func SSHUsers() func(address string) string { return hosts.ConfiguredUsers() }
+
+// Init writes the state of a new cluster, with its keys, and contacts no host. A state that exists stays as it is.
+func Init(c *config.Config) (path string, err error) {
+	s, err := open(c, Options{})
+	if err != nil {
+		return "", err
+	}
+	if err := plan.CheckStrangers(s.world); err != nil || s.world.State != nil {
+		return s.files.State, err
+	}
+	desired, err := plan.Desire(c, s.world, time.Now())
+	if err != nil {
+		return "", err
+	}
+	return s.files.State, s.files.Save(desired.State)
 }
 
 // KubeconfigPath is where [Up] writes a cluster's kubeconfig.
@@ -37,6 +64,9 @@ func Preview(ctx context.Context, c *config.Config, o Options) (Plan, error) {
 		return Plan{}, err
 	}
 	defer s.close(ctx)
+	if err := s.checkFlags(); err != nil {
+		return Plan{}, err
+	}
 	if err := s.connect(ctx); err != nil {
 		return Plan{}, err
 	}
@@ -52,6 +82,9 @@ func Up(ctx context.Context, c *config.Config, o Options) (Plan, error) {
 		return Plan{}, err
 	}
 	defer s.close(ctx)
+	if err := s.checkFlags(); err != nil {
+		return Plan{}, err
+	}
 	if err := s.connect(ctx); err != nil {
 		return Plan{}, err
 	}
@@ -90,6 +123,11 @@ func Remove(ctx context.Context, c *config.Config, o Options) error {
 			"or first drop from the file any host that is gone for good", err)
 	}
 	s.warnOfUnlisted()
+	if old := s.world.State; old != nil && old.Established && old.Identity.ExternalEtcd != "" {
+		path, err := s.files.Retire(old)
+		s.options.Log.Warnf("the external etcd still has the cluster's data under %s; the keys that read it are kept in %s", old.Identity.ExternalEtcd, path)
+		return err
+	}
 	return s.files.Delete()
 }
 
@@ -100,14 +138,7 @@ func ServerVersion(ctx context.Context, c *config.Config, o Options) (string, er
 		return "", err
 	}
 	defer s.close(ctx)
-	if s.world.State == nil {
-		return "", fmt.Errorf("there is no state at %s: run `slipway up` first", s.files.State)
-	}
-	s.nodes = c.NodesWith(config.ControlPlane)
-	if err := s.connect(ctx); len(s.env.Hosts) == 0 {
-		return "", err
-	}
-	if err := s.useKeys(s.world.State.PKI); err != nil {
+	if err := s.reachControlPlane(ctx); err != nil {
 		return "", err
 	}
 	return s.env.API.Version(ctx)

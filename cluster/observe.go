@@ -1,8 +1,10 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"sync"
@@ -20,15 +22,44 @@ import (
 	"github.com/slipway-k8s/slipway/services"
 )
 
-func targetOf(n config.Node) hosts.Target {
-	return hosts.Target{Address: n.Address, Port: n.Port, User: n.User, Key: string(n.SSHKey), KeyPath: n.SSHKeyPath}
+func (s *session) targetOf(address string, l config.Login) *hosts.Target {
+	t := &hosts.Target{
+		Address: address, Port: l.Port, User: l.User, Key: string(l.SSHKey), KeyPath: l.SSHKeyPath, Cert: l.SSHCert, CertPath: l.SSHCertPath,
+		UseAgent: l.SSHAgentAuth || s.options.SSHAgentAuth, HostKey: l.HostKey,
+	}
+	if l.Bastion != nil {
+		t.Via = s.targetOf(l.Bastion.Address, l.Bastion.Login)
+	}
+	return t
+}
+
+func (s *session) dial(ctx context.Context, n config.Node) (*hosts.Host, error) {
+	if s.config.Local() {
+		return hosts.Local(ctx, n.DockerSocket)
+	}
+	n.Bastion = cmp.Or(n.Bastion, s.config.Bastion)
+	return s.dialer.Connect(ctx, *s.targetOf(n.Address, n.Login), n.DockerSocket)
+}
+
+// reachControlPlane connects to as many control-plane hosts as answer, for work that needs only the API.
+func (s *session) reachControlPlane(ctx context.Context) error {
+	if s.world.State == nil {
+		return fmt.Errorf("there is no state at %s: run `slipway up` first", s.files.State)
+	}
+	s.nodes = s.config.NodesWith(config.ControlPlane)
+	if err := s.connect(ctx); len(s.nodes) == 0 {
+		return err
+	} else if err != nil {
+		s.options.Log.Warn(err)
+	}
+	return s.useKeys(s.world.State.PKI)
 }
 
 // connect logs in to every host, and lists its containers and images. Those that fail are left out of the session.
 func (s *session) connect(ctx context.Context) error {
 	s.watcher.Stage("Connect", len(s.nodes))
-	err := s.onHosts(s.nodes, step.Description{Action: "connect", Subject: "over SSH"}, func(n config.Node, _ step.Report) error {
-		host, err := s.dialer.Connect(ctx, targetOf(n), n.DockerSocket)
+	err := s.onHosts(s.nodes, step.Description{Action: "connect", Subject: "to Docker"}, func(n config.Node, _ step.Report) error {
+		host, err := s.dial(ctx, n)
 		if err != nil {
 			return err
 		}
@@ -107,7 +138,9 @@ func (s *session) planUp(ctx context.Context) (plan.Plan, error) {
 	if err := context.Cause(ctx); err != nil {
 		return plan.Plan{}, err
 	}
-	p, err := plan.Up(desired, s.world, plan.Options{SkipPortCheck: s.options.SkipPortCheck})
+	p, err := plan.Up(desired, s.world, plan.Options{
+		SkipPortCheck: s.options.SkipPortCheck, IgnoreDockerVersion: s.options.IgnoreDockerVersion, UpdateOnly: s.options.UpdateOnly,
+	})
 	for _, warning := range p.Warnings {
 		s.options.Log.Warn(warning)
 	}

@@ -54,7 +54,8 @@ func open(c *config.Config, o Options) (*session, error) {
 	}
 	s := &session{
 		config: c, options: o, files: state.FilesBeside(c.Path()), watcher: o.Progress,
-		dialer: hosts.NewDialer(hosts.Options{Log: o.Log}), nodes: slices.Clone(c.Nodes),
+		dialer: hosts.NewDialer(hosts.Options{Log: o.Log, Strict: o.StrictHostKeys || c.SSHStrictHostKeys, Passphrase: o.Passphrase}),
+		nodes:  slices.Clone(c.Nodes),
 	}
 	slices.SortFunc(s.nodes, func(a, b config.Node) int { return strings.Compare(a.Name, b.Name) })
 	s.env = step.Env{Hosts: map[string]*hosts.Host{}, Files: s.files}
@@ -70,6 +71,15 @@ func (s *session) loadFiles() (err error) {
 	s.world.Kubeconfig = string(kubeconfig)
 	s.world.State, err = s.files.Load()
 	return err
+}
+
+// checkFlags knows what reading the file could not: the version of a running cluster.
+func (s *session) checkFlags() error {
+	version, err := plan.VersionOf(s.config, s.world.State)
+	if err != nil {
+		return err
+	}
+	return s.config.CheckFlags(version)
 }
 
 func (s *session) close(ctx context.Context) {

@@ -14,9 +14,6 @@ import (
 
 	"github.com/sirupsen/logrus"
 	"github.com/urfave/cli/v2"
-
-	"github.com/slipway-k8s/slipway/cluster"
-	"github.com/slipway-k8s/slipway/config"
 )
 
 // An exitCode ends the program with nothing more to say.
@@ -84,11 +81,15 @@ func (p *program) app() *cli.App {
 			&cli.BoolFlag{Name: "quiet", Aliases: []string{"q"}, Usage: "log only errors"},
 			&cli.StringFlag{Name: "log-format", Value: "text", Usage: "`text` or json"},
 		},
-		Before:         p.setUpOutput,
-		Commands:       []*cli.Command{p.upCommand(), p.planCommand(), p.removeCommand(), p.versionCommand()},
-		ExitErrHandler: func(*cli.Context, error) {},
-		OnUsageError:   usageError,
-		Action:         helpOrUnknown,
+		Before: p.setUpOutput,
+		Commands: []*cli.Command{
+			p.upCommand(), p.planCommand(), p.removeCommand(), p.validateCommand(), p.configCommand(),
+			p.tunnelCommand(), p.versionCommand(), p.completionCommand(),
+		},
+		EnableBashCompletion: true,
+		ExitErrHandler:       func(*cli.Context, error) {},
+		OnUsageError:         usageError,
+		Action:               helpOrUnknown,
 	}
 	guard(app.Commands)
 	return app
@@ -147,24 +148,6 @@ func (p *program) setUpOutput(c *cli.Context) error {
 		p.log.SetOutput(live)
 	}
 	return nil
-}
-
-func configFlag() cli.Flag {
-	return &cli.StringFlag{Name: "config", Value: "cluster.yml", EnvVars: []string{"RKE_CONFIG"}, TakesFile: true, Usage: "the cluster `FILE`"}
-}
-
-func (p *program) load(c *cli.Context) (*config.Config, error) {
-	file, err := config.Load(c.String("config"))
-	if file != nil {
-		for _, warning := range file.Warnings() {
-			p.log.Warnf("%s: %s", file.Path(), warning)
-		}
-	}
-	return file, err
-}
-
-func (p *program) options(c *cli.Context) cluster.Options {
-	return cluster.Options{Log: p.log, Progress: p.display.show, Interrupt: p.interrupt, SkipPortCheck: c.Bool("disable-port-check")}
 }
 
 // result prints to standard output, below whatever progress is showing.

@@ -17,6 +17,8 @@ type display interface {
 	show(cluster.Event)
 	// finish ends the stage that is showing, so that something else can be printed.
 	finish()
+	// hold keeps progress off the screen until release is called.
+	hold() (release func())
 }
 
 // lineFormatter prints the message alone, after its level if that is a warning or worse.
@@ -80,3 +82,8 @@ func (d *plainDisplay) show(e cluster.Event) {
 }
 
 func (*plainDisplay) finish() {}
+
+func (d *plainDisplay) hold() func() {
+	d.mu.Lock()
+	return d.mu.Unlock
+}

@@ -37,6 +37,7 @@ type liveDisplay struct {
 	running      []cluster.Event // the latest news of each running step
 	drawn        int             // rows on the screen that the next frame replaces
 	frame        *time.Timer
+	held         bool
 }
 
 func newLiveDisplay(terminal *os.File, color bool) *liveDisplay {
@@ -70,7 +71,9 @@ func (d *liveDisplay) tick() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.stage != "" {
-		d.paint("", d.rows())
+		if !d.held {
+			d.paint("", d.rows())
+		}
 		d.frame.Reset(frameEvery)
 	}
 }
@@ -87,6 +90,17 @@ func (d *liveDisplay) finish() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.endStage()
+}
+
+func (d *liveDisplay) hold() func() {
+	set := func(held bool) {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.paint("", nil)
+		d.held = held
+	}
+	set(true)
+	return func() { set(false) }
 }
 
 func (d *liveDisplay) endStage() {

@@ -48,3 +48,29 @@ func (p *program) confirm(question string) (bool, error) {
 	answer, err := p.ask(question + " [y/N] ")
 	return strings.EqualFold(answer, "y") || strings.EqualFold(answer, "yes"), err
 }
+
+// passphrase asks at the terminal, without echo. The progress display waits meanwhile.
+func (p *program) passphrase(key string) ([]byte, error) {
+	defer p.display.hold()()
+	fmt.Fprintf(p.stderr, "Passphrase for %s: ", key)
+	defer fmt.Fprintln(p.stderr)
+	type reply struct {
+		passphrase []byte
+		err        error
+	}
+	fd, replies := int(p.stdin.Fd()), make(chan reply, 1)
+	echoing, err := term.GetState(fd)
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		passphrase, err := term.ReadPassword(fd)
+		replies <- reply{passphrase, err}
+	}()
+	select {
+	case r := <-replies:
+		return r.passphrase, r.err
+	case <-p.interrupt:
+		return nil, errors.Join(errors.New("interrupted"), term.Restore(fd, echoing))
+	}
+}

@@ -3,41 +3,28 @@ package cmd
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/slipway-k8s/slipway/cluster"
+	"github.com/slipway-k8s/slipway/config"
 )
 
 const nothingToDo = "Nothing to do: the cluster is as the file says.\n"
 
-func portCheckFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "disable-port-check", Usage: "do not check the ports between hosts"}
-}
-
-func outputFlag(formats string) cli.Flag {
-	return &cli.StringFlag{
-		Name: "output", Aliases: []string{"o"}, Value: "text", Usage: "`FORMAT`: " + formats,
-		Action: func(_ *cli.Context, format string) error {
-			for known := range strings.SplitSeq(formats, ", ") {
-				if format == known {
-					return nil
-				}
-			}
-			return fmt.Errorf("--output is %q: use one of %s", format, formats)
-		},
-	}
-}
-
 func (p *program) upCommand() *cli.Command {
 	return &cli.Command{
 		Name: "up", Usage: "make the cluster as the file says",
-		Flags: []cli.Flag{
-			configFlag(), portCheckFlag(),
+		Flags: slices.Concat(hostFlags(), planFlags(), []cli.Flag{
 			&cli.BoolFlag{Name: "dry-run", Usage: "show the plan and change nothing, as plan does"},
-		},
+			&cli.BoolFlag{Name: "init", Usage: "only write the state of a new cluster; contact no host"},
+			&cli.StringFlag{Name: "cert-dir", Hidden: true},
+			&cli.BoolFlag{Name: "custom-certs", Hidden: true, Action: refuseFlag("--custom-certs is not supported: leave it out, and Slipway makes the certificates")},
+			dindFlag(), &cli.StringFlag{Name: "dind-storage-driver", Hidden: true}, &cli.StringFlag{Name: "dind-dns-server", Hidden: true},
+		}),
 		Action: p.up,
 	}
 }
@@ -50,12 +37,21 @@ func (p *program) up(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	if c.Bool("init") {
+		path, err := cluster.Init(file)
+		if err != nil {
+			return err
+		}
+		return p.result("The state is in " + path + ". No host was contacted.\n")
+	}
 	plan, err := cluster.Up(c.Context, file, p.options(c))
 	switch {
 	case err != nil:
 		return err
 	case len(plan.Stages) == 0:
 		return p.result(nothingToDo)
+	case file.Network.Plugin == config.None:
+		return p.result("The cluster is up. Its nodes are Ready once it has your pod network. The kubeconfig is " + cluster.KubeconfigPath(file) + "\n")
 	}
 	return p.result(fmt.Sprintf("The cluster is ready. Try: kubectl --kubeconfig %s get nodes\n", cluster.KubeconfigPath(file)))
 }
@@ -63,10 +59,10 @@ func (p *program) up(c *cli.Context) error {
 func (p *program) planCommand() *cli.Command {
 	return &cli.Command{
 		Name: "plan", Usage: "show what up would do, and change nothing",
-		Flags: []cli.Flag{
-			configFlag(), portCheckFlag(), outputFlag("text, json"),
+		Flags: slices.Concat(hostFlags(), planFlags(), []cli.Flag{
+			outputFlag("text, json"),
 			&cli.BoolFlag{Name: "detailed-exitcode", Usage: "exit with 2 if there is something to do"},
-		},
+		}),
 		Action: p.plan,
 	}
 }

@@ -12,7 +12,7 @@ import (
 func (p *program) versionCommand() *cli.Command {
 	return &cli.Command{
 		Name: "version", Usage: "show the versions of Slipway and of the running cluster",
-		Flags:  []cli.Flag{configFlag()},
+		Flags:  hostFlags(),
 		Action: p.version,
 	}
 }

@@ -7,26 +7,45 @@ package config
 
 import (
 	"net/netip"
+	"path"
 	"slices"
+	"strconv"
 	"strings"
 )
 
-// Config is a cluster.yml with its defaults filled in. Get one from [Load] or [Parse].
+// Config is a cluster.yml with its defaults filled in. Get one from [Load], [Parse] or a [Reader].
 type Config struct {
-	ClusterName       string         `json:"cluster_name" default:"local" doc:"Name of the cluster and of its context in the kubeconfig."`
-	KubernetesVersion string         `json:"kubernetes_version" doc:"v1.32.6, 1.32.6, 1.32 or v1.32.6-rancher1-1. Unset, a new cluster gets the default version and a running one keeps its own."`
-	APIEndpoint       string         `json:"api_endpoint" doc:"NAME or NAME:PORT of a load balancer in front of the API servers. It goes into their certificates and the kubeconfig."`
-	Nodes             []Node         `json:"nodes" doc:"The hosts."`
-	SSHKeyPath        string         `json:"ssh_key_path" doc:"Private key for every host that names none."`
-	Services          Services       `json:"services" doc:"Settings of each component."`
-	Authentication    Authentication `json:"authentication" doc:"How clients prove who they are."`
-	PrivateRegistries []Registry     `json:"private_registries" doc:"Registries that need a login, or that hold the built-in images."`
-	SystemImages      Images         `json:"system_images" doc:"Images to run in place of the built-in ones."`
+	ClusterName         string          `json:"cluster_name" default:"local" doc:"Name of the cluster and of its context in the kubeconfig."`
+	KubernetesVersion   string          `json:"kubernetes_version" doc:"v1.32.6, 1.32.6, 1.32 or v1.32.6-rancher1-1. Unset, a new cluster gets the default version and a running one keeps its own."`
+	APIEndpoint         string          `json:"api_endpoint" doc:"NAME or NAME:PORT of a load balancer in front of the API servers. It goes into their certificates and the kubeconfig."`
+	Nodes               []Node          `json:"nodes" doc:"The hosts."`
+	SSHKeyPath          string          `json:"ssh_key_path" doc:"Private key for every host that names none. Unset: IdentityFile of ~/.ssh/config, else ~/.ssh/id_rsa, id_ecdsa, id_ed25519 and the agent."`
+	SSHCertPath         string          `json:"ssh_cert_path" doc:"User certificate for every host that names none."`
+	SSHAgentAuth        bool            `json:"ssh_agent_auth" doc:"Offer every key of the SSH agent, after the configured one."`
+	SSHStrictHostKeys   bool            `json:"ssh_strict_host_keys" doc:"Refuse a host whose key is not known or pinned, and record none."`
+	Bastion             *Bastion        `json:"bastion_host" doc:"The host through which all nodes are reached."`
+	IgnoreDockerVersion bool            `json:"ignore_docker_version" doc:"Neither warn of nor refuse a Docker outside the known range."`
+	PrefixPath          string          `json:"prefix_path" default:"/" doc:"Folder on the hosts under which /etc/kubernetes, the data folders and the audit log go."`
+	FeatureGates        map[string]bool `json:"feature_gates" doc:"Feature gates of every Kubernetes component."`
+	Services            Services        `json:"services" doc:"Settings of each component."`
+	Authentication      Authentication  `json:"authentication" doc:"How clients prove who they are."`
+	Authorization       Authorization   `json:"authorization" doc:"What clients may do."`
+	Network             Network         `json:"network" doc:"The pod network."`
+	DNS                 DNS             `json:"dns" doc:"Cluster DNS."`
+	Ingress             Addon           `json:"ingress" doc:"Slipway installs no ingress controller."`
+	Monitoring          Addon           `json:"monitoring" doc:"Slipway installs no metrics server."`
+	CloudProvider       CloudProvider   `json:"cloud_provider" doc:"A cloud controller manager that you install."`
+	PrivateRegistries   []Registry      `json:"private_registries" doc:"Registries that need a login, or that hold the built-in images."`
+	SystemImages        Images          `json:"system_images" doc:"Images to run in place of the built-in ones."`
 
 	path     string
+	local    bool
 	lines    map[string]int
 	warnings Problems
 }
+
+// Local reports whether the one node is this machine, reached without SSH.
+func (c *Config) Local() bool { return c.local }
 
 // Path is the file that the configuration came from. The state and the kubeconfig lie beside it.
 func (c *Config) Path() string { return c.path }
@@ -61,10 +80,21 @@ func (n Node) Is(role Role) bool { return slices.Contains(n.Roles, role) }
 
 // A Login is how to get into a host over SSH.
 type Login struct {
-	Port       string `json:"port" doc:"SSH port. Default: 22."`
-	User       string `json:"user" doc:"SSH user."`
-	SSHKey     Secret `json:"ssh_key" doc:"A private key itself. It beats ssh_key_path."`
-	SSHKeyPath string `json:"ssh_key_path" doc:"Private key file. Default: the top-level ssh_key_path."`
+	Port         string   `json:"port" doc:"SSH port. Default: that of ~/.ssh/config, else 22."`
+	User         string   `json:"user" doc:"SSH user. Required, unless ~/.ssh/config gives one."`
+	SSHKey       Secret   `json:"ssh_key" doc:"A private key itself. It beats ssh_key_path."`
+	SSHKeyPath   string   `json:"ssh_key_path" doc:"Private key file. Default: the top-level ssh_key_path."`
+	SSHCert      string   `json:"ssh_cert" doc:"A user certificate itself. It beats ssh_cert_path."`
+	SSHCertPath  string   `json:"ssh_cert_path" doc:"User certificate file. Default: the top-level ssh_cert_path, else KEY-cert.pub."`
+	SSHAgentAuth bool     `json:"ssh_agent_auth" doc:"Offer every key of the SSH agent to this host."`
+	HostKey      string   `json:"host_key" doc:"The host's public key, or its SHA256: fingerprint. No other is accepted, and known_hosts is not used."`
+	Bastion      *Bastion `json:"bastion_host" doc:"The host through which this one is reached. It has the keys of the top-level bastion_host."`
+}
+
+// A Bastion is a host through which others are reached.
+type Bastion struct {
+	Address string `json:"address" doc:"Name or IP address. Required."`
+	Login
 }
 
 // A Taint keeps pods off a node.
@@ -76,8 +106,53 @@ type Taint struct {
 
 // Authentication is how clients prove who they are.
 type Authentication struct {
-	SANs []string `json:"sans" doc:"More names and addresses for the API servers' certificates."`
+	Strategy string   `json:"strategy" default:"x509" doc:"x509, or x509|webhook."`
+	SANs     []string `json:"sans" doc:"More names and addresses for the API servers' certificates."`
+	Webhook  Webhook  `json:"webhook" doc:"A service that checks bearer tokens."`
 }
+
+// UsesWebhook reports whether the strategy includes the webhook.
+func (a Authentication) UsesWebhook() bool {
+	return strings.Contains(strings.ToLower(a.Strategy), "webhook")
+}
+
+// Webhook is a service that checks bearer tokens.
+type Webhook struct {
+	ConfigFile   Secret `json:"config_file" doc:"The text of a kubeconfig that leads to it, not a path."`
+	CacheTimeout string `json:"cache_timeout" default:"5s" doc:"How long an answer is kept."`
+}
+
+// Authorization is what clients may do.
+type Authorization struct {
+	Mode string `json:"mode" default:"rbac" doc:"rbac, or none to let every authenticated client do everything."`
+}
+
+// None is the value that turns off authorization or an add-on.
+const None = "none"
+
+// Network is the pod network.
+type Network struct {
+	Plugin string `json:"plugin" default:"flannel" doc:"flannel, or none to install your own; up then does not wait for Ready nodes."`
+}
+
+// DNS is cluster DNS.
+type DNS struct {
+	Provider string `json:"provider" default:"coredns" doc:"coredns or none."`
+}
+
+// An Addon is one that RKE installed and Slipway does not.
+type Addon struct {
+	Provider string `json:"provider" default:"none" doc:"none."`
+}
+
+// CloudProvider prepares the cluster for a cloud controller manager.
+type CloudProvider struct {
+	Name   string `json:"name" doc:"external."`
+	Config Secret `json:"customCloudProvider" doc:"Text to put in /etc/kubernetes/cloud-config on every host."`
+}
+
+// External reports whether a cloud controller manager initializes the nodes.
+func (p CloudProvider) External() bool { return p.Name == "external" || p.Name == "external-aws" }
 
 // A Registry is an image registry.
 type Registry struct {
@@ -111,6 +186,27 @@ func (c *Config) ServiceCIDRs() []netip.Prefix {
 	prefixes, _ := parseCIDRs(c.Services.KubeAPI.ServiceClusterIPRange)
 	return prefixes
 }
+
+// NodeMaskSize is the prefix length of each node's share of a pod range.
+func (c *Config) NodeMaskSize(pods netip.Prefix) int {
+	size, flag := 24, "node-cidr-mask-size-ipv4"
+	if pods.Addr().Is6() {
+		size, flag = 64, "node-cidr-mask-size-ipv6"
+		// Kubernetes splits a range by 16 bits at most, and a /64 would otherwise hold one node.
+		if pods.Bits() < 48 || pods.Bits() > 56 {
+			size = min(pods.Bits()+16, 120)
+		}
+	}
+	for _, name := range []string{"node-cidr-mask-size", flag} {
+		if written, err := strconv.Atoi(c.Services.KubeController.ExtraArgs[name]); err == nil {
+			size = written
+		}
+	}
+	return size
+}
+
+// HostPath puts a path under prefix_path.
+func (c *Config) HostPath(standard string) string { return path.Join(c.PrefixPath, standard) }
 
 func parseCIDRs(list string) ([]netip.Prefix, error) {
 	var prefixes []netip.Prefix

@@ -16,6 +16,10 @@ func keysOf(t reflect.Type) []reflect.StructField {
 
 func keyOf(f reflect.StructField) string { return f.Tag.Get("json") }
 
+func isObject(t reflect.Type) bool {
+	return t == reflect.TypeFor[Object]() || t == reflect.TypeFor[SecretObject]()
+}
+
 func resolve(n *yaml.Node) *yaml.Node {
 	for n.Kind == yaml.AliasNode {
 		n = n.Alias
@@ -36,12 +40,18 @@ func (r *report) decode(n *yaml.Node, v reflect.Value, path string) {
 	n = resolve(n)
 	switch {
 	case isEmpty(n):
-	case v.Type() == reflect.TypeFor[Object]():
+		// Of a repeated key the last value counts, but blocks add up.
+		if kind := v.Kind(); kind != reflect.Struct && kind != reflect.Map {
+			v.SetZero()
+		}
+	case isObject(v.Type()):
 		if r.expect(n, yaml.MappingNode, path, "keys with values") {
 			v.SetString(string(r.appendJSON(nil, n, path)))
 		}
 	case v.Kind() == reflect.Pointer:
-		v.Set(reflect.New(v.Type().Elem()))
+		if v.IsNil() {
+			v.Set(reflect.New(v.Type().Elem()))
+		}
 		r.decode(n, v.Elem(), path)
 	case v.Kind() == reflect.Struct:
 		r.decodeStruct(n, v, path)
@@ -77,10 +87,11 @@ func (r *report) decodeStruct(n *yaml.Node, v reflect.Value, path string) {
 	}
 	fields := keysOf(v.Type())
 	for _, e := range r.entries(n, path) {
+		r.lines[child(path, e.key)] = e.line
 		if i := slices.IndexFunc(fields, func(f reflect.StructField) bool { return keyOf(f) == e.key }); i >= 0 {
 			r.decode(e.value, v.FieldByIndex(fields[i].Index), child(path, e.key))
 		} else {
-			r.warnf(child(path, e.key), "unknown key; it has no effect")
+			r.foreign(e, path)
 		}
 	}
 }
@@ -89,8 +100,11 @@ func (r *report) decodeMap(n *yaml.Node, v reflect.Value, path string) {
 	if !r.expect(n, yaml.MappingNode, path, "keys with values, such as {name: value}") {
 		return
 	}
-	v.Set(reflect.MakeMap(v.Type()))
+	if v.IsNil() {
+		v.Set(reflect.MakeMap(v.Type()))
+	}
 	for _, e := range r.entries(n, path) {
+		r.lines[child(path, e.key)] = e.line
 		value := reflect.New(v.Type().Elem()).Elem()
 		r.decode(e.value, value, child(path, e.key))
 		v.SetMapIndex(reflect.ValueOf(e.key), value)
@@ -134,7 +148,7 @@ type entry struct {
 	value *yaml.Node
 }
 
-// entries returns a mapping's keys with merges (<<) applied, and notes their lines.
+// entries returns a mapping's keys with merges (<<) applied. A repeated key is there each time.
 func (r *report) entries(n *yaml.Node, path string) []entry {
 	var own, merged []entry
 	for pair := range slices.Chunk(n.Content, 2) {
@@ -154,22 +168,18 @@ func (r *report) entries(n *yaml.Node, path string) []entry {
 			}
 		}
 	}
-	var all []entry
-	index := map[string]int{}
-	for i, e := range append(own, merged...) {
-		first, seen := index[e.key]
-		switch {
-		case !seen:
-			index[e.key] = len(all)
-			all = append(all, e)
-		case i < len(own):
+	seen := map[string]int{}
+	for _, e := range own {
+		if first, repeated := seen[e.key]; repeated {
 			r.lines[child(path, e.key)] = e.line
-			r.warnf(child(path, e.key), "repeats the key of line %d; this one wins, so keep only one", all[first].line)
-			all[first] = e
+			r.warnf(child(path, e.key), "repeats the key of line %d, and wins where they differ: keep only one", first)
+		}
+		seen[e.key] = e.line
+	}
+	for _, e := range merged {
+		if _, overridden := seen[e.key]; !overridden {
+			seen[e.key], own = e.line, append(own, e)
 		}
 	}
-	for _, e := range all {
-		r.lines[child(path, e.key)] = e.line
-	}
-	return all
+	return own
 }

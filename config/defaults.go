@@ -16,8 +16,10 @@ func (c *Config) fillDefaults() {
 		n.Address = canonicalAddress(n.Address)
 		n.InternalAddress = cmp.Or(canonicalAddress(n.InternalAddress), n.Address)
 		n.Name = cmp.Or(strings.ToLower(strings.TrimSpace(n.Name)), nameFor(n.Address))
-		n.SSHKeyPath = cmp.Or(n.SSHKeyPath, c.SSHKeyPath)
+		c.inherit(&n.Login)
 	}
+	c.Bastion = c.fillBastion(c.Bastion)
+	c.Services.Containerd.DataDir = cmp.Or(c.Services.Containerd.DataDir, c.HostPath("/var/lib/slipway/containerd"))
 	for i := range c.PrivateRegistries {
 		url := &c.PrivateRegistries[i].URL
 		*url = strings.TrimSuffix(strings.TrimPrefix(*url, "https://"), "/")
@@ -32,6 +34,22 @@ func (c *Config) fillDefaults() {
 		}
 		s.Kubelet.ClusterDNSServer = address.String()
 	}
+}
+
+func (c *Config) inherit(l *Login) {
+	l.SSHKeyPath, l.SSHCertPath = cmp.Or(l.SSHKeyPath, c.SSHKeyPath), cmp.Or(l.SSHCertPath, c.SSHCertPath)
+	l.SSHAgentAuth = l.SSHAgentAuth || c.SSHAgentAuth
+	l.Bastion = c.fillBastion(l.Bastion)
+}
+
+// fillBastion returns nil for the block of empty values that `rke config` writes.
+func (c *Config) fillBastion(b *Bastion) *Bastion {
+	if b == nil || b.Address == "" && b.User == "" && b.Bastion == nil {
+		return nil
+	}
+	b.Address = canonicalAddress(b.Address)
+	c.inherit(&b.Login)
+	return b
 }
 
 // fillTagged gives each unset field the value of its "default" tag.

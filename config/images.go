@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"reflect"
 	"strings"
 
@@ -47,7 +48,9 @@ func builtInImages(v Version) Images {
 // and the built-in images for the rest, from the default registry if there is one.
 func (c *Config) Images(v Version) Images {
 	images := builtInImages(v)
-	chosen, written := reflect.ValueOf(&images).Elem(), reflect.ValueOf(c.SystemImages)
+	own := c.SystemImages
+	own.Pause = cmp.Or(c.Services.Kubelet.PauseImage, own.Pause)
+	chosen, written := reflect.ValueOf(&images).Elem(), reflect.ValueOf(own)
 	for i := range chosen.NumField() {
 		if image := written.Field(i).String(); image != "" {
 			chosen.Field(i).SetString(image)
@@ -82,4 +85,32 @@ func (c *Config) RegistryFor(image string) Registry {
 		}
 	}
 	return best
+}
+
+// All lists the images.
+func (i Images) All() []string {
+	var all []string
+	for _, field := range reflect.ValueOf(i).Fields() {
+		all = append(all, field.String())
+	}
+	return all
+}
+
+// dropRKEImages unsets the images that are RKE's own builds, which are tied to RKE's version and layout.
+func (c *Config) dropRKEImages(r *report) {
+	isRKE := func(image string) bool { return strings.Contains("/"+image, "/rancher/") }
+	for field, image := range reflect.ValueOf(&c.SystemImages).Elem().Fields() {
+		if isRKE(image.String()) {
+			r.rkeImages = append(r.rkeImages, keyOf(field))
+			image.SetString("")
+		}
+	}
+	if len(r.rkeImages) > 0 {
+		r.warnf("system_images", "these are for RKE's images, which Slipway does not run, so remove them "+
+			"(for a mirror, use is_default in private_registries): %s", strings.Join(r.rkeImages, ", "))
+	}
+	if isRKE(c.Services.Kubelet.PauseImage) {
+		r.warnf("services.kubelet.infra_container_image", "is one of RKE's images, and the built-in one is used: remove it")
+		c.Services.Kubelet.PauseImage = ""
+	}
 }

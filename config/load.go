@@ -3,50 +3,81 @@ package config
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"reflect"
-	"regexp"
-	"strconv"
+	"slices"
 
 	"gopkg.in/yaml.v3"
 )
 
-// Load reads a cluster.yml, as [Parse] does.
-func Load(path string) (*Config, error) {
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w: write one, or name another with --config", err)
-	} else if err != nil {
+// A Reader reads cluster files. The zero value works.
+type Reader struct {
+	// Strict makes an error of each key that is unknown, repeated or without effect.
+	Strict bool
+	// Local replaces the nodes with this machine, in every role. The file need not exist.
+	Local bool
+	// SSHUser, if set, gives the user of a host whose entry names none.
+	SSHUser func(address string) string
+}
+
+// Load reads a cluster.yml, as [Reader.Parse] does.
+func Load(path string) (*Config, error) { return Reader{}.Load(path) }
+
+// Parse is [Reader.Parse] with no options.
+func Parse(path string, data []byte) (*Config, error) { return Reader{}.Parse(path, data) }
+
+// Load reads a cluster.yml, as [Reader.Parse] does.
+func (o Reader) Load(path string) (*Config, error) {
+	file, err := os.Open(path)
+	switch missing := errors.Is(err, fs.ErrNotExist); {
+	case missing && o.Local:
+		return o.Parse(path, nil)
+	case missing:
+		return nil, fmt.Errorf("%w: write one with `slipway config`, or name another with --config", err)
+	case err != nil:
 		return nil, err
 	}
-	return Parse(path, data)
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	return o.Parse(path, data)
 }
 
 // Parse reads the text of a cluster.yml that belongs at path, fills in its
 // defaults and validates it. Mistakes come back together in an [InvalidError];
 // if the text was YAML at all, so does the Config, which is then for display only.
-func Parse(path string, data []byte) (*Config, error) {
-	var root yaml.Node
-	if err := yaml.Unmarshal(data, &root); err != nil {
-		return nil, &InvalidError{path, Problems{syntaxProblem(err)}}
+func (o Reader) Parse(path string, data []byte) (*Config, error) {
+	r := &report{lines: map[string]int{}, unreadable: map[string]bool{}, aliased: map[*yaml.Node]bool{}, sshUser: o.SSHUser}
+	root := r.readYAML(data)
+	if root == nil {
+		return nil, &InvalidError{path, r.errors.sorted()}
 	}
-	r := &report{lines: map[string]int{}, unreadable: map[string]bool{}}
-	c := &Config{path: path, lines: r.lines}
-	if len(root.Content) > 0 {
-		r.decode(root.Content[0], reflect.ValueOf(c).Elem(), "")
+	c := &Config{path: path, local: o.Local, lines: r.lines}
+	r.decode(root, reflect.ValueOf(c).Elem(), "")
+	if o.Local {
+		if len(c.Nodes) > 0 {
+			r.advisef("nodes", "are not used: with --local, the one node is this machine")
+		}
+		c.Nodes = []Node{{Address: "127.0.0.1", Name: "localhost", Roles: []Role{ControlPlane, Etcd, Worker}}}
+		if c.Services.Etcd.External() {
+			c.Nodes[0].Roles = []Role{ControlPlane, Worker}
+		}
 	}
+	c.dropRKEImages(r)
 	c.fillDefaults()
 	c.validate(r)
-	c.warnings = r.warnings.sorted()
+	c.warnings = slices.DeleteFunc(r.warnings.sorted(), func(p Problem) bool {
+		if o.Strict && !p.advice {
+			r.errors = append(r.errors, p)
+		}
+		return o.Strict && !p.advice
+	})
 	if len(r.errors) > 0 {
 		return c, &InvalidError{path, r.errors.sorted()}
 	}
 	return c, nil
-}
-
-func syntaxProblem(err error) Problem {
-	parts := regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`).FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(parts[1])
-	return Problem{Line: line, Message: "this is not valid YAML: " + parts[2]}
 }

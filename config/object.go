@@ -2,6 +2,7 @@ package config
 
 import (
 	"encoding/json"
+	"slices"
 	"strconv"
 
 	"gopkg.in/yaml.v3"
@@ -12,7 +13,12 @@ func (r *report) appendJSON(out []byte, n *yaml.Node, path string) []byte {
 	switch n = resolve(n); n.Kind {
 	case yaml.MappingNode:
 		out = append(out, '{')
-		for i, e := range r.entries(n, path) {
+		entries, last := r.entries(n, path), map[string]entry{}
+		for _, e := range entries {
+			last[e.key] = e
+		}
+		for i, e := range slices.DeleteFunc(entries, func(e entry) bool { return e != last[e.key] }) {
+			r.lines[child(path, e.key)] = e.line
 			out = append(appendString(appendComma(out, i), e.key), ':')
 			out = r.appendJSON(out, e.value, child(path, e.key))
 		}

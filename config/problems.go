@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"gopkg.in/yaml.v3"
 )
 
 // A Problem is one mistake or doubt in the file.
@@ -12,6 +14,8 @@ type Problem struct {
 	Line    int    `json:"line"` // 0 when it is about the file as a whole
 	Path    string `json:"path"` // such as nodes[0].address
 	Message string `json:"message"`
+
+	advice bool // a warning that stays one under [Reader.Strict]
 }
 
 func (p Problem) String() string {
@@ -52,7 +56,12 @@ func (e *InvalidError) Error() string {
 type report struct {
 	lines            map[string]int
 	errors, warnings Problems
-	unreadable       map[string]bool // paths whose value was of the wrong kind
+	sshUser          func(address string) string
+	aliased          map[*yaml.Node]bool
+	foreignKeys      map[string]foreignKey // by path
+	allKeys          map[string][]string   // by their parent's path
+	rkeImages        []string              // keys of system_images that are left out
+	unreadable       map[string]bool       // paths whose value was of the wrong kind
 }
 
 func (r *report) errorf(path, format string, args ...any) {
@@ -64,6 +73,12 @@ func (r *report) errorf(path, format string, args ...any) {
 
 func (r *report) warnf(path, format string, args ...any) {
 	r.warnings = append(r.warnings, r.problem(path, fmt.Sprintf(format, args...)))
+}
+
+// advisef warns of a choice that is honoured, but may be unwise.
+func (r *report) advisef(path, format string, args ...any) {
+	r.warnf(path, format, args...)
+	r.warnings[len(r.warnings)-1].advice = true
 }
 
 // problem places a key that the file lacks at the nearest parent that it has.

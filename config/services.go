@@ -26,24 +26,63 @@ type Service struct {
 
 // EtcdService is etcd's settings.
 type EtcdService struct {
+	UID          int      `json:"uid" doc:"The user that etcd runs as, and that owns its data."`
+	GID          int      `json:"gid" doc:"Its group."`
+	ExternalURLs []string `json:"external_urls" doc:"The https URLs of an etcd that you run. Then no node has the role etcd."`
+	Path         string   `json:"path" doc:"The key prefix in that etcd."`
+	CACert       string   `json:"ca_cert" doc:"That etcd's CA, in PEM."`
+	Cert         string   `json:"cert" doc:"A client certificate for it, in PEM."`
+	Key          Secret   `json:"key" doc:"That certificate's key, in PEM."`
 	Service
 }
 
+// External reports whether the cluster's etcd is run by someone else.
+func (e EtcdService) External() bool { return len(e.ExternalURLs) > 0 }
+
 // KubeAPI is the API server's settings.
 type KubeAPI struct {
-	ServiceClusterIPRange string     `json:"service_cluster_ip_range" default:"10.43.0.0/16" doc:"The Service network."`
-	SecretsEncryption     Encryption `json:"secrets_encryption_config" doc:"Encryption of Secrets in etcd."`
+	ServiceClusterIPRange string         `json:"service_cluster_ip_range" default:"10.43.0.0/16" doc:"The Service network; for dual stack, two ranges with a comma between."`
+	ServiceNodePortRange  string         `json:"service_node_port_range" default:"30000-32767" doc:"Ports for NodePort Services."`
+	AlwaysPullImages      bool           `json:"always_pull_images" doc:"Make every pod pull its images, so that none uses another's login."`
+	PodSecurity           string         `json:"pod_security_configuration" default:"privileged" doc:"privileged, baseline or restricted: the Pod Security level of namespaces that name none. kube-system and ingress-nginx are exempt."`
+	Admission             Object         `json:"admission_configuration" doc:"An AdmissionConfiguration."`
+	EventRateLimit        EventRateLimit `json:"event_rate_limit" doc:"A limit on how fast Events are made."`
+	AuditLog              AuditLog       `json:"audit_log" doc:"The audit log."`
+	SecretsEncryption     Encryption     `json:"secrets_encryption_config" doc:"Encryption of Secrets in etcd."`
 	Service
+}
+
+// EventRateLimit limits how fast Events are made.
+type EventRateLimit struct {
+	Enabled       bool   `json:"enabled" doc:"Turn the limit on."`
+	Configuration Object `json:"configuration" doc:"The plugin's Configuration. Default: 5000 a second for the server, in bursts of 20000."`
+}
+
+// AuditLog is the API server's audit log.
+type AuditLog struct {
+	Enabled       *bool       `json:"enabled" default:"true" doc:"Keep the log."`
+	Configuration AuditConfig `json:"configuration" doc:"What is logged, and where."`
+}
+
+// AuditConfig is what the audit log holds, and where.
+type AuditConfig struct {
+	MaxAge    int    `json:"max_age" default:"30" doc:"Days to keep old files."`
+	MaxBackup int    `json:"max_backup" default:"10" doc:"Old files to keep."`
+	MaxSize   int    `json:"max_size" default:"100" doc:"Megabytes at which a file is rotated."`
+	Path      string `json:"path" default:"/var/log/kube-audit/audit-log.json" doc:"The file on the host, or - for the container's log."`
+	Format    string `json:"format" default:"json" doc:"json or legacy."`
+	Policy    Object `json:"policy" doc:"An audit Policy. Default: every request's metadata."`
 }
 
 // Encryption is how Secrets are stored in etcd.
 type Encryption struct {
-	Enabled *bool `json:"enabled" doc:"Unset, a new cluster encrypts and a running one stays as it is."`
+	Enabled *bool        `json:"enabled" doc:"Unset, a new cluster encrypts and a running one stays as it is."`
+	Custom  SecretObject `json:"custom_config" doc:"An EncryptionConfiguration to use in place of a generated key."`
 }
 
 // KubeController is the controller manager's settings.
 type KubeController struct {
-	ClusterCIDR           string `json:"cluster_cidr" default:"10.42.0.0/16" doc:"The pod network."`
+	ClusterCIDR           string `json:"cluster_cidr" default:"10.42.0.0/16" doc:"The pod network; for dual stack, two ranges with a comma between."`
 	ServiceClusterIPRange string `json:"service_cluster_ip_range" doc:"If set, it must equal the API server's."`
 	Service
 }
@@ -52,13 +91,15 @@ type KubeController struct {
 type Kubelet struct {
 	ClusterDomain    string `json:"cluster_domain" default:"cluster.local" doc:"The cluster's DNS domain."`
 	ClusterDNSServer string `json:"cluster_dns_server" doc:"Address of the DNS Service. Default: the tenth of the Service network."`
+	FailSwapOn       bool   `json:"fail_swap_on" doc:"Refuse to run on a host with swap."`
+	PauseImage       string `json:"infra_container_image" doc:"The pause image. It beats system_images.pod_infra_container."`
 	Config           Object `json:"config" doc:"KubeletConfiguration fields, merged over the built-in ones."`
 	Service
 }
 
 // Containerd is the settings of the containerd that runs pods.
 type Containerd struct {
-	DataDir     string   `json:"data_dir" default:"/var/lib/slipway/containerd" doc:"Where images and pods' writable layers are kept."`
+	DataDir     string   `json:"data_dir" doc:"Where images and pods' writable layers are kept. Default: /var/lib/slipway/containerd, under prefix_path."`
 	ConfigPatch string   `json:"config_patch" doc:"TOML in containerd's version 2 format, merged over the built-in configuration."`
 	ExtraEnv    []string `json:"extra_env" doc:"Environment variables, as NAME=VALUE."`
 }
@@ -85,11 +126,11 @@ const EtcdMount = "/var/lib/rancher/etcd"
 func (c *Config) EtcdHostPath(inside string) string {
 	var longest, found string
 	inside = path.Clean(inside)
-	for _, bind := range append([]string{"/var/lib/etcd:" + EtcdMount}, c.Services.Etcd.ExtraBinds...) {
+	for _, bind := range append([]string{c.HostPath("/var/lib/etcd") + ":" + EtcdMount}, c.Services.Etcd.ExtraBinds...) {
 		source, rest, _ := strings.Cut(bind, ":")
 		target, _, _ := strings.Cut(rest, ":")
 		target = path.Clean(target)
-		if below, ok := strings.CutPrefix(inside+"/", target+"/"); ok && len(target) >= len(longest) {
+		if below, ok := strings.CutPrefix(inside+"/", target+"/"); ok && rest != "" && len(target) >= len(longest) {
 			longest, found = target, path.Join(source, below)
 		}
 	}

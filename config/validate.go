@@ -3,6 +3,7 @@ package config
 import (
 	"net"
 	"net/netip"
+	"path"
 	"reflect"
 	"strconv"
 	"strings"
@@ -22,6 +23,10 @@ func (c *Config) validate(r *report) {
 	c.validateNetworks(r)
 	c.validateServices(r)
 	c.validateImages(r)
+	c.validateAPI(r)
+	c.validateEtcd(r)
+	c.validateAddons(r)
+	c.validateFlags(r)
 }
 
 func isHost(text string) bool {
@@ -58,6 +63,9 @@ func (c *Config) validateNames(r *report) {
 			r.errorf(item("authentication.sans", i), "%q is not a host name or an IP address; leave out any scheme or port", name)
 		}
 	}
+	if !path.IsAbs(c.PrefixPath) || strings.ContainsAny(c.PrefixPath, ":\n") {
+		r.errorf("prefix_path", "%q is not an absolute path", c.PrefixPath)
+	}
 	if domain := c.Services.Kubelet.ClusterDomain; !isDomain(domain) {
 		r.errorf("services.kubelet.cluster_domain", "%q is not a lower-case DNS name, such as cluster.local", domain)
 	}
@@ -75,6 +83,9 @@ func (c *Config) validateNetworks(r *report) {
 	if other, _ := parseCIDRs(s.KubeController.ServiceClusterIPRange); services != nil && !reflect.DeepEqual(other, services) {
 		r.errorf("services.kube-controller.service_cluster_ip_range", "differs from %s (%s): remove it, or make them equal",
 			servicesPath, s.KubeAPI.ServiceClusterIPRange)
+	}
+	if pods != nil && services != nil && (len(pods) != len(services) || pods[0].Addr().Is4() != services[0].Addr().Is4()) {
+		r.errorf(podsPath, "must have the IP families of %s, in the same order", servicesPath)
 	}
 	for _, pod := range pods {
 		if overlaps(services, pod) {
@@ -99,15 +110,7 @@ func (c *Config) validateNetworks(r *report) {
 }
 
 func (c *Config) validatePodRangeSize(r *report, path string, pods netip.Prefix) {
-	mask, flag := 24, "node-cidr-mask-size-ipv4"
-	if pods.Addr().Is6() {
-		mask, flag = 64, "node-cidr-mask-size-ipv6"
-	}
-	for _, name := range []string{"node-cidr-mask-size", flag} {
-		if size, err := strconv.Atoi(c.Services.KubeController.ExtraArgs[name]); err == nil {
-			mask = size
-		}
-	}
+	mask := c.NodeMaskSize(pods)
 	if spare := mask - pods.Bits(); spare < 0 || spare < 20 && 1<<spare < len(c.Nodes) {
 		r.errorf(path, "%s is too small to give each of %d nodes a /%d: use a larger range", pods, len(c.Nodes), mask)
 	}

@@ -5,10 +5,12 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/crypto/ssh"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 func (c *Config) validateNodes(r *report) {
+	c.Bastion.validate(r, "bastion_host")
 	if len(c.Nodes) == 0 {
 		r.errorf("nodes", "no hosts are listed: give each an address, a user and a role")
 		return
@@ -17,6 +19,9 @@ func (c *Config) validateNodes(r *report) {
 	owner := map[claim]int{}
 	for i, n := range c.Nodes {
 		n.validate(r, item("nodes", i))
+		if !c.local {
+			n.Login.validate(r, item("nodes", i), n.Address)
+		}
 		for _, claimed := range []claim{{"address", n.Address}, {"internal_address", n.InternalAddress}, {"hostname_override", n.Name}} {
 			if first, taken := owner[claimed]; taken && claimed.value != "" {
 				r.errorf(item("nodes", i)+"."+claimed.key, "%s is also that of nodes[%d] (line %d): each node needs its own",
@@ -27,12 +32,12 @@ func (c *Config) validateNodes(r *report) {
 		}
 	}
 	for _, role := range []Role{Etcd, ControlPlane} {
-		if len(c.NodesWith(role)) == 0 {
+		if len(c.NodesWith(role)) == 0 && (role != Etcd || !c.Services.Etcd.External()) {
 			r.errorf("nodes", "no node has the role %s: give it to at least one", role)
 		}
 	}
 	if n := len(c.NodesWith(Etcd)); n > 0 && n%2 == 0 {
-		r.warnf("nodes", "%d etcd nodes survive no more failures than %d would: use an odd number", n, n-1)
+		r.advisef("nodes", "%d etcd nodes survive no more failures than %d would: use an odd number", n, n-1)
 	}
 }
 
@@ -40,19 +45,16 @@ func (n Node) validate(r *report, at string) {
 	switch {
 	case n.Address == "":
 		r.errorf(at+".address", "is missing: give the host's name or IP address")
-	case !isHost(n.Address):
+	case !isHost(strings.ReplaceAll(n.Address, "_", "-")):
 		r.errorf(at+".address", "%q is not a host name or an IP address; the port and the user have keys of their own", n.Address)
 	case !isDomain(n.Name):
 		r.errorf(at+".hostname_override", "%q cannot name a node: use letters, digits, dashes and dots", n.Name)
 	}
-	if n.InternalAddress != n.Address && !isHost(n.InternalAddress) {
+	if !isHost(n.InternalAddress) && (n.InternalAddress != n.Address || isDomain(n.Name) && strings.Contains(n.Address, "_")) {
 		r.errorf(at+".internal_address", "%q is not a host name or an IP address", n.InternalAddress)
 	}
-	if n.User == "" {
-		r.errorf(at+".user", "is missing: name an SSH user that is in the docker group")
-	}
-	if n.Port != "" && !isPort(n.Port) {
-		r.errorf(at+".port", "%q is not a port from 1 to 65535", n.Port)
+	if n.Labels["kubernetes.io/os"] == "windows" {
+		r.errorf(at+".labels.kubernetes.io/os", noWindows)
 	}
 	if !path.IsAbs(n.DockerSocket) {
 		r.errorf(at+".docker_socket", "%q is not an absolute path", n.DockerSocket)
@@ -87,4 +89,28 @@ func validateLabel(r *report, at, key, value string) {
 	if len(validation.IsValidLabelValue(value)) > 0 {
 		r.errorf(at, "%q cannot be a value: use up to 63 letters, digits, dashes, dots and underscores", value)
 	}
+}
+
+func (l Login) validate(r *report, at, address string) {
+	if l.User == "" && (r.sshUser == nil || r.sshUser(address) == "") {
+		r.errorf(at+".user", "is missing: name the SSH user, who on a node must be in the docker group")
+	}
+	if l.Port != "" && !isPort(l.Port) {
+		r.errorf(at+".port", "%q is not a port from 1 to 65535", l.Port)
+	}
+	if _, _, _, _, err := ssh.ParseAuthorizedKey([]byte(l.HostKey)); err != nil && l.HostKey != "" && !strings.HasPrefix(l.HostKey, "SHA256:") {
+		r.errorf(at+".host_key", "is not a public key or a SHA256: fingerprint; copy /etc/ssh/ssh_host_ed25519_key.pub from the host")
+	}
+	l.Bastion.validate(r, at+".bastion_host")
+}
+
+func (b *Bastion) validate(r *report, at string) {
+	if b == nil {
+		return
+	}
+	// A name in ~/.ssh/config may have underscores.
+	if !isHost(strings.ReplaceAll(b.Address, "_", "-")) {
+		r.errorf(at+".address", "%q is not a host name or an IP address", b.Address)
+	}
+	b.Login.validate(r, at, b.Address)
 }

@@ -51,7 +51,9 @@ func (s namedService) validate(r *report) {
 		}
 	}
 	for i, bind := range s.ExtraBinds {
-		if parts := strings.Split(bind, ":"); bind != "" && (len(parts) < 2 || len(parts) > 3 || !path.IsAbs(parts[0]) || !path.IsAbs(parts[1])) {
+		if path.IsAbs(bind) && !strings.Contains(bind, ":") {
+			r.warnf(item(s.path+".extra_binds", i), "has no effect: to bind the host's folder, write %s:%[1]s", bind)
+		} else if parts := strings.Split(bind, ":"); bind != "" && (len(parts) < 2 || len(parts) > 3 || !path.IsAbs(parts[0]) || !path.IsAbs(parts[1])) {
 			r.errorf(item(s.path+".extra_binds", i), "%q is not /HOST/PATH:/CONTAINER/PATH[:OPTIONS]", bind)
 		}
 	}

@@ -30,3 +30,14 @@ func (o Object) MarshalJSON() ([]byte, error) {
 	}
 	return json.RawMessage(o), nil
 }
+
+// A SecretObject is an [Object] that holds keys, and hides itself as a [Secret] does.
+type SecretObject string
+
+func (s SecretObject) String() string { return Secret(s).String() }
+
+// GoString hides the object from the %#v verb.
+func (s SecretObject) GoString() string { return s.String() }
+
+// MarshalText hides the object from JSON and YAML.
+func (s SecretObject) MarshalText() ([]byte, error) { return []byte(s.String()), nil }

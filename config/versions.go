@@ -58,3 +58,12 @@ func ParseVersion(text string) (Version, error) {
 	patch, _ := strconv.Atoi(m[2])
 	return Version{number, patch}, nil
 }
+
+// Versions lists what each supported minor means when it is written without a patch, oldest first.
+func Versions() []Version {
+	var all []Version
+	for number := oldestMinor; number <= newestMinor; number++ {
+		all = append(all, Version{number, minorOf(number).patch})
+	}
+	return all
+}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"strconv"
+	"strings"
 
 	"github.com/docker/docker/api/types/container"
 )
@@ -103,4 +104,22 @@ func (e *Engine) eachKept(ctx context.Context, files []File, script string) erro
 		return fmt.Errorf("settle changed files: %w", err)
 	}
 	return nil
+}
+
+// Own makes folders, private to an owner (UID:GID), and gives that owner all
+// in them. It returns who had the first one before.
+func (e *Engine) Own(ctx context.Context, owner string, folders []string) (string, error) {
+	// The folder itself goes last, since it is what shows that the rest is done.
+	const script = `owner=$1; shift
+mkdir -p "$@"
+stat -L -c %u:%g "$1"
+for dir; do
+	[ "$(stat -L -c %u:%g "$dir")" = "$owner" ] || { find "$dir/" -mindepth 1 -xdev -exec chown -h "$owner" {} +; chown "$owner" "$dir/"; }
+	chmod 700 "$dir"
+done`
+	before, err := e.Script(ctx, script, append([]string{owner}, folders...)...)
+	if err != nil {
+		return "", fmt.Errorf("set the owner of %s: %w", folders[0], err)
+	}
+	return strings.TrimSpace(before), nil
 }

@@ -14,6 +14,8 @@ func Previous(name string) string { return name + "-previous" }
 // A Replacement is a container to put in the place of whichever has its name.
 type Replacement struct {
 	Spec Spec
+	// Prepare, if set, is called while neither container runs.
+	Prepare func(context.Context) error
 	// Gate returns once the container of that name is healthy.
 	Gate func(context.Context) error
 	// Undo, if set, is called before the old container is started again.
@@ -26,6 +28,9 @@ type Replacement struct {
 func (e *Engine) Replace(ctx context.Context, r Replacement) error {
 	name := r.Spec.Name
 	hasOld, err := e.setAside(ctx, name)
+	if err == nil && r.Prepare != nil {
+		err = r.Prepare(ctx)
+	}
 	if err == nil {
 		err = e.create(ctx, r.Spec, container.RestartPolicyAlways)
 	}

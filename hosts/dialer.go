@@ -2,6 +2,7 @@ package hosts
 
 import (
 	"cmp"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -11,11 +12,14 @@ import (
 	"github.com/sirupsen/logrus"
 )
 
-// A Target is a host to log in to.
+// A Target is a host to log in to. What is left empty comes from ~/.ssh/config, or is as for ssh.
 type Target struct {
 	Address, Port, User string
-	Key                 string // a private key itself
-	KeyPath             string
+	Key, KeyPath        string // a private key itself, or else its file
+	Cert, CertPath      string // likewise a user certificate
+	UseAgent            bool   // offer every key of the agent, even beside a named one
+	HostKey             string // the one to accept: a public key or its fingerprint
+	Via                 *Target
 }
 
 // String keeps an inline key out of logs.
@@ -26,29 +30,56 @@ func (t Target) hostPort() string { return net.JoinHostPort(t.Address, cmp.Or(t.
 // Options are what a [Dialer] needs of the workstation.
 type Options struct {
 	Log logrus.FieldLogger
+	// Strict refuses a host whose key is not known.
+	Strict bool
+	// Passphrase asks for that of a key, once a run. Nil means that nobody can be asked.
+	Passphrase func(key string) ([]byte, error)
 }
 
-// A Dialer holds one run's SSH connections.
+// A Dialer holds one run's SSH connections: one to each host, and one to each bastion.
 type Dialer struct {
-	log   logrus.FieldLogger
-	keys  *keyring
-	known *knownHosts
+	log    logrus.FieldLogger
+	config func() (*sshConfig, error)
+	keys   *keyring
+	known  *knownHosts
 
 	mu    sync.Mutex
-	links []*link
+	links map[string]*link
 }
 
-// NewDialer returns a Dialer that uses the files under ~/.ssh.
+// NewDialer returns a Dialer that uses the files under ~/.ssh, and the agent at SSH_AUTH_SOCK.
 func NewDialer(o Options) *Dialer {
-	return &Dialer{log: o.Log, keys: &keyring{}, known: &knownHosts{log: o.Log}}
+	return &Dialer{
+		log: o.Log, links: map[string]*link{}, keys: newKeyring(o), known: newKnownHosts(o),
+		config: sync.OnceValues(func() (*sshConfig, error) { return loadSSHConfig(o.Log) }),
+	}
 }
 
-func (d *Dialer) linkTo(target Target) *link {
+func (d *Dialer) linkTo(target Target) (*link, error) {
+	config, err := d.config()
+	if err != nil {
+		return nil, err
+	}
+	r, err := config.resolve(target, 0)
+	if err != nil {
+		return nil, err
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	l := &link{dialer: d, target: target, busy: make(chan struct{}, 1)}
-	d.links = append(d.links, l)
-	return l
+	return d.linkFor(r), nil
+}
+
+func (d *Dialer) linkFor(r *route) *link {
+	var via *link
+	if r.jump != nil {
+		via = d.linkFor(r.jump)
+	}
+	// A pinned key is part of it, or one node's pin could be skipped for another's connection.
+	id := fmt.Sprintf("%s %s %s %p", r, r.HostKey, r.command, via)
+	if d.links[id] == nil {
+		d.links[id] = &link{dialer: d, route: r, via: via, busy: make(chan struct{}, 1)}
+	}
+	return d.links[id]
 }
 
 // Close ends every connection.
@@ -58,6 +89,7 @@ func (d *Dialer) Close() {
 	for _, l := range d.links {
 		l.close()
 	}
+	d.keys.close()
 }
 
 func expandHome(path string) string {

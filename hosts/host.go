@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
+	"strings"
 
 	"golang.org/x/crypto/ssh"
 
@@ -16,12 +18,15 @@ import (
 // A Host is a machine that is logged in to, and its Docker.
 type Host struct {
 	Docker *docker.Engine
-	link   *link
+	dial   func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // Connect logs in to a host, and opens its Docker socket through that one connection.
 func (d *Dialer) Connect(ctx context.Context, target Target, dockerSocket string) (*Host, error) {
-	l := d.linkTo(target)
+	l, err := d.linkTo(target)
+	if err != nil {
+		return nil, err
+	}
 	if _, err := l.connect(ctx); err != nil {
 		return nil, err
 	}
@@ -31,12 +36,28 @@ func (d *Dialer) Connect(ctx context.Context, target Target, dockerSocket string
 	} else if err != nil {
 		return nil, err
 	}
-	return &Host{engine, l}, nil
+	return &Host{engine, l.dial}, nil
+}
+
+// Local returns this machine as a host. Its Docker is at DOCKER_HOST if that is a Unix socket.
+func Local(ctx context.Context, dockerSocket string) (*Host, error) {
+	if address := os.Getenv("DOCKER_HOST"); address != "" {
+		var isUnix bool
+		if dockerSocket, isUnix = strings.CutPrefix(address, "unix://"); !isUnix {
+			return nil, fmt.Errorf("DOCKER_HOST is %s, which may not be this machine\nunset it, or use a unix:// socket", address)
+		}
+	}
+	dial := (&net.Dialer{Timeout: dialTimeout}).DialContext
+	engine, err := docker.Connect(ctx, func(ctx context.Context) (net.Conn, error) { return dial(ctx, "unix", dockerSocket) })
+	if err != nil {
+		return nil, fmt.Errorf("%w\ncheck that Docker runs at %s, and that you are in the docker group", err, dockerSocket)
+	}
+	return &Host{engine, dial}, nil
 }
 
 // explainSocket finds the likely cause, since sshd gives one answer for all of them.
 func explainSocket(ctx context.Context, l *link, socket string, refusal *ssh.OpenChannelError) error {
-	user := l.target.User
+	user := l.route.User
 	// Nothing listens on port 0, so this only asks whether forwarding is allowed at all.
 	_, err := l.dial(ctx, "tcp", "127.0.0.1:0")
 	if other, ok := errors.AsType[*ssh.OpenChannelError](err); refusal.Reason == ssh.Prohibited || ok && other.Reason == ssh.Prohibited {
@@ -49,5 +70,5 @@ func explainSocket(ctx context.Context, l *link, socket string, refusal *ssh.Ope
 
 // Dial opens a TCP connection from the host.
 func (h *Host) Dial(ctx context.Context, address string) (net.Conn, error) {
-	return h.link.dial(ctx, "tcp", address)
+	return h.dial(ctx, "tcp", address)
 }

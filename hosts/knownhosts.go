@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/sirupsen/logrus"
@@ -18,53 +19,114 @@ import (
 // A hostKeyError is a host that did not prove who it is. Nothing has been sent to it.
 type hostKeyError struct{ error }
 
-// knownHosts verifies hosts as ssh does with StrictHostKeyChecking=accept-new.
+func (e *hostKeyError) Unwrap() error { return e.error }
+
+// knownHosts verifies hosts as ssh does with StrictHostKeyChecking=accept-new, or yes.
 type knownHosts struct {
-	log logrus.FieldLogger
+	log    logrus.FieldLogger
+	strict bool
 
 	mu       sync.Mutex
-	db       *knownhosts.HostKeyDB
-	recorded map[string]ssh.PublicKey // in this run, so not in db
+	read     map[string]*knownhosts.HostKeyDB // by their files
+	recorded map[string]ssh.PublicKey         // in this run, so in none of those
 }
 
-func userKnownHosts() string { return expandHome("~/.ssh/known_hosts") }
+func newKnownHosts(o Options) *knownHosts {
+	return &knownHosts{log: o.Log, strict: o.Strict, read: map[string]*knownhosts.HostKeyDB{}, recorded: map[string]ssh.PublicKey{}}
+}
 
-// verifier returns the check of a target's key, and the key types to ask it for: those on record come first.
-func (k *knownHosts) verifier(t Target) (ssh.HostKeyCallback, []string, error) {
+func plainAlgorithms() []string {
+	return []string{ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256}
+}
+
+// verifier returns the check of a host's key, and the key types to ask for, in
+// order: those on record first, so that a host with several shows the one that we know.
+func (k *knownHosts) verifier(r *route) (ssh.HostKeyCallback, []string, error) {
+	if r.HostKey != "" {
+		return pinned(r)
+	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.db == nil {
-		paths := slices.DeleteFunc([]string{userKnownHosts(), "/etc/ssh/ssh_known_hosts"}, func(path string) bool {
+	id := strings.Join(r.knownFiles, "\n")
+	if k.read[id] == nil {
+		db, err := knownhosts.NewDB(slices.DeleteFunc(slices.Clone(r.knownFiles), func(path string) bool {
 			_, err := os.Stat(path)
 			return errors.Is(err, os.ErrNotExist)
-		})
-		db, err := knownhosts.NewDB(paths...)
+		})...)
 		if err != nil {
-			return nil, nil, fmt.Errorf("read the known hosts: %w", err)
+			return nil, nil, fmt.Errorf("read the known hosts: %w\ncorrect or delete that line", err)
 		}
-		k.db, k.recorded = db, map[string]ssh.PublicKey{}
+		k.read[id] = db
 	}
-	return k.verify, k.db.HostKeyAlgorithms(t.hostPort()), nil
+	db := k.read[id]
+	var algorithms []string
+	// A CA signs keys of every type, not only of its own.
+	if slices.ContainsFunc(db.HostKeys(r.knownAs), func(key knownhosts.PublicKey) bool { return key.Cert }) {
+		algorithms = []string{
+			ssh.CertAlgoED25519v01, ssh.CertAlgoECDSA256v01, ssh.CertAlgoECDSA384v01, ssh.CertAlgoECDSA521v01,
+			ssh.CertAlgoRSASHA512v01, ssh.CertAlgoRSASHA256v01,
+		}
+	}
+	verify := func(_ string, _ net.Addr, key ssh.PublicKey) error { return k.verify(db, r, key) }
+	return verify, slices.Concat(algorithms, db.HostKeyAlgorithms(r.knownAs), plainAlgorithms()), nil
 }
 
-func (k *knownHosts) verify(address string, _ net.Addr, key ssh.PublicKey) error {
+// errOtherType is a key that does not have a pinned fingerprint, from a host that may have more keys.
+var errOtherType = errors.New("not the pinned key")
+
+func pinned(r *route) (ssh.HostKeyCallback, []string, error) {
+	fingerprint, algorithms := strings.TrimSpace(r.HostKey), plainAlgorithms()
+	if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(r.HostKey)); err == nil {
+		fingerprint = ssh.FingerprintSHA256(key)
+		if algorithms = slices.Insert(algorithms, 0, key.Type()); key.Type() == ssh.KeyAlgoRSA {
+			algorithms[0] = ssh.KeyAlgoRSASHA512
+		}
+	}
+	return func(_ string, _ net.Addr, key ssh.PublicKey) error {
+		if ssh.FingerprintSHA256(key) == fingerprint {
+			return nil
+		}
+		return &hostKeyError{fmt.Errorf("%s shows the host key %s, which is %w %s\n"+
+			"someone may be intercepting the connection; if the host was reinstalled, update host_key",
+			r.hostPort(), ssh.FingerprintSHA256(key), errOtherType, fingerprint)}
+	}, algorithms, nil
+}
+
+func (k *knownHosts) verify(db *knownhosts.HostKeyDB, r *route, key ssh.PublicKey) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	err := k.db.HostKeyCallback()(address, &net.TCPAddr{}, key)
+	address, check := r.knownAs, db.HostKeyCallback()
+	err := check(address, &net.TCPAddr{}, key)
+	if certificate, ok := key.(*ssh.Certificate); ok && err != nil {
+		// A certificate that does not verify leaves the key in it, which must then be on record itself.
+		if check(address, &net.TCPAddr{}, certificate.Key) == nil {
+			return nil
+		}
+		return &hostKeyError{fmt.Errorf("the host certificate of %s is not accepted: %w\n"+
+			"check its names and dates, and the @cert-authority line for it", address, err)}
+	}
 	mismatch, _ := errors.AsType[*files.KeyError](err)
 	switch {
 	case err == nil:
 		return nil
 	case mismatch == nil:
 		return &hostKeyError{fmt.Errorf("the host key of %s is not accepted: %w", address, err)}
-	case len(mismatch.Want) > 0:
-		return changedKey(address, key, mismatch.Want[0].Filename)
-	case k.recorded[address] == nil:
-		return k.record(address, key)
-	case !sameKey(k.recorded[address], key):
-		return changedKey(address, key, userKnownHosts())
 	}
-	return nil
+	for _, known := range db.HostKeys(address) {
+		if i := slices.IndexFunc(mismatch.Want, func(w files.KnownKey) bool { return sameKey(w.Key, known) }); i >= 0 && !known.Cert {
+			return changedKey(address, key, mismatch.Want[i].Filename)
+		}
+	}
+	switch first := k.recorded[address]; {
+	case first != nil && !sameKey(first, key):
+		return changedKey(address, key, r.knownFiles[0])
+	case first != nil:
+		return nil
+	case k.strict || r.strict:
+		return &hostKeyError{fmt.Errorf("the host key of %s (%s) is not known, and strict checking is on\n"+
+			"if that fingerprint is right, put it in the host's host_key, or its key in %s", address, ssh.FingerprintSHA256(key), r.knownFiles[0])}
+	}
+	return k.record(r.knownFiles[0], address, key)
 }
 
 func sameKey(a, b ssh.PublicKey) bool { return slices.Equal(a.Marshal(), b.Marshal()) }
@@ -75,8 +137,7 @@ func changedKey(address string, key ssh.PublicKey, file string) error {
 		address, ssh.FingerprintSHA256(key), file, knownhosts.Normalize(address))}
 }
 
-func (k *knownHosts) record(address string, key ssh.PublicKey) error {
-	path := userKnownHosts()
+func (k *knownHosts) record(path, address string, key ssh.PublicKey) error {
 	if err := appendLine(path, knownhosts.Line([]string{address}, key)); err != nil {
 		return &hostKeyError{fmt.Errorf("record the host key of %s: %w", address, err)}
 	}

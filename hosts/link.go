@@ -1,12 +1,15 @@
 package hosts
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -18,15 +21,20 @@ const (
 	channelTimeout   = 30 * time.Second
 	keepAliveEvery   = 5 * time.Second
 	keepAliveTimeout = 20 * time.Second
+
+	mostDrops = 5
 )
 
 // A link is the one SSH connection to a host. One that has dropped is dialled again when it is next needed.
 type link struct {
-	dialer *Dialer
-	target Target
-	busy   chan struct{} // held while connecting
-	client atomic.Pointer[ssh.Client]
-	closed atomic.Bool
+	dialer   *Dialer
+	route    *route
+	via      *link
+	busy     chan struct{} // held while connecting
+	failure  error         // of the last attempt, which those who waited for it share
+	failedAt time.Time
+	client   atomic.Pointer[ssh.Client]
+	closed   atomic.Bool
 }
 
 func (l *link) close() {
@@ -47,6 +55,7 @@ func (l *link) dial(ctx context.Context, network, address string) (net.Conn, err
 }
 
 func (l *link) connect(ctx context.Context) (*ssh.Client, error) {
+	asked := time.Now()
 	select {
 	case l.busy <- struct{}{}:
 		defer func() { <-l.busy }()
@@ -59,8 +68,14 @@ func (l *link) connect(ctx context.Context) (*ssh.Client, error) {
 	if client := l.client.Load(); client != nil {
 		return client, nil
 	}
+	if l.failedAt.After(asked) {
+		return nil, l.failure
+	}
 	client, err := l.login(ctx)
 	if err != nil {
+		if ctx.Err() == nil {
+			l.failure, l.failedAt = err, time.Now()
+		}
 		return nil, err
 	}
 	l.client.Store(client)
@@ -69,36 +84,88 @@ func (l *link) connect(ctx context.Context) (*ssh.Client, error) {
 }
 
 func (l *link) login(ctx context.Context) (*ssh.Client, error) {
-	address := l.target.hostPort()
-	signers, offered, err := l.dialer.keys.signersFor(l.target)
+	signers, offered, err := l.dialer.keys.signersFor(l.route)
 	if err != nil {
 		return nil, err
 	}
-	config := &ssh.ClientConfig{User: l.target.User, Auth: []ssh.AuthMethod{ssh.PublicKeys(signers...)}}
-	if config.HostKeyCallback, config.HostKeyAlgorithms, err = l.dialer.known.verifier(l.target); err != nil {
+	config := &ssh.ClientConfig{User: l.route.User, Auth: []ssh.AuthMethod{ssh.PublicKeys(signers...)}}
+	if config.HostKeyCallback, config.HostKeyAlgorithms, err = l.dialer.known.verifier(l.route); err != nil {
 		return nil, err
 	}
-	l.dialer.log.Debugf("connecting to %s", l.target)
-	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", address)
+	var firstRefusal error
+	for drops := 0; ; {
+		client, err := l.handshake(ctx, config)
+		refusal, refused := errors.AsType[*hostKeyError](err)
+		switch {
+		case err == nil:
+			return client, nil
+		case errors.As(err, new(*reachError)):
+			return nil, err
+		case errors.Is(err, errOtherType) && strings.HasPrefix(l.route.HostKey, "SHA256:") && len(config.HostKeyAlgorithms) > 1:
+			// A fingerprint does not say which of the host's keys it is of.
+			firstRefusal, config.HostKeyAlgorithms = cmp.Or(firstRefusal, error(refusal)), config.HostKeyAlgorithms[1:]
+		case refused || firstRefusal != nil:
+			return nil, cmp.Or(firstRefusal, error(refusal))
+		case strings.Contains(err.Error(), "unable to authenticate"), strings.Contains(err.Error(), "authentication failures"):
+			return nil, fmt.Errorf("%s refused the login with %s (%w)\n"+
+				"check user and ssh_key_path, or add the public key to that user's ~/.ssh/authorized_keys", l.route, offered, err)
+		case drops < mostDrops && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)) && l.route.command == "":
+			// A busy sshd drops some new connections at random (MaxStartups).
+			drops++
+		default:
+			return nil, fmt.Errorf("no SSH login at %s: %w\ncheck that it is sshd that listens on this port", l.route.hostPort(), err)
+		}
+	}
+}
+
+// A reachError is a host that no connection could be made to.
+type reachError struct{ error }
+
+func (e *reachError) Unwrap() error { return e.error }
+
+func (l *link) handshake(ctx context.Context, config *ssh.ClientConfig) (*ssh.Client, error) {
+	l.dialer.log.Debugf("connecting to %s", l.route)
+	conn, said, err := l.open(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach SSH at %s: %w\n"+
-			"check the address and port, that the host and its sshd are up, and any firewall between", address, err)
+		return nil, &reachError{err}
 	}
 	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	session, channels, requests, err := ssh.NewClientConn(conn, address, config)
-	if refusal, ok := errors.AsType[*hostKeyError](err); ok {
-		return nil, refusal
-	}
+	session, channels, requests, err := ssh.NewClientConn(conn, l.route.hostPort(), config)
 	switch {
 	case err == nil:
 		return ssh.NewClient(session, channels, requests), nil
-	case strings.Contains(err.Error(), "unable to authenticate"):
-		return nil, fmt.Errorf("%s refused the login with %s (%w)\n"+
-			"check user and ssh_key_path, or add the public key to that user's ~/.ssh/authorized_keys", l.target, offered, err)
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case said != nil:
+		if words := said(); words != "" {
+			return nil, fmt.Errorf("%w; its ProxyCommand said: %s", err, words)
+		}
 	}
-	return nil, fmt.Errorf("no SSH login at %s: %w\ncheck that it is sshd that listens on this port", address, errors.Join(ctx.Err(), err))
+	return nil, err
+}
+
+func (l *link) open(ctx context.Context) (conn net.Conn, said func() string, err error) {
+	address, from := l.route.hostPort(), ""
+	dial := (&net.Dialer{}).DialContext
+	switch {
+	case l.route.command != "":
+		return dialCommand(l.route.command)
+	case l.via != nil:
+		bastion, err := l.via.connect(ctx)
+		if err != nil {
+			return nil, nil, fmt.Errorf("bastion %s: %w", l.via.route.Address, err)
+		}
+		dial, from = bastion.DialContext, " from the bastion "+l.via.route.Address
+	}
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	if conn, err = dial(ctx, "tcp", address); err != nil {
+		return nil, nil, fmt.Errorf("cannot reach SSH at %s%s: %w\n"+
+			"check the address and port, that the host and its sshd are up, and any firewall between", address, from, err)
+	}
+	return conn, nil, nil
 }
 
 // keepAlive keeps firewalls from forgetting the connection, and closes it when the host has gone silent.

@@ -39,16 +39,16 @@ func (h host) apiProxy() *builder {
 	client := b.pair(pki.APIProxy)
 	var text strings.Builder
 	fmt.Fprintf(&text, haproxyConfig, LocalAPI,
-		b.liveFile(dir+"/ca.pem", h.PKI.Authorities[pki.KubernetesCA].Trust(), 0o600),
-		b.liveFile(dir+"/client.pem", client.Certificate+string(client.Key), 0o600))
+		b.liveFile(dir+"/ca.pem", h.PKI.Authorities[pki.KubernetesCA].Trust()),
+		b.liveFile(dir+"/client.pem", client.Certificate+string(client.Key)))
 	for _, n := range h.Config.NodesWith(config.ControlPlane) {
 		// Validation admits only DNS names and IP addresses here.
 		fmt.Fprintf(&text, "  server %q %q\n", n.Name, hostPort(n.InternalAddress, APIPort))
 	}
-	b.Spec.Binds = []string{dir + ":" + dir + ":ro"}
-	b.Spec.Command = []string{"/usr/local/sbin/haproxy", "-W", "-db", "-f", b.liveFile(dir+"/haproxy.cfg", text.String(), 0o600)}
+	b.bindConfig(dir)
+	b.Spec.Command = []string{"/usr/local/sbin/haproxy", "-W", "-db", "-f", b.liveFile(dir+"/haproxy.cfg", text.String())}
 	b.Reload = "SIGUSR2"
 	b.Ports = []int{APIPort}
-	b.Probe = Probe{URL: "https://" + LocalAPI + "/readyz", Authority: pki.KubernetesCA, Leaf: pki.Admin}
+	b.Probe = APIProbe()
 	return b
 }

@@ -4,7 +4,6 @@ import (
 	"embed"
 	"encoding/json"
 	"errors"
-	"io/fs"
 	"maps"
 	"net"
 	"path"
@@ -31,6 +30,8 @@ type builder struct {
 	Component
 	host host
 	err  error
+	// onHost is set if the program sees the host's files where they are, and not through binds.
+	onHost bool
 }
 
 func (h host) begin(name, image, key string) *builder {
@@ -39,17 +40,37 @@ func (h host) begin(name, image, key string) *builder {
 	}}}
 }
 
-// liveFile adds a file whose change needs no restart.
-func (b *builder) liveFile(path, content string, mode fs.FileMode) string {
-	if !slices.ContainsFunc(b.Files, func(f docker.File) bool { return f.Path == path }) {
-		b.Files = append(b.Files, docker.File{Path: path, Content: content, Mode: mode})
+// liveFile adds a file whose change needs no restart. A container finds it
+// at the given path, though on the host /etc/kubernetes is under prefix_path.
+func (b *builder) liveFile(path, content string) string {
+	f := docker.File{Path: b.hostPath(path), Content: content, Mode: 0o600}
+	if b.host.readByEtcd(path) {
+		f.UID, f.GID = b.host.Config.Services.Etcd.UID, b.host.Config.Services.Etcd.GID
+	}
+	if !slices.Contains(b.Files, f) {
+		b.Files = append(b.Files, f)
+	}
+	if b.onHost {
+		return f.Path
 	}
 	return path
 }
 
 func (b *builder) file(path, content string) string {
-	b.Spec.Reads[path] = docker.Sum(content)
-	return b.liveFile(path, content, 0o600)
+	b.Spec.Reads[b.hostPath(path)] = docker.Sum(content)
+	return b.liveFile(path, content)
+}
+
+func (b *builder) hostPath(path string) string {
+	if strings.HasPrefix(path+"/", configDir+"/") {
+		return b.host.Config.HostPath(path)
+	}
+	return path
+}
+
+// bindConfig shows a container a folder of /etc/kubernetes.
+func (b *builder) bindConfig(dir string) {
+	b.Spec.Binds = append(b.Spec.Binds, b.hostPath(dir)+":"+dir+":ro")
 }
 
 func (b *builder) script(name string) string {
@@ -97,6 +118,12 @@ type flags map[string]string
 func (b *builder) run(program []string, builtIn flags, user config.Service) flags {
 	all := maps.Clone(builtIn)
 	maps.Copy(all, user.ExtraArgs)
+	// These are lists, to which users mean to add.
+	for _, name := range []string{"enable-admission-plugins", "feature-gates"} {
+		if builtIn[name] != "" && user.ExtraArgs[name] != "" {
+			all[name] = mergeLists(builtIn[name], user.ExtraArgs[name], user.ExtraArgs["disable-admission-plugins"])
+		}
+	}
 	var args []string
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		_, typed := user.ExtraArgs[name]
@@ -112,18 +139,40 @@ func (b *builder) run(program []string, builtIn flags, user config.Service) flag
 	b.Spec.Command = slices.Concat(program, args)
 	b.addEnv(user.ExtraEnv)
 	for _, bind := range user.ExtraBinds {
-		if bind != "" {
+		if strings.Contains(bind, ":") {
 			// Docker refuses two binds onto one path, so the user's replaces ours.
 			b.Spec.Binds = append(slices.DeleteFunc(b.Spec.Binds, func(own string) bool { return bindTarget(own) == bindTarget(bind) }), bind)
 		}
 	}
-	if len(user.ExtraArgs)+len(user.ExtraArgsArray) > 0 {
+	if len(user.ExtraArgs)+len(user.ExtraArgsArray)+len(builtIn["feature-gates"]) > 0 {
 		b.FlagCheck = &docker.Spec{
 			Name: "slipway-check-" + b.Spec.Name, Image: b.Spec.Image,
 			Command: slices.Concat([]string{"/usr/local/bin/" + b.Spec.Name}, args, []string{"--help"}),
 		}
 	}
 	return all
+}
+
+// mergeLists returns the user's items, after those of ours that the user neither names nor turns off.
+func mergeLists(ours, theirs, off string) string {
+	named := strings.Split(theirs+","+off, ",")
+	kept := slices.DeleteFunc(strings.Split(ours, ","), func(own string) bool {
+		name, _, _ := strings.Cut(own, "=")
+		return slices.ContainsFunc(named, func(item string) bool { return strings.HasPrefix(strings.TrimSpace(item)+"=", name+"=") })
+	})
+	return strings.Join(append(kept, theirs), ",")
+}
+
+// runKubernetes is run, with what every Kubernetes component is given.
+func (b *builder) runKubernetes(program []string, builtIn flags, user config.Service) flags {
+	var gates []string
+	for _, name := range slices.Sorted(maps.Keys(b.host.Config.FeatureGates)) {
+		gates = append(gates, name+"="+strconv.FormatBool(b.host.Config.FeatureGates[name]))
+	}
+	if gates != nil {
+		builtIn["feature-gates"] = strings.Join(gates, ",")
+	}
+	return b.run(program, builtIn, user)
 }
 
 func (b *builder) addEnv(env []string) {

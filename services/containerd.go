@@ -3,7 +3,10 @@ package services
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"path"
+	"slices"
+	"strconv"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -19,16 +22,17 @@ func (h host) containerd() *builder {
 	settings := h.Config.Services.Containerd
 	b := h.begin(Containerd, h.images.Containerd, "services.containerd")
 	dir := programDir(Containerd, h.images.Containerd)
-	b.Spec.Privileged = true
+	b.Spec.Privileged, b.onHost = true, true
 	b.Spec.Binds = []string{HomeDir + ":" + HomeDir}
 	// With these, `docker exec containerd ctr …` shows the pods' containers.
 	b.Spec.Env = []string{"PATH=" + dir + ":" + hostPath, "CONTAINERD_ADDRESS=" + containerdSocket, "CONTAINERD_NAMESPACE=k8s.io"}
 	b.addEnv(settings.ExtraEnv)
 	content, err := patchTOML(h.containerdConfig(), settings.ConfigPatch)
 	b.err = errors.Join(b.err, err)
+	ipv6 := slices.ContainsFunc(h.Config.PodCIDRs(), func(p netip.Prefix) bool { return p.Addr().Is6() })
 	b.Spec.Command = []string{
 		"/bin/sh", b.script("enter-host.sh"), dir, "containerd containerd-shim-runc-v2 ctr runc",
-		b.script("containerd.sh"), ShimCgroup, "--config=" + b.file(path.Join(configDir, "containerd.toml"), content),
+		b.script("containerd.sh"), ShimCgroup, strconv.FormatBool(ipv6), "--config=" + b.file(path.Join(configDir, "containerd.toml"), content),
 	}
 	// containerd runs on when its CRI plugin fails to load, so ask about that plugin.
 	b.Probe = Probe{Command: []string{dir + "/ctr", "--connect-timeout=2s", "plugins", "ls", "type==io.containerd.grpc.v1,id==cri"}, Expect: " ok"}

@@ -1,6 +1,8 @@
 package services
 
 import (
+	"strconv"
+
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/pki"
 )
@@ -8,7 +10,8 @@ import (
 func (h host) controllerManager() *builder {
 	b := h.begin(ControllerManager, h.images.KubeControllerManager, "services.kube-controller")
 	issuer := h.PKI.Authorities[pki.KubernetesCA].Issuer
-	b.controller(pki.ControllerManager, 10257, h.Config.Services.KubeController.Service, flags{
+	settings := h.Config.Services.KubeController
+	f := flags{
 		"allocate-node-cidrs":              "true",
 		"cluster-cidr":                     join(h.Config.PodCIDRs()),
 		"service-cluster-ip-range":         join(h.Config.ServiceCIDRs()),
@@ -18,7 +21,16 @@ func (h host) controllerManager() *builder {
 		"terminated-pod-gc-threshold":      "1000",
 		"cluster-signing-cert-file":        b.file(sslPath("kube-ca-issuer.pem"), issuer.Certificate),
 		"cluster-signing-key-file":         b.file(sslPath("kube-ca-key.pem"), string(issuer.Key)),
-	})
+	}
+	for _, pods := range h.Config.PodCIDRs() {
+		if pods.Addr().Is6() && settings.ExtraArgs["node-cidr-mask-size"] == "" {
+			f["node-cidr-mask-size-ipv6"] = strconv.Itoa(h.Config.NodeMaskSize(pods))
+		}
+	}
+	if h.Config.CloudProvider.External() {
+		f["cloud-provider"] = "external"
+	}
+	b.controller(pki.ControllerManager, 10257, settings.Service, f)
 	return b
 }
 
@@ -38,8 +50,8 @@ func (b *builder) controller(leaf string, port int, user config.Service, f flags
 	f["tls-cert-file"], f["tls-private-key-file"] = b.leaf(leaf)
 	f["tls-min-version"], f["tls-cipher-suites"] = "VersionTLS12", cipherSuites
 	f["bind-address"], f["profiling"], f["leader-elect"] = "127.0.0.1", "false", "true"
-	b.Spec.Binds = []string{configDir + ":" + configDir + ":ro"}
-	port = b.run([]string{"/usr/local/bin/" + b.Spec.Name}, f, user).port("secure-port", port)
+	b.bindConfig(configDir)
+	port = b.runKubernetes([]string{"/usr/local/bin/" + b.Spec.Name}, f, user).port("secure-port", port)
 	b.Ports = []int{port}
 	b.Probe = Probe{URL: "https://" + hostPort("127.0.0.1", port) + "/healthz", Authority: pki.KubernetesCA, Leaf: pki.Admin}
 }

@@ -1,6 +1,7 @@
 package services
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -32,7 +33,11 @@ func (h host) etcd() *builder {
 	if !everywhere {
 		listen += "," + local
 	}
-	b.Spec.Binds = []string{"/var/lib/etcd:" + config.EtcdMount, configDir + ":" + configDir + ":ro"}
+	b.Spec.Binds = []string{h.Config.HostPath("/var/lib/etcd") + ":" + config.EtcdMount}
+	b.bindConfig(configDir)
+	settings, folders := h.Config.Services.Etcd, FoldersOf(h.Config)
+	b.Spec.User = fmt.Sprintf("%d:%d", settings.UID, settings.GID)
+	b.Owns = slices.DeleteFunc([]string{folders.Etcd, folders.EtcdWAL}, func(dir string) bool { return dir == "" })
 	b.Spec.Env = []string{"ETCDCTL_ENDPOINTS=" + local, "ETCDCTL_CACERT=" + trust, "ETCDCTL_CERT=" + certificate, "ETCDCTL_KEY=" + key}
 	b.run([]string{"/usr/local/bin/etcd"}, flags{
 		"name":                        h.Identity.EtcdMembers[h.node.Name],
@@ -52,7 +57,7 @@ func (h host) etcd() *builder {
 		"peer-key-file":               key,
 		"tls-min-version":             "TLS1.2",
 		"cipher-suites":               cipherSuites,
-	}, h.Config.Services.Etcd.Service)
+	}, settings.Service)
 
 	var members []string
 	for _, n := range h.Config.NodesWith(config.Etcd) {
@@ -62,4 +67,27 @@ func (h host) etcd() *builder {
 	b.Ports = []int{EtcdPort, EtcdPeerPort}
 	b.Probe = Probe{URL: local + "/health", Authority: h.Identity.EtcdCA, Leaf: pki.EtcdClient}
 	return b
+}
+
+// readByEtcd is true of the files that belong to etcd's user, even where another component reads them too.
+func (h host) readByEtcd(path string) bool {
+	return h.node.Is(config.Etcd) &&
+		slices.Contains([]string{sslPath(h.Identity.EtcdCA + ".pem"), sslPath(pki.Etcd + ".pem"), sslPath(pki.Etcd + "-key.pem")}, path)
+}
+
+// etcdClient points an API server at etcd.
+func (b *builder) etcdClient(f flags) {
+	if e := b.host.Config.Services.Etcd; e.External() {
+		f["etcd-servers"], f["etcd-prefix"] = strings.Join(e.ExternalURLs, ","), e.Path
+		f["etcd-cafile"] = b.file(sslPath("kube-etcd-client-ca.pem"), e.CACert)
+		f["etcd-certfile"] = b.file(sslPath("kube-etcd-client.pem"), e.Cert)
+		f["etcd-keyfile"] = b.file(sslPath("kube-etcd-client-key.pem"), string(e.Key))
+		return
+	}
+	var servers []string
+	for _, n := range b.host.Config.NodesWith(config.Etcd) {
+		servers = append(servers, clientURL(n))
+	}
+	f["etcd-servers"], f["etcd-cafile"] = strings.Join(servers, ","), b.trust(b.host.Identity.EtcdCA)
+	f["etcd-certfile"], f["etcd-keyfile"] = b.leaf(pki.EtcdClient)
 }

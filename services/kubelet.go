@@ -58,7 +58,7 @@ func kubeletType() typeMeta { return typeMeta{"kubelet.config.k8s.io/v1beta1", "
 func (h host) kubelet() *builder {
 	settings, root := h.Config.Services.Kubelet, FoldersOf(h.Config).Kubelet
 	b := h.begin(Kubelet, h.images.Kubelet, "services.kubelet")
-	b.Spec.Privileged = true
+	b.Spec.Privileged, b.onHost = true, true
 	b.Spec.Binds = []string{HomeDir + ":" + HomeDir}
 	b.Spec.Env = []string{"PATH=" + hostPath}
 
@@ -67,7 +67,7 @@ func (h host) kubelet() *builder {
 	taints := b.liveFile(path.Join(configDir, "kubelet.d", "taints.conf"), encode(b, struct {
 		typeMeta
 		Taints []config.Taint `json:"registerWithTaints,omitempty"`
-	}{kubeletType(), Taints(h.node)}), 0o600)
+	}{kubeletType(), Taints(h.node)}))
 	f := flags{
 		"config":            b.file(path.Join(configDir, "kubelet.yaml"), content),
 		"config-dir":        path.Dir(taints),
@@ -78,11 +78,17 @@ func (h host) kubelet() *builder {
 	if ips := nodeIPs(h.Config, h.facts); len(ips) > 0 {
 		f["node-ip"] = join(ips)
 	}
+	if cloud := h.Config.CloudProvider; cloud.External() {
+		f["cloud-provider"] = "external"
+		if cloud.Config != "" {
+			b.liveFile(path.Join(configDir, "cloud-config"), string(cloud.Config))
+		}
+	}
 	b.registryLogins(path.Join(root, "config.json"))
 	program := []string{
 		"/bin/sh", b.script("enter-host.sh"), programDir(Kubelet, h.images.Kubelet), "kubelet", b.script("kubelet.sh"), containerdSocket,
 	}
-	healthPort = b.run(program, f, settings.Service).port("healthz-port", healthPort)
+	healthPort = b.runKubernetes(program, f, settings.Service).port("healthz-port", healthPort)
 	b.Ports = []int{KubeletPort, healthPort}
 	b.Probe = Probe{URL: "http://" + hostPort("127.0.0.1", healthPort) + "/healthz"}
 	return b
@@ -95,7 +101,7 @@ func (b *builder) kubeletConfig() (content string, healthPort int) {
 		typeMeta: kubeletType(), Address: "0.0.0.0", HealthzPort: kubeletHealthPort,
 		TLSCipherSuites:          strings.Split(cipherSuites, ","),
 		ContainerRuntimeEndpoint: "unix://" + containerdSocket, ContainerLogMaxSize: "10Mi", ContainerLogMaxFiles: 5,
-		CgroupDriver: h.facts.CgroupDriver, ResolvConf: h.facts.ResolvConf,
+		FailSwapOn: settings.FailSwapOn, CgroupDriver: h.facts.CgroupDriver, ResolvConf: h.facts.ResolvConf,
 		ClusterDomain: settings.ClusterDomain, ClusterDNS: []string{settings.ClusterDNSServer},
 		VolumePluginDir: path.Join(FoldersOf(h.Config).Kubelet, "volumeplugins"),
 	}
@@ -141,7 +147,8 @@ func (h host) kubeProxy() *builder {
 	b := h.begin(KubeProxy, h.images.KubeProxy, "services.kubeproxy")
 	b.Spec.Privileged = true
 	// All of /run, for iptables' lock: Docker would make a folder of a file that a reboot removed.
-	b.Spec.Binds = []string{configDir + ":" + configDir + ":ro", "/run:/run:rslave", "/lib/modules:/lib/modules:ro"}
+	b.Spec.Binds = []string{"/run:/run:rslave", "/lib/modules:/lib/modules:ro"}
+	b.bindConfig(configDir)
 	// Flags, not a file: kube-proxy ignores most flags when it has a file, and extra_args with them.
 	f := flags{
 		"kubeconfig":           b.kubeconfig(pki.KubeProxy),
@@ -154,7 +161,7 @@ func (h host) kubeProxy() *builder {
 		// Told its address, it need not wait for the node to register to learn its IP family.
 		f["bind-address"] = ips[0].String()
 	}
-	f = b.run([]string{"/usr/local/bin/kube-proxy"}, f, h.Config.Services.KubeProxy)
+	f = b.runKubernetes([]string{"/usr/local/bin/kube-proxy"}, f, h.Config.Services.KubeProxy)
 	port := f.port("healthz-bind-address", 10256)
 	b.Ports = []int{port, f.port("metrics-bind-address", 10249)}
 	b.Probe = Probe{URL: "http://" + hostPort("127.0.0.1", port) + "/livez"}

@@ -23,14 +23,15 @@ const (
 	ShimCgroup = "/slipway-shims"
 	// ResolvedConf lists the real name servers behind systemd-resolved's stub.
 	ResolvedConf = "/run/systemd/resolve/resolv.conf"
-	// CAPath is where any cluster in RKE's layout has its CA.
-	CAPath = configDir + "/ssl/kube-ca.pem"
 
 	configDir        = "/etc/kubernetes"
 	containerdSocket = RunDir + "/containerd/containerd.sock"
 )
 
 func sslPath(name string) string { return path.Join(configDir, "ssl", name) }
+
+// CAPath is where any cluster in RKE's layout has its CA.
+func CAPath(c *config.Config) string { return c.HostPath(sslPath("kube-ca.pem")) }
 
 // A Marker says whose a host is, and where that cluster keeps its data there.
 type Marker struct {
@@ -40,6 +41,7 @@ type Marker struct {
 
 // Folders are where a host's data is. They cannot move while the cluster runs.
 type Folders struct {
+	Config     string `json:"config"`
 	Etcd       string `json:"etcd"`
 	EtcdWAL    string `json:"etcdWAL,omitempty"`
 	Kubelet    string `json:"kubelet"`
@@ -50,8 +52,9 @@ type Folders struct {
 func FoldersOf(c *config.Config) Folders {
 	s := c.Services
 	f := Folders{
+		Config:     c.HostPath(configDir),
 		Etcd:       c.EtcdHostPath(cmp.Or(s.Etcd.ExtraArgs["data-dir"], config.EtcdMount)),
-		Kubelet:    path.Clean(cmp.Or(s.Kubelet.ExtraArgs["root-dir"], "/var/lib/kubelet")),
+		Kubelet:    path.Clean(cmp.Or(s.Kubelet.ExtraArgs["root-dir"], c.HostPath("/var/lib/kubelet"))),
 		Containerd: path.Clean(s.Containerd.DataDir),
 	}
 	if dir := s.Etcd.ExtraArgs["wal-dir"]; dir != "" {

@@ -56,10 +56,12 @@ type Cluster struct {
 
 // Identity is what a cluster is born with, and must keep for its tokens and etcd's data to stay good.
 type Identity struct {
-	TokenIssuer    string            `json:"tokenIssuer"`
-	TokenAudiences []string          `json:"tokenAudiences"`
-	EtcdCA         string            `json:"etcdCA"`
-	EtcdMembers    map[string]string `json:"etcdMembers"` // member names, by node
+	TokenIssuer    string   `json:"tokenIssuer"`
+	TokenAudiences []string `json:"tokenAudiences"`
+	EtcdCA         string   `json:"etcdCA"`
+	// ExternalEtcd is the key prefix in an etcd that someone else runs. It is empty for our own.
+	ExternalEtcd string            `json:"externalEtcd,omitempty"`
+	EtcdMembers  map[string]string `json:"etcdMembers"` // member names, by node
 }
 
 // An EncryptionKey encrypts Secrets in etcd.
@@ -84,8 +86,9 @@ type Component struct {
 	Files  []docker.File
 	Reload string // the signal that makes it read those again, if it needs one
 	Probe  Probe
-	Ports  []int  // TCP ports that it listens on
-	Key    string // its settings in cluster.yml
+	Ports  []int    // TCP ports that it listens on
+	Owns   []string // folders on the host that must belong to Spec.User
+	Key    string   // its settings in cluster.yml
 	// FlagCheck, if set, is a container that only parses the flags.
 	FlagCheck *docker.Spec
 }

@@ -46,16 +46,17 @@ type Values struct {
 
 // Render returns the objects of every add-on, each after those that it needs.
 func Render(v Values) ([]Object, error) {
-	rbac, err := render("rbac.yaml", v)
-	if err != nil {
-		return nil, err
+	objects, err := render("rbac.yaml", v)
+	var more []Object
+	if err == nil && v.Config.Network.Plugin != config.None {
+		more, err = render("flannel.yaml", flannelValues(v))
+		objects = append(objects, more...)
 	}
-	flannel, err := render("flannel.yaml", flannelValues(v))
-	if err != nil {
-		return nil, err
+	if err == nil && v.Config.DNS.Provider != config.None {
+		more, err = render("coredns.yaml", dnsValues(v))
+		objects = append(objects, more...)
 	}
-	dns, err := render("coredns.yaml", dnsValues(v))
-	return append(append(rbac, flannel...), dns...), err
+	return objects, err
 }
 
 // render fills a manifest. Each value goes through the json function, so text stays text.

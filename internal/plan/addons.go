@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/step"
 	"github.com/slipway-k8s/slipway/services"
@@ -12,11 +13,16 @@ import (
 
 // addOns plans all that goes through the API, and the last wait.
 func (p *planner) addOns() {
-	var ready step.AwaitReady
+	ready := step.AwaitReady{NoDNS: p.Config.DNS.Provider == config.None}
 	for _, n := range p.Nodes {
 		ready.Nodes = append(ready.Nodes, n.Name)
 	}
 	api, objects := p.world.API, p.objects()
+	if p.Config.Network.Plugin == config.None {
+		// No node can be Ready before the user's own network is there.
+		p.add("Add-ons, labels and taints", 0, append(objects, p.marks()...)...)
+		return
+	}
 	// New DNS pods would all go to the first node that is Ready, and fail with it.
 	var dns []step.Step
 	if i := slices.IndexFunc(objects, isDNS); i >= 0 && (api == nil || api.DNS == nil) && len(p.Nodes) > 1 {
@@ -29,7 +35,7 @@ func (p *planner) addOns() {
 		p.add("Start cluster DNS", 0, dns...)
 	}
 	if api != nil {
-		if waiting := api.Waiting(ready.Nodes, true); len(waiting) > 0 {
+		if waiting := api.Waiting(ready.Nodes, !ready.NoDNS); len(waiting) > 0 {
 			ready.Reason = waiting[0]
 		}
 	}

@@ -3,11 +3,15 @@ package plan
 import (
 	"errors"
 	"fmt"
+	"net/netip"
+	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/step"
@@ -27,9 +31,7 @@ func (p *planner) checkHosts() error {
 	slices.Sort(clocks)
 	for _, n := range p.Nodes {
 		h := p.world.Hosts[n.Name]
-		if h.Info.OS != "linux" || h.Info.Rootless {
-			errs = append(errs, refuse(n.Name, "its Docker is rootless or not on Linux\nset docker_socket to that of a Docker that runs as root on Linux"))
-		}
+		errs = append(errs, p.checkDocker(n.Name, h.Info))
 		if err := checkClock(n.Name, h.Info.ClockAhead, clocks[len(clocks)/2]); err != nil && h.ClusterID() == "" {
 			errs = append(errs, err)
 		} else if err != nil {
@@ -43,9 +45,30 @@ func (p *planner) checkHosts() error {
 			errs = append(errs, refuse(n.Name, "the mount %s is not shared, so pods would not see their volumes\n"+
 				"run `mount --make-rshared %[1]s` there, now and at each boot", point))
 		}
+		for _, prefix := range p.Config.PodCIDRs() {
+			if !slices.ContainsFunc(h.Facts.Addresses, func(ip netip.Addr) bool { return ip.Is4() == prefix.Addr().Is4() }) {
+				errs = append(errs, refuse(n.Name, "its interface has no address in the IP family of the pod network %s\n"+
+					"give it one, or choose cluster_cidr and service_cluster_ip_range in the family that it has", prefix))
+			}
+		}
 		errs = append(errs, p.checkPortsFree(n, h))
 	}
 	return errors.Join(errs...)
+}
+
+// Docker 20.10 is the first that can give a container the host's cgroup namespace.
+const oldestDocker, newestDocker = 20, 29
+
+func (p *planner) checkDocker(host string, info docker.Info) error {
+	first, _, _ := strings.Cut(info.Version, ".")
+	switch major, err := strconv.Atoi(first); {
+	case p.Config.IgnoreDockerVersion || p.options.IgnoreDockerVersion:
+	case err != nil || major > newestDocker:
+		p.Warnings = append(p.Warnings, fmt.Sprintf("%s: Docker %s is newer than Slipway knows; ignore_docker_version silences this", host, info.Version))
+	case major < oldestDocker:
+		return refuse(host, "Docker %s is older than 20.10\nupgrade it, or set ignore_docker_version to try anyway", info.Version)
+	}
+	return nil
 }
 
 func checkClock(host string, ahead, median time.Duration) error {
@@ -73,7 +96,7 @@ func (p *planner) checkPortsFree(n config.Node, h *Host) error {
 			}
 		}
 	}
-	if h.ClusterID() == "" {
+	if h.ClusterID() == "" && p.Config.Network.Plugin != config.None {
 		check(hosts.Port{Number: services.VXLANPort, UDP: true}, "Flannel")
 	}
 	if len(taken) == 0 {
@@ -113,6 +136,15 @@ func (p *planner) checkPaths() []step.Step {
 			}
 		}
 	}
+	for _, text := range p.Config.Services.Etcd.ExternalURLs {
+		u, _ := url.Parse(text) // validation has seen to both
+		port, _ := strconv.Atoi(u.Port())
+		for _, from := range controlPlane {
+			if !p.world.Hosts[from.Name].has(services.APIServer) {
+				check.Paths = append(check.Paths, step.Path{From: from.Name, To: "the external etcd", Address: u.Hostname(), Port: port})
+			}
+		}
+	}
 	if len(check.Paths) == 0 {
 		return nil
 	}
@@ -135,8 +167,16 @@ func (p *planner) checkChanges() error {
 	if old.Version != p.State.Version {
 		cannot("kubernetes_version changes from %s to %s", old.Version, p.State.Version)
 	}
-	if enabled := p.Config.Services.KubeAPI.SecretsEncryption.Enabled; enabled != nil && *enabled != (len(old.Encryption) > 0) {
+	if enabled := p.Config.Services.KubeAPI.SecretsEncryption.Enabled; enabled != nil && *enabled != (len(old.Encryption) > 0 || old.CustomEncryption != "") && p.State.CustomEncryption == "" {
 		cannot("secrets_encryption_config.enabled changes to %t", *enabled)
+	}
+	if lost := services.UnreadableAfter(services.EncryptionConfig(old.Encryption, old.CustomEncryption),
+		services.EncryptionConfig(p.Encryption, p.State.CustomEncryption)); lost != "" {
+		errs = append(errs, fmt.Errorf("secrets_encryption_config would drop %s, with which stored data is written\n"+
+			"keep it in custom_config, after the new one, until every Secret has been rewritten", lost))
+	}
+	if old.Identity.ExternalEtcd != externalEtcd(p.Config) {
+		cannot("the cluster moves to another etcd, or another path in it")
 	}
 	folders := services.FoldersOf(p.Config)
 	for _, was := range old.Nodes {

@@ -68,8 +68,13 @@ func Desire(c *config.Config, w World, now time.Time) (*Desired, error) {
 			return nil, err
 		}
 	}
+	tolerations := dnsTolerations(d.Nodes)
+	if c.CloudProvider.External() {
+		// The cloud controller manager that lifts this taint may need DNS itself.
+		tolerations = append(tolerations, config.Taint{Key: "node.cloudprovider.kubernetes.io/uninitialized", Effect: "NoSchedule"})
+	}
 	d.Objects, err = templates.Render(templates.Values{
-		Config: c, Images: c.Images(version), KubeletClient: pki.KubeletClient, DNSTolerations: dnsTolerations(d.Nodes),
+		Config: c, Images: c.Images(version), KubeletClient: pki.KubeletClient, DNSTolerations: tolerations,
 	})
 	return d, err
 }
@@ -85,13 +90,14 @@ func nextState(c *config.Config, old *state.State, now time.Time) (*state.State,
 	s := *old
 	kubelet := c.Services.Kubelet
 	s.Network = state.Network{
-		Pods: fmt.Sprint(c.PodCIDRs()), Services: fmt.Sprint(c.ServiceCIDRs()), Domain: kubelet.ClusterDomain, DNSServer: kubelet.ClusterDNSServer,
+		Plugin: c.Network.Plugin, Pods: fmt.Sprint(c.PodCIDRs()), Services: fmt.Sprint(c.ServiceCIDRs()), Domain: kubelet.ClusterDomain, DNSServer: kubelet.ClusterDNSServer,
 	}
 	s.Network.Pods, s.Network.Services = strings.Trim(s.Network.Pods, "[]"), strings.Trim(s.Network.Services, "[]")
+	s.CustomEncryption = string(c.Services.KubeAPI.SecretsEncryption.Custom)
 	if !s.Established {
 		issuer := "https://kubernetes.default.svc." + kubelet.ClusterDomain
-		s.Identity = services.Identity{TokenIssuer: issuer, TokenAudiences: []string{issuer}, EtcdCA: pki.EtcdCA}
-		if enabled := c.Services.KubeAPI.SecretsEncryption.Enabled; enabled != nil && !*enabled {
+		s.Identity = services.Identity{TokenIssuer: issuer, TokenAudiences: []string{issuer}, EtcdCA: pki.EtcdCA, ExternalEtcd: externalEtcd(c)}
+		if enabled := c.Services.KubeAPI.SecretsEncryption.Enabled; enabled != nil && !*enabled || s.CustomEncryption != "" {
 			s.Encryption = nil
 		} else if s.Encryption == nil {
 			s.Encryption = []services.EncryptionKey{state.NewEncryptionKey()}
@@ -105,6 +111,13 @@ func nextState(c *config.Config, old *state.State, now time.Time) (*state.State,
 		}
 	}
 	return &s, nil
+}
+
+func externalEtcd(c *config.Config) string {
+	if c.Services.Etcd.External() {
+		return c.Services.Etcd.Path
+	}
+	return ""
 }
 
 // dnsTolerations is empty if some node takes ordinary pods. Otherwise DNS must bear the taints of the workers, or of any node if there are none.

@@ -26,6 +26,10 @@ func CheckStrangers(w World) error {
 	}
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(w.Hosts)) {
+		if info := w.Hosts[name].Info; info.OS != "linux" || info.Rootless {
+			errs = append(errs, refuse(name, "its Docker is rootless or runs Windows containers, and neither is supported\n"+
+				"set docker_socket to that of a Docker that runs as root on Linux, or drop the node"))
+		}
 		for _, container := range append(services.Names(), docker.HelperName) {
 			c, exists := w.Hosts[name].Containers[container]
 			if !exists || c.Ours() {
@@ -56,8 +60,8 @@ func CheckOwner(c *config.Config, w World) error {
 		case id != "" && id != w.State.ClusterID:
 			errs = append(errs, otherCluster(n.Name, id, w.State.ClusterID))
 		case h.Marker() != nil || h.Facts == nil || id != "":
-		case h.Facts.Exists[services.CAPath]:
-			errs = append(errs, refuse(n.Name, "it has another cluster's keys in %s\nif that cluster is gone, move them away", services.CAPath))
+		case h.Facts.Exists[services.CAPath(c)]:
+			errs = append(errs, refuse(n.Name, "it has another cluster's keys in %s\nif that cluster is gone, move them away", services.CAPath(c)))
 		case h.Facts.Exists[etcdData] && n.Is(config.Etcd):
 			errs = append(errs, refuse(n.Name, "it has another cluster's etcd data in %s\nif that cluster is gone, move it away", etcdData))
 		}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -12,11 +13,15 @@ import (
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/step"
 	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/templates"
 )
 
 // Options are the choices of one run.
 type Options struct {
-	SkipPortCheck bool
+	SkipPortCheck       bool
+	IgnoreDockerVersion bool
+	// UpdateOnly leaves alone the etcd and control-plane containers that exist.
+	UpdateOnly bool
 }
 
 type planner struct {
@@ -39,6 +44,9 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 			p.Warnings = append(p.Warnings, n.Name+": its helper container is not running, so this plan misses any change to its flags and files")
 		}
 		for _, c := range d.Components[n.Name] {
+			if o.UpdateOnly && d.State.Established && isControlPlane(c.Spec.Name) && h.has(c.Spec.Name) {
+				continue
+			}
 			p.changes = append(p.changes, changeOf(n.Name, h, c))
 		}
 	}
@@ -123,7 +131,8 @@ func (p *planner) checkPodImages() []step.Step {
 		checks = append(checks, step.CheckImage{Host: p.changes[i].host, Image: p.image(images.Pause)})
 	}
 	for _, image := range []string{images.Flannel, images.CoreDNS} {
-		if !p.State.Established || api != nil && !api.Runs(image) {
+		used := slices.ContainsFunc(p.Objects, func(o templates.Object) bool { return bytes.Contains(o.JSON, []byte(image)) })
+		if used && (!p.State.Established || api != nil && p.Config.Network.Plugin != config.None && !api.Runs(image)) {
 			checks = append(checks, step.CheckImage{Host: p.Nodes[0].Name, Image: p.image(image)})
 		}
 	}
@@ -221,11 +230,15 @@ func (p *planner) deploy(title string, names ...string) {
 	p.add("Start "+title, 0, atOnce...)
 	for _, name := range names {
 		parallel := 1
-		if slices.Contains([]string{services.APIProxy, services.Containerd, services.Kubelet, services.KubeProxy}, name) {
+		if !isControlPlane(name) {
 			parallel = max(1, len(p.Nodes)/10)
 		}
 		p.add("Roll "+name, parallel, rolling[name]...)
 	}
+}
+
+func isControlPlane(name string) bool {
+	return slices.Contains([]string{services.Etcd, services.APIServer, services.ControllerManager, services.Scheduler}, name)
 }
 
 // peersOf returns the other etcd members: all must be healthy for one to stop.

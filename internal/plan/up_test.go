@@ -9,7 +9,6 @@ import (
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/step"
-	"github.com/slipway-k8s/slipway/services"
 )
 
 const standard = "ecw ecw ecw w"
@@ -109,7 +108,7 @@ func TestRefusals(t *testing.T) {
 		"Slipway did not make": func(m *model) { m.Hosts["h1"].Containers["containerd"] = docker.Container{} },
 		"another cluster's keys": func(m *model) {
 			m.Hosts["h4"] = bareHost("192.0.2.4")
-			m.Hosts["h4"].Facts.Exists[services.CAPath] = true
+			m.Hosts["h4"].Facts.Exists["/etc/kubernetes/ssl/kube-ca.pem"] = true
 		},
 		"off the other hosts'":    func(m *model) { m.Hosts["h4"] = bareHost("192.0.2.4"); m.Hosts["h4"].Info.ClockAhead = time.Minute },
 		"there is no state":       func(m *model) { m.State = nil },

@@ -47,7 +47,7 @@ func Query(c *config.Config, n config.Node) hosts.Query {
 	folders := services.FoldersOf(c)
 	return hosts.Query{
 		Name:   n.InternalAddress,
-		Exists: append(services.PluginPaths(), folders.EtcdData(), services.CAPath, services.ResolvedConf),
+		Exists: append(services.PluginPaths(), folders.EtcdData(), services.CAPath(c), services.ResolvedConf),
 		Read:   []string{services.MarkerPath},
 		Shared: []string{folders.Kubelet, "/run"},
 	}

@@ -69,6 +69,15 @@ func (f Files) Delete() error {
 	return nil
 }
 
+// Retire is [Files.Delete], but keeps the state under a name that no run uses, and returns that.
+func (f Files) Retire(s *State) (string, error) {
+	path := f.State + ".removed-" + s.ClusterID
+	if err := WritePrivate(path, s.Encode()); err != nil {
+		return "", err
+	}
+	return path, f.Delete()
+}
+
 // WritePrivate replaces a file, whole or not at all, with one that only its owner reads.
 func WritePrivate(path, content string) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {

@@ -31,11 +31,14 @@ type State struct {
 	Nodes       []Node                   `json:"nodes"` // sorted by name
 	Identity    services.Identity        `json:"identity"`
 	Encryption  []services.EncryptionKey `json:"encryption"`
-	PKI         pki.Bundle               `json:"pki"`
+	// CustomEncryption is the file's custom_config as last applied. It is used in place of Encryption.
+	CustomEncryption string     `json:"customEncryption,omitempty"`
+	PKI              pki.Bundle `json:"pki"`
 }
 
 // Network is what pods and Services were given, and cannot be taken back.
 type Network struct {
+	Plugin    string `json:"plugin"`
 	Pods      string `json:"pods"`
 	Services  string `json:"services"`
 	Domain    string `json:"domain"`

@@ -51,7 +51,7 @@ func (s Mark) Run(ctx context.Context, env *Env, _ Report) error {
 // AwaitReady waits until the nodes are Ready and cluster DNS is available.
 type AwaitReady struct {
 	Nodes  []string
-	NoDNS  bool // it is not there yet
+	NoDNS  bool // it is not there, or not yet
 	Reason string
 }
 

@@ -1,6 +1,6 @@
 # Deletes the cluster's files and data, and no one else's. Nothing is mounted below these folders any more.
-# Arguments: HOME RUN-FOLDER LEDGER PLUGIN-LIST MARKER KUBELET-FOLDER CONTAINERD-FOLDER ETCD-FOLDER [WAL-FOLDER]
-home=$1 run=$2 ledger=$3 plugins=$4 marker=$5 kubelet=$6 containerd=$7 etcd=$8 wal=$9
+# Arguments: HOME RUN-FOLDER LEDGER PLUGIN-LIST MARKER KUBELET-FOLDER CONTAINERD-FOLDER ETCD-FOLDER WAL-FOLDER CONFIG-FOLDER
+home=$1 run=$2 ledger=$3 plugins=$4 marker=$5 kubelet=$6 containerd=$7 etcd=$8 wal=$9 config=${10}
 
 rm -rf "$run" "$etcd/member" "$containerd"/io.containerd.* "$containerd/tmpmounts"
 [ -z "$wal" ] || rm -f "$wal"/*.wal "$wal"/*.tmp
@@ -20,7 +20,7 @@ done
 cat "$ledger" "$plugins" 2>/dev/null | sed 's#/[^/]*$##' | sort -ru | while IFS= read -r dir; do
 	rmdir "$dir" 2>/dev/null || true
 done
-for dir in "$wal" "$etcd" "$containerd" "$kubelet" /var/lib/kubelet /var/lib/slipway /etc/kubernetes \
+for dir in "$wal" "$etcd" "$containerd" "$kubelet" /var/lib/kubelet /var/lib/slipway "$config" \
 	/etc/cni/net.d /etc/cni /opt/cni /var/lib/cni/results /var/lib/cni; do
 	rmdir "$dir" 2>/dev/null || true
 done

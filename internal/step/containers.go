@@ -41,11 +41,22 @@ func (s Deploy) Run(ctx context.Context, env *Env, report Report) error {
 		return err
 	}
 	var undone bool
+	var formerOwner string
 	err := engine.Replace(ctx, docker.Replacement{
 		Spec: s.Component.Spec,
+		Prepare: func(ctx context.Context) (err error) {
+			if len(s.Component.Owns) > 0 {
+				formerOwner, err = engine.Own(ctx, s.Component.Spec.User, s.Component.Owns)
+			}
+			return err
+		},
 		Gate: func(ctx context.Context) error { return env.gate(ctx, s.Host, s.Component, true, report) },
 		Undo: func(ctx context.Context) error {
-			undone = true
+			if undone = true; formerOwner != "" {
+				if _, err := engine.Own(ctx, formerOwner, s.Component.Owns); err != nil {
+					return err
+				}
+			}
 			return engine.Revert(ctx, s.Component.Files)
 		},
 	})

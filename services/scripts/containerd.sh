@@ -1,14 +1,23 @@
 # Runs on the host: redoes what a reboot undoes, then becomes containerd.
-# Arguments: FOLDER SHIM-CGROUP [FLAG...]
+# Arguments: FOLDER SHIM-CGROUP IPV6 [FLAG...]
 set -eu
-dir=$1 shims=$2
-shift 2
+dir=$1 shims=$2 ipv6=$3
+shift 3
 
 # These may be built into the kernel.
 modprobe -a overlay br_netfilter 2>/dev/null || true
 for setting in ipv4/ip_forward bridge/bridge-nf-call-iptables bridge/bridge-nf-call-ip6tables; do
 	[ ! -e "/proc/sys/net/$setting" ] || echo 1 >"/proc/sys/net/$setting"
 done
+
+if [ "$ipv6" = true ]; then
+	# A host that forwards ignores router advertisements, and would lose its default route, unless told otherwise.
+	for setting in /proc/sys/net/ipv6/conf/*/accept_ra; do
+		case $setting in */all/* | */default/* | */veth* | */cni0/* | */flannel*) continue ;; esac
+		[ "$(cat "$setting")" != 1 ] || echo 2 >"$setting"
+	done
+	echo 1 >/proc/sys/net/ipv6/conf/all/forwarding
+fi
 
 if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
 	mkdir -p "/sys/fs/cgroup$shims"

@@ -1,0 +1,86 @@
+package cmd
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/slipway-k8s/slipway/config"
+)
+
+func (p *program) configCommand() *cli.Command {
+	return &cli.Command{
+		Name: "config", Usage: "write a cluster file, by asking questions",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "name", Aliases: []string{"n"}, Value: "cluster.yml", TakesFile: true, Usage: "the `FILE` to write"},
+			&cli.BoolFlag{Name: "empty", Aliases: []string{"e"}, Usage: "ask nothing, and write a file to fill in"},
+			&cli.BoolFlag{Name: "print", Aliases: []string{"p"}, Usage: "print the file, and do not write it"},
+			&cli.BoolFlag{Name: "list-version", Aliases: []string{"l"}, Usage: "print the default Kubernetes version"},
+			&cli.BoolFlag{Name: "system-images", Aliases: []string{"s"}, Usage: "print the built-in images"},
+			&cli.BoolFlag{Name: "all", Aliases: []string{"a"}, Usage: "with -l or -s: for every supported minor"},
+			&cli.StringFlag{Name: "version", Usage: "the Kubernetes `VERSION`"},
+		},
+		Action: p.config,
+		Subcommands: []*cli.Command{
+			{
+				Name: "defaults", Usage: "print a commented file with every key",
+				Flags:  []cli.Flag{&cli.BoolFlag{Name: "minimal", Usage: "only what is required"}},
+				Action: func(c *cli.Context) error { return p.result(defaultsFile(c.Bool("minimal"))) },
+			},
+			{Name: "schema", Usage: "print a JSON Schema of the file, for editors", Action: func(*cli.Context) error { return resultJSON(p, fileSchema()) }},
+		},
+	}
+}
+
+func (p *program) config(c *cli.Context) error {
+	version, err := config.ParseVersion(cmp.Or(c.String("version"), config.DefaultVersion().String()))
+	if err != nil {
+		return err
+	}
+	if c.Bool("list-version") || c.Bool("system-images") {
+		return p.listVersions(c, version)
+	}
+	path := c.String("name")
+	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) && !c.Bool("print") {
+		return fmt.Errorf("%s exists, and is left as it is: choose another --name, or use --print", path)
+	}
+	text := emptyFile
+	if !c.Bool("empty") {
+		if text, err = p.wizard(version); err != nil {
+			return fmt.Errorf("%w; nothing was written", err)
+		}
+	}
+	if c.Bool("print") {
+		return p.result(text)
+	}
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		return err
+	}
+	return p.result("Wrote " + path + ".\n")
+}
+
+func (p *program) listVersions(c *cli.Context, version config.Version) error {
+	versions := []config.Version{version}
+	if c.Bool("all") {
+		versions = config.Versions()
+	}
+	var lines []string
+	for _, v := range versions {
+		if !c.Bool("system-images") {
+			lines = append(lines, v.String())
+			continue
+		}
+		for _, image := range new(config.Config).Images(v).All() {
+			if !slices.Contains(lines, image) {
+				lines = append(lines, image)
+			}
+		}
+	}
+	return p.result(strings.Join(lines, "\n") + "\n")
+}

@@ -1,0 +1,93 @@
+package cmd
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/slipway-k8s/slipway/cluster"
+	"github.com/slipway-k8s/slipway/config"
+)
+
+func configFlag() cli.Flag {
+	return &cli.StringFlag{Name: "config", Value: "cluster.yml", EnvVars: []string{"RKE_CONFIG"}, TakesFile: true, Usage: "the cluster `FILE`"}
+}
+
+func strictFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "strict", Usage: "refuse keys that are unknown, repeated or without effect"}
+}
+
+// hostFlags are those of every command that reaches hosts.
+func hostFlags() []cli.Flag {
+	return []cli.Flag{
+		configFlag(),
+		&cli.BoolFlag{Name: "ssh-agent-auth", Usage: "offer every key of the SSH agent"},
+		&cli.BoolFlag{Name: "strict-host-keys", Usage: "refuse hosts whose key is not known"},
+		&cli.BoolFlag{Name: "ignore-docker-version", Usage: "do not check Docker's version"},
+		&cli.BoolFlag{Name: "local", Usage: "the cluster is this one machine, without SSH"},
+	}
+}
+
+func planFlags() []cli.Flag {
+	return []cli.Flag{
+		strictFlag(),
+		&cli.BoolFlag{Name: "disable-port-check", Usage: "do not check the ports between hosts"},
+		&cli.BoolFlag{Name: "update-only", Usage: "leave the running etcd and control plane as they are"},
+	}
+}
+
+func dindFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "dind", Hidden: true, Action: refuseFlag(
+		"--dind is not supported: for a throw-away cluster on this machine, run `make demo` in Slipway's source")}
+}
+
+func refuseFlag(message string) func(*cli.Context, bool) error {
+	return func(_ *cli.Context, set bool) error {
+		if set {
+			return errors.New(message)
+		}
+		return nil
+	}
+}
+
+func outputFlag(formats string) cli.Flag {
+	return &cli.StringFlag{
+		Name: "output", Aliases: []string{"o"}, Value: "text", Usage: "`FORMAT`: " + formats,
+		Action: func(_ *cli.Context, format string) error {
+			if !slices.Contains(strings.Split(formats, ", "), format) {
+				return fmt.Errorf("--output is %q: use one of %s", format, formats)
+			}
+			return nil
+		},
+	}
+}
+
+func read(c *cli.Context) (*config.Config, error) {
+	return config.Reader{Strict: c.Bool("strict"), Local: c.Bool("local"), SSHUser: cluster.SSHUsers()}.Load(c.String("config"))
+}
+
+// load reads the cluster file, and logs its warnings.
+func (p *program) load(c *cli.Context) (*config.Config, error) {
+	file, err := read(c)
+	if file != nil {
+		for _, warning := range file.Warnings() {
+			p.log.Warnf("%s: %s", file.Path(), warning)
+		}
+	}
+	return file, err
+}
+
+func (p *program) options(c *cli.Context) cluster.Options {
+	o := cluster.Options{
+		Log: p.log, Progress: p.display.show, Interrupt: p.interrupt,
+		SkipPortCheck: c.Bool("disable-port-check"), UpdateOnly: c.Bool("update-only"), SSHAgentAuth: c.Bool("ssh-agent-auth"),
+		StrictHostKeys: c.Bool("strict-host-keys"), IgnoreDockerVersion: c.Bool("ignore-docker-version"),
+	}
+	if isTerminal(p.stdin) {
+		o.Passphrase = p.passphrase
+	}
+	return o
+}

@@ -1,0 +1,197 @@
+package config
+
+import (
+	"slices"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+)
+
+// A foreignKey is a group of keys that RKE had and Slipway does not honour.
+type foreignKey struct {
+	parents, names string // each a list with spaces between; "." is the top
+	verdict        verdict
+	message        string
+	below          string // the keys that RKE had under these, as paths; empty if they are not checked
+}
+
+type verdict int
+
+const (
+	ignored  verdict = iota // a warning when in use
+	refused                 // an error when in use: its loss would weaken security or lose data, or it cannot work
+	obsolete                // RKE 1.6 had dropped it too, so it is always a warning
+	fatal                   // obsolete, and an error when in use
+	implied                 // what it asks for always holds
+	image                   // one of RKE's images; they share one warning
+)
+
+const (
+	noWindows     = "Windows nodes are not supported: remove them, and their settings"
+	noInTreeCloud = "in-tree cloud providers have left Kubernetes: set name to external, put the cloud's configuration " +
+		"in customCloudProvider, and install its cloud controller manager"
+	noSnapshots = "scheduled snapshots are not supported, and would silently not be taken: " +
+		"remove it, and schedule `docker exec etcd etcdctl snapshot save` yourself"
+	noACI   = "Cisco ACI is not supported: use the plugin flannel, or none and install it yourself"
+	noWeave = "Weave is not supported, and not maintained: use the plugin flannel, or none and install another"
+)
+
+func foreignKeys() []foreignKey {
+	const (
+		services = "services.etcd services.kube-api services.kube-controller services.scheduler services.kubelet services.kubeproxy"
+		strategy = "strategy rollingUpdate rollingUpdate.maxUnavailable rollingUpdate.maxSurge"
+		azure    = "cloud tenantId subscriptionId resourceGroup location vnetName vnetResourceGroup subnetName securityGroupName " +
+			"securityGroupResourceGroup routeTableName primaryAvailabilitySetName vmType primaryScaleSetName aadClientId aadClientSecret " +
+			"aadClientCertPath aadClientCertPassword cloudProviderBackoff cloudProviderBackoffRetries cloudProviderBackoffExponent " +
+			"cloudProviderBackoffDuration cloudProviderBackoffJitter cloudProviderRateLimit cloudProviderRateLimitQPS " +
+			"cloudProviderRateLimitBucket useInstanceMetadata useManagedIdentityExtension userAssignedIdentityID " +
+			"maximumLoadBalancerRuleCount loadBalancerSku excludeMasterFromStandardLB tags"
+		fixedNetwork = "is not supported: Flannel runs on every node with VXLAN, on the interface of internal_address; " +
+			"for anything else, set plugin to none and install your own"
+		fixedDNS  = "is not supported: CoreDNS has a fixed configuration; for another, set provider to none and install your own"
+		noIngress = "is not supported: Slipway installs no ingress controller, so install one with Helm"
+		noMetrics = "is not supported: Slipway installs no metrics server, so install one with Helm"
+	)
+	return []foreignKey{
+		{".", "enable_cri_dockerd cri_dockerd_stream_server_address cri_dockerd_stream_server_port", ignored,
+			"is obsolete: pods run under containerd, which services.containerd sets up", ""},
+		{".", "addon_job_timeout", ignored, "is obsolete: add-ons are applied from the workstation, with no job; remove it", ""},
+		{".", "addons addons_include", ignored, "is not supported: apply these objects with kubectl after up", ""},
+		{".", "auth", obsolete, "is obsolete: use authentication", ""},
+		{".", "upgrade_strategy", ignored, "is not supported: the control plane rolls one host at a time and workers a tenth at a time, with no drain",
+			"max_unavailable_worker max_unavailable_controlplane drain node_drain_input node_drain_input.force node_drain_input.ignore_daemonsets " +
+				"node_drain_input.delete_local_data node_drain_input.grace_period node_drain_input.timeout"},
+		{".", "restore", refused, "restoring a snapshot is not supported: remove it", "restore snapshot_name"},
+		{".", "rotate_certificates", refused, "rotating certificates is not supported: remove it", "cacertificates services"},
+		{".", "rotate_encryption_key", refused, "rotating the encryption key is not supported: remove it", ""},
+		{".", "win_prefix_path", refused, noWindows, ""},
+		{services, "win_extra_args win_extra_args_array win_extra_binds win_extra_env", refused, noWindows, ""},
+		{services, "image", ignored, "is obsolete, and RKE ignored it too: use system_images", ""},
+		{"nodes", "nodeName", ignored, "is obsolete: only Rancher used it; a node's name is hostname_override", ""},
+		{"nodes.taints", "timeAdded", ignored, "has no effect: Kubernetes sets it; remove it", ""},
+		{"bastion_host", "ignore_proxy_env_vars", implied, "always holds: hosts and the API are never reached through an HTTP proxy", ""},
+		{"private_registries", "ecr_credential_plugin", refused,
+			"is not supported: give the user AWS, and the output of `aws ecr get-login-password` as the password",
+			"aws_access_key_id aws_secret_access_key aws_session_token"},
+		{"authentication", "options", obsolete, "is obsolete: remove it", ""},
+		{"authorization", "options", ignored, "is obsolete, and RKE ignored it too: remove it", ""},
+		{"services.etcd", "snapshot", refused, noSnapshots, ""},
+		{"services.etcd", "backup_config", refused, noSnapshots,
+			"enabled interval_hours retention timeout safe_timestamp s3backupconfig s3backupconfig.access_key s3backupconfig.secret_key " +
+				"s3backupconfig.bucket_name s3backupconfig.region s3backupconfig.endpoint s3backupconfig.custom_ca s3backupconfig.folder"},
+		{"services.etcd", "creation retention", refused, noSnapshots, ""},
+		{"services.kube-api", "pod_security_policy", fatal,
+			"is obsolete: PodSecurityPolicy left Kubernetes in 1.25; remove it, and use pod_security_configuration", ""},
+		{"services.kubelet", "generate_serving_certificate", implied, "always holds: every kubelet has a certificate from the cluster's CA", ""},
+		{"network", "options mtu node_selector tolerations enable_br_netfilter", ignored, fixedNetwork, ""},
+		{"network", "update_strategy", ignored, fixedNetwork, strategy},
+		{"network", "flannel_network_provider canal_network_provider", ignored, fixedNetwork, "iface"},
+		{"network", "calico_network_provider", ignored, fixedNetwork, "cloudprovider"},
+		{"network", "weave_network_provider", refused, noWeave, "password"},
+		{"network", "aci_network_provider", refused, noACI, ""},
+		{"dns", "upstreamnameservers reversecidrs stubdomains options node_selector tolerations nodelocal", ignored, fixedDNS, ""},
+		{"dns", "update_strategy", ignored, fixedDNS, strategy},
+		{"dns", "linear_autoscaler_params", ignored, fixedDNS, "cores_per_replica nodes_per_replica min max prevent_single_point_failure"},
+		{"ingress", "options extra_args node_selector tolerations dns_policy network_mode http_port https_port default_backend " +
+			"default_ingress_class extra_envs extra_volumes extra_volume_mounts update_strategy " +
+			"default_http_backend_priority_class_name nginx_ingress_controller_priority_class_name", ignored, noIngress, ""},
+		{"monitoring", "options node_selector replicas tolerations update_strategy metrics_server_priority_class_name", ignored, noMetrics, ""},
+		{"cloud_provider", "awsCloudProvider openstackCloudProvider vsphereCloudProvider harvesterCloudProvider", refused, noInTreeCloud, ""},
+		{"cloud_provider", "azureCloudProvider", refused, noInTreeCloud, azure},
+		{"cloud_provider", "useInstanceMetadataHostname", refused, "is not supported: give each node its instance's name in hostname_override", ""},
+		{"system_images", "kubernetes alpine nginx_proxy cert_downloader kubernetes_services_sidecar windows_pod_infra_container " +
+			"kubedns dnsmasq kubedns_sidecar kubedns_autoscaler coredns_autoscaler nodelocal flannel_cni " +
+			"calico_node calico_cni calico_controllers calico_ctl calico_flexvol canal_node canal_cni canal_controllers canal_flannel canal_flexvol " +
+			"weave_node weave_cni ingress ingress_backend ingress_webhook metrics_server aci_cni_deploy_container aci_host_container " +
+			"aci_opflex_container aci_mcast_container aci_ovs_container aci_controller_container aci_gbp_server_container aci_opflex_server_container",
+			image, "is for one of RKE's images, which Slipway does not run", ""},
+		{"system_images", "wave_node kubedns_image dnsmasq_image kubedns_sidecar_image kubedns_autoscaler_image", obsolete, "is obsolete: remove it", ""},
+	}
+}
+
+func (f foreignKey) namesUnder(parent string) []string {
+	if parent == "" {
+		parent = "."
+	}
+	if !slices.Contains(strings.Fields(f.parents), parent) {
+		return nil
+	}
+	return strings.Fields(f.names)
+}
+
+// foreign reports a key that is no field of [Config].
+func (r *report) foreign(e entry, parent string) {
+	path := child(parent, e.key)
+	if r.foreignKeys == nil {
+		r.foreignKeys = map[string]foreignKey{}
+		for _, f := range foreignKeys() {
+			for parent := range strings.FieldsSeq(f.parents) {
+				for name := range strings.FieldsSeq(f.names) {
+					r.foreignKeys[child(strings.TrimPrefix(parent, "."), name)] = f
+				}
+			}
+		}
+	}
+	f, known := r.foreignKeys[child(generic(parent), e.key)]
+	// A key with a dot in it would pass for a path.
+	if !known || strings.Contains(e.key, ".") {
+		r.unknown(e, parent, nil)
+		return
+	}
+	if f.below != "" {
+		r.checkBelow(e.value, path, "", strings.Fields(f.below))
+	}
+	switch used := inUse(e.value); {
+	case f.verdict == implied:
+	case used && f.verdict == image:
+		r.rkeImages = append(r.rkeImages, e.key)
+	case used && (f.verdict == refused || f.verdict == fatal):
+		r.errorf(path, "%s", f.message)
+	case used || f.verdict == obsolete || f.verdict == fatal:
+		r.warnf(path, "%s", f.message)
+	}
+}
+
+func (r *report) checkBelow(n *yaml.Node, path, within string, known []string) {
+	if n.Kind != yaml.MappingNode {
+		return
+	}
+	var siblings []string
+	for _, name := range known {
+		if rest, ok := strings.CutPrefix(name, within); ok && !strings.Contains(rest, ".") {
+			siblings = append(siblings, rest)
+		}
+	}
+	if siblings == nil {
+		return
+	}
+	for _, e := range r.entries(n, path) {
+		if r.lines[child(path, e.key)] = e.line; slices.Contains(siblings, e.key) {
+			r.checkBelow(e.value, child(path, e.key), within+e.key+".", known)
+		} else {
+			r.unknown(e, path, siblings)
+		}
+	}
+}
+
+// inUse is false of what `rke config` writes for an unset key, and of a block that says `enabled: false`.
+func inUse(n *yaml.Node) bool {
+	if n = resolve(n); isEmpty(n) {
+		return false
+	}
+	if n.Kind == yaml.ScalarNode {
+		value, isBool := parseBool(n.Value)
+		return n.Value != "0" && (value || !isBool)
+	}
+	used := false
+	for i, inner := range n.Content {
+		if n.Kind == yaml.MappingNode && i%2 == 0 {
+			if inner.Value == "enabled" && !isEmpty(n.Content[i+1]) && !inUse(n.Content[i+1]) {
+				return false
+			}
+			continue
+		}
+		used = used || inUse(inner)
+	}
+	return used
+}

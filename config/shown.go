@@ -1,0 +1,80 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Shown returns a copy to print. It has the defaults that a new cluster would
+// get from a workstation with no SSH configuration, and hides what looks like
+// a secret among flags, variables and containerd's patch.
+func (c *Config) Shown() *Config {
+	shown := *c
+	shown.KubernetesVersion = cmp.Or(c.KubernetesVersion, DefaultVersion().String())
+	if v, err := ParseVersion(shown.KubernetesVersion); err == nil {
+		shown.SystemImages = c.Images(v)
+	}
+	shown.SSHKeyPath = cmp.Or(c.SSHKeyPath, "~/.ssh/id_rsa")
+	shown.Bastion = shown.shownBastion(c.Bastion)
+	shown.Nodes = slices.Clone(c.Nodes)
+	for i := range shown.Nodes {
+		shown.fillLogin(&shown.Nodes[i].Login)
+	}
+	shown.Services.KubeAPI.SecretsEncryption.Enabled = cmp.Or(c.Services.KubeAPI.SecretsEncryption.Enabled, new(true))
+	shown.Services.hideSecrets()
+	return &shown
+}
+
+func (c *Config) fillLogin(l *Login) {
+	l.Port, l.SSHKeyPath, l.Bastion = cmp.Or(l.Port, "22"), cmp.Or(l.SSHKeyPath, c.SSHKeyPath), c.shownBastion(l.Bastion)
+}
+
+func (c *Config) shownBastion(b *Bastion) *Bastion {
+	if b == nil {
+		return nil
+	}
+	shown := *b
+	c.fillLogin(&shown.Login)
+	return &shown
+}
+
+// hideSecrets replaces, and never changes, the maps and slices that it shares with the original.
+func (s *Services) hideSecrets() {
+	secretName := regexp.MustCompile(`(?i)(password|passwd|secret|token|credentials?|(access|secret|api|private)[_-]?key)$`)
+	login := regexp.MustCompile(`://[^/@\s]*:[^/\s]*@`)
+	hide := func(name, value string) string {
+		if secretName.MatchString(name) && !strings.HasPrefix(value, "/") && value != "true" && value != "false" {
+			return hidden
+		}
+		return login.ReplaceAllString(value, "://"+hidden+"@")
+	}
+	hideEnv := func(env []string) []string {
+		env = slices.Clone(env)
+		for i, variable := range env {
+			if name, value, ok := strings.Cut(variable, "="); ok {
+				env[i] = name + "=" + hide(name, value)
+			}
+		}
+		return env
+	}
+	for _, service := range s.each() {
+		service.ExtraEnv, service.ExtraArgs = hideEnv(service.ExtraEnv), maps.Clone(service.ExtraArgs)
+		for name, value := range service.ExtraArgs {
+			service.ExtraArgs[name] = hide(name, value)
+		}
+		service.ExtraArgsArray = maps.Clone(service.ExtraArgsArray)
+		for name, values := range service.ExtraArgsArray {
+			service.ExtraArgsArray[name] = make([]string, len(values))
+			for i, value := range values {
+				service.ExtraArgsArray[name][i] = hide(name, value)
+			}
+		}
+	}
+	s.Containerd.ExtraEnv = hideEnv(s.Containerd.ExtraEnv)
+	if regexp.MustCompile(`(?i)password|auth|token`).MatchString(s.Containerd.ConfigPatch) {
+		s.Containerd.ConfigPatch = hidden
+	}
+}

@@ -1,0 +1,168 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"gopkg.in/yaml.v3"
+)
+
+// Limits on input. The last two are of the document with its aliases expanded.
+const (
+	maxBytes  = 8 << 20
+	maxNodes  = 5000
+	maxWeight = 48 << 20
+	maxDepth  = 100
+
+	valueWeight = 16 // what one value counts, besides its text
+)
+
+const (
+	curlyQuotes   = "“”‘’„«»"
+	curlyAdvice   = `typographic quotes (such as “ or ’) are not quotes to YAML: use plain " or '`
+	tabAdvice     = "this line is indented with a tab, which YAML forbids: use spaces"
+	noBreakAdvice = "this line has a non-breaking space, which is not a space to YAML: use plain spaces"
+)
+
+func (r *report) errorAt(line int, format string, args ...any) {
+	r.errors = append(r.errors, Problem{Line: line, Message: fmt.Sprintf(format, args...)})
+}
+
+// readYAML returns the document's root, or nil if it cannot be read.
+func (r *report) readYAML(data []byte) *yaml.Node {
+	if len(data) > maxBytes {
+		r.errorAt(0, "the file is over %d MiB, so it is hardly a cluster file", maxBytes>>20)
+		return nil
+	}
+	data = toUTF8(data)
+	for i, line := range bytes.Split(data, []byte("\n")) {
+		if !utf8.Valid(line) {
+			r.errorAt(i+1, "this line is not UTF-8: save the file as UTF-8")
+			return nil
+		}
+	}
+	root := &yaml.Node{Kind: yaml.MappingNode}
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return r.inspect(root)
+		case err != nil:
+			r.syntaxError(err, string(data))
+			return nil
+		case len(document.Content) == 0 || isEmpty(document.Content[0]):
+		case isEmpty(root):
+			root = document.Content[0]
+		default:
+			r.warnings = append(r.warnings, Problem{
+				Line: document.Line, Message: "a second document begins here, and has no effect: remove the --- above it",
+			})
+			return r.inspect(root)
+		}
+	}
+}
+
+// toUTF8 knows UTF-16 by its mark, or else by the zero byte that goes with a first letter.
+func toUTF8(data []byte) []byte {
+	order := unicode.LittleEndian
+	switch {
+	case len(data) < 2:
+		return data
+	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0:
+		order = unicode.BigEndian
+	case data[0] == 0xff && data[1] == 0xfe, data[1] == 0:
+	default:
+		return bytes.TrimPrefix(data, []byte("\ufeff"))
+	}
+	if decoded, err := unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data); err == nil {
+		return decoded
+	}
+	return data
+}
+
+// syntaxError also names what an editor may have put near the place, since the parser's own message does not.
+func (r *report) syntaxError(err error, text string) {
+	parts := regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`).FindStringSubmatch(err.Error())
+	at, _ := strconv.Atoi(parts[1])
+	for i, line := range strings.Split(text, "\n") {
+		code, _, _ := strings.Cut(line, "#")
+		indent := code[:len(code)-len(strings.TrimLeft(code, " \t-"))]
+		switch {
+		case i+1 < at || strings.TrimSpace(line) == "":
+			continue
+		case strings.Contains(indent, "\t"):
+			r.errorAt(i+1, tabAdvice)
+		case strings.ContainsAny(code, curlyQuotes):
+			r.errorAt(i+1, curlyAdvice)
+		case strings.Contains(code, "\u00a0"):
+			r.errorAt(i+1, noBreakAdvice)
+		default:
+			continue
+		}
+		break
+	}
+	r.errorAt(at, "this is not valid YAML: %s", parts[2])
+}
+
+// inspect refuses a document that is too large to decode.
+func (r *report) inspect(root *yaml.Node) *yaml.Node {
+	s := &scale{report: r, sizes: map[*yaml.Node]size{}}
+	if total := s.measure(root); total.weight > maxWeight || total.depth > maxDepth {
+		r.errorAt(0, "the file is too large or too deep once its aliases (*name) are expanded: use fewer of them")
+		return nil
+	}
+	for pair := range slices.Chunk(root.Content, 2) {
+		if len(pair) == 2 && pair[0].Value == "nodes" && len(resolve(pair[1]).Content) > maxNodes {
+			r.errors = append(r.errors, Problem{
+				Line: pair[0].Line, Path: "nodes", Message: fmt.Sprintf("there are over %d, which is more than Kubernetes supports", maxNodes),
+			})
+			return nil
+		}
+	}
+	return root
+}
+
+type size struct{ weight, depth int }
+
+// A scale measures a document as if its aliases were expanded, visiting each node once.
+type scale struct {
+	*report
+	sizes map[*yaml.Node]size // of anchored nodes
+}
+
+func (s *scale) measure(n *yaml.Node) size {
+	if n.Kind == yaml.AliasNode {
+		n = resolve(n)
+		s.aliased[n] = true
+	}
+	if known, seen := s.sizes[n]; seen {
+		return known
+	}
+	if n.Anchor != "" {
+		s.sizes[n] = size{weight: maxWeight + 1} // what it weighs if it holds itself
+	}
+	if first, _ := utf8.DecodeRuneInString(n.Value); n.Kind == yaml.ScalarNode && n.Style == 0 {
+		if strings.ContainsRune(curlyQuotes, first) {
+			s.errorAt(n.Line, curlyAdvice)
+		} else if first == '\u00a0' || strings.Contains(n.Value, ":\u00a0") || strings.HasSuffix(n.Value, "\u00a0") {
+			s.errorAt(n.Line, noBreakAdvice)
+		}
+	}
+	total := size{weight: valueWeight + len(n.Value)}
+	for _, inner := range n.Content {
+		part := s.measure(inner)
+		total = size{min(total.weight+part.weight, maxWeight+1), max(total.depth, part.depth+1)}
+	}
+	if n.Anchor != "" {
+		s.sizes[n] = total
+	}
+	return total
+}

@@ -1,0 +1,199 @@
+package config
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"net/url"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"gopkg.in/yaml.v3"
+)
+
+func oneOf(r *report, at, value string, allowed ...string) {
+	if !slices.Contains(allowed, value) {
+		r.errorf(at, "%q is not known: use %s", value, strings.Join(allowed, " or "))
+	}
+}
+
+func (c *Config) validateAPI(r *report) {
+	const at = "services.kube-api."
+	api := c.Services.KubeAPI
+	low, high, _ := strings.Cut(api.ServiceNodePortRange, "-")
+	first, _ := strconv.Atoi(low)
+	if last, _ := strconv.Atoi(high); !isPort(low) || !isPort(high) || first > last {
+		r.errorf(at+"service_node_port_range", "%q is not a range of ports, such as 30000-32767", api.ServiceNodePortRange)
+	}
+	oneOf(r, at+"pod_security_configuration", api.PodSecurity, "privileged", "baseline", "restricted")
+	api.AuditLog.Configuration.validate(r, at+"audit_log.configuration.")
+	api.validateAdmission(r, at)
+	if e := api.SecretsEncryption; e.Custom != "" && e.Enabled != nil && !*e.Enabled {
+		r.errorf(at+"secrets_encryption_config.enabled", "is false, so custom_config would not encrypt anything: set it to true, or remove custom_config")
+	} else if e.Custom != "" {
+		requireList(r, at+"secrets_encryption_config.custom_config", Object(e.Custom), "resources")
+	}
+	c.Authentication.validate(r)
+	if oneOf(r, "authorization.mode", c.Authorization.Mode, "rbac", None); c.Authorization.Mode == None {
+		r.advisef("authorization.mode", "none lets every pod and every node do anything in the cluster: prefer rbac")
+	}
+	for gate := range c.FeatureGates {
+		if !regexp.MustCompile(`^[A-Z][A-Za-z0-9]*$`).MatchString(gate) {
+			r.errorf("feature_gates."+gate, "is not the name of a feature gate, such as ImageVolume")
+		}
+	}
+}
+
+func requireList(r *report, at string, object Object, key string) {
+	var fields map[string]json.RawMessage
+	var list []json.RawMessage
+	if json.Unmarshal([]byte(object), &fields) != nil || json.Unmarshal(fields[key], &list) != nil || len(list) == 0 {
+		r.errorf(at, "needs a list of %s", key)
+	}
+}
+
+func (a AuditConfig) validate(r *report, at string) {
+	oneOf(r, at+"format", a.Format, "json", "legacy")
+	if a.Path != "-" && (!path.IsAbs(a.Path) || path.Dir(a.Path) == "/" || strings.Contains(a.Path, ":")) {
+		r.errorf(at+"path", "%q is not - or the absolute path of a file in a folder", a.Path)
+	}
+	for key, value := range map[string]int{"max_age": a.MaxAge, "max_backup": a.MaxBackup, "max_size": a.MaxSize} {
+		if value < 0 {
+			r.errorf(at+key, "cannot be negative")
+		}
+	}
+	if a.Policy != "" {
+		requireList(r, at+"policy", a.Policy, "rules")
+	}
+}
+
+// An AdmissionPlugin is one entry of an AdmissionConfiguration.
+type AdmissionPlugin struct {
+	Name          string          `json:"name"`
+	Path          string          `json:"path,omitempty"`
+	Configuration json.RawMessage `json:"configuration,omitempty"`
+}
+
+// AdmissionPlugins returns the entries of admission_configuration.
+func (api KubeAPI) AdmissionPlugins() []AdmissionPlugin {
+	var written struct{ Plugins []AdmissionPlugin }
+	_ = json.Unmarshal([]byte(api.Admission), &written) // validation has seen to it
+	return written.Plugins
+}
+
+func (api KubeAPI) validateAdmission(r *report, at string) {
+	if api.Admission != "" {
+		validateObject[struct {
+			APIVersion string            `json:"apiVersion"`
+			Kind       string            `json:"kind"`
+			Plugins    []AdmissionPlugin `json:"plugins"`
+		}](r, at+"admission_configuration", api.Admission)
+	}
+	for _, plugin := range api.AdmissionPlugins() {
+		if plugin.Name == "PodSecurity" && api.PodSecurity != "privileged" {
+			r.errorf(at+"pod_security_configuration", "admission_configuration sets up PodSecurity too: keep one of them")
+		}
+		if plugin.Name == "EventRateLimit" && api.EventRateLimit.Configuration != "" {
+			r.errorf(at+"event_rate_limit.configuration", "admission_configuration sets up EventRateLimit too: keep one of them")
+		}
+	}
+	if limit := api.EventRateLimit; limit.Configuration != "" {
+		requireList(r, at+"event_rate_limit.configuration", limit.Configuration, "limits")
+		if !limit.Enabled {
+			r.warnf(at+"event_rate_limit.configuration", "has no effect: set enabled to true")
+		}
+	}
+	if strings.Contains(api.ExtraArgs["enable-admission-plugins"], "PodSecurityPolicy") {
+		r.errorf(at+"extra_args.enable-admission-plugins", "PodSecurityPolicy left Kubernetes in 1.25: remove it, and use pod_security_configuration")
+	}
+}
+
+func (a Authentication) validate(r *report) {
+	const at = "authentication.webhook."
+	for strategy := range strings.SplitSeq(strings.ToLower(a.Strategy), "|") {
+		if strategy = strings.TrimSpace(strategy); strategy != "x509" && strategy != "webhook" {
+			r.errorf("authentication.strategy", "%q is not known: use x509 or x509|webhook", a.Strategy)
+		}
+	}
+	if _, err := time.ParseDuration(a.Webhook.CacheTimeout); err != nil {
+		r.errorf(at+"cache_timeout", "%q is not a duration, such as 5s", a.Webhook.CacheTimeout)
+	}
+	var kubeconfig struct{ Clusters []yaml.Node }
+	switch {
+	case !a.UsesWebhook() && a.Webhook.ConfigFile != "":
+		r.warnf(at+"config_file", "has no effect: set strategy to x509|webhook")
+	case a.UsesWebhook() && (yaml.Unmarshal([]byte(a.Webhook.ConfigFile), &kubeconfig) != nil || len(kubeconfig.Clusters) == 0):
+		r.errorf(at+"config_file", "must hold the text of a kubeconfig that leads to the webhook, not a path")
+	}
+}
+
+func (c *Config) validateEtcd(r *report) {
+	const at = "services.etcd."
+	e := c.Services.Etcd
+	for key, id := range map[string]int{"uid": e.UID, "gid": e.GID} {
+		if id < 0 || int64(id) >= 1<<31 {
+			r.errorf(at+key, "%d is not a user or group id", id)
+		}
+	}
+	parts := map[string]string{"path": e.Path, "ca_cert": e.CACert, "cert": e.Cert, "key": string(e.Key)}
+	for key, value := range parts {
+		if value != "" && !e.External() {
+			r.warnf(at+key, "has no effect without external_urls")
+		} else if value == "" && e.External() {
+			r.errorf(at+key, "is missing: an external etcd needs path, ca_cert, cert and key")
+		}
+	}
+	if !e.External() {
+		return
+	}
+	if len(c.NodesWith(Etcd)) > 0 {
+		r.errorf(at+"external_urls", "nodes have the role etcd too: keep one or the other")
+	}
+	for i, text := range e.ExternalURLs {
+		if u, err := url.Parse(text); err != nil || u.Scheme != "https" || !isHost(u.Hostname()) || !isPort(u.Port()) {
+			r.errorf(item(at+"external_urls", i), "is not https://HOST:PORT")
+		}
+	}
+	if e.CACert != "" && !x509.NewCertPool().AppendCertsFromPEM([]byte(e.CACert)) {
+		r.errorf(at+"ca_cert", "is not a certificate in PEM: paste the file's text")
+	}
+	if _, err := tls.X509KeyPair([]byte(e.Cert), []byte(e.Key)); err != nil && e.Cert != "" && e.Key != "" {
+		r.errorf(at+"cert", "with key, is not a certificate and its key in PEM: paste the files' text (%v)", err)
+	}
+}
+
+func (c *Config) validateAddons(r *report) {
+	switch plugin := c.Network.Plugin; plugin {
+	case "canal", "calico":
+		r.errorf("network.plugin", "%s is not supported, and without it nothing would enforce NetworkPolicy: "+
+			"use none and install it yourself, or flannel if you have no policies", plugin)
+	case "weave":
+		r.errorf("network.plugin", noWeave)
+	case "aci":
+		r.errorf("network.plugin", noACI)
+	default:
+		oneOf(r, "network.plugin", plugin, "flannel", None)
+	}
+	if c.DNS.Provider == "kube-dns" {
+		r.warnf("dns.provider", "kube-dns is obsolete, and CoreDNS is used: write coredns")
+	} else {
+		oneOf(r, "dns.provider", c.DNS.Provider, "coredns", None)
+	}
+	if c.Ingress.Provider != None {
+		r.warnf("ingress.provider", "is not supported: Slipway installs no ingress controller, so write none and install one with Helm")
+	}
+	if c.Monitoring.Provider != None {
+		r.warnf("monitoring.provider", "is not supported: Slipway installs no metrics server, so write none and install one with Helm")
+	}
+	switch cloud := c.CloudProvider; {
+	case cloud.External():
+	case cloud.Name != "" && cloud.Name != None:
+		r.errorf("cloud_provider.name", noInTreeCloud)
+	case cloud.Config != "":
+		r.errorf("cloud_provider.name", "must be external for customCloudProvider to be used")
+	}
+}

@@ -1,0 +1,39 @@
+package hosts
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os/exec"
+	"runtime"
+	"strings"
+	"time"
+)
+
+// dialCommand starts a ProxyCommand, whose input and output are the connection.
+// When it ends, said returns what it wrote to standard error.
+func dialCommand(command string) (conn net.Conn, said func() string, err error) {
+	cmd := exec.Command("/bin/sh", "-c", "exec "+command)
+	if runtime.GOOS == "windows" {
+		cmd = exec.Command("cmd", "/c", command)
+	}
+	ours, theirs := net.Pipe()
+	var stderr strings.Builder
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = theirs, &stderr, time.Second
+	stdin, err := cmd.StdinPipe()
+	if err = errors.Join(err, cmd.Start()); err != nil {
+		return nil, nil, fmt.Errorf("start the ProxyCommand: %w", err)
+	}
+	ended := make(chan struct{})
+	go func() {
+		_, _ = io.Copy(stdin, theirs)
+		_ = cmd.Process.Kill() // the connection was closed
+	}()
+	go func() {
+		_ = cmd.Wait() // the closed connection is the error
+		_ = theirs.Close()
+		close(ended)
+	}()
+	return ours, func() string { <-ended; return strings.TrimSpace(stderr.String()) }, nil
+}

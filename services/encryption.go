@@ -1,0 +1,99 @@
+package services
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/slipway-k8s/slipway/config"
+)
+
+// These are as much of an EncryptionConfiguration as says which keys it has.
+type (
+	encryptionConfig struct {
+		Resources []encryptedResources `json:"resources"`
+	}
+	encryptedResources struct {
+		Resources []string                        `json:"resources"`
+		Providers []map[string]encryptionProvider `json:"providers"`
+	}
+	encryptionProvider struct {
+		Keys []providerKey `json:"keys,omitempty"`
+		Name string        `json:"name,omitempty"` // of a KMS plugin
+	}
+	providerKey struct {
+		Name   string `json:"name"`
+		Secret []byte `json:"secret"`
+	}
+)
+
+// EncryptionConfig returns the custom configuration if there is one, else that for the keys. It is empty if Secrets are stored as they are.
+func EncryptionConfig(keys []EncryptionKey, custom string) string {
+	if custom != "" || len(keys) == 0 {
+		return custom
+	}
+	secrets := encryptedResources{Resources: []string{"secrets"}}
+	for _, k := range keys {
+		secrets.Providers = append(secrets.Providers, map[string]encryptionProvider{k.Provider: {Keys: []providerKey{{k.Name, k.Secret}}}})
+	}
+	secrets.Providers = append(secrets.Providers, map[string]encryptionProvider{"identity": {}})
+	encoded, _ := json.Marshal(encryptionConfig{[]encryptedResources{secrets}}) // every field encodes
+	return string(encoded)
+}
+
+func (b *builder) encryption(f flags) {
+	if text := EncryptionConfig(b.host.Encryption, string(b.host.Config.Services.KubeAPI.SecretsEncryption.Custom)); text != "" {
+		f["encryption-provider-config"] = b.file(sslPath("encryption.yaml"),
+			b.typed(config.Object(text), "apiserver.config.k8s.io/v1", "EncryptionConfiguration")+"\n")
+	}
+}
+
+// A cipher is one way to store data: a provider with one of its keys.
+type cipher struct{ provider, name, secret string }
+
+// ciphers lists, for each resource, what can read it. The first also writes it.
+func ciphers(text string) map[string][]cipher {
+	var c encryptionConfig
+	_ = json.Unmarshal([]byte(text), &c) // what cannot be read has no keys
+	byResource := map[string][]cipher{}
+	for _, group := range slices.Backward(c.Resources) {
+		var list []cipher
+		for _, providers := range group.Providers {
+			for kind, p := range providers {
+				for _, k := range p.Keys {
+					list = append(list, cipher{kind, k.Name, string(k.Secret)})
+				}
+				if len(p.Keys) == 0 {
+					list = append(list, cipher{provider: kind, name: p.Name})
+				}
+			}
+		}
+		for _, resource := range group.Resources {
+			byResource[resource] = list
+		}
+	}
+	return byResource
+}
+
+// UnreadableAfter names a key that writes data under one configuration, and that the next one cannot read with.
+func UnreadableAfter(before, after string) string {
+	old, next := ciphers(before), ciphers(after)
+	of := func(all map[string][]cipher, resource string) []cipher {
+		for _, name := range []string{resource, "*.", "*.*"} {
+			if len(all[name]) > 0 {
+				return all[name]
+			}
+		}
+		return []cipher{{provider: "identity"}}
+	}
+	for _, all := range []map[string][]cipher{old, next} {
+		for resource := range all {
+			if writer := of(old, resource)[0]; !slices.Contains(of(next, resource), writer) {
+				if writer.name == "" {
+					return "the provider " + writer.provider + " for " + resource
+				}
+				return "the " + writer.provider + " key " + writer.name + " for " + resource
+			}
+		}
+	}
+	return ""
+}
