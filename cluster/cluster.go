@@ -122,13 +122,7 @@ func Remove(ctx context.Context, c *config.Config, o Options) error {
 		return fmt.Errorf("%w\nnot every host is clean, so the state is kept: run `slipway remove` again, "+
 			"or first drop from the file any host that is gone for good", err)
 	}
-	s.warnOfUnlisted()
-	if old := s.world.State; old != nil && old.Established && old.Identity.ExternalEtcd != "" {
-		path, err := s.files.Retire(old)
-		s.options.Log.Warnf("the external etcd still has the cluster's data under %s; the keys that read it are kept in %s", old.Identity.ExternalEtcd, path)
-		return err
-	}
-	return s.files.Delete()
+	return s.forget()
 }
 
 // ServerVersion asks a running cluster for its version of Kubernetes.

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -58,7 +59,7 @@ func open(c *config.Config, o Options) (*session, error) {
 		nodes:  slices.Clone(c.Nodes),
 	}
 	slices.SortFunc(s.nodes, func(a, b config.Node) int { return strings.Compare(a.Name, b.Name) })
-	s.env = step.Env{Hosts: map[string]*hosts.Host{}, Files: s.files}
+	s.env = step.Env{Hosts: map[string]*hosts.Host{}, Files: s.files, Log: o.Log}
 	s.world.Hosts = map[string]*plan.Host{}
 	if _, err := os.Stat(s.files.RKEState); err == nil {
 		s.world.RKEState = s.files.RKEState
@@ -116,14 +117,27 @@ func (s *session) apply(ctx context.Context, p plan.Plan) error {
 	return step.Runner{Env: &s.env, Watcher: s.watcher, Pool: pool, Interrupted: s.options.Interrupt}.Run(ctx, p.Stages)
 }
 
-// warnOfUnlisted names the cluster's hosts that `remove` did not visit.
-func (s *session) warnOfUnlisted() {
-	if s.world.State == nil {
-		return
+// forget deletes the state of a removed cluster. If some of the cluster may be left, its keys are set aside instead.
+func (s *session) forget() error {
+	old := s.world.State
+	if old == nil {
+		return s.files.Delete()
 	}
-	for _, n := range s.world.State.Nodes {
-		if s.world.Hosts[n.Name] == nil {
-			s.options.Log.Warnf("%s (%s) was in the cluster but is not in the file, so it was not cleaned", n.Name, n.Address)
+	var left []string
+	for _, n := range old.Nodes {
+		h := s.world.Hosts[n.Name]
+		visited := slices.ContainsFunc(s.nodes, func(now config.Node) bool { return now.Address == n.Address })
+		if !visited && (h == nil || h.ClusterID() == "") {
+			left = append(left, fmt.Sprintf("%s (%s) is not in the file, and was not cleaned", n.Name, n.Address))
 		}
 	}
+	if old.Established && old.Identity.ExternalEtcd != "" {
+		left = append(left, "the external etcd still has the data under "+old.Identity.ExternalEtcd)
+	}
+	if left == nil {
+		return s.files.Delete()
+	}
+	path, err := s.files.Retire(old)
+	s.options.Log.Warnf("%s; so the cluster's keys are kept, in %s", strings.Join(left, "; "), path)
+	return err
 }

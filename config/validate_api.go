@@ -107,6 +107,12 @@ func (api KubeAPI) validateAdmission(r *report, at string) {
 			r.warnf(at+"event_rate_limit.configuration", "has no effect: set enabled to true")
 		}
 	}
+	if api.ExtraArgs["admission-control-config-file"] != "" && (api.Admission != "" || api.PodSecurity != "privileged" || api.EventRateLimit.Enabled) {
+		r.errorf(at+"extra_args.admission-control-config-file", "would undo the admission settings here: put its content in admission_configuration")
+	}
+	if api.ExtraArgs["audit-policy-file"] != "" && api.AuditLog.Configuration.Policy != "" {
+		r.errorf(at+"extra_args.audit-policy-file", "would undo audit_log's policy: keep one of them")
+	}
 	if strings.Contains(api.ExtraArgs["enable-admission-plugins"], "PodSecurityPolicy") {
 		r.errorf(at+"extra_args.enable-admission-plugins", "PodSecurityPolicy left Kubernetes in 1.25: remove it, and use pod_security_configuration")
 	}

@@ -65,6 +65,8 @@ func reservedFlag(service, flag string) string {
 	switch strings.TrimPrefix(service, "services.") + " " + flag {
 	case "kube-api secure-port":
 		return "the hosts reach the API servers on 6443; for another port outside, put a load balancer in api_endpoint"
+	case "kube-api encryption-provider-config":
+		return "put that file's content in secrets_encryption_config.custom_config, so that its keys are kept in the state"
 	case "kubelet hostname-override":
 		return "use each node's hostname_override"
 	case "etcd name", "etcd initial-cluster", "etcd initial-cluster-state", "etcd force-new-cluster":

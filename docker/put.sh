@@ -8,7 +8,10 @@ touch "$ledger"
 n=0
 while [ $# -gt 0 ]; do
 	path=$1 new=$1.slipway-new
-	grep -qxF "$path" "$ledger" || echo "$path" >>"$ledger"
+	if ! grep -qxF "$path" "$ledger"; then
+		[ ! -e "$path" ] || { echo "$path is there already, and is not Slipway's: move it away"; exit 1; }
+		echo "$path" >>"$ledger"
+	fi
 	mkdir -p "${path%/*}"
 	rm -f "$new"
 	(umask 077 && cat "$stage/$n" >"$new")
@@ -20,6 +23,7 @@ while [ $# -gt 0 ]; do
 		ln "$path" "$path$keep"
 	fi
 	mv "$new" "$path"
+	[ -n "$keep" ] || rm -f "$path".slipway-*
 	sync "${path%/*}"
 	n=$((n + 1))
 	shift 3

@@ -19,6 +19,7 @@ var factsScript string
 // A Query says which paths and name to look at, besides what is always gathered.
 type Query struct {
 	Exists []string
+	List   []string // folders whose entries, two levels deep, are to be in Exists
 	Read   []string
 	Shared []string // folders whose mount must propagate
 	Name   string   // the address by which other hosts know this one
@@ -32,7 +33,6 @@ type Facts struct {
 	// Addresses are those of the interface that has Address, in both IP families.
 	Addresses     []netip.Addr
 	Listening     map[Port]bool
-	Swap          bool
 	Nameservers   []string
 	PrivateMounts []string // mount points that hold a folder in Shared, and do not propagate
 	Exists        map[string]bool
@@ -57,7 +57,7 @@ func (p Port) String() string {
 // Facts looks at the host, with one command. The helper must be running.
 func (h *Host) Facts(ctx context.Context, q Query) (Facts, error) {
 	args := []string{docker.Ledger, docker.PreviousSuffix}
-	for question, subjects := range map[string][]string{"exists": q.Exists, "read": q.Read, "shared": q.Shared} {
+	for question, subjects := range map[string][]string{"exists": q.Exists, "list": q.List, "read": q.Read, "shared": q.Shared} {
 		for _, subject := range subjects {
 			args = append(args, question, subject)
 		}
@@ -93,8 +93,6 @@ func parseFacts(out, name string) (Facts, error) {
 		case "tcp", "udp":
 			number, _ := strconv.ParseInt(value, 16, 32)
 			f.Listening[Port{int(number), kind == "udp"}] = true
-		case "swap":
-			f.Swap = true
 		case "nameserver":
 			f.Nameservers = append(f.Nameservers, value)
 		case "private":

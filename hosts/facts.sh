@@ -8,13 +8,13 @@ ip -o addr | awk '{ sub("/.*", "", $4); print "address", $4, $2 }'
 	awk '$1 == "default" { for (i = 2; i < NF; i++) if ($i == "dev") print "default", $(i + 1) }'
 cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | awk '$4 == "0A" { sub(".*:", "", $2); print "tcp", $2 }'
 cat /proc/net/udp /proc/net/udp6 2>/dev/null | awk '$4 == "07" { sub(".*:", "", $2); print "udp", $2 }'
-awk 'NR > 1 { print "swap" }' /proc/swaps 2>/dev/null || true
 awk '$1 == "nameserver" { print "nameserver", $2 }' /etc/resolv.conf 2>/dev/null || true
 
 while [ $# -gt 0 ]; do
 	case $1 in
 	exists) [ ! -e "$2" ] || echo "exists $2" ;;
 	read) [ ! -e "$2" ] || echo "content $(base64 "$2" | tr -d '\n') $2" ;;
+	list) find "$2/" -mindepth 1 -maxdepth 2 2>/dev/null | head -n 500 | sed 's#//*#/#g; s/^/exists /' ;;
 	resolve) getent ahosts "$2" 2>/dev/null | awk '{ print "resolved", $1 }' ;;
 	shared)
 		path=$2

@@ -38,3 +38,16 @@ func (h *Host) Listen(ctx context.Context, ports []int) (stop func(), err error)
 	}
 	return stop, nil
 }
+
+// Knock sends a datagram to a closed UDP port, and reports whether the other host's kernel said so.
+func (h *Host) Knock(ctx context.Context, address string, port int) (bool, error) {
+	// traceroute counts up from the port that it is given. A ! marks a refusal on the way.
+	const script = `for try in 1 2; do
+	! traceroute -n -f 30 -m 30 -q 1 -w 2 -p $(($2 - 1)) "$1" 2>/dev/null | grep ' ms$' || break
+done`
+	out, err := h.Docker.Script(ctx, script, address, strconv.Itoa(port))
+	if err != nil {
+		return false, fmt.Errorf("try a UDP port: %w", err)
+	}
+	return out != "", nil
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 
@@ -52,7 +53,11 @@ func (h host) containerdConfig() table {
 			logins[name] = table{"auth": table{"username": r.User, "password": string(r.Password)}}
 		}
 	}
-	registry := table{"config_path": "/etc/docker/certs.d"}
+	registry := table{}
+	// containerd refuses this folder beside the older way to name mirrors and CAs.
+	if !regexp.MustCompile(`\bmirrors\b|\.tls\]`).MatchString(h.Config.Services.Containerd.ConfigPatch) {
+		registry["config_path"] = "/etc/docker/certs.d"
+	}
 	if len(logins) > 0 {
 		registry["configs"] = logins
 	}
@@ -66,7 +71,7 @@ func (h host) containerdConfig() table {
 		"plugins": table{"io.containerd.grpc.v1.cri": table{
 			"sandbox_image": h.images.Pause,
 			"registry":      registry,
-			"cni":           table{"bin_dir": cniBinDir, "conf_dir": "/etc/cni/net.d"},
+			"cni":           table{"bin_dir": cniBinDir, "conf_dir": path.Dir(CNIConfig)},
 			"containerd": table{"default_runtime_name": "runc", "runtimes": table{"runc": table{
 				"runtime_type": "io.containerd.runc.v2",
 				"options": table{

@@ -65,7 +65,8 @@ func (h host) etcd() *builder {
 	}
 	b.Spec.FirstStart = []string{"--initial-cluster=" + strings.Join(members, ","), "--initial-cluster-state=new"}
 	b.Ports = []int{EtcdPort, EtcdPeerPort}
-	b.Probe = Probe{URL: local + "/health", Authority: h.Identity.EtcdCA, Leaf: pki.EtcdClient}
+	// A full member still votes, and can only be given more room by replacing it.
+	b.Probe = Probe{URL: local + "/health?exclude=NOSPACE", Authority: h.Identity.EtcdCA, Leaf: pki.EtcdClient}
 	return b
 }
 

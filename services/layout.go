@@ -24,6 +24,9 @@ const (
 	// ResolvedConf lists the real name servers behind systemd-resolved's stub.
 	ResolvedConf = "/run/systemd/resolve/resolv.conf"
 
+	// CNIConfig is written by Flannel's pod. Of the files in its folder, containerd uses the first by name.
+	CNIConfig = "/etc/cni/net.d/10-slipway.conflist"
+
 	configDir        = "/etc/kubernetes"
 	containerdSocket = RunDir + "/containerd/containerd.sock"
 )
@@ -42,7 +45,7 @@ type Marker struct {
 // Folders are where a host's data is. They cannot move while the cluster runs.
 type Folders struct {
 	Config     string `json:"config"`
-	Etcd       string `json:"etcd"`
+	Etcd       string `json:"etcd,omitempty"`
 	EtcdWAL    string `json:"etcdWAL,omitempty"`
 	Kubelet    string `json:"kubelet"`
 	Containerd string `json:"containerd"`
@@ -59,6 +62,14 @@ func FoldersOf(c *config.Config) Folders {
 	}
 	if dir := s.Etcd.ExtraArgs["wal-dir"]; dir != "" {
 		f.EtcdWAL = c.EtcdHostPath(dir)
+	}
+	return f
+}
+
+// On leaves out the folders that a node has no use for, which may be someone else's.
+func (f Folders) On(n config.Node) Folders {
+	if !n.Is(config.Etcd) {
+		f.Etcd, f.EtcdWAL = "", ""
 	}
 	return f
 }

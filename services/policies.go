@@ -36,7 +36,10 @@ func (b *builder) audit(f flags) {
 	}
 	c := log.Configuration
 	policy := cmp.Or(c.Policy, `{"omitStages": ["RequestReceived"], "rules": [{"level": "Metadata"}]}`)
-	f["audit-policy-file"] = b.file(path.Join(configDir, "audit-policy.yaml"), b.typed(policy, "audit.k8s.io/v1", "Policy")+"\n")
+	// The user's own file may be at this very path.
+	if b.host.Config.Services.KubeAPI.ExtraArgs["audit-policy-file"] == "" {
+		f["audit-policy-file"] = b.file(path.Join(configDir, "audit-policy.yaml"), b.typed(policy, "audit.k8s.io/v1", "Policy")+"\n")
+	}
 	f["audit-log-path"], f["audit-log-format"] = c.Path, c.Format
 	f["audit-log-maxage"], f["audit-log-maxbackup"], f["audit-log-maxsize"] = strconv.Itoa(c.MaxAge), strconv.Itoa(c.MaxBackup), strconv.Itoa(c.MaxSize)
 	if c.Path != "-" {

@@ -51,7 +51,7 @@ func (p *planner) checkHosts() error {
 					"give it one, or choose cluster_cidr and service_cluster_ip_range in the family that it has", prefix))
 			}
 		}
-		errs = append(errs, p.checkPortsFree(n, h))
+		errs = append(errs, p.checkPortsFree(n, h), p.checkFilesFree(n, h))
 	}
 	return errors.Join(errs...)
 }
@@ -154,8 +154,11 @@ func (p *planner) checkPaths() []step.Step {
 // checkChanges refuses what this Slipway cannot do to a cluster that has data.
 func (p *planner) checkChanges() error {
 	old := p.world.State
-	if old == nil || !old.Established {
+	if old == nil {
 		return nil
+	}
+	if !old.Established {
+		return p.checkFirstMembers(old)
 	}
 	var errs []error
 	cannot := func(format string, args ...any) {
@@ -186,7 +189,7 @@ func (p *planner) checkChanges() error {
 			continue
 		}
 		h := p.world.Hosts[was.Name]
-		if m := h.Marker(); m != nil && m.Folders != folders {
+		if m := h.Marker(); m != nil && m.Folders != folders.On(p.Nodes[i]) {
 			cannot("the data folders of %s change from %v to %v", was.Name, m.Folders, folders)
 		} else if slices.Contains(was.Roles, config.Etcd) && h.Facts != nil && !h.Facts.Exists[folders.EtcdData()] {
 			errs = append(errs, refuse(was.Name, "its etcd data is gone from %s\nput it back; to start the cluster anew, run `slipway remove`", folders.Etcd))
@@ -196,4 +199,35 @@ func (p *planner) checkChanges() error {
 		cannot("an etcd node is added")
 	}
 	return errors.Join(errs...)
+}
+
+// checkFirstMembers guards a first run that failed after etcd had started: its data has fixed who the members are.
+func (p *planner) checkFirstMembers(old *state.State) error {
+	members := func(nodes []state.Node) (list []string) {
+		for _, n := range nodes {
+			if slices.Contains(n.Roles, config.Etcd) {
+				list = append(list, n.Name+" "+n.InternalAddress)
+			}
+		}
+		return list
+	}
+	for _, h := range p.world.Hosts {
+		if h.has(services.Etcd) && !slices.Equal(members(old.Nodes), members(p.State.Nodes)) {
+			return errors.New("the etcd nodes have changed since a first run that started etcd\n" +
+				"the cluster holds no data yet: run `slipway remove`, then `slipway up`")
+		}
+	}
+	return nil
+}
+
+// checkOverlay tries the VXLAN port of each new host, from its neighbour in the list.
+func (p *planner) checkOverlay() []step.Step {
+	var checks []step.Step
+	for i, to := range p.Nodes {
+		from := p.Nodes[(i+1)%len(p.Nodes)]
+		if from.Name != to.Name && p.world.Hosts[to.Name].ClusterID() == "" && p.Config.Network.Plugin != config.None {
+			checks = append(checks, step.CheckDatagram{From: from.Name, To: to.Name, Address: to.InternalAddress, Port: services.VXLANPort})
+		}
+	}
+	return checks
 }

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
@@ -50,7 +52,6 @@ func CheckStrangers(w World) error {
 // CheckOwner refuses hosts that hold a cluster other than the state's, so that keys and data are never written over.
 func CheckOwner(c *config.Config, w World) error {
 	var errs []error
-	etcdData := services.FoldersOf(c).EtcdData()
 	for _, n := range c.Nodes {
 		h := w.Hosts[n.Name]
 		switch id := h.ClusterID(); {
@@ -59,14 +60,49 @@ func CheckOwner(c *config.Config, w World) error {
 				"put the state back: each control-plane host has a copy in %s", services.StatePath))
 		case id != "" && id != w.State.ClusterID:
 			errs = append(errs, otherCluster(n.Name, id, w.State.ClusterID))
-		case h.Marker() != nil || h.Facts == nil || id != "":
-		case h.Facts.Exists[services.CAPath(c)]:
-			errs = append(errs, refuse(n.Name, "it has another cluster's keys in %s\nif that cluster is gone, move them away", services.CAPath(c)))
-		case h.Facts.Exists[etcdData] && n.Is(config.Etcd):
-			errs = append(errs, refuse(n.Name, "it has another cluster's etcd data in %s\nif that cluster is gone, move it away", etcdData))
+		case h.Facts != nil:
+			errs = append(errs, checkLeftovers(c, n, h))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// checkLeftovers refuses to move into a place that holds something, since `remove` would later clean it.
+func checkLeftovers(c *config.Config, n config.Node, h *Host) error {
+	folders, marker := services.FoldersOf(c), h.Marker()
+	if n.Is(config.Etcd) && h.Facts.Exists[folders.EtcdData()] && (marker == nil || marker.Folders.Etcd != folders.Etcd) {
+		return refuse(n.Name, "it has another cluster's etcd data in %s\nif that cluster is gone, move it away", folders.EtcdData())
+	}
+	if marker != nil {
+		return nil
+	}
+	if h.Facts.Exists[services.CAPath(c)] {
+		return refuse(n.Name, "it has another cluster's keys in %s\nif that cluster is gone, move them away", services.CAPath(c))
+	}
+	for _, found := range slices.Sorted(maps.Keys(h.Facts.Exists)) {
+		switch dir, name := path.Dir(found), path.Base(found); {
+		case name == "lost+found":
+		// Any kubelet's leftovers in its usual folder are of no use to anyone.
+		case dir == folders.Containerd, dir == folders.Kubelet && !strings.HasSuffix(dir, "/var/lib/kubelet"):
+			return refuse(n.Name, "the folder %s is not empty\nchoose one that holds nothing else", dir)
+		case dir == path.Dir(services.CNIConfig) && found < services.CNIConfig && c.Network.Plugin != config.None &&
+			slices.Contains([]string{".conf", ".conflist", ".json"}, path.Ext(name)):
+			return refuse(n.Name, "pods would get the network in %s, and not the cluster's\nmove that file away", found)
+		}
+	}
+	return nil
+}
+
+// checkFilesFree refuses to write over a file that Slipway did not put there.
+func (p *planner) checkFilesFree(n config.Node, h *Host) error {
+	for _, c := range p.Components[n.Name] {
+		for _, f := range c.Files {
+			if h.Facts.Exists[f.Path] && h.Facts.Files[f.Path] == "" {
+				return refuse(n.Name, "%s is there already, and is not Slipway's\nmove it away", f.Path)
+			}
+		}
+	}
+	return nil
 }
 
 func otherCluster(host, theirs, ours string) error {

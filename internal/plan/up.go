@@ -82,7 +82,7 @@ func Image(c *config.Config, reference string) docker.Image {
 func (p *planner) checksAndPulls() {
 	var checks, pulls []step.Step
 	if !p.options.SkipPortCheck {
-		checks = p.checkPaths()
+		checks = append(p.checkPaths(), p.checkOverlay()...)
 	}
 	type copyOf struct{ host, image string }
 	planned := map[copyOf]bool{}
@@ -175,10 +175,10 @@ func (p *planner) copyState(s *state.State) []step.Step {
 }
 
 func (p *planner) writeFiles() {
-	marker, _ := json.Marshal(services.Marker{ClusterID: p.ID, Folders: services.FoldersOf(p.Config)}) // strings always encode
 	files := map[string][]docker.File{}
 	for _, n := range p.Nodes {
 		h := p.world.Hosts[n.Name]
+		marker, _ := json.Marshal(services.Marker{ClusterID: p.ID, Folders: services.FoldersOf(p.Config).On(n)}) // strings always encode
 		// The marker goes first: it is what lets `remove` touch the rest.
 		files[n.Name] = h.stale(docker.File{Path: services.MarkerPath, Content: string(marker) + "\n", Mode: 0o644})
 		if n.Is(config.ControlPlane) {

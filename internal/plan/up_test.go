@@ -88,7 +88,7 @@ func TestDriftIsMended(t *testing.T) {
 		"h2 start etcd": func(h *Host) {
 			h.Containers["etcd"] = docker.Container{Labels: h.Containers["etcd"].Labels}
 		},
-		"h2 replace kube-apiserver": func(h *Host) { delete(h.Facts.Files, "/etc/kubernetes/audit-policy.yaml") },
+		"h2 replace kube-apiserver": func(h *Host) { h.Facts.Files["/etc/kubernetes/audit-policy.yaml"] = "edited" },
 		"h2 replace kube-proxy":     func(h *Host) { h.Containers["kube-proxy-previous"] = h.Containers["kube-proxy"] },
 	} {
 		m := running(t, standard)
@@ -110,7 +110,17 @@ func TestRefusals(t *testing.T) {
 			m.Hosts["h4"] = bareHost("192.0.2.4")
 			m.Hosts["h4"].Facts.Exists["/etc/kubernetes/ssl/kube-ca.pem"] = true
 		},
-		"off the other hosts'":    func(m *model) { m.Hosts["h4"] = bareHost("192.0.2.4"); m.Hosts["h4"].Info.ClockAhead = time.Minute },
+		"off the other hosts'": func(m *model) { m.Hosts["h4"] = bareHost("192.0.2.4"); m.Hosts["h4"].Info.ClockAhead = time.Minute },
+		"is not Slipway's":     func(m *model) { delete(m.Hosts["h1"].Facts.Files, "/etc/kubernetes/ssl/encryption.yaml") },
+		"is not empty": func(m *model) {
+			m.Hosts["h4"] = bareHost("192.0.2.4")
+			m.Hosts["h4"].Facts.Exists["/var/lib/slipway/containerd/photos"] = true
+		},
+		"10-calico.conflist": func(m *model) {
+			m.Hosts["h4"] = bareHost("192.0.2.4")
+			m.Hosts["h4"].Facts.Exists["/etc/cni/net.d/10-calico.conflist"] = true
+		},
+		"since a first run":       func(m *model) { m.State.Established, m.State.Nodes = false, m.State.Nodes[1:] },
 		"there is no state":       func(m *model) { m.State = nil },
 		"its etcd data is gone":   func(m *model) { m.Hosts["h1"].Facts.Exists["/var/lib/etcd/member"] = false },
 		"cluster domain":          func(m *model) { m.State.Network.Pods = "10.1.0.0/16" },

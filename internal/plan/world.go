@@ -5,6 +5,7 @@ package plan
 import (
 	"encoding/json"
 	"net/netip"
+	"path"
 	"slices"
 
 	"github.com/slipway-k8s/slipway/config"
@@ -48,6 +49,7 @@ func Query(c *config.Config, n config.Node) hosts.Query {
 	return hosts.Query{
 		Name:   n.InternalAddress,
 		Exists: append(services.PluginPaths(), folders.EtcdData(), services.CAPath(c), services.ResolvedConf),
+		List:   []string{folders.Config, folders.Kubelet, folders.Containerd, path.Dir(services.CNIConfig)},
 		Read:   []string{services.MarkerPath},
 		Shared: []string{folders.Kubelet, "/run"},
 	}

@@ -94,6 +94,24 @@ func (s CheckPaths) Run(ctx context.Context, env *Env, _ Report) error {
 	return errors.New(strings.Join(lines, "\n") + "\nopen the port in the firewall between the hosts, or correct internal_address")
 }
 
+// CheckDatagram tries a UDP port on which nothing listens yet. It only warns: a firewall may pass the datagram and drop the reply.
+type CheckDatagram Path
+
+// Describe implements [Step].
+func (s CheckDatagram) Describe() Description {
+	return Description{Host: s.From, Action: "check", Subject: fmt.Sprintf("port %d/udp of %s", s.Port, s.To)}
+}
+
+// Run implements [Step].
+func (s CheckDatagram) Run(ctx context.Context, env *Env, _ Report) error {
+	arrives, err := env.Hosts[s.From].Knock(ctx, s.Address, s.Port)
+	if err == nil && !arrives {
+		env.Log.Warnf("port %d/udp of %s (%s) does not answer %s: unless it is open in the firewall, pods on different hosts cannot reach each other",
+			s.Port, s.To, s.Address, s.From)
+	}
+	return err
+}
+
 // Few lists the first names, and counts the rest.
 func Few(names []string) string {
 	const most = 6

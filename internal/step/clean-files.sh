@@ -2,7 +2,8 @@
 # Arguments: HOME RUN-FOLDER LEDGER PLUGIN-LIST MARKER KUBELET-FOLDER CONTAINERD-FOLDER ETCD-FOLDER WAL-FOLDER CONFIG-FOLDER
 home=$1 run=$2 ledger=$3 plugins=$4 marker=$5 kubelet=$6 containerd=$7 etcd=$8 wal=$9 config=${10}
 
-rm -rf "$run" "$etcd/member" "$containerd"/io.containerd.* "$containerd/tmpmounts"
+[ -z "$etcd" ] || rm -rf "$etcd/member"
+rm -rf "$run" "$containerd"/io.containerd.* "$containerd/tmpmounts"
 [ -z "$wal" ] || rm -f "$wal"/*.wal "$wal"/*.tmp
 for name in pods plugins plugins_registry device-plugins pod-resources checkpoints pki image_manager volumeplugins; do
 	rm -rf "${kubelet:?}/$name"

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sirupsen/logrus"
+
 	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/state"
@@ -46,6 +48,7 @@ type Env struct {
 	API   *kube.Client
 	PKI   pki.Bundle
 	Files state.Files
+	Log   logrus.FieldLogger
 }
 
 // A Report takes a running step's news: a count towards a total, or a few words.

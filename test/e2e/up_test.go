@@ -31,11 +31,11 @@ func (c *cluster) footprints(t *testing.T) string {
 func TestThreeControlPlanesAndAWorker(t *testing.T) {
 	c, s := newCluster(t, "ecw", "ecw", "ecw", "w"), steps{t}
 	on(t, 4, `docker run -d --name theirs `+busybox+` sleep 86400
-		mkdir -p /opt/rke/etcd-snapshots /opt/cni/bin /etc/cni/net.d /etc/kubernetes/ssl
+		mkdir -p /var/lib/etcd/member /opt/rke/etcd-snapshots /opt/cni/bin /etc/cni/net.d /etc/kubernetes/ssl
 		touch /opt/rke/etcd-snapshots/old.zip /opt/cni/bin/theirs /etc/cni/net.d/theirs.txt /etc/kubernetes/ssl/oidc.pem
 		iptables -N THEIRS; iptables -A INPUT -j THEIRS`)
 	t.Cleanup(func() {
-		on(t, 4, "docker rm -f theirs; rm -rf /opt/rke /opt/cni/bin/theirs /etc/cni/net.d/theirs.txt /etc/kubernetes/ssl/oidc.pem; iptables -D INPUT -j THEIRS; iptables -X THEIRS")
+		on(t, 4, "docker rm -f theirs; rm -rf /var/lib/etcd /opt/rke /opt/cni/bin/theirs /etc/cni/net.d/theirs.txt /etc/kubernetes/ssl/oidc.pem; iptables -D INPUT -j THEIRS; iptables -X THEIRS")
 	})
 	bare := c.footprints(t)
 
@@ -51,7 +51,7 @@ func TestThreeControlPlanesAndAWorker(t *testing.T) {
 		r := c.slipway("--trace", "up")
 		r.ok(t)
 		t.Logf("up took %s", r.took)
-		lacks(t, r.stdout+r.stderr, "PRIVATE KEY")
+		lacks(t, r.stdout+r.stderr, "PRIVATE KEY", "8472/udp of h1 (")
 		same(t, "Ready", "True True True True",
 			c.kubectl("get", "nodes", "-o", `jsonpath={.items[*].status.conditions[?(@.type=="Ready")].status}`).ok(t))
 		contains(t, c.slipway("version").ok(t), "Server Version: v1.")
@@ -134,8 +134,11 @@ services:
 	private := strings.Replace(busybox, "registry.lab", "registry.lab:5001", 1)
 
 	s.do("up", func(t *testing.T) {
+		on(t, 2, "iptables -I INPUT -p udp --dport 8472 -j DROP")
 		r := c.up(t)
-		lacks(t, r.stderr, "lab-password")
+		on(t, 2, "iptables -D INPUT -p udp --dport 8472 -j DROP")
+		contains(t, r.stderr, "port 8472/udp of h2 (10.77.0.12) does not answer h3")
+		lacks(t, r.stderr, "lab-password", "8472/udp of h1 (")
 		same(t, "taints", "node-role.kubernetes.io/etcd:NoExecute node-role.kubernetes.io/controlplane:NoSchedule :", c.kubectl("get", "nodes", "-o",
 			`jsonpath={range .items[*]}{.spec.taints[*].key}:{.spec.taints[*].effect} {end}`).ok(t))
 		contains(t, on(t, 2, "docker inspect -f '{{.Args}} {{.Config.Env}} {{.HostConfig.Binds}}' kube-apiserver"),
