@@ -104,11 +104,12 @@ func guard(commands []*cli.Command) {
 			command.Action = helpOrUnknown
 		} else if command.ArgsUsage == "" {
 			command.HideHelpCommand = true
-			command.Before = func(c *cli.Context) error {
+			action := command.Action
+			command.Action = func(c *cli.Context) error {
 				if c.Args().Present() {
 					return usageError(c, fmt.Errorf("unexpected %q; a cluster file is named with --config", c.Args().First()), true)
 				}
-				return nil
+				return action(c)
 			}
 		}
 	}

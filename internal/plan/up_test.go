@@ -158,3 +158,37 @@ func TestRemoveTouchesOnlyWhatIsOurs(t *testing.T) {
 		t.Error("another cluster's host would be cleaned")
 	}
 }
+
+func TestAnUnknownDockerOnlyWarns(t *testing.T) {
+	m := running(t, "ecw")
+	for _, c := range []struct {
+		version, more  string
+		warns, refuses bool
+	}{{"29.8.2", "", false, false}, {"31.0.0", "", true, false}, {"31.0.0", "ignore_docker_version: true", false, false}, {"19.03.15", "", false, true}} {
+		m.Hosts["h1"].Info.Version = c.version
+		if p, err := m.plan(file("ecw", c.more)); (len(p.Warnings) > 0) != c.warns || (err != nil) != c.refuses {
+			t.Errorf("%+v: got %v, %v", c, p.Warnings, err)
+		}
+	}
+}
+
+func TestAKeyThatWroteSecretsCannotBeDropped(t *testing.T) {
+	custom := func(keys string) string {
+		return "services: {kube-api: {secrets_encryption_config: {custom_config: {resources: [{resources: [secrets], providers: [{aescbc: {keys: [" + keys + "]}}]}]}}}}"
+	}
+	const a, b = "{name: a, secret: YQ==}", "{name: b, secret: Yg==}"
+	for _, c := range []struct{ from, to, says string }{
+		{custom(a), custom(b + "," + a), ""},
+		{custom(b + "," + a), custom(b), ""},
+		{custom(a), custom(b), "the aescbc key a"},
+		{custom(a), custom("{name: a, secret: Yg==}"), "the aescbc key a"},
+		{custom(a), "", "the aescbc key a"},
+		{"", custom(a), "the secretbox key"},
+	} {
+		m := &model{}
+		m.up(t, file("ecw", c.from))
+		if _, err := m.plan(file("ecw", c.to)); (err == nil) != (c.says == "") || err != nil && !strings.Contains(err.Error(), c.says) {
+			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+}

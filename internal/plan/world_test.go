@@ -37,7 +37,7 @@ func file(roles, more string) *config.Config {
 func bareHost(address string) *Host {
 	ip := netip.MustParseAddr(address)
 	return &Host{
-		Info: docker.Info{OS: "linux", CgroupDriver: "systemd"}, Containers: map[string]docker.Container{}, Images: docker.ImageSet{},
+		Info: docker.Info{Version: "28.5.2", OS: "linux", CgroupDriver: "systemd"}, Containers: map[string]docker.Container{}, Images: docker.ImageSet{},
 		Unhealthy: map[string]string{},
 		Facts: &hosts.Facts{
 			Address: ip, Addresses: []netip.Addr{ip}, Listening: map[hosts.Port]bool{}, Exists: map[string]bool{},
