@@ -28,7 +28,7 @@ test-short: ## unit tests only
 test-vm: ## end-to-end test on a Debian virtual machine (Linux, root, slow)
 	@test/can-run-lab.sh
 	@$(MAKE) --no-print-directory build
-	go test -tags lab,vm -count 1 -timeout 120m -v -run VirtualMachine ./test/e2e
+	LAB_NAME=vm go test -tags lab,vm -count 1 -timeout 120m -v -run VirtualMachine ./test/e2e
 
 lint: ## golangci-lint, installed outside the checkout if need be
 	@test/lint.sh
