@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path"
 	"regexp"
+	"slices"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
@@ -40,6 +41,8 @@ func CAPath(c *config.Config) string { return c.HostPath(sslPath("kube-ca.pem"))
 type Marker struct {
 	ClusterID string  `json:"clusterID"`
 	Folders   Folders `json:"folders"`
+	// Existed lists those of [Folders.Shared] that were there before the cluster, and so stay after it.
+	Existed []string `json:"existed,omitempty"`
 }
 
 // Folders are where a host's data is. They cannot move while the cluster runs.
@@ -72,6 +75,14 @@ func (f Folders) On(n config.Node) Folders {
 		f.Etcd, f.EtcdWAL = "", ""
 	}
 	return f
+}
+
+// Shared lists the folders that the cluster puts things in, and that someone else may have made.
+func (f Folders) Shared() []string {
+	return slices.DeleteFunc([]string{
+		f.Config, path.Join(f.Config, "ssl"), f.Etcd, f.EtcdWAL, f.Kubelet, f.Containerd,
+		path.Dir(CNIConfig), path.Dir(path.Dir(CNIConfig)), cniBinDir, path.Dir(cniBinDir),
+	}, func(dir string) bool { return dir == "" })
 }
 
 // EtcdData exists on a host that holds an etcd member's data.

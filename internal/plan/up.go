@@ -178,9 +178,8 @@ func (p *planner) writeFiles() {
 	files := map[string][]docker.File{}
 	for _, n := range p.Nodes {
 		h := p.world.Hosts[n.Name]
-		marker, _ := json.Marshal(services.Marker{ClusterID: p.ID, Folders: services.FoldersOf(p.Config).On(n)}) // strings always encode
 		// The marker goes first: it is what lets `remove` touch the rest.
-		files[n.Name] = h.stale(docker.File{Path: services.MarkerPath, Content: string(marker) + "\n", Mode: 0o644})
+		files[n.Name] = h.stale(p.markerFile(n, h))
 		if n.Is(config.ControlPlane) {
 			files[n.Name] = append(files[n.Name], h.stale(stateFile(p.State))...)
 		}
@@ -203,6 +202,17 @@ func (p *planner) writeFiles() {
 	}
 	p.add("Write keys and files", 0, writes...)
 	p.add("Install CNI plugins", 0, installs...)
+}
+
+func (p *planner) markerFile(n config.Node, h *Host) docker.File {
+	marker := services.Marker{ClusterID: p.ID, Folders: services.FoldersOf(p.Config).On(n)}
+	if old := h.Marker(); old != nil {
+		marker.Existed = old.Existed
+	} else if h.Facts != nil {
+		marker.Existed = slices.DeleteFunc(marker.Folders.Shared(), func(dir string) bool { return !h.Facts.Exists[dir] })
+	}
+	encoded, _ := json.Marshal(marker) // strings always encode
+	return docker.File{Path: services.MarkerPath, Content: string(encoded) + "\n", Mode: 0o644}
 }
 
 func (p *planner) needsPlugins(host string) bool {

@@ -48,7 +48,7 @@ func Query(c *config.Config, n config.Node) hosts.Query {
 	folders := services.FoldersOf(c)
 	return hosts.Query{
 		Name:   n.InternalAddress,
-		Exists: append(services.PluginPaths(), folders.EtcdData(), services.CAPath(c), services.ResolvedConf),
+		Exists: slices.Concat(services.PluginPaths(), folders.Shared(), []string{folders.EtcdData(), services.CAPath(c), services.ResolvedConf}),
 		List:   []string{folders.Config, folders.Kubelet, folders.Containerd, path.Dir(services.CNIConfig)},
 		Read:   []string{services.MarkerPath},
 		Shared: []string{folders.Kubelet, "/run"},

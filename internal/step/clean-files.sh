@@ -1,6 +1,8 @@
 # Deletes the cluster's files and data, and no one else's. Nothing is mounted below these folders any more.
-# Arguments: HOME RUN-FOLDER LEDGER PLUGIN-LIST MARKER KUBELET-FOLDER CONTAINERD-FOLDER ETCD-FOLDER WAL-FOLDER CONFIG-FOLDER
-home=$1 run=$2 ledger=$3 plugins=$4 marker=$5 kubelet=$6 containerd=$7 etcd=$8 wal=$9 config=${10}
+# Arguments: HOME RUN-FOLDER LEDGER PLUGIN-LIST MARKER KUBELET-FOLDER CONTAINERD-FOLDER ETCD-FOLDER WAL-FOLDER CONFIG-FOLDER FOLDERS-TO-KEEP
+home=$1 run=$2 ledger=$3 plugins=$4 marker=$5 kubelet=$6 containerd=$7 etcd=$8 wal=$9 config=${10} keep=${11}
+
+drop_if_empty() { printf '%s\n' "$keep" | grep -qxF "$1" || rmdir "$1" 2>/dev/null || true; }
 
 [ -z "$etcd" ] || rm -rf "$etcd/member"
 rm -rf "$run" "$containerd"/io.containerd.* "$containerd/tmpmounts"
@@ -19,11 +21,11 @@ cat "$ledger" "$plugins" 2>/dev/null | while IFS= read -r path; do
 	[ "$path" = "$marker" ] || rm -f "$path" "$path".slipway-*
 done
 cat "$ledger" "$plugins" 2>/dev/null | sed 's#/[^/]*$##' | sort -ru | while IFS= read -r dir; do
-	rmdir "$dir" 2>/dev/null || true
+	drop_if_empty "$dir"
 done
 for dir in "$wal" "$etcd" "$containerd" "$kubelet" /var/lib/kubelet /var/lib/slipway "$config" \
 	/etc/cni/net.d /etc/cni /opt/cni /var/lib/cni/results /var/lib/cni; do
-	rmdir "$dir" 2>/dev/null || true
+	drop_if_empty "$dir"
 done
 
 find "$home" -mindepth 1 -maxdepth 1 ! -path "$marker" -exec rm -rf {} +

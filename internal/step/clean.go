@@ -59,7 +59,7 @@ func (s Clean) Run(ctx context.Context, env *Env, report Report) error {
 	}
 	report(0, 0, "files")
 	_, err := engine.Script(ctx, cleanFilesScript, services.HomeDir, services.RunDir, docker.Ledger, services.PluginList,
-		services.MarkerPath, f.Kubelet, f.Containerd, f.Etcd, f.EtcdWAL, f.Config)
+		services.MarkerPath, f.Kubelet, f.Containerd, f.Etcd, f.EtcdWAL, f.Config, strings.Join(s.Marker.Existed, "\n"))
 	if err != nil {
 		return fmt.Errorf("delete files: %w", err)
 	}

@@ -129,7 +129,7 @@ services:
     extra_args_array: {api-audiences: ["https://kubernetes.default.svc.cluster.local", "it's $(two) words"]}
     extra_binds: ["/srv:/seen:ro"]
     extra_env: ["GREETING=a b; c"]`)
-	on(t, 3, "iptables -N THEIRS; iptables -A INPUT -j THEIRS")
+	on(t, 3, "iptables -N THEIRS; iptables -A INPUT -j THEIRS; mkdir -p /etc/cni/net.d")
 	bare := c.footprints(t)
 	private := strings.Replace(busybox, "registry.lab", "registry.lab:5001", 1)
 
