@@ -25,12 +25,17 @@ type Options struct {
 	// Interrupt, once closed, stops the run when its running steps have finished.
 	// Cancelling the context stops it sooner, and rolls those steps back.
 	Interrupt <-chan struct{}
+	// Confirm, if set, is shown a plan that has a destructive step. An error stops the run before any change.
+	Confirm func(Plan) error
 	// SkipPortCheck leaves out the check of ports between hosts.
 	SkipPortCheck bool
 	// UpdateOnly leaves alone the etcd and control-plane containers that exist.
 	UpdateOnly bool
 	// Passphrase asks for that of an SSH key, once a run. Nil means that nobody can be asked.
 	Passphrase func(key string) ([]byte, error)
+	// AgeKeyFile, or else StatePassphrase, encrypts the state on the workstation.
+	AgeKeyFile      string
+	StatePassphrase config.Secret
 	// These do as the file's ssh_agent_auth, ssh_strict_host_keys and ignore_docker_version.
 	SSHAgentAuth, StrictHostKeys, IgnoreDockerVersion bool
 }
@@ -38,9 +43,12 @@ type Options struct {
 // SSHUsers returns what [config.Reader] needs to find users in ~/.ssh/config.
 func SSHUsers() func(address string) string { return hosts.ConfiguredUsers() }
 
+// KubeconfigPath is where [Up] writes a cluster's kubeconfig.
+func KubeconfigPath(c *config.Config) string { return state.FilesBeside(c.Path()).Kubeconfig }
+
 // Init writes the state of a new cluster, with its keys, and contacts no host. A state that exists stays as it is.
-func Init(c *config.Config) (path string, err error) {
-	s, err := open(c, Options{})
+func Init(c *config.Config, o Options) (path string, err error) {
+	s, err := open(c, o)
 	if err != nil {
 		return "", err
 	}
@@ -54,29 +62,26 @@ func Init(c *config.Config) (path string, err error) {
 	return s.files.State, s.files.Save(desired.State)
 }
 
-// KubeconfigPath is where [Up] writes a cluster's kubeconfig.
-func KubeconfigPath(c *config.Config) string { return state.FilesBeside(c.Path()).Kubeconfig }
+// An IncompleteError is a run that did, or planned, all that was safe without the hosts that it could not reach.
+type IncompleteError struct{ Unreachable error }
 
-// Preview returns what [Up] would do. It changes nothing on the hosts or in the cluster.
+func (e *IncompleteError) Error() string {
+	return e.Unreachable.Error() + "\nonly what is safe without these hosts is done; run again when they are back, or drop them from the file"
+}
+
+func (e *IncompleteError) Unwrap() error { return e.Unreachable }
+
+// Preview returns what [Up] would do. It changes nothing on the hosts or in
+// the cluster. With an [IncompleteError], the plan is still returned.
 func Preview(ctx context.Context, c *config.Config, o Options) (Plan, error) {
-	s, err := open(c, o)
-	if err != nil {
-		return Plan{}, err
-	}
-	defer s.close(ctx)
-	if err := s.checkFlags(); err != nil {
-		return Plan{}, err
-	}
-	if err := s.connect(ctx); err != nil {
-		return Plan{}, err
-	}
-	p, err := s.planUp(ctx)
-	return describe(p), err
+	return up(ctx, c, o, false)
 }
 
 // Up makes the cluster as the configuration says, and returns the plan that it
 // ran. With no error, every node is Ready and cluster DNS is available.
-func Up(ctx context.Context, c *config.Config, o Options) (Plan, error) {
+func Up(ctx context.Context, c *config.Config, o Options) (Plan, error) { return up(ctx, c, o, true) }
+
+func up(ctx context.Context, c *config.Config, o Options, apply bool) (Plan, error) {
 	s, err := open(c, o)
 	if err != nil {
 		return Plan{}, err
@@ -85,32 +90,37 @@ func Up(ctx context.Context, c *config.Config, o Options) (Plan, error) {
 	if err := s.checkFlags(); err != nil {
 		return Plan{}, err
 	}
-	if err := s.connect(ctx); err != nil {
-		return Plan{}, err
+	var p plan.Plan
+	if ctx, err = s.survey(ctx, apply); err == nil {
+		p, err = s.planUp(ctx)
 	}
-	if ctx, err = s.occupy(ctx); err != nil {
-		return Plan{}, err
+	if err == nil && apply {
+		err = s.apply(ctx, p)
 	}
-	p, err := s.planUp(ctx)
+	if err == nil && s.unreachable != nil {
+		return describe(p), &IncompleteError{s.unreachable}
+	}
 	if err != nil {
-		return Plan{}, err
+		return Plan{}, errors.Join(s.unreachable, err)
 	}
-	return describe(p), s.apply(ctx, p)
+	return describe(p), nil
 }
 
 // Remove takes the cluster off its hosts, with etcd's data and every key, and
 // then deletes the state and the kubeconfig. It keeps those if a host was not cleaned.
 func Remove(ctx context.Context, c *config.Config, o Options) error {
+	o.Confirm = nil // calling this is the confirmation
 	s, err := open(c, o)
 	if err != nil {
 		return err
 	}
 	defer s.close(ctx)
-	unreachable := s.connect(ctx)
-	if ctx, err = s.occupy(ctx); err != nil {
+	var unreachable error
+	s.nodes, unreachable = s.connect(ctx, s.nodes)
+	if ctx, err = s.occupy(ctx, s.nodes, true); err != nil {
 		return errors.Join(unreachable, err)
 	}
-	if err := s.gatherFacts(ctx); err != nil {
+	if err := s.gatherFacts(ctx, s.nodes); err != nil {
 		return errors.Join(unreachable, err)
 	}
 	p, err := plan.Remove(s.world)

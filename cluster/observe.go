@@ -15,11 +15,14 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/etcd"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/step"
 	"github.com/slipway-k8s/slipway/pki"
 	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/templates"
 )
 
 func (s *session) targetOf(address string, l config.Login) *hosts.Target {
@@ -46,19 +49,19 @@ func (s *session) reachControlPlane(ctx context.Context) error {
 	if s.world.State == nil {
 		return fmt.Errorf("there is no state at %s: run `slipway up` first", s.files.State)
 	}
-	s.nodes = s.config.NodesWith(config.ControlPlane)
-	if err := s.connect(ctx); len(s.nodes) == 0 {
+	var err error
+	if s.nodes, err = s.connect(ctx, s.config.NodesWith(config.ControlPlane)); len(s.nodes) == 0 {
 		return err
 	} else if err != nil {
 		s.options.Log.Warn(err)
 	}
-	return s.useKeys(s.world.State.PKI)
+	return s.useKeys(s.world.State)
 }
 
-// connect logs in to every host, and lists its containers and images. Those that fail are left out of the session.
-func (s *session) connect(ctx context.Context) error {
-	s.watcher.Stage("Connect", len(s.nodes))
-	err := s.onHosts(s.nodes, step.Description{Action: "connect", Subject: "to Docker"}, func(n config.Node, _ step.Report) error {
+// connect logs in to every host, and lists its containers and images. It returns those that it reached.
+func (s *session) connect(ctx context.Context, nodes []config.Node) ([]config.Node, error) {
+	s.watcher.Stage("Connect", len(nodes))
+	err := s.onHosts(nodes, step.Description{Action: "connect", Subject: "to Docker"}, func(n config.Node, _ step.Report) error {
 		host, err := s.dial(ctx, n)
 		if err != nil {
 			return err
@@ -75,14 +78,13 @@ func (s *session) connect(ctx context.Context) error {
 		s.env.Hosts[n.Name], s.world.Hosts[n.Name] = host, seen
 		return nil
 	})
-	s.nodes = slices.DeleteFunc(s.nodes, func(n config.Node) bool { return s.env.Hosts[n.Name] == nil })
-	return err
+	return slices.DeleteFunc(slices.Clone(nodes), func(n config.Node) bool { return s.env.Hosts[n.Name] == nil }), err
 }
 
 // gatherFacts looks at each host whose helper runs.
-func (s *session) gatherFacts(ctx context.Context) error {
-	s.watcher.Stage("Observe", len(s.nodes))
-	return s.onHosts(s.nodes, step.Description{Action: "read", Subject: "facts and files"}, func(n config.Node, _ step.Report) error {
+func (s *session) gatherFacts(ctx context.Context, nodes []config.Node) error {
+	s.watcher.Stage("Observe", len(nodes))
+	return s.onHosts(nodes, step.Description{Action: "read", Subject: "facts and files"}, func(n config.Node, _ step.Report) error {
 		host, seen := s.env.Hosts[n.Name], s.world.Hosts[n.Name]
 		if !seen.Containers[docker.HelperName].Running {
 			return nil
@@ -91,51 +93,64 @@ func (s *session) gatherFacts(ctx context.Context) error {
 		// Listed again, since another run may have ended between the first look and our lock.
 		g.Go(func() (err error) { seen.Containers, err = host.Docker.Containers(ctx); return err })
 		facts, err := host.Facts(ctx, plan.Query(s.config, n))
-		seen.Facts = &facts
+		if err == nil {
+			seen.Facts = &facts
+		}
 		return errors.Join(err, g.Wait())
 	})
 }
 
 // useKeys readies the probes and the API client. The API is reached on the hosts' own loopback, through SSH.
-func (s *session) useKeys(bundle pki.Bundle) error {
-	credentials, err := bundle.ClientTLS(pki.KubernetesCA, pki.Admin)
+func (s *session) useKeys(keys *state.State) error {
+	credentials, err := keys.PKI.ClientTLS(pki.KubernetesCA, pki.Admin)
 	if err != nil {
 		return err
 	}
+	s.env.PKI, s.env.Etcd = keys.PKI, &etcd.Client{Hosts: map[string]etcd.Dial{}}
+	if s.env.Etcd.TLS, err = keys.PKI.ClientTLS(keys.Identity.EtcdCA, pki.EtcdClient); err != nil {
+		return err
+	}
 	var servers []kube.Dial
-	for _, n := range s.config.NodesWith(config.ControlPlane) {
-		if host := s.env.Hosts[n.Name]; host != nil {
+	for _, n := range s.reached() {
+		host, has := s.env.Hosts[n.Name], s.world.Hosts[n.Name].Containers
+		if n.Is(config.ControlPlane) || has[services.APIServer].Running {
 			servers = append(servers, func(ctx context.Context) (net.Conn, error) { return host.Dial(ctx, services.LocalAPI) })
 		}
+		if n.Is(config.Etcd) || has[services.Etcd].Running {
+			s.env.Etcd.Hosts[n.Name] = func(ctx context.Context) (net.Conn, error) { return host.Dial(ctx, services.LocalEtcd) }
+		}
 	}
-	s.env.PKI = bundle
 	s.env.API, err = kube.New(credentials, servers)
 	return err
 }
 
-// planUp observes, and plans.
-func (s *session) planUp(ctx context.Context) (plan.Plan, error) {
-	if err := plan.CheckStrangers(s.world); err != nil {
-		return plan.Plan{}, err
-	}
-	if err := s.gatherFacts(ctx); err != nil {
-		return plan.Plan{}, err
-	}
-	if err := plan.CheckOwner(s.config, s.world); err != nil {
-		return plan.Plan{}, err
-	}
+// observe probes the components, and reads etcd and the API. Comparing objects is the costly part, so it can be left out.
+func (s *session) observe(ctx context.Context, objects bool) (*plan.Desired, error) {
 	desired, err := plan.Desire(s.config, s.world, time.Now())
 	if err != nil {
-		return plan.Plan{}, err
+		return nil, err
 	}
-	if err := s.useKeys(desired.PKI); err != nil {
-		return plan.Plan{}, err
+	if err := s.useKeys(desired.State); err != nil {
+		return nil, err
+	}
+	var compared []templates.Object
+	if objects {
+		compared = append(slices.Clone(desired.Objects), desired.Applied)
 	}
 	var looks sync.WaitGroup
 	looks.Go(func() { s.probe(ctx, desired) })
-	looks.Go(func() { s.observeAPI(ctx, desired) })
+	looks.Go(func() { s.observeAPI(ctx, compared) })
+	looks.Go(func() { s.world.Etcd = s.env.Etcd.Members(ctx) })
 	looks.Wait()
-	if err := context.Cause(ctx); err != nil {
+	return desired, context.Cause(ctx)
+}
+
+func (s *session) planUp(ctx context.Context) (plan.Plan, error) {
+	if err := s.checkFlags(); err != nil {
+		return plan.Plan{}, err
+	}
+	desired, err := s.observe(ctx, true)
+	if err != nil {
 		return plan.Plan{}, err
 	}
 	p, err := plan.Up(desired, s.world, plan.Options{
@@ -173,8 +188,8 @@ func (s *session) probe(ctx context.Context, desired *plan.Desired) {
 }
 
 // observeAPI leaves the API unobserved if it does not answer: the plan then does all that it might need.
-func (s *session) observeAPI(ctx context.Context, desired *plan.Desired) {
-	if !slices.ContainsFunc(s.nodes, func(n config.Node) bool { return s.world.Hosts[n.Name].Containers[services.APIServer].Running }) {
+func (s *session) observeAPI(ctx context.Context, objects []templates.Object) {
+	if !slices.ContainsFunc(s.reached(), func(n config.Node) bool { return s.world.Hosts[n.Name].Containers[services.APIServer].Running }) {
 		return
 	}
 	// The first request also finds a server that works, if the first does not.
@@ -185,20 +200,20 @@ func (s *session) observeAPI(ctx context.Context, desired *plan.Desired) {
 			break
 		}
 	}
-	drifts := make([]kube.Drift, len(desired.Objects))
+	drifts := make([]kube.Drift, len(objects))
 	if err == nil {
 		var g errgroup.Group
-		for i, o := range desired.Objects {
+		for i, o := range objects {
 			g.Go(func() (err error) { drifts[i], err = s.env.API.Compare(ctx, o); return err })
 		}
 		err = g.Wait()
 	}
 	if err != nil {
-		s.options.Log.Warnf("the API does not answer, so the plan takes every object to be missing: %v", err)
+		s.options.Log.Warnf("the API does not answer: %v", err)
 		return
 	}
 	s.world.API = &plan.API{Snapshot: snapshot, Objects: map[string]kube.Drift{}}
-	for i, o := range desired.Objects {
+	for i, o := range objects {
 		s.world.API.Objects[o.String()] = drifts[i]
 	}
 }

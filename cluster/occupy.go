@@ -15,12 +15,12 @@ import (
 	"github.com/slipway-k8s/slipway/internal/step"
 )
 
-// occupy starts each host's helper and takes the locks. The context that it returns ends if a lock is lost.
-func (s *session) occupy(ctx context.Context) (context.Context, error) {
-	if err := plan.CheckStrangers(s.world); err != nil || len(s.nodes) == 0 {
+// occupy starts each host's helper and takes the locks. If they are vital, the context that it returns ends when one is lost.
+func (s *session) occupy(ctx context.Context, nodes []config.Node, vital bool) (context.Context, error) {
+	if err := plan.CheckStrangers(s.world); err != nil || len(nodes) == 0 {
 		return ctx, err
 	}
-	version, err := plan.VersionOf(s.config, s.world.State)
+	version, err := plan.VersionOf(s.config, s.world)
 	if err != nil {
 		return ctx, err
 	}
@@ -32,7 +32,7 @@ func (s *session) occupy(ctx context.Context) (context.Context, error) {
 			return err
 		}
 		go func() {
-			if <-lock.Gone(); !s.releasing.Load() {
+			if <-lock.Gone(); vital && !s.releasing.Load() {
 				lose(fmt.Errorf("the connection to %s broke, and the lock with it; run the same command again to go on", n.Name))
 			}
 		}()
@@ -42,14 +42,17 @@ func (s *session) occupy(ctx context.Context) (context.Context, error) {
 		return err
 	}
 	// One host goes first, so that of two runs that start together one gets through.
-	first := max(0, slices.IndexFunc(s.nodes, holdsLock))
+	first := max(0, slices.IndexFunc(nodes, holdsLock))
 	what := step.Description{Action: "start", Subject: "the helper"}
-	s.watcher.Stage("Prepare", len(s.nodes))
-	if err := s.onHosts(s.nodes[first:first+1], what, occupy); err != nil {
+	s.watcher.Stage("Prepare", len(nodes))
+	if err := s.onHosts(nodes[first:first+1], what, occupy); err != nil {
 		return guarded, err
 	}
-	if err := s.onHosts(slices.Delete(slices.Clone(s.nodes), first, first+1), what, occupy); err != nil {
+	if err := s.onHosts(slices.Delete(slices.Clone(nodes), first, first+1), what, occupy); err != nil {
 		return guarded, err
+	}
+	if !vital {
+		return ctx, nil
 	}
 	// A run that ended just now may have changed them.
 	return guarded, s.loadFiles()

@@ -25,6 +25,21 @@ type Step struct {
 	Subject string `json:"subject"`
 	Reason  string `json:"reason,omitempty"`
 	Gate    string `json:"gate,omitempty"` // what must answer before the step counts as done
+	// Destructive is set if it removes a node or deletes data.
+	Destructive bool `json:"destructive,omitempty"`
+}
+
+// Destructive returns the steps that remove a node or delete data.
+func (p Plan) Destructive() []Step {
+	var steps []Step
+	for _, stage := range p.Stages {
+		for _, s := range stage.Steps {
+			if s.Destructive {
+				steps = append(steps, s)
+			}
+		}
+	}
+	return steps
 }
 
 func describe(p plan.Plan) Plan {
@@ -40,5 +55,5 @@ func describe(p plan.Plan) Plan {
 }
 
 func stepOf(d step.Description) Step {
-	return Step{Host: d.Host, Action: d.Action, Subject: d.Subject, Reason: d.Reason, Gate: d.Gate}
+	return Step{Host: d.Host, Action: d.Action, Subject: d.Subject, Reason: d.Reason, Gate: d.Gate, Destructive: d.Destroys}
 }

@@ -26,12 +26,16 @@ const pool = 50
 
 // A session is one run's connections, and what it has seen through them.
 type session struct {
-	config  *config.Config
-	options Options
-	files   state.Files
-	dialer  *hosts.Dialer
-	watcher watcher
-	nodes   []config.Node // sorted by name; after connect, those that were reached
+	config      *config.Config
+	options     Options
+	files       state.Files
+	dialer      *hosts.Dialer
+	watcher     watcher
+	nodes       []config.Node // sorted by name; after connect, those that were reached
+	departing   []config.Node // reached, and not in the file
+	unreachable error         // of the file's hosts, if the run goes on without them
+	stateless   bool          // the workstation's state is not read
+	recovered   bool          // the state is the hosts'
 
 	mu    sync.Mutex // of the maps and locks, while hosts are worked on
 	env   step.Env
@@ -41,7 +45,16 @@ type session struct {
 	releasing atomic.Bool // a lock that goes now is not lost
 }
 
+// open is newSession, with the workstation's files read.
 func open(c *config.Config, o Options) (*session, error) {
+	s, err := newSession(c, o)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.loadFiles()
+}
+
+func newSession(c *config.Config, o Options) (*session, error) {
 	if c.Path() == "" {
 		return nil, errors.New("the configuration must come from config.Load or config.Parse")
 	}
@@ -59,15 +72,25 @@ func open(c *config.Config, o Options) (*session, error) {
 		nodes:  slices.Clone(c.Nodes),
 	}
 	slices.SortFunc(s.nodes, func(a, b config.Node) int { return strings.Compare(a.Name, b.Name) })
+	var err error
+	if s.files.Seal, err = state.NewSeal(o.AgeKeyFile, string(o.StatePassphrase)); err != nil {
+		return nil, err
+	}
 	s.env = step.Env{Hosts: map[string]*hosts.Host{}, Files: s.files, Log: o.Log}
 	s.world.Hosts = map[string]*plan.Host{}
 	if _, err := os.Stat(s.files.RKEState); err == nil {
 		s.world.RKEState = s.files.RKEState
 	}
-	return s, s.loadFiles()
+	return s, nil
 }
 
 func (s *session) loadFiles() (err error) {
+	if s.stateless {
+		return nil
+	}
+	if s.world.Unsaved = ""; s.files.Unsealed() {
+		s.world.Unsaved = "it is to be encrypted"
+	}
 	kubeconfig, _ := os.ReadFile(s.files.Kubeconfig) // one that cannot be read is written anew
 	s.world.Kubeconfig = string(kubeconfig)
 	s.world.State, err = s.files.Load()
@@ -76,7 +99,11 @@ func (s *session) loadFiles() (err error) {
 
 // checkFlags knows what reading the file could not: the version of a running cluster.
 func (s *session) checkFlags() error {
-	version, err := plan.VersionOf(s.config, s.world.State)
+	// With the state lost, the version is not known yet.
+	if s.world.State == nil && len(s.world.Hosts) == 0 {
+		return nil
+	}
+	version, err := plan.VersionOf(s.config, s.world)
 	if err != nil {
 		return err
 	}
@@ -92,6 +119,8 @@ func (s *session) close(ctx context.Context) {
 	releases.Wait()
 	s.dialer.Close()
 }
+
+func (s *session) reached() []config.Node { return slices.Concat(s.nodes, s.departing) }
 
 // onHosts does one thing for each node, side by side, and lists all the failures.
 func (s *session) onHosts(nodes []config.Node, what step.Description, do func(config.Node, step.Report) error) error {
@@ -114,6 +143,11 @@ func (s *session) onHosts(nodes []config.Node, what step.Description, do func(co
 }
 
 func (s *session) apply(ctx context.Context, p plan.Plan) error {
+	if described := describe(p); s.options.Confirm != nil && len(described.Destructive()) > 0 {
+		if err := s.options.Confirm(described); err != nil {
+			return err
+		}
+	}
 	return step.Runner{Env: &s.env, Watcher: s.watcher, Pool: pool, Interrupted: s.options.Interrupt}.Run(ctx, p.Stages)
 }
 

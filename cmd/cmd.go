@@ -71,6 +71,19 @@ func (p *program) watchSignals(ctx context.Context, cancel context.CancelCauseFu
 	}
 }
 
+// untilInterrupted is for work in which any moment is a safe point.
+func (p *program) untilInterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, stop := context.WithCancel(ctx)
+	go func() {
+		select {
+		case <-p.interrupt:
+			stop()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, stop
+}
+
 func (p *program) app() *cli.App {
 	app := &cli.App{
 		Name: "slipway", Usage: "run Kubernetes on your own machines", Version: buildVersion(),
@@ -84,6 +97,7 @@ func (p *program) app() *cli.App {
 		Before: p.setUpOutput,
 		Commands: []*cli.Command{
 			p.upCommand(), p.planCommand(), p.removeCommand(), p.validateCommand(), p.configCommand(),
+			p.statusCommand(), p.logsCommand(), p.bundleCommand(), p.etcdCommand(), p.utilCommand(),
 			p.tunnelCommand(), p.versionCommand(), p.completionCommand(),
 		},
 		EnableBashCompletion: true,

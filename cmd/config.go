@@ -11,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/slipway-k8s/slipway/cluster"
 	"github.com/slipway-k8s/slipway/config"
 )
 
@@ -32,6 +33,10 @@ func (p *program) configCommand() *cli.Command {
 				Name: "defaults", Usage: "print a commented file with every key",
 				Flags:  []cli.Flag{&cli.BoolFlag{Name: "minimal", Usage: "only what is required"}},
 				Action: func(c *cli.Context) error { return p.result(defaultsFile(c.Bool("minimal"))) },
+			},
+			{
+				Name: "fetch", Usage: "print the file that a cluster was last made from, without its secrets", Action: p.fetchConfig,
+				Flags: []cli.Flag{&cli.StringFlag{Name: "kubeconfig", TakesFile: true, Usage: "the cluster's kubeconfig `FILE`", DefaultText: "as for kubectl"}},
 			},
 			{Name: "schema", Usage: "print a JSON Schema of the file, for editors", Action: func(*cli.Context) error { return resultJSON(p, fileSchema()) }},
 		},
@@ -83,4 +88,17 @@ func (p *program) listVersions(c *cli.Context, version config.Version) error {
 		}
 	}
 	return p.result(strings.Join(lines, "\n") + "\n")
+}
+
+func (p *program) fetchConfig(c *cli.Context) error {
+	ctx, stop := p.untilInterrupted(c.Context)
+	defer stop()
+	text, warnings, err := cluster.FetchConfig(ctx, c.String("kubeconfig"))
+	if err != nil {
+		return err
+	}
+	for _, warning := range warnings {
+		p.log.Warn(warning)
+	}
+	return p.result(text)
 }

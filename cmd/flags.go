@@ -3,6 +3,7 @@ package cmd
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -37,6 +38,10 @@ func planFlags() []cli.Flag {
 		&cli.BoolFlag{Name: "disable-port-check", Usage: "do not check the ports between hosts"},
 		&cli.BoolFlag{Name: "update-only", Usage: "leave the running etcd and control plane as they are"},
 	}
+}
+
+func yesFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "do not ask before removing a node or replacing data"}
 }
 
 func dindFlag() cli.Flag {
@@ -85,9 +90,13 @@ func (p *program) options(c *cli.Context) cluster.Options {
 		Log: p.log, Progress: p.display.show, Interrupt: p.interrupt,
 		SkipPortCheck: c.Bool("disable-port-check"), UpdateOnly: c.Bool("update-only"), SSHAgentAuth: c.Bool("ssh-agent-auth"),
 		StrictHostKeys: c.Bool("strict-host-keys"), IgnoreDockerVersion: c.Bool("ignore-docker-version"),
+		AgeKeyFile: os.Getenv("SLIPWAY_AGE_KEY_FILE"), StatePassphrase: config.Secret(os.Getenv("SLIPWAY_STATE_PASSPHRASE")),
 	}
 	if isTerminal(p.stdin) {
 		o.Passphrase = p.passphrase
+		if !c.Bool("yes") {
+			o.Confirm = p.confirmPlan
+		}
 	}
 	return o
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"golang.org/x/term"
+
+	"github.com/slipway-k8s/slipway/cluster"
 )
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
@@ -47,6 +49,17 @@ func (p *program) ask(question string) (string, error) {
 func (p *program) confirm(question string) (bool, error) {
 	answer, err := p.ask(question + " [y/N] ")
 	return strings.EqualFold(answer, "y") || strings.EqualFold(answer, "yes"), err
+}
+
+func (p *program) confirmPlan(plan cluster.Plan) error {
+	question := "This run will:\n"
+	for _, s := range plan.Destructive() {
+		question += "  " + stepText(s) + "\n"
+	}
+	if yes, err := p.confirm(question + "Go on?"); !yes {
+		return errors.Join(errors.New("stopped before any change; --yes skips this question"), err)
+	}
+	return nil
 }
 
 // passphrase asks at the terminal, without echo. The progress display waits meanwhile.

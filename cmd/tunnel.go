@@ -2,7 +2,6 @@ package cmd
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -42,15 +41,8 @@ func (p *program) tunnel(c *cli.Context) error {
 	if _, err := os.Lstat(path); err == nil && c.IsSet("kubeconfig") {
 		return fmt.Errorf("%s exists: name a new file, or delete that one", path)
 	}
-	ctx, stop := context.WithCancel(c.Context)
+	ctx, stop := p.untilInterrupted(c.Context)
 	defer stop()
-	go func() {
-		select {
-		case <-p.interrupt:
-			stop()
-		case <-ctx.Done():
-		}
-	}()
 	defer os.Remove(path)
 	return cluster.Tunnel(ctx, file, p.options(c), listener, func(kubeconfig string) error {
 		return errors.Join(os.WriteFile(path, []byte(kubeconfig), 0o600),

@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,6 +20,7 @@ func (p *program) upCommand() *cli.Command {
 	return &cli.Command{
 		Name: "up", Usage: "make the cluster as the file says",
 		Flags: slices.Concat(hostFlags(), planFlags(), []cli.Flag{
+			yesFlag(),
 			&cli.BoolFlag{Name: "dry-run", Usage: "show the plan and change nothing, as plan does"},
 			&cli.BoolFlag{Name: "init", Usage: "only write the state of a new cluster; contact no host"},
 			&cli.StringFlag{Name: "cert-dir", Hidden: true},
@@ -38,7 +40,7 @@ func (p *program) up(c *cli.Context) error {
 		return err
 	}
 	if c.Bool("init") {
-		path, err := cluster.Init(file)
+		path, err := cluster.Init(file, p.options(c))
 		if err != nil {
 			return err
 		}
@@ -72,16 +74,16 @@ func (p *program) plan(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	plan, err := cluster.Preview(c.Context, file, p.options(c))
-	if err != nil {
-		return err
+	plan, incomplete := cluster.Preview(c.Context, file, p.options(c))
+	if incomplete != nil && len(plan.Stages) == 0 {
+		return incomplete
 	}
 	if c.String("output") == "json" {
 		err = resultJSON(p, plan)
 	} else {
 		err = p.result(renderPlan(plan))
 	}
-	if err == nil && len(plan.Stages) > 0 && c.Bool("detailed-exitcode") {
+	if err = errors.Join(err, incomplete); err == nil && len(plan.Stages) > 0 && c.Bool("detailed-exitcode") {
 		return exitCode(2)
 	}
 	return err

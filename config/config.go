@@ -34,6 +34,7 @@ type Config struct {
 	DNS                 DNS             `json:"dns" doc:"Cluster DNS."`
 	Ingress             Addon           `json:"ingress" doc:"Slipway installs no ingress controller."`
 	Monitoring          Addon           `json:"monitoring" doc:"Slipway installs no metrics server."`
+	UpgradeStrategy     UpgradeStrategy `json:"upgrade_strategy" doc:"How nodes are taken out of service."`
 	CloudProvider       CloudProvider   `json:"cloud_provider" doc:"A cloud controller manager that you install."`
 	PrivateRegistries   []Registry      `json:"private_registries" doc:"Registries that need a login, or that hold the built-in images."`
 	SystemImages        Images          `json:"system_images" doc:"Images to run in place of the built-in ones."`

@@ -44,6 +44,11 @@ func (r *report) decode(n *yaml.Node, v reflect.Value, path string) {
 		if kind := v.Kind(); kind != reflect.Struct && kind != reflect.Map {
 			v.SetZero()
 		}
+	case n.Kind == yaml.ScalarNode && strings.Contains(n.Value, hidden):
+		r.errorf(path, "this secret was left out when the file was fetched: put the real value back")
+		if r.unreadable[path] = true; v.Kind() == reflect.String {
+			v.SetString(n.Value)
+		}
 	case isObject(v.Type()):
 		if r.expect(n, yaml.MappingNode, path, "keys with values") {
 			v.SetString(string(r.appendJSON(nil, n, path)))

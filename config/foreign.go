@@ -31,7 +31,7 @@ const (
 	noInTreeCloud = "in-tree cloud providers have left Kubernetes: set name to external, put the cloud's configuration " +
 		"in customCloudProvider, and install its cloud controller manager"
 	noSnapshots = "scheduled snapshots are not supported, and would silently not be taken: " +
-		"remove it, and schedule `docker exec etcd etcdctl snapshot save` yourself"
+		"remove it, and schedule `slipway etcd snapshot-save` yourself"
 	noACI   = "Cisco ACI is not supported: use the plugin flannel, or none and install it yourself"
 	noWeave = "Weave is not supported, and not maintained: use the plugin flannel, or none and install another"
 )
@@ -58,10 +58,7 @@ func foreignKeys() []foreignKey {
 		{".", "addon_job_timeout", ignored, "is obsolete: add-ons are applied from the workstation, with no job; remove it", ""},
 		{".", "addons addons_include", ignored, "is not supported: apply these objects with kubectl after up", ""},
 		{".", "auth", obsolete, "is obsolete: use authentication", ""},
-		{".", "upgrade_strategy", ignored, "is not supported: the control plane rolls one host at a time and workers a tenth at a time, with no drain",
-			"max_unavailable_worker max_unavailable_controlplane drain node_drain_input node_drain_input.force node_drain_input.ignore_daemonsets " +
-				"node_drain_input.delete_local_data node_drain_input.grace_period node_drain_input.timeout"},
-		{".", "restore", refused, "restoring a snapshot is not supported: remove it", "restore snapshot_name"},
+		{".", "restore", refused, "is not supported: remove it, and run `slipway etcd snapshot-restore`", "restore snapshot_name"},
 		{".", "rotate_certificates", refused, "rotating certificates is not supported: remove it", "cacertificates services"},
 		{".", "rotate_encryption_key", refused, "rotating the encryption key is not supported: remove it", ""},
 		{".", "win_prefix_path", refused, noWindows, ""},

@@ -41,14 +41,16 @@ func (c *Config) shownBastion(b *Bastion) *Bastion {
 	return &shown
 }
 
-// hideSecrets replaces, and never changes, the maps and slices that it shares with the original.
-func (s *Services) hideSecrets() {
+// hideSecrets replaces, and never changes, the maps and slices that it shares with the original. It returns what it hid.
+func (s *Services) hideSecrets() (secrets []string) {
 	secretName := regexp.MustCompile(`(?i)(password|passwd|secret|token|credentials?|(access|secret|api|private)[_-]?key)$`)
 	login := regexp.MustCompile(`://[^/@\s]*:[^/\s]*@`)
 	hide := func(name, value string) string {
 		if secretName.MatchString(name) && !strings.HasPrefix(value, "/") && value != "true" && value != "false" {
+			secrets = append(secrets, value)
 			return hidden
 		}
+		secrets = append(secrets, login.FindAllString(value, -1)...)
 		return login.ReplaceAllString(value, "://"+hidden+"@")
 	}
 	hideEnv := func(env []string) []string {
@@ -77,4 +79,5 @@ func (s *Services) hideSecrets() {
 	if regexp.MustCompile(`(?i)password|auth|token`).MatchString(s.Containerd.ConfigPatch) {
 		s.Containerd.ConfigPatch = hidden
 	}
+	return secrets
 }

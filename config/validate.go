@@ -27,6 +27,7 @@ func (c *Config) validate(r *report) {
 	c.validateEtcd(r)
 	c.validateAddons(r)
 	c.validateFlags(r)
+	c.UpgradeStrategy.validate(r)
 }
 
 func isHost(text string) bool {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -14,6 +15,9 @@ type Version struct {
 }
 
 func (v Version) String() string { return fmt.Sprintf("v1.%d.%d", v.Minor, v.Patch) }
+
+// Compare orders versions, as [cmp.Compare] does.
+func (v Version) Compare(other Version) int { return cmp.Or(v.Minor-other.Minor, v.Patch-other.Patch) }
 
 // A minor is one row of the version table.
 type minor struct {

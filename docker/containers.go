@@ -7,7 +7,6 @@ import (
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/pkg/stdcopy"
 )
 
 const (
@@ -93,7 +92,7 @@ func (e *Engine) Inspect(ctx context.Context, name string) (Status, error) {
 			return err
 		}
 		running := c.State.Status == container.StateRunning
-		status = Status{Container{name, running, c.Config.Labels}, true, c.RestartCount, c.State.ExitCode}
+		status = Status{Container{name, c.Config.Image, running, c.Config.Labels}, true, c.RestartCount, c.State.ExitCode}
 		return nil
 	})
 	return status, err
@@ -102,16 +101,7 @@ func (e *Engine) Inspect(ctx context.Context, name string) (Status, error) {
 // LastWords returns the lines of a container's log that are most likely to say why it failed, indented for an error.
 func (e *Engine) LastWords(ctx context.Context, name string) string {
 	var log strings.Builder
-	err := call(context.WithoutCancel(ctx), "read the log of", name, func(ctx context.Context) error {
-		stream, err := e.api.ContainerLogs(ctx, name, container.LogsOptions{ShowStdout: true, ShowStderr: true, Tail: "1000"})
-		if err != nil {
-			return err
-		}
-		defer stream.Close()
-		_, err = stdcopy.StdCopy(&log, &log, stream)
-		return err
-	})
-	if err != nil {
+	if err := e.Logs(context.WithoutCancel(ctx), name, 1000, false, &log); err != nil {
 		return "  (" + err.Error() + ")"
 	}
 	return lastWords(log.String())

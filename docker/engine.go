@@ -69,6 +69,7 @@ func (e *Engine) Info() Info { return e.info }
 // A Container is one that exists on the host.
 type Container struct {
 	Name    string
+	Image   string
 	Running bool
 	Labels  map[string]string
 }
@@ -85,7 +86,7 @@ func (e *Engine) Containers(ctx context.Context) (map[string]Container, error) {
 	for _, c := range list {
 		for _, name := range c.Names {
 			name = strings.TrimPrefix(name, "/")
-			found[name] = Container{Name: name, Running: c.State == container.StateRunning, Labels: c.Labels}
+			found[name] = Container{Name: name, Image: c.Image, Running: c.State == container.StateRunning, Labels: c.Labels}
 		}
 	}
 	return found, nil

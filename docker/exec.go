@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 
 	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/container"
@@ -34,33 +35,49 @@ func (e *Engine) attach(ctx context.Context, name string, argv []string, stdin b
 func (e *Engine) Exec(ctx context.Context, name string, argv []string, stdin string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	id, stream, err := e.attach(ctx, name, argv, stdin != "")
-	if err != nil {
-		return "", err
+	var input io.Reader
+	if stdin != "" {
+		input = strings.NewReader(stdin)
 	}
+	var stdout strings.Builder
+	err := e.stream(ctx, name, argv, input, &stdout)
+	if exit, ok := errors.AsType[*ExitError](err); ok {
+		exit.Output = strings.Trim(lastWords(stdout.String())+"\n"+exit.Output, "\n")
+	}
+	return stdout.String(), err
+}
+
+func (e *Engine) stream(ctx context.Context, name string, argv []string, stdin io.Reader, stdout io.Writer) error {
+	id, stream, err := e.attach(ctx, name, argv, stdin != nil)
+	if err != nil {
+		return err
+	}
+	var sending sync.WaitGroup
+	defer sending.Wait()
 	defer stream.Close()
 	defer context.AfterFunc(ctx, stream.Close)()
-	if stdin != "" {
-		go func() {
-			// A failed write shows below, as a broken stream or an exit code.
-			_, _ = io.WriteString(stream.Conn, stdin)
+	var sendErr error
+	if stdin != nil {
+		sending.Go(func() {
+			_, sendErr = io.Copy(stream.Conn, stdin)
 			_ = stream.CloseWrite()
-		}()
+		})
 	}
-	var stdout, stderr strings.Builder
-	if _, err := stdcopy.StdCopy(&stdout, &stderr, stream.Reader); err != nil || ctx.Err() != nil {
-		return "", fmt.Errorf("read a command's output in %s: %w", name, errors.Join(err, ctx.Err()))
+	var stderr strings.Builder
+	if _, err := stdcopy.StdCopy(stdout, &stderr, stream.Reader); err != nil || ctx.Err() != nil {
+		return fmt.Errorf("read a command's output in %s: %w", name, errors.Join(err, ctx.Err()))
 	}
 	result, err := e.api.ContainerExecInspect(ctx, id)
 	switch {
 	case err != nil:
-		return "", fmt.Errorf("read a command's exit code in %s: %w", name, err)
+		return fmt.Errorf("read a command's exit code in %s: %w", name, err)
 	case result.Running:
-		return "", fmt.Errorf("the connection broke while a command ran in %s", name)
+		return fmt.Errorf("the connection broke while a command ran in %s", name)
 	case result.ExitCode != 0:
-		return "", &ExitError{result.ExitCode, lastWords(stdout.String() + stderr.String())}
+		return &ExitError{result.ExitCode, lastWords(stderr.String())}
 	}
-	return stdout.String(), nil
+	sending.Wait()
+	return sendErr
 }
 
 // A Session is a command that runs until its input is closed, as it also is when this process dies.

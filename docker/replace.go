@@ -18,6 +18,8 @@ type Replacement struct {
 	Prepare func(context.Context) error
 	// Gate returns once the container of that name is healthy.
 	Gate func(context.Context) error
+	// OneWay keeps the new container even if it fails: the old one may not be able to read what it wrote.
+	OneWay bool
 	// Undo, if set, is called before the old container is started again.
 	Undo func(context.Context) error
 }
@@ -41,7 +43,7 @@ func (e *Engine) Replace(ctx context.Context, r Replacement) error {
 		err = r.Gate(ctx)
 	}
 	switch {
-	case !hasOld:
+	case !hasOld, r.OneWay && err != nil:
 		return err
 	case err == nil:
 		return e.Remove(ctx, Previous(name))

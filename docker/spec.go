@@ -48,6 +48,9 @@ func (s Spec) fingerprint() map[string]string {
 		parts["bind "+bind] = ""
 	}
 	maps.Copy(parts, s.Reads)
+	for label, value := range s.Labels {
+		parts[strings.TrimPrefix(label, "slipway.")] = value
+	}
 	for name, value := range parts {
 		parts[name] = Sum(value)[:16]
 	}
@@ -82,7 +85,7 @@ func (s Spec) AsCreated() Container {
 	encoded, _ := json.Marshal(s.fingerprint()) // strings always encode
 	labels := map[string]string{fingerprintLabel: string(encoded)}
 	maps.Copy(labels, s.Labels)
-	return Container{Name: s.Name, Running: true, Labels: labels}
+	return Container{Name: s.Name, Image: s.Image, Running: true, Labels: labels}
 }
 
 func (e *Engine) translate(s Spec, restart container.RestartPolicyMode) (*container.Config, *container.HostConfig) {

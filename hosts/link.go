@@ -123,6 +123,9 @@ type reachError struct{ error }
 
 func (e *reachError) Unwrap() error { return e.error }
 
+// ErrUnreachable is in the error of a host that did not answer at all, as one that is powered off does not.
+var ErrUnreachable = errors.New("cannot reach SSH")
+
 func (l *link) handshake(ctx context.Context, config *ssh.ClientConfig) (*ssh.Client, error) {
 	l.dialer.log.Debugf("connecting to %s", l.route)
 	conn, said, err := l.open(ctx)
@@ -162,8 +165,8 @@ func (l *link) open(ctx context.Context) (conn net.Conn, said func() string, err
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	if conn, err = dial(ctx, "tcp", address); err != nil {
-		return nil, nil, fmt.Errorf("cannot reach SSH at %s%s: %w\n"+
-			"check the address and port, that the host and its sshd are up, and any firewall between", address, from, err)
+		return nil, nil, fmt.Errorf("%w at %s%s: %w\n"+
+			"check the address and port, that the host and its sshd are up, and any firewall between", ErrUnreachable, address, from, err)
 	}
 	return conn, nil, nil
 }

@@ -13,7 +13,10 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
+	"time"
 )
 
 // A Key is a private key in PEM. It hides itself when printed, but not in JSON, which is how it is stored.
@@ -106,4 +109,18 @@ func newKey() (crypto.Signer, Key, error) {
 
 func encode(kind string, der []byte) string {
 	return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
+}
+
+// FirstExpiry names the certificate that expires first.
+func (b Bundle) FirstExpiry() (name string, when time.Time) {
+	pairs := maps.Clone(b.Leaves)
+	for _, id := range authorities() {
+		pairs[id] = b.Authorities[id].Issuer
+	}
+	for _, id := range slices.Sorted(maps.Keys(pairs)) {
+		if parsed, err := pairs[id].parse(); err == nil && (name == "" || parsed.Leaf.NotAfter.Before(when)) {
+			name, when = id, parsed.Leaf.NotAfter
+		}
+	}
+	return name, when
 }

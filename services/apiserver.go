@@ -11,6 +11,7 @@ import (
 
 func (h host) apiServer() *builder {
 	b := h.begin(APIServer, h.images.KubeAPIServer, "services.kube-api")
+	b.Spec.Labels[VersionLabel] = h.Version.String()
 	settings := h.Config.Services.KubeAPI
 	f := flags{
 		"service-cluster-ip-range": join(h.Config.ServiceCIDRs()),

@@ -13,6 +13,15 @@ import (
 // PeerURL is where other members reach a node's etcd.
 func PeerURL(n config.Node) string { return "https://" + hostPort(n.InternalAddress, EtcdPeerPort) }
 
+// InitialCluster lists the desired members, as etcd's flag of that name takes them.
+func (c Cluster) InitialCluster() string {
+	var members []string
+	for _, n := range c.Config.NodesWith(config.Etcd) {
+		members = append(members, c.Identity.EtcdMembers[n.Name]+"="+PeerURL(n))
+	}
+	return strings.Join(members, ",")
+}
+
 func clientURL(n config.Node) string { return "https://" + hostPort(n.InternalAddress, EtcdPort) }
 
 // listenAddress is the internal address if the host really has it, which behind NAT it does not.
@@ -27,7 +36,7 @@ func (h host) etcd() *builder {
 	b := h.begin(Etcd, h.images.Etcd, "services.etcd")
 	trust := b.trust(h.Identity.EtcdCA)
 	certificate, key := b.leaf(pki.Etcd)
-	local := "https://" + hostPort("127.0.0.1", EtcdPort)
+	local := "https://" + LocalEtcd
 	address, everywhere := h.listenAddress()
 	listen := "https://" + hostPort(address, EtcdPort)
 	if !everywhere {
@@ -59,11 +68,10 @@ func (h host) etcd() *builder {
 		"cipher-suites":               cipherSuites,
 	}, settings.Service)
 
-	var members []string
-	for _, n := range h.Config.NodesWith(config.Etcd) {
-		members = append(members, h.Identity.EtcdMembers[n.Name]+"="+PeerURL(n))
+	b.Spec.FirstStart = []string{"--initial-cluster=" + h.InitialCluster(), "--initial-cluster-state=new"}
+	if h.Established {
+		b.Spec.FirstStart[1] = "--initial-cluster-state=existing"
 	}
-	b.Spec.FirstStart = []string{"--initial-cluster=" + strings.Join(members, ","), "--initial-cluster-state=new"}
 	b.Ports = []int{EtcdPort, EtcdPeerPort}
 	// A full member still votes, and can only be given more room by replacing it.
 	b.Probe = Probe{URL: local + "/health?exclude=NOSPACE", Authority: h.Identity.EtcdCA, Leaf: pki.EtcdClient}

@@ -61,6 +61,7 @@ func (h host) kubelet() *builder {
 	b.Spec.Privileged, b.onHost = true, true
 	b.Spec.Binds = []string{HomeDir + ":" + HomeDir}
 	b.Spec.Env = []string{"PATH=" + hostPath}
+	b.Spec.Labels[VersionLabel] = h.Version.String()
 
 	content, healthPort := b.kubeletConfig()
 	// Taints count only when the node registers, so they have a file that restarts nothing.

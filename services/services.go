@@ -41,17 +41,25 @@ const (
 // LocalAPI is where every host finds the API: its own server, or the proxy.
 const LocalAPI = "127.0.0.1:6443"
 
+// LocalEtcd is where an etcd host finds its own member.
+const LocalEtcd = "127.0.0.1:2379"
+
 // ClusterLabel, on a container, holds the id of the cluster that it belongs to.
 const ClusterLabel = "slipway.cluster"
 
+// VersionLabel, on the API server and the kubelet, holds the version of Kubernetes that they were made for.
+const VersionLabel = "slipway.version"
+
 // A Cluster is all that the hosts' services are made from.
 type Cluster struct {
-	ID         string
-	Config     *config.Config
-	Version    config.Version
-	PKI        pki.Bundle
-	Identity   Identity
-	Encryption []EncryptionKey // the first one writes; none means that Secrets are stored as they are
+	ID       string
+	Config   *config.Config
+	Version  config.Version
+	PKI      pki.Bundle
+	Identity Identity
+	// Established is set once etcd holds data. From then on, no member may start a new cluster.
+	Established bool
+	Encryption  []EncryptionKey // the first one writes; none means that Secrets are stored as they are
 }
 
 // Identity is what a cluster is born with, and must keep for its tokens and etcd's data to stay good.

@@ -20,6 +20,7 @@ var manifests embed.FS
 // The add-ons' workloads, all in one namespace.
 const (
 	Namespace     = "kube-system"
+	ConfigMap     = "slipway-config"
 	DNSDeployment = "coredns"
 )
 
@@ -57,6 +58,19 @@ func Render(v Values) ([]Object, error) {
 		objects = append(objects, more...)
 	}
 	return objects, err
+}
+
+// Applied returns the ConfigMap that holds the cluster file, without its secrets.
+func Applied(c *config.Config) (Object, error) {
+	text, err := c.Shareable()
+	if err != nil {
+		return Object{}, err
+	}
+	objects, err := render("config.yaml", text)
+	if err != nil {
+		return Object{}, err
+	}
+	return objects[0], nil
 }
 
 // render fills a manifest. Each value goes through the json function, so text stays text.

@@ -92,7 +92,11 @@ func serverFault(err error) bool {
 
 // retry repeats a request for as long as it fails in a way that passes.
 func (c *Client) retry(ctx context.Context, request func(context.Context) error) error {
-	return poll.Until(ctx, retryTimeout, func(ctx context.Context) error {
+	return c.retryFor(ctx, retryTimeout, request)
+}
+
+func (c *Client) retryFor(ctx context.Context, limit time.Duration, request func(context.Context) error) error {
+	return poll.Until(ctx, limit, func(ctx context.Context) error {
 		err := c.try(ctx, request)
 		if serverFault(err) || apierrors.IsConflict(err) {
 			return poll.NotYet(err)

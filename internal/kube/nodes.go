@@ -33,7 +33,7 @@ type Marks struct {
 func taintID(t corev1.Taint) string { return t.Key + ":" + string(t.Effect) }
 
 // Onto returns a copy of the node with the marks on it and our earlier ones
-// off it, and says what changed. What others put there stays.
+// off it, our cordon among them, and says what changed. What others put there stays.
 func (m Marks) Onto(node *corev1.Node) (*corev1.Node, []string) {
 	node = node.DeepCopy()
 	var before, after owned
@@ -75,6 +75,12 @@ func (m Marks) Onto(node *corev1.Node) (*corev1.Node, []string) {
 		}
 		return dropped
 	})
+
+	if CordonedByUs(node) {
+		node.Spec.Unschedulable = false
+		delete(node.Annotations, cordonAnnotation)
+		changes = append(changes, "lift the cordon of an earlier run")
+	}
 
 	record, _ := json.Marshal(after) // strings always encode
 	if len(changes) == 0 && node.Annotations[ownedAnnotation] != string(record) {

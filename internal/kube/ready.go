@@ -76,8 +76,12 @@ func (s Snapshot) Waiting(nodes []string, dns bool) []string {
 			waiting = append(waiting, "node "+name+" "+why)
 		}
 	}
-	if d := s.DNS; dns && (d == nil || d.Status.ObservedGeneration < d.Generation || d.Status.AvailableReplicas == 0 ||
-		d.Status.UpdatedReplicas < *d.Spec.Replicas || d.Status.UnavailableReplicas > 0) {
+	// A replica on a node that was not asked about may be lost for minutes.
+	elsewhere := slices.ContainsFunc(s.Pods, func(pod corev1.Pod) bool {
+		return pod.Labels["k8s-app"] == "kube-dns" && pod.Spec.NodeName != "" && !slices.Contains(nodes, pod.Spec.NodeName)
+	})
+	if d := s.DNS; dns && (d == nil || d.Status.ObservedGeneration < d.Generation || !elsewhere && (d.Status.AvailableReplicas == 0 ||
+		d.Status.UpdatedReplicas < *d.Spec.Replicas || d.Status.UnavailableReplicas > 0)) {
 		waiting = append(waiting, "cluster DNS is not available")
 	}
 	for _, pod := range s.Pods {

@@ -11,37 +11,59 @@ import (
 	"github.com/slipway-k8s/slipway/templates"
 )
 
-// addOns plans all that goes through the API, and the last wait.
+// addOns plans what goes through the API.
 func (p *planner) addOns() {
-	ready := step.AwaitReady{NoDNS: p.Config.DNS.Provider == config.None}
-	for _, n := range p.Nodes {
-		ready.Nodes = append(ready.Nodes, n.Name)
-	}
-	api, objects := p.world.API, p.objects()
-	if p.Config.Network.Plugin == config.None {
-		// No node can be Ready before the user's own network is there.
-		p.add("Add-ons, labels and taints", 0, append(objects, p.marks()...)...)
-		return
-	}
+	api, objects := p.world.API, p.objects(p.Objects...)
 	// New DNS pods would all go to the first node that is Ready, and fail with it.
 	var dns []step.Step
-	if i := slices.IndexFunc(objects, isDNS); i >= 0 && (api == nil || api.DNS == nil) && len(p.Nodes) > 1 {
+	if i := slices.IndexFunc(objects, isDNS); i >= 0 && (api == nil || api.DNS == nil) && len(p.present) > 1 && p.Config.Network.Plugin != config.None {
 		dns = []step.Step{objects[i]}
 		objects = slices.Delete(objects, i, i+1)
 	}
-	p.add("Add-ons, labels and taints", 0, append(objects, p.marks()...)...)
+	for _, n := range p.present {
+		if s := p.mark(n); s != nil {
+			objects = append(objects, s)
+		}
+	}
+	p.add("Add-ons, labels and taints", 0, objects...)
 	if dns != nil {
-		p.add("Wait for the nodes", 0, step.AwaitReady{Nodes: ready.Nodes, NoDNS: true})
+		p.add("Wait for the nodes", 0, step.AwaitReady{Nodes: p.presentNames(), NoDNS: true})
 		p.add("Start cluster DNS", 0, dns...)
 	}
-	if api != nil {
+}
+
+func (p *planner) presentNames() []string {
+	names := make([]string, len(p.present))
+	for i, n := range p.present {
+		names[i] = n.Name
+	}
+	return names
+}
+
+// await waits for the cluster, unless it is ready and nothing has been done to it.
+func (p *planner) await(title string) {
+	// No node can be Ready before the user's own network is there.
+	if p.Config.Network.Plugin == config.None {
+		return
+	}
+	ready := step.AwaitReady{Nodes: p.presentNames(), NoDNS: p.Config.DNS.Provider == config.None}
+	if api := p.world.API; api != nil {
 		if waiting := api.Waiting(ready.Nodes, !ready.NoDNS); len(waiting) > 0 {
 			ready.Reason = waiting[0]
 		}
 	}
 	if ready.Reason != "" || len(p.Stages) > 0 {
-		p.add("Wait for the cluster", 0, ready)
+		p.add(title, 0, ready)
 	}
+}
+
+func (p *planner) storeConfig() {
+	const mostInAConfigMap = 1_000_000
+	if len(p.Applied.JSON) > mostInAConfigMap {
+		p.Warnings = append(p.Warnings, "the file is too large to be kept in the cluster, so `slipway config fetch` will not find it")
+		return
+	}
+	p.add("Keep the file in the cluster", 0, p.objects(p.Applied)...)
 }
 
 func isDNS(s step.Step) bool {
@@ -49,9 +71,9 @@ func isDNS(s step.Step) bool {
 	return ok && apply.Object.Kind == "Deployment" && apply.Object.Name == templates.DNSDeployment
 }
 
-func (p *planner) objects() []step.Step {
+func (p *planner) objects(objects ...templates.Object) []step.Step {
 	var steps []step.Step
-	for _, o := range p.Objects {
+	for _, o := range objects {
 		switch api := p.world.API; {
 		case api == nil:
 			steps = append(steps, step.Apply{Object: o})
@@ -64,18 +86,15 @@ func (p *planner) objects() []step.Step {
 	return steps
 }
 
-func (p *planner) marks() []step.Step {
-	var steps []step.Step
-	for _, n := range p.Nodes {
-		s := step.Mark{Host: n.Name, Marks: kube.Marks{Labels: services.Labels(n), Taints: services.Taints(n)}}
-		if api := p.world.API; api != nil && api.Nodes[n.Name] != nil {
-			_, changes := s.Marks.Onto(api.Nodes[n.Name])
-			if len(changes) == 0 {
-				continue
-			}
-			s.Reason = strings.Join(changes, ", ")
+// mark is nil for a node whose labels, taints and cordon are right.
+func (p *planner) mark(n config.Node) step.Step {
+	s := step.Mark{Host: n.Name, Marks: kube.Marks{Labels: services.Labels(n), Taints: services.Taints(n)}}
+	if api := p.world.API; api != nil && api.Nodes[n.Name] != nil {
+		_, changes := s.Marks.Onto(api.Nodes[n.Name])
+		if len(changes) == 0 {
+			return nil
 		}
-		steps = append(steps, s)
+		s.Reason = strings.Join(changes, ", ")
 	}
-	return steps
+	return s
 }

@@ -11,17 +11,27 @@ import (
 
 // A change is what one component on one host needs.
 type change struct {
-	host      string
-	component services.Component
-	step      step.Step     // nil if its container is fine
-	files     []docker.File // to write beforehand; no running container minds
-	serving   bool          // it is healthy now, so stopping it costs something
+	host        string
+	component   services.Component
+	step        step.Step     // nil if its container is fine
+	files       []docker.File // to write beforehand; no running container minds
+	serving     bool          // it is healthy now, so stopping it costs something
+	joins       bool          // it is an etcd member that is not one yet, which takes a step of its own
+	late        bool          // it is a proxy whose port an API server still has
+	differences []string
 }
 
 func (c change) deploys() bool {
 	_, ok := c.step.(step.Deploy)
-	return ok
+	return ok || c.joins
 }
+
+func (c change) name() string { return c.component.Spec.Name }
+
+// rolls is true of a container that must be replaced while it serves.
+func (c change) rolls() bool { return c.deploys() && c.serving && !c.joins }
+
+func (c change) changesImage() bool { return slices.Contains(c.differences, "image") }
 
 // stale returns the files that a host lacks, has otherwise, or has not finished changing.
 func (h *Host) stale(files ...docker.File) []docker.File {
@@ -55,10 +65,13 @@ func changeOf(host string, h *Host, c services.Component) change {
 		}
 	}
 	replace := step.Deploy{Host: host, Component: c, Replaces: true, Files: stale, Reason: "changed: " + strings.Join(differences, ", ")}
-	_, cutOff := h.Containers[docker.Previous(name)]
+	previous, cutOff := h.Containers[docker.Previous(name)]
+	ch.differences, replace.Serving = differences, ch.serving
 	switch {
 	case cutOff:
 		replace.Reason = "an earlier replacement was cut off"
+		// The new etcd may have run, and there is no telling how far the cluster went with it.
+		replace.OneWay = name == services.Etcd && slices.Contains(c.Spec.Differences(previous), "image") && !slices.Contains(differences, "image")
 		ch.step = replace
 	case len(differences) > 0 || c.Reload != "" && len(stale) > 0 && !container.Running:
 		ch.step = replace

@@ -13,7 +13,6 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/hosts"
-	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/step"
 	"github.com/slipway-k8s/slipway/pki"
 	"github.com/slipway-k8s/slipway/services"
@@ -25,11 +24,11 @@ const clockSpread = 30 * time.Second
 func (p *planner) checkHosts() error {
 	var errs []error
 	var clocks []time.Duration
-	for _, n := range p.Nodes {
+	for _, n := range p.present {
 		clocks = append(clocks, p.world.Hosts[n.Name].Info.ClockAhead)
 	}
 	slices.Sort(clocks)
-	for _, n := range p.Nodes {
+	for _, n := range p.present {
 		h := p.world.Hosts[n.Name]
 		errs = append(errs, p.checkDocker(n.Name, h.Info))
 		if err := checkClock(n.Name, h.Info.ClockAhead, clocks[len(clocks)/2]); err != nil && h.ClusterID() == "" {
@@ -91,7 +90,8 @@ func (p *planner) checkPortsFree(n config.Node, h *Host) error {
 	}
 	for _, c := range p.Components[n.Name] {
 		for _, port := range c.Ports {
-			if !h.has(c.Spec.Name) {
+			// The API server and the proxy take the port over from each other.
+			if !h.has(c.Spec.Name) && (port != services.APIPort || !h.has(services.APIServer) && !h.has(services.APIProxy)) {
 				check(hosts.Port{Number: port}, c.Spec.Name)
 			}
 		}
@@ -108,7 +108,10 @@ func (p *planner) checkPortsFree(n config.Node, h *Host) error {
 // checkPaths covers each connection of which one end is new.
 func (p *planner) checkPaths() []step.Step {
 	check := step.CheckPaths{Listeners: map[string][]int{}}
-	etcd, controlPlane := p.Config.NodesWith(config.Etcd), p.Config.NodesWith(config.ControlPlane)
+	with := func(role config.Role) []config.Node {
+		return slices.DeleteFunc(slices.Clone(p.present), func(n config.Node) bool { return !n.Is(role) })
+	}
+	etcd, controlPlane := with(config.Etcd), with(config.ControlPlane)
 	for _, need := range []struct {
 		from, to       []config.Node
 		client, server string
@@ -116,14 +119,14 @@ func (p *planner) checkPaths() []step.Step {
 	}{
 		{etcd, etcd, services.Etcd, services.Etcd, services.EtcdPeerPort},
 		{controlPlane, etcd, services.APIServer, services.Etcd, services.EtcdPort},
-		{p.Nodes, controlPlane, services.Kubelet, services.APIServer, services.APIPort},
-		{controlPlane, p.Nodes, services.APIServer, services.Kubelet, services.KubeletPort},
+		{p.present, controlPlane, services.Kubelet, services.APIServer, services.APIPort},
+		{controlPlane, p.present, services.APIServer, services.Kubelet, services.KubeletPort},
 	} {
 		for _, to := range need.to {
 			server := p.world.Hosts[to.Name]
 			listening := server.Facts != nil && server.Facts.Listening[hosts.Port{Number: need.port}]
-			if server.has(need.server) && !listening {
-				continue // it may come back for its port at any moment
+			if server.has(need.server) != listening {
+				continue // it may come back for its port at any moment, or the proxy still has it
 			}
 			before := len(check.Paths)
 			for _, from := range need.from {
@@ -151,80 +154,11 @@ func (p *planner) checkPaths() []step.Step {
 	return []step.Step{check}
 }
 
-// checkChanges refuses what this Slipway cannot do to a cluster that has data.
-func (p *planner) checkChanges() error {
-	old := p.world.State
-	if old == nil {
-		return nil
-	}
-	if !old.Established {
-		return p.checkFirstMembers(old)
-	}
-	var errs []error
-	cannot := func(format string, args ...any) {
-		errs = append(errs, fmt.Errorf(format+": this cannot be done to a running cluster, so put it back", args...))
-	}
-	if old.Network != p.State.Network {
-		cannot("the networks or the cluster domain change from %v to %v", old.Network, p.State.Network)
-	}
-	if old.Version != p.State.Version {
-		cannot("kubernetes_version changes from %s to %s", old.Version, p.State.Version)
-	}
-	if enabled := p.Config.Services.KubeAPI.SecretsEncryption.Enabled; enabled != nil && *enabled != (len(old.Encryption) > 0 || old.CustomEncryption != "") && p.State.CustomEncryption == "" {
-		cannot("secrets_encryption_config.enabled changes to %t", *enabled)
-	}
-	if lost := services.UnreadableAfter(services.EncryptionConfig(old.Encryption, old.CustomEncryption),
-		services.EncryptionConfig(p.Encryption, p.State.CustomEncryption)); lost != "" {
-		errs = append(errs, fmt.Errorf("secrets_encryption_config would drop %s, with which stored data is written\n"+
-			"keep it in custom_config, after the new one, until every Secret has been rewritten", lost))
-	}
-	if old.Identity.ExternalEtcd != externalEtcd(p.Config) {
-		cannot("the cluster moves to another etcd, or another path in it")
-	}
-	folders := services.FoldersOf(p.Config)
-	for _, was := range old.Nodes {
-		i := slices.IndexFunc(p.State.Nodes, func(n state.Node) bool { return n.Name == was.Name })
-		if i < 0 || !slices.Equal(was.Roles, p.State.Nodes[i].Roles) || was.InternalAddress != p.State.Nodes[i].InternalAddress {
-			cannot("the node %s is removed, or its roles or internal address change", was.Name)
-			continue
-		}
-		h := p.world.Hosts[was.Name]
-		if m := h.Marker(); m != nil && m.Folders != folders.On(p.Nodes[i]) {
-			cannot("the data folders of %s change from %v to %v", was.Name, m.Folders, folders)
-		} else if slices.Contains(was.Roles, config.Etcd) && h.Facts != nil && !h.Facts.Exists[folders.EtcdData()] {
-			errs = append(errs, refuse(was.Name, "its etcd data is gone from %s\nput it back; to start the cluster anew, run `slipway remove`", folders.Etcd))
-		}
-	}
-	if len(old.Identity.EtcdMembers) < len(p.Identity.EtcdMembers) {
-		cannot("an etcd node is added")
-	}
-	return errors.Join(errs...)
-}
-
-// checkFirstMembers guards a first run that failed after etcd had started: its data has fixed who the members are.
-func (p *planner) checkFirstMembers(old *state.State) error {
-	members := func(nodes []state.Node) (list []string) {
-		for _, n := range nodes {
-			if slices.Contains(n.Roles, config.Etcd) {
-				list = append(list, n.Name+" "+n.InternalAddress)
-			}
-		}
-		return list
-	}
-	for _, h := range p.world.Hosts {
-		if h.has(services.Etcd) && !slices.Equal(members(old.Nodes), members(p.State.Nodes)) {
-			return errors.New("the etcd nodes have changed since a first run that started etcd\n" +
-				"the cluster holds no data yet: run `slipway remove`, then `slipway up`")
-		}
-	}
-	return nil
-}
-
 // checkOverlay tries the VXLAN port of each new host, from its neighbour in the list.
 func (p *planner) checkOverlay() []step.Step {
 	var checks []step.Step
-	for i, to := range p.Nodes {
-		from := p.Nodes[(i+1)%len(p.Nodes)]
+	for i, to := range p.present {
+		from := p.present[(i+1)%len(p.present)]
 		if from.Name != to.Name && p.world.Hosts[to.Name].ClusterID() == "" && p.Config.Network.Plugin != config.None {
 			checks = append(checks, step.CheckDatagram{From: from.Name, To: to.Name, Address: to.InternalAddress, Port: services.VXLANPort})
 		}

@@ -21,40 +21,27 @@ type Desired struct {
 	Nodes      []config.Node // sorted by name
 	Components map[string][]services.Component
 	Objects    []templates.Object
-}
-
-// VersionOf is the file's version, or else the one that the cluster runs, or else the default.
-func VersionOf(c *config.Config, s *state.State) (config.Version, error) {
-	switch {
-	case c.KubernetesVersion != "":
-		return config.ParseVersion(c.KubernetesVersion)
-	case s != nil:
-		return config.ParseVersion(s.Version)
-	}
-	return config.DefaultVersion(), nil
+	Applied    templates.Object // the file itself, to be stored when all else is done
 }
 
 // Desire works out the desired cluster. It makes the keys that are missing, in memory: a step of the plan saves them.
 func Desire(c *config.Config, w World, now time.Time) (*Desired, error) {
-	version, err := VersionOf(c, w.State)
+	version, err := VersionOf(c, w)
 	if err != nil {
 		return nil, err
 	}
 	d := &Desired{Nodes: slices.Clone(c.Nodes), Components: map[string][]services.Component{}}
 	slices.SortFunc(d.Nodes, func(a, b config.Node) int { return strings.Compare(a.Name, b.Name) })
 	facts := map[string]services.Facts{}
-	for name, h := range w.Hosts {
-		facts[name] = h.serviceFacts()
+	for _, n := range d.Nodes {
+		facts[n.Name] = w.serviceFacts(n.Name)
 	}
 	if d.State, err = nextState(c, w.State, now); err != nil {
 		return nil, err
 	}
 	s := d.State
-	s.Version, s.Nodes = version.String(), nil
-	for _, n := range d.Nodes {
-		s.Nodes = append(s.Nodes, state.Node{
-			Name: n.Name, Address: n.Address, InternalAddress: n.InternalAddress, Roles: slices.Compact(slices.Sorted(slices.Values(n.Roles))),
-		})
+	if s.Nodes = stateNodes(c, s, facts); !s.Established {
+		s.Version = version.String()
 	}
 	if s.PKI, err = s.PKI.Ensure(services.Certificates(c, facts), now); err != nil {
 		return nil, err
@@ -62,11 +49,14 @@ func Desire(c *config.Config, w World, now time.Time) (*Desired, error) {
 	if w.State == nil || s.Encode() != w.State.Encode() {
 		s.Serial++
 	}
-	d.Cluster = services.Cluster{ID: s.ClusterID, Config: c, Version: version, PKI: s.PKI, Identity: s.Identity, Encryption: s.Encryption}
+	d.Cluster = services.Cluster{ID: s.ClusterID, Config: c, Version: version, PKI: s.PKI, Identity: s.Identity, Encryption: s.Encryption, Established: s.Established}
 	for _, n := range d.Nodes {
 		if d.Components[n.Name], err = d.ForHost(n, facts[n.Name]); err != nil {
 			return nil, err
 		}
+	}
+	if d.Applied, err = templates.Applied(c); err != nil {
+		return nil, err
 	}
 	tolerations := dnsTolerations(d.Nodes)
 	if c.CloudProvider.External() {
@@ -77,6 +67,36 @@ func Desire(c *config.Config, w World, now time.Time) (*Desired, error) {
 		Config: c, Images: c.Images(version), KubeletClient: pki.KubeletClient, DNSTolerations: tolerations,
 	})
 	return d, err
+}
+
+// stateNodes lists the file's nodes, and those that it has dropped as leaving.
+func stateNodes(c *config.Config, old *state.State, facts map[string]services.Facts) []state.Node {
+	var nodes []state.Node
+	for _, n := range c.Nodes {
+		nodes = append(nodes, state.Node{
+			Name: n.Name, InternalAddress: n.InternalAddress, Roles: slices.Compact(slices.Sorted(slices.Values(n.Roles))),
+			IPs: facts[n.Name].Addresses, DockerSocket: n.DockerSocket, Login: *stateLogin(c, n.Address, n.Login),
+		})
+	}
+	for _, n := range old.Nodes {
+		if _, listed := facts[n.Name]; !listed && old.Established {
+			n.Leaving = true
+			nodes = append(nodes, n)
+		}
+	}
+	slices.SortFunc(nodes, func(a, b state.Node) int { return strings.Compare(a.Name, b.Name) })
+	return nodes
+}
+
+func stateLogin(c *config.Config, address string, l config.Login) *state.Login {
+	login := &state.Login{Address: address, Port: l.Port, User: l.User, HostKey: l.HostKey}
+	if l.SSHKeyPath != c.SSHKeyPath {
+		login.KeyPath = l.SSHKeyPath
+	}
+	if l.Bastion != nil {
+		login.Bastion = stateLogin(c, l.Bastion.Address, l.Bastion.Login)
+	}
+	return login
 }
 
 // nextState copies the state, with what the file decides of the cluster as a whole.

@@ -54,10 +54,13 @@ func CheckOwner(c *config.Config, w World) error {
 	var errs []error
 	for _, n := range c.Nodes {
 		h := w.Hosts[n.Name]
+		if h == nil {
+			continue
+		}
 		switch id := h.ClusterID(); {
 		case id != "" && w.State == nil:
-			errs = append(errs, refuse(n.Name, "it holds a cluster, but there is no state file here\n"+
-				"put the state back: each control-plane host has a copy in %s", services.StatePath))
+			errs = append(errs, refuse(n.Name, "it holds a cluster, but there is no state here, nor on a control-plane host of this file\n"+
+				"put it back, or try `slipway util get-state-file`"))
 		case id != "" && id != w.State.ClusterID:
 			errs = append(errs, otherCluster(n.Name, id, w.State.ClusterID))
 		case h.Facts != nil:

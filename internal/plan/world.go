@@ -11,6 +11,7 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/etcd"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/step"
@@ -19,11 +20,14 @@ import (
 
 // A World is what was observed.
 type World struct {
-	Hosts      map[string]*Host // by node name
-	API        *API             // nil if no API server answered
-	State      *state.State     // the workstation's, or nil
-	Kubeconfig string           // the workstation's
-	RKEState   string           // the path of RKE's state file, if there is one
+	Hosts map[string]*Host // by node name; those that could not be reached are left out
+	Etcd  etcd.Members     // nil if no member answered
+	API   *API             // nil if no API server answered
+	State *state.State     // the newest copy, or nil
+	// Unsaved says why the workstation's file must be written even if the state does not change.
+	Unsaved    string
+	Kubeconfig string // the workstation's
+	RKEState   string // the path of RKE's state file, if there is one
 }
 
 // API is what the API server showed.
@@ -89,13 +93,22 @@ func (h *Host) has(name string) bool {
 	return current || previous
 }
 
-func (h *Host) serviceFacts() services.Facts {
-	facts := services.Facts{CgroupDriver: h.Info.CgroupDriver, CgroupV1: h.Info.CgroupV1, ResolvConf: "/etc/resolv.conf"}
-	if h.Facts == nil {
+// serviceFacts takes the addresses from the state if the host could not be looked at.
+func (w World) serviceFacts(name string) services.Facts {
+	known, _ := w.State.Node(name)
+	facts, h := services.Facts{Addresses: known.IPs, ResolvConf: "/etc/resolv.conf"}, w.Hosts[name]
+	if h == nil {
 		return facts
 	}
-	if h.Facts.Address.IsValid() {
-		facts.Addresses = append([]netip.Addr{h.Facts.Address}, h.Facts.Addresses...)
+	if facts.CgroupDriver, facts.CgroupV1 = h.Info.CgroupDriver, h.Info.CgroupV1; h.Facts == nil {
+		return facts
+	}
+	// The main address, and the first of the other family.
+	facts.Addresses = nil
+	for _, ip := range append([]netip.Addr{h.Facts.Address}, h.Facts.Addresses...) {
+		if ip.IsValid() && (facts.Addresses == nil || len(facts.Addresses) == 1 && ip.Is4() != facts.Addresses[0].Is4()) {
+			facts.Addresses = append(facts.Addresses, ip)
+		}
 	}
 	// In a pod, the stub's loopback address would be the pod itself.
 	if h.Facts.Exists[services.ResolvedConf] && slices.Contains(h.Facts.Nameservers, "127.0.0.53") {

@@ -7,12 +7,14 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 // Files are the workstation's files of one cluster.
 type Files struct {
 	State, Kubeconfig string
 	RKEState          string
+	Seal              Seal
 }
 
 // FilesBeside names the files that belong to a cluster.yml.
@@ -33,30 +35,61 @@ func (f Files) Load() (*State, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("read the state: %w", err)
 	}
-	s, err := Decode(data)
-	if _, newer := errors.AsType[*NewerError](err); newer {
+	var s *State
+	if data, err = f.Seal.open(data); err == nil {
+		s, err = Decode(data)
+	}
+	if _, newer := errors.AsType[*NewerError](err); newer || errors.Is(err, errSealed) {
 		return nil, fmt.Errorf("cannot use the state %s: %w", f.State, err)
 	} else if err != nil {
-		return nil, fmt.Errorf("cannot use the state %s: %w\nput back a good copy, such as %s", f.State, err, f.Previous())
+		return nil, fmt.Errorf("cannot use the state %s: %w\n`slipway util get-state-file` fetches the hosts' copy, and keeps this one", f.State, err)
 	}
 	return s, nil
 }
 
+// Unsealed reports whether the state should be encrypted, and is not yet.
+func (f Files) Unsealed() bool {
+	data, err := os.ReadFile(f.State)
+	return err == nil && f.Seal.identities != nil && !sealed(data)
+}
+
 // Save replaces the state, and keeps the one before.
 func (f Files) Save(s *State) error {
-	encoded := s.Encode()
-	switch old, err := os.ReadFile(f.State); {
+	old, err := os.ReadFile(f.State)
+	switch {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return fmt.Errorf("read the state: %w", err)
-	case string(old) == encoded:
+	case sealed(old):
+		err = WritePrivate(f.Previous(), string(old))
+	case string(old) == s.Encode() && !f.Unsealed():
 		return nil
 	default:
-		if err := WritePrivate(f.Previous(), string(old)); err != nil {
-			return err
-		}
+		err = f.write(f.Previous(), string(old))
 	}
-	return WritePrivate(f.State, encoded)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return f.write(f.State, s.Encode())
+}
+
+func (f Files) write(path, plain string) error {
+	content, err := f.Seal.close(plain)
+	if err != nil {
+		return err
+	}
+	return WritePrivate(path, content)
+}
+
+// SetAside renames a file, if there is one, and returns its new name.
+func SetAside(path string) (string, error) {
+	aside := path + ".before-" + time.Now().UTC().Format("20060102T150405.000Z")
+	if err := os.Rename(path, aside); errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	return aside, nil
 }
 
 // Delete removes the files of a cluster that is gone.
@@ -72,7 +105,7 @@ func (f Files) Delete() error {
 // Retire is [Files.Delete], but keeps the state under a name that no run uses, and returns that.
 func (f Files) Retire(s *State) (string, error) {
 	path := f.State + ".removed-" + s.ClusterID
-	if err := WritePrivate(path, s.Encode()); err != nil {
+	if err := f.write(path, s.Encode()); err != nil {
 		return "", err
 	}
 	return path, f.Delete()

@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,12 +27,15 @@ type State struct {
 	// Serial rises with each change, so the newer of two copies can be told.
 	Serial int64 `json:"serial"`
 	// Established is set once etcd has had a quorum. Until then no data can be lost.
-	Established bool                     `json:"established"`
-	Version     string                   `json:"kubernetesVersion"`
-	Network     Network                  `json:"network"`
-	Nodes       []Node                   `json:"nodes"` // sorted by name
-	Identity    services.Identity        `json:"identity"`
-	Encryption  []services.EncryptionKey `json:"encryption"`
+	Established bool `json:"established"`
+	// Restoring names a snapshot while the hosts' data may be a mix of it and the old.
+	Restoring string `json:"restoring,omitempty"`
+	// Version is the one that the last finished run left.
+	Version    string                   `json:"kubernetesVersion"`
+	Network    Network                  `json:"network"`
+	Nodes      []Node                   `json:"nodes"` // sorted by name
+	Identity   services.Identity        `json:"identity"`
+	Encryption []services.EncryptionKey `json:"encryption"`
 	// CustomEncryption is the file's custom_config as last applied. It is used in place of Encryption.
 	CustomEncryption string     `json:"customEncryption,omitempty"`
 	PKI              pki.Bundle `json:"pki"`
@@ -45,12 +50,37 @@ type Network struct {
 	DNSServer string `json:"dnsServer"`
 }
 
-// A Node is a host that belongs to the cluster. No SSH key is ever among its fields.
+// A Node is a host that belongs to the cluster.
 type Node struct {
 	Name            string        `json:"name"`
-	Address         string        `json:"address"`
 	InternalAddress string        `json:"internalAddress"`
 	Roles           []config.Role `json:"roles"`
+	// IPs are the host's own, as last seen. They stand in while it cannot be looked at.
+	IPs          []netip.Addr `json:"ips,omitempty"`
+	DockerSocket string       `json:"dockerSocket"`
+	// Leaving is set from when the file drops the node until it has been removed.
+	Leaving bool `json:"leaving,omitempty"`
+	Login
+}
+
+// A Login is how to reach a host that the file does not list any more. No SSH key is ever among its fields.
+type Login struct {
+	Address string `json:"address"`
+	Port    string `json:"port,omitempty"`
+	User    string `json:"user,omitempty"`
+	KeyPath string `json:"keyPath,omitempty"` // if it is not the file's top-level one
+	HostKey string `json:"hostKey,omitempty"`
+	Bastion *Login `json:"bastion,omitempty"` // likewise
+}
+
+// Node returns the node of a name.
+func (s *State) Node(name string) (Node, bool) {
+	if s != nil {
+		if i, found := slices.BinarySearchFunc(s.Nodes, name, func(n Node, name string) int { return strings.Compare(n.Name, name) }); found {
+			return s.Nodes[i], true
+		}
+	}
+	return Node{}, false
 }
 
 // New makes the identity and the keys of a new cluster.
@@ -102,4 +132,9 @@ type NewerError struct{ Format int }
 
 func (e *NewerError) Error() string {
 	return fmt.Sprintf("it is in format %d, and this Slipway reads up to %d: update Slipway", e.Format, Format)
+}
+
+// SharesHost reports whether two nodes are one machine.
+func (n Node) SharesHost(other Node) bool {
+	return n.InternalAddress == other.InternalAddress || n.Address == other.Address && n.Port == other.Port
 }

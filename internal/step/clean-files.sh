@@ -4,7 +4,7 @@ home=$1 run=$2 ledger=$3 plugins=$4 marker=$5 kubelet=$6 containerd=$7 etcd=$8 w
 
 drop_if_empty() { printf '%s\n' "$keep" | grep -qxF "$1" || rmdir "$1" 2>/dev/null || true; }
 
-[ -z "$etcd" ] || rm -rf "$etcd/member"
+[ -z "$etcd" ] || rm -rf "$etcd/member" "$etcd"/member.before-* "$etcd/member.restoring"
 rm -rf "$run" "$containerd"/io.containerd.* "$containerd/tmpmounts"
 [ -z "$wal" ] || rm -f "$wal"/*.wal "$wal"/*.tmp
 for name in pods plugins plugins_registry device-plugins pod-resources checkpoints pki image_manager volumeplugins; do

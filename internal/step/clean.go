@@ -26,6 +26,8 @@ type Clean struct {
 	Host       string
 	Containers []string
 	Marker     *services.Marker // nil if only containers ever got there
+	// PeerURL, if set, is the host's in an etcd that goes on without it, which must be seen before its data goes.
+	PeerURL string
 }
 
 // Describe implements [Step].
@@ -33,11 +35,16 @@ func (s Clean) Describe() Description {
 	if s.Marker == nil {
 		return Description{Host: s.Host, Action: "remove", Subject: "Slipway's containers"}
 	}
-	return Description{Host: s.Host, Action: "remove", Subject: "containers, pods, network, keys and data"}
+	return Description{Host: s.Host, Action: "remove", Subject: "containers, pods, network, keys and data", Destroys: true}
 }
 
 // Run implements [Step].
 func (s Clean) Run(ctx context.Context, env *Env, report Report) error {
+	if s.PeerURL != "" {
+		if err := env.checkLeft(ctx, s.PeerURL); err != nil {
+			return err
+		}
+	}
 	engine := env.Hosts[s.Host].Docker
 	var g errgroup.Group
 	for _, name := range s.Containers {

@@ -1,11 +1,13 @@
 package step
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/poll"
 	"github.com/slipway-k8s/slipway/services"
 )
 
@@ -16,8 +18,14 @@ type Deploy struct {
 	Replaces  bool
 	Files     []docker.File // to write first; they are put back with the old container
 	Reason    string
-	// Peers must be healthy before this one stops.
-	Peers map[string]services.Component
+	// Serving is set if the old container is healthy, so that stopping it costs something.
+	Serving bool
+	// Heirs, if any, are API servers of which one must be ready before this one stops.
+	Heirs []string
+	// OneWay forbids the way back, since the new container may change the data for good.
+	OneWay bool
+
+	first func(context.Context) error // a part of the gate, before the probe
 }
 
 // Describe implements [Step].
@@ -26,15 +34,13 @@ func (s Deploy) Describe() Description {
 	if s.Replaces {
 		action = "replace"
 	}
-	return Description{s.Host, action, s.Component.Spec.Name, s.Reason, gateOf(s.Component)}
+	return Description{Host: s.Host, Action: action, Subject: s.Component.Spec.Name, Reason: s.Reason, Gate: gateOf(s.Component)}
 }
 
 // Run implements [Step].
 func (s Deploy) Run(ctx context.Context, env *Env, report Report) error {
-	for peer, c := range s.Peers {
-		if err := env.Probe(ctx, peer, c); err != nil {
-			return fmt.Errorf("it is not safe to stop while %s on %s is unhealthy: %w\nmend that one first", c.Spec.Name, peer, err)
-		}
+	if err := s.makeWay(ctx, env); err != nil {
+		return err
 	}
 	engine := env.Hosts[s.Host].Docker
 	if err := engine.Try(ctx, s.Files); err != nil {
@@ -43,14 +49,16 @@ func (s Deploy) Run(ctx context.Context, env *Env, report Report) error {
 	var undone bool
 	var formerOwner string
 	err := engine.Replace(ctx, docker.Replacement{
-		Spec: s.Component.Spec,
+		Spec: s.Component.Spec, OneWay: s.OneWay,
 		Prepare: func(ctx context.Context) (err error) {
 			if len(s.Component.Owns) > 0 {
 				formerOwner, err = engine.Own(ctx, s.Component.Spec.User, s.Component.Owns)
 			}
 			return err
 		},
-		Gate: func(ctx context.Context) error { return env.gate(ctx, s.Host, s.Component, true, report) },
+		Gate: func(ctx context.Context) error {
+			return gate{s.Host, s.Component, true, s.first}.pass(ctx, env, report)
+		},
 		Undo: func(ctx context.Context) error {
 			if undone = true; formerOwner != "" {
 				if _, err := engine.Own(ctx, formerOwner, s.Component.Owns); err != nil {
@@ -63,11 +71,34 @@ func (s Deploy) Run(ctx context.Context, env *Env, report Report) error {
 	switch {
 	case err == nil && s.Replaces:
 		return engine.Commit(ctx, s.Component.Files)
-	case undone && s.Peers != nil && ctx.Err() == nil:
+	case err != nil && s.OneWay:
+		return fmt.Errorf("%w\netcd's new version may have changed its data, so the old one is not put back; "+
+			"the way back is `slipway etcd snapshot-restore --name %s`", err, cmp.Or(env.LastSnapshot, "before-upgrade-TIME"))
+	case undone && s.Serving && ctx.Err() == nil:
 		// It was serving before, so do not leave until it is again.
-		return errors.Join(err, env.gate(ctx, s.Host, s.Component, false, report))
+		return errors.Join(err, gate{host: s.Host, component: s.Component}.pass(ctx, env, report))
 	}
 	return err
+}
+
+// makeWay checks, now and not when the plan was made, that the cluster can do without this container.
+func (s Deploy) makeWay(ctx context.Context, env *Env) error {
+	if len(s.Heirs) > 0 {
+		return env.anyAPIServer(ctx, s.Heirs)
+	}
+	if !s.Serving || s.Component.Spec.Name != services.Etcd {
+		return nil
+	}
+	err := poll.Until(ctx, probeTimeout, func(ctx context.Context) error {
+		if members := env.Etcd.Members(ctx); members == nil || members.Dead() != nil {
+			return poll.NotYet(fmt.Errorf("it is not safe to stop while other members are down: %v\nmend or remove them first", members.Dead()))
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return env.Etcd.HandOver(ctx, s.Host)
 }
 
 // Revive waits for a container that is as it should be but not healthy, and starts it if it has stopped.
@@ -84,7 +115,7 @@ func (s Revive) Describe() Description {
 	if s.Stopped {
 		action = "start"
 	}
-	return Description{s.Host, action, s.Component.Spec.Name, s.Reason, gateOf(s.Component)}
+	return Description{Host: s.Host, Action: action, Subject: s.Component.Spec.Name, Reason: s.Reason, Gate: gateOf(s.Component)}
 }
 
 // Run implements [Step].
@@ -92,7 +123,7 @@ func (s Revive) Run(ctx context.Context, env *Env, report Report) error {
 	if err := env.Hosts[s.Host].Docker.Start(ctx, s.Component.Spec.Name); err != nil {
 		return err
 	}
-	return env.gate(ctx, s.Host, s.Component, false, report)
+	return gate{host: s.Host, component: s.Component}.pass(ctx, env, report)
 }
 
 // Reload gives a running container new files without stopping it.
@@ -104,7 +135,7 @@ type Reload struct {
 
 // Describe implements [Step].
 func (s Reload) Describe() Description {
-	return Description{s.Host, "reload", s.Component.Spec.Name, "changed: " + fileNames(s.Files), gateOf(s.Component)}
+	return Description{Host: s.Host, Action: "reload", Subject: s.Component.Spec.Name, Reason: "changed: " + fileNames(s.Files), Gate: gateOf(s.Component)}
 }
 
 // Run implements [Step]. The kept files mark a reload that is still owed, should the run be cut off.
@@ -115,7 +146,7 @@ func (s Reload) Run(ctx context.Context, env *Env, report Report) error {
 	}
 	err := engine.Signal(ctx, name, s.Component.Reload)
 	if err == nil {
-		err = env.gate(ctx, s.Host, s.Component, false, report)
+		err = gate{host: s.Host, component: s.Component}.pass(ctx, env, report)
 	}
 	if err == nil {
 		return engine.Commit(ctx, s.Files)

@@ -63,14 +63,33 @@ func (env *Env) Probe(ctx context.Context, host string, c services.Component) er
 	return fmt.Errorf("%s answers %d: %.300s", p.URL, response.StatusCode, strings.Join(failing, "; "))
 }
 
-// gate waits for a component's health. One that is fresh fails as soon as it
-// exits; an older one may have, and is given time to be restarted by Docker.
-func (env *Env) gate(ctx context.Context, host string, c services.Component, fresh bool, report Report) error {
-	engine, name := env.Hosts[host].Docker, c.Spec.Name
+// A gate waits for a component's health.
+type gate struct {
+	host      string
+	component services.Component
+	// A fresh container fails as soon as it exits; an older one may have, and is given time to be restarted by Docker.
+	fresh bool
+	first func(context.Context) error
+}
+
+func (g gate) probe(ctx context.Context, env *Env) error {
+	if g.first != nil {
+		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+		defer cancel()
+		if err := g.first(ctx); err != nil {
+			return err
+		}
+	}
+	return env.Probe(ctx, g.host, g.component)
+}
+
+func (g gate) pass(ctx context.Context, env *Env, report Report) error {
+	c := g.component
+	engine, name := env.Hosts[g.host].Docker, c.Spec.Name
 	tolerated := -1
 	err := poll.Until(ctx, gateTimeout, func(ctx context.Context) error {
 		// The probe comes first, so that an answer from something else on the port is not taken for this container's.
-		unhealthy := env.Probe(ctx, host, c)
+		unhealthy := g.probe(ctx, env)
 		status, err := engine.Inspect(ctx, name)
 		if err != nil {
 			return poll.NotYet(err)
@@ -79,7 +98,7 @@ func (env *Env) gate(ctx context.Context, host string, c services.Component, fre
 			tolerated = status.Restarts + 3
 		}
 		switch {
-		case fresh && (!status.Running || status.Restarts > 0):
+		case g.fresh && (!status.Running || status.Restarts > 0):
 			return fmt.Errorf("%s exited as soon as it was started", name)
 		case status.Restarts > tolerated:
 			return fmt.Errorf("%s keeps exiting", name)

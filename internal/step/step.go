@@ -7,12 +7,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
 	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/etcd"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/pki"
@@ -26,11 +28,12 @@ type Step interface {
 
 // A Description is what a plan shows of a step. It holds no secret.
 type Description struct {
-	Host    string // empty for the cluster or the workstation
-	Action  string // a verb
-	Subject string
-	Reason  string
-	Gate    string // what must hold before the step counts as done
+	Host     string // empty for the cluster or the workstation
+	Action   string // a verb
+	Subject  string
+	Reason   string
+	Gate     string // what must hold before the step counts as done
+	Destroys bool   // it removes a node or deletes data
 }
 
 func (d Description) String() string { return d.Action + " " + d.Subject }
@@ -46,9 +49,12 @@ type Stage struct {
 type Env struct {
 	Hosts map[string]*hosts.Host
 	API   *kube.Client
-	PKI   pki.Bundle
-	Files state.Files
-	Log   logrus.FieldLogger
+	Etcd  *etcd.Client
+	// LastSnapshot is the one that this run has taken, if any.
+	LastSnapshot string
+	PKI          pki.Bundle
+	Files        state.Files
+	Log          logrus.FieldLogger
 }
 
 // A Report takes a running step's news: a count towards a total, or a few words.
@@ -141,6 +147,19 @@ func (r Runner) reasonToStop(ctx context.Context) error {
 func (r Runner) runStep(ctx context.Context, s Step) error {
 	d := s.Describe()
 	report, finish := r.Watcher.Step(d)
+	// Any moment is a safe point in these.
+	if slices.Contains([]string{"await", "pull", "drain"}, d.Action) {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		go func(done <-chan struct{}) {
+			select {
+			case <-r.Interrupted:
+				cancel(ErrInterrupted)
+			case <-done:
+			}
+		}(ctx.Done())
+	}
 	err := s.Run(ctx, r.Env, report)
 	cause := context.Cause(ctx)
 	switch {

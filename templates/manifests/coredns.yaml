@@ -90,3 +90,12 @@ spec:
             - {name: config, mountPath: /etc/coredns, readOnly: true}
       volumes:
         - {name: config, configMap: {name: coredns}}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: coredns, namespace: kube-system}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {k8s-app: kube-dns}

@@ -1,0 +1,189 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/kube"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// A Status is how a cluster is doing. It holds no secret.
+type Status struct {
+	Healthy  bool           `json:"healthy"`
+	Problems []string       `json:"problems"`
+	Hosts    []HostStatus   `json:"hosts"`
+	Etcd     []MemberStatus `json:"etcd"`
+	// Certificate is the one that expires first.
+	Certificate    CertificateStatus `json:"certificate"`
+	NewestSnapshot *Snapshot         `json:"newestSnapshot"`
+}
+
+// A HostStatus is one node's.
+type HostStatus struct {
+	Name       string            `json:"name"`
+	Roles      []config.Role     `json:"roles"`
+	Reachable  bool              `json:"reachable"`
+	Ready      bool              `json:"ready"`
+	Kubelet    string            `json:"kubeletVersion"`
+	Docker     string            `json:"dockerVersion"`
+	Containers []ContainerStatus `json:"containers"`
+}
+
+// A ContainerStatus is one component's.
+type ContainerStatus struct {
+	Name    string `json:"name"`
+	Image   string `json:"image"`
+	Running bool   `json:"running"`
+	Healthy bool   `json:"healthy"`
+}
+
+// A MemberStatus is one etcd member's.
+type MemberStatus struct {
+	Name    string `json:"name"`
+	Healthy bool   `json:"healthy"`
+	Leader  bool   `json:"leader"`
+	Learner bool   `json:"learner"`
+	Version string `json:"version"`
+	Bytes   int64  `json:"bytes"`
+}
+
+// A CertificateStatus says when a certificate expires.
+type CertificateStatus struct {
+	Name    string    `json:"name"`
+	Expires time.Time `json:"expires"`
+}
+
+// GetStatus looks at the cluster, and changes nothing. An unhealthy cluster is no error.
+func GetStatus(ctx context.Context, c *config.Config, o Options) (Status, error) {
+	s, err := open(c, o)
+	if err != nil {
+		return Status{}, err
+	}
+	defer s.close(ctx)
+	return s.status(ctx)
+}
+
+func (s *session) status(ctx context.Context) (Status, error) {
+	status := Status{Problems: []string{}, Etcd: []MemberStatus{}}
+	problem := func(format string, args ...any) {
+		status.Problems = append(status.Problems, fmt.Sprintf(format, args...))
+	}
+	var unreachable error
+	s.nodes, unreachable = s.connect(ctx, s.nodes)
+	if err := s.gatherFacts(ctx, s.nodes); err != nil {
+		s.options.Log.Warn(err)
+	}
+	copies, err := s.stateCopies(ctx, s.world.State)
+	if err == nil {
+		s.world.State, err = plan.Newest(s.world.State, copies)
+	}
+	if err == nil && s.world.State == nil {
+		err = errors.Join(unreachable, errors.New("there is no state here or on the hosts: run `slipway up` first"))
+	}
+	if err != nil {
+		return Status{}, err
+	} else if unreachable != nil {
+		s.options.Log.Warn(unreachable)
+	}
+	desired, err := s.observe(ctx, false)
+	if err != nil {
+		return Status{}, err
+	}
+	for _, n := range desired.Nodes {
+		status.Hosts = append(status.Hosts, s.hostStatus(n, desired, problem))
+	}
+	if api := s.world.API; api == nil {
+		problem("no API server answers")
+	} else if s.config.DNS.Provider != config.None && (api.DNS == nil || api.DNS.Status.AvailableReplicas == 0) {
+		problem("cluster DNS is not available")
+	}
+	for _, m := range s.world.Etcd {
+		status.Etcd = append(status.Etcd, MemberStatus{m.String(), m.Healthy, m.Leader, m.Learner, m.Version, m.Size})
+		if !m.Healthy || m.Learner {
+			problem("the etcd member %s is down, or does not vote", m)
+		}
+	}
+	if !s.config.Services.Etcd.External() && !s.world.Etcd.Quorum() {
+		problem("etcd has no quorum")
+	}
+	first := &status.Certificate
+	if first.Name, first.Expires = s.world.State.PKI.FirstExpiry(); time.Now().After(first.Expires) {
+		problem("the certificate %s has expired", first.Name)
+	}
+	if all := s.snapshots(ctx); len(all) > 0 {
+		status.NewestSnapshot = &all[0]
+	}
+	status.Healthy = len(status.Problems) == 0
+	return status, nil
+}
+
+func (s *session) hostStatus(n config.Node, desired *plan.Desired, problem func(string, ...any)) HostStatus {
+	seen := s.world.Hosts[n.Name]
+	h := HostStatus{Name: n.Name, Roles: n.Roles, Reachable: seen != nil, Containers: []ContainerStatus{}}
+	if api := s.world.API; api != nil {
+		why := kube.NotReady(api.Nodes[n.Name])
+		if h.Ready = why == ""; !h.Ready {
+			problem("%s %s", n.Name, why)
+		}
+		if node := api.Nodes[n.Name]; node != nil {
+			h.Kubelet = node.Status.NodeInfo.KubeletVersion
+		}
+	}
+	if seen == nil {
+		problem("%s cannot be reached", n.Name)
+		return h
+	}
+	h.Docker = seen.Info.Version
+	for _, c := range desired.Components[n.Name] {
+		name := c.Spec.Name
+		container := seen.Containers[name]
+		h.Containers = append(h.Containers, ContainerStatus{name, container.Image, container.Running, seen.Healthy(name)})
+		if !container.Running {
+			problem("%s: %s is not running", n.Name, name)
+		} else if !seen.Healthy(name) {
+			problem("%s: %s is unhealthy: %s", n.Name, name, seen.Unhealthy[name])
+		}
+	}
+	return h
+}
+
+// A LogQuery says which log to read.
+type LogQuery struct {
+	Host      string // a node's name or address
+	Component string
+	Tail      int
+	Follow    bool // until the context ends
+}
+
+// Logs copies a component's log.
+func Logs(ctx context.Context, c *config.Config, o Options, q LogQuery, to io.Writer) error {
+	s, err := newSession(c, o)
+	if err != nil {
+		return err
+	}
+	defer s.close(ctx)
+	i := slices.IndexFunc(s.nodes, func(n config.Node) bool { return n.Name == q.Host || n.Address == q.Host })
+	if i < 0 {
+		return fmt.Errorf("the file has no node %s: give its hostname_override or address", q.Host)
+	}
+	n := s.nodes[i]
+	if _, err := s.connect(ctx, s.nodes[i:i+1]); err != nil {
+		return err
+	}
+	has := slices.DeleteFunc(services.Names(), func(name string) bool { return !s.world.Hosts[n.Name].Containers[name].Ours() })
+	if !slices.Contains(has, q.Component) {
+		return fmt.Errorf("%s has no component %s; it has: %s", n.Name, q.Component, strings.Join(has, ", "))
+	}
+	if err := s.env.Hosts[n.Name].Docker.Logs(ctx, q.Component, q.Tail, q.Follow, to); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}

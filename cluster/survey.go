@@ -1,0 +1,183 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// survey reaches the file's hosts and those that it has dropped, and settles which state counts.
+// To change things it takes the locks, and the context that it returns ends if one is lost.
+func (s *session) survey(ctx context.Context, toChange bool) (context.Context, error) {
+	var err error
+	if s.nodes, err = s.connect(ctx, s.nodes); err != nil {
+		// A host that answers and refuses is a mistake to correct, and not one to work around.
+		if len(s.nodes) == 0 || !allUnreachable(err) || s.isNew() {
+			return ctx, err
+		}
+		s.unreachable = err
+		s.options.Log.Warnf("%v\ngoing on with what is safe without it", err)
+	}
+	if err := plan.CheckStrangers(s.world); err != nil {
+		return ctx, err
+	}
+	if toChange {
+		if ctx, err = s.occupy(ctx, s.nodes, true); err != nil {
+			return ctx, err
+		}
+	}
+	if err := s.gatherFacts(ctx, s.nodes); err != nil {
+		return ctx, err
+	}
+	local := s.world.State
+	if err := s.chooseState(ctx, local); err != nil {
+		return ctx, err
+	}
+	if err := plan.CheckOwner(s.config, s.world); err != nil {
+		return ctx, err
+	}
+	if reached, err := s.reachDeparting(ctx, toChange); err != nil || !reached {
+		return ctx, err
+	}
+	return ctx, s.chooseState(ctx, local)
+}
+
+func allUnreachable(err error) bool {
+	joined, _ := err.(interface{ Unwrap() []error }) //nolint:errorlint // only the list of hosts' failures is meant
+	return joined != nil && !slices.ContainsFunc(joined.Unwrap(), func(err error) bool { return !errors.Is(err, hosts.ErrUnreachable) })
+}
+
+func (s *session) isNew() bool {
+	return s.world.State == nil && !slices.ContainsFunc(s.nodes, func(n config.Node) bool { return s.world.Hosts[n.Name].ClusterID() != "" })
+}
+
+// stateCopies reads the hosts' copies, other than those equal to the given state.
+func (s *session) stateCopies(ctx context.Context, known *state.State) ([]*state.State, error) {
+	seen := map[string]bool{"": true}
+	if known != nil {
+		seen[docker.Sum(known.Encode())] = true
+	}
+	var copies []*state.State
+	for _, name := range slices.Sorted(maps.Keys(s.world.Hosts)) {
+		facts := s.world.Hosts[name].Facts
+		if facts == nil {
+			continue
+		}
+		sum, _, _ := strings.Cut(facts.Files[services.StatePath], " ")
+		if seen[sum] {
+			continue
+		}
+		seen[sum] = true
+		var text strings.Builder
+		if err := s.env.Hosts[name].Docker.Download(ctx, services.StatePath, &text); err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		theirs, err := state.Decode([]byte(text.String()))
+		if _, newer := errors.AsType[*state.NewerError](err); newer {
+			return nil, fmt.Errorf("%s: cannot use its copy of the state: %w", name, err)
+		} else if err != nil {
+			s.options.Log.Warnf("%s: its copy of the state is not used: %v", name, err)
+			continue
+		}
+		copies = append(copies, theirs)
+	}
+	return copies, nil
+}
+
+// chooseState takes the hosts' state if the workstation's is lost or behind. A step of the plan saves it.
+func (s *session) chooseState(ctx context.Context, local *state.State) error {
+	copies, err := s.stateCopies(ctx, local)
+	if err != nil {
+		return err
+	}
+	newest, err := plan.Newest(local, copies)
+	if err != nil {
+		return err
+	}
+	if err := plan.CheckStaleFile(s.config, local, copies); err != nil {
+		return err
+	}
+	if s.world.State = newest; newest == local || s.recovered {
+		return nil
+	}
+	s.recovered, s.world.Unsaved = true, "recovered from the hosts"
+	if local == nil {
+		s.options.Log.Warnf("there is no %s, so the hosts' copy of the state is used", s.files.State)
+	} else {
+		s.options.Log.Warnf("%s is stale: someone has run Slipway since, so the hosts' newer state is used; check that the cluster file is current too", s.files.State)
+	}
+	return nil
+}
+
+func (s *session) loginOf(l state.Login) config.Login {
+	c := s.config
+	login := config.Login{
+		Port: l.Port, User: l.User, SSHKeyPath: cmp.Or(l.KeyPath, c.SSHKeyPath), SSHCertPath: c.SSHCertPath, SSHAgentAuth: c.SSHAgentAuth, HostKey: l.HostKey,
+	}
+	// An inline key is not in the state; the best guess is that the nodes share one.
+	if login.SSHKeyPath == "" {
+		login.SSHKey = c.Nodes[0].SSHKey
+	}
+	if l.Bastion != nil {
+		login.Bastion = &config.Bastion{Address: l.Bastion.Address, Login: s.loginOf(*l.Bastion)}
+	}
+	return login
+}
+
+// reachDeparting adds the hosts that the state has and the file has not. One that does not answer, or is not ours any more, is removed as dead.
+func (s *session) reachDeparting(ctx context.Context, toChange bool) (reached bool, err error) {
+	if s.world.State == nil || !s.world.State.Established {
+		return false, nil
+	}
+	listed := map[string]bool{}
+	for _, n := range s.config.Nodes {
+		listed[n.Name], listed[n.InternalAddress] = true, true
+	}
+	var nodes []config.Node
+	for _, n := range s.world.State.Nodes {
+		if !listed[n.Name] && !listed[n.InternalAddress] {
+			nodes = append(nodes, config.Node{
+				Name: n.Name, Address: n.Address, InternalAddress: n.InternalAddress, Roles: n.Roles, DockerSocket: n.DockerSocket, Login: s.loginOf(n.Login),
+			})
+		}
+	}
+	if len(nodes) == 0 {
+		return false, nil
+	}
+	if nodes, err = s.connect(ctx, nodes); err != nil {
+		s.options.Log.Warnf("%v\nit is removed as dead, and not cleaned: wipe it before it comes back", err)
+	}
+	isStranger := func(n config.Node) bool {
+		h := s.world.Hosts[n.Name]
+		ours := h.ClusterID() == s.world.State.ClusterID || h.ClusterID() == "" && h.Containers[docker.HelperName].Ours()
+		if !ours {
+			delete(s.world.Hosts, n.Name)
+			delete(s.env.Hosts, n.Name)
+		}
+		return !ours
+	}
+	nodes = slices.DeleteFunc(nodes, isStranger)
+	if toChange {
+		// Their helpers are about to go, and these locks with them.
+		if _, err := s.occupy(ctx, nodes, false); err != nil {
+			return false, err
+		}
+	}
+	if err := s.gatherFacts(ctx, nodes); err != nil {
+		return false, err
+	}
+	// The marker may say what no container did.
+	s.departing = slices.DeleteFunc(nodes, isStranger)
+	return len(s.departing) > 0, nil
+}

@@ -1,0 +1,116 @@
+package cmd
+
+import (
+	"fmt"
+	"path"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/slipway-k8s/slipway/cluster"
+)
+
+func (p *program) statusCommand() *cli.Command {
+	return &cli.Command{
+		Name: "status", Usage: "show how the cluster is doing; exit with 1 if it is unhealthy",
+		Flags: append(hostFlags(), outputFlag("text, json, prometheus")), Action: p.status,
+	}
+}
+
+func (p *program) status(c *cli.Context) error {
+	file, err := p.load(c)
+	if err != nil {
+		return err
+	}
+	options := p.options(c)
+	options.Progress = nil
+	status, err := cluster.GetStatus(c.Context, file, options)
+	if err != nil {
+		return err
+	}
+	switch c.String("output") {
+	case "json":
+		err = resultJSON(p, status)
+	case "prometheus":
+		err = p.result(statusMetrics(file.ClusterName, status))
+	default:
+		err = p.result(statusText(status))
+	}
+	if err == nil && !status.Healthy {
+		return exitCode(1)
+	}
+	return err
+}
+
+func either(condition bool, yes, no string) string {
+	if condition {
+		return yes
+	}
+	return no
+}
+
+func statusText(s cluster.Status) string {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, h := range s.Hosts {
+		fmt.Fprintf(table, "%s\t%s\t%s %s\n", h.Name, either(h.Ready, "Ready", "not Ready"), h.Roles, either(h.Reachable, "Docker "+h.Docker, "unreachable"))
+		for _, c := range h.Containers {
+			fmt.Fprintf(table, "  %s\t%s\t%s\n", c.Name, either(c.Healthy, "healthy", either(c.Running, "unhealthy", "stopped")), path.Base(c.Image))
+		}
+	}
+	fmt.Fprintln(table, "\t\t")
+	for _, m := range s.Etcd {
+		fmt.Fprintf(table, "%s\t%s\t%s\n", m.Name, either(m.Healthy, either(m.Leader, "leader", either(m.Learner, "learner", "follower")), "down"),
+			either(m.Healthy, fmt.Sprintf("%s, %.1f MB", m.Version, float64(m.Bytes)/1e6), ""))
+	}
+	_ = table.Flush() // a Builder takes every write
+	fmt.Fprintf(&text, "\nFirst certificate to expire: %s, on %s\n", s.Certificate.Name, s.Certificate.Expires.Format(time.DateOnly))
+	if newest := s.NewestSnapshot; newest != nil {
+		fmt.Fprintf(&text, "Newest snapshot: %s, of %s\n", newest.Name, newest.Time.Format(time.RFC3339))
+	} else {
+		text.WriteString("Newest snapshot: none\n")
+	}
+	return text.String() + either(s.Healthy, "\nThe cluster is healthy.\n", "\nThe cluster is unhealthy:\n  "+strings.Join(s.Problems, "\n  ")+"\n")
+}
+
+// statusMetrics is in Prometheus' text format, in which a metric's samples stand together.
+func statusMetrics(clusterName string, s cluster.Status) string {
+	var names []string
+	samples := map[string]string{}
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace
+	add := func(name string, value int64, labels ...string) {
+		if name = "slipway_" + name; samples[name] == "" {
+			names, samples[name] = append(names, name), "# TYPE "+name+" gauge\n"
+		}
+		pairs := `cluster="` + escape(clusterName) + `"`
+		for i := 0; i < len(labels); i += 2 {
+			pairs += "," + labels[i] + `="` + escape(labels[i+1]) + `"`
+		}
+		samples[name] += fmt.Sprintf("%s{%s} %d\n", name, pairs, value)
+	}
+	one := map[bool]int64{true: 1}
+	add("healthy", one[s.Healthy])
+	for _, h := range s.Hosts {
+		add("host_reachable", one[h.Reachable], "host", h.Name)
+		add("node_ready", one[h.Ready], "host", h.Name)
+		for _, c := range h.Containers {
+			add("container_healthy", one[c.Healthy], "host", h.Name, "container", c.Name)
+		}
+	}
+	for _, m := range s.Etcd {
+		add("etcd_member_healthy", one[m.Healthy], "member", m.Name)
+		add("etcd_member_leader", one[m.Leader], "member", m.Name)
+		add("etcd_size_bytes", m.Bytes, "member", m.Name)
+	}
+	add("certificate_expiry_timestamp_seconds", s.Certificate.Expires.Unix())
+	if s.NewestSnapshot != nil {
+		add("snapshot_timestamp_seconds", s.NewestSnapshot.Time.Unix())
+	}
+	var text strings.Builder
+	for _, name := range names {
+		text.WriteString(samples[name])
+	}
+	return text.String()
+}

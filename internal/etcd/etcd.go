@@ -1,0 +1,283 @@
+// Package etcd talks to the members of etcd, each through its own host's SSH connection.
+package etcd
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+
+	"github.com/slipway-k8s/slipway/internal/poll"
+)
+
+const (
+	endpoint       = "https://127.0.0.1:2379"
+	lookTimeout    = 3 * time.Second
+	requestTimeout = 15 * time.Second
+	changeTimeout  = time.Minute
+	copyTimeout    = time.Hour
+)
+
+// A Dial opens a connection to the member on one host.
+type Dial func(context.Context) (net.Conn, error)
+
+// A Client reaches the members on the given hosts.
+type Client struct {
+	TLS   *tls.Config
+	Hosts map[string]Dial
+}
+
+// A Member is one in etcd's list.
+type Member struct {
+	ID      uint64
+	Name    string // empty until it has started
+	PeerURL string
+	Learner bool
+	// These are known if it answered.
+	Host    string
+	Healthy bool // it has a leader
+	Leader  bool
+	Version string
+	Size    int64
+}
+
+func (m Member) String() string {
+	if m.Name == "" {
+		return m.PeerURL
+	}
+	return m.Name
+}
+
+// Members is etcd's membership at one moment. It is empty if no member answered.
+type Members []Member
+
+// Find returns the member at a peer URL.
+func (ms Members) Find(peerURL string) (Member, bool) {
+	if i := slices.IndexFunc(ms, func(m Member) bool { return m.PeerURL == peerURL }); i >= 0 {
+		return ms[i], true
+	}
+	return Member{}, false
+}
+
+// Without leaves out the member at a peer URL.
+func (ms Members) Without(peerURL string) Members {
+	return slices.DeleteFunc(slices.Clone(ms), func(m Member) bool { return m.PeerURL == peerURL })
+}
+
+// Dead names the voters that are not healthy.
+func (ms Members) Dead() []string {
+	var dead []string
+	for _, m := range ms {
+		if !m.Learner && !m.Healthy {
+			dead = append(dead, m.String())
+		}
+	}
+	return dead
+}
+
+// Quorum reports whether most voters are healthy.
+func (ms Members) Quorum() bool {
+	voters := len(slices.DeleteFunc(slices.Clone(ms), func(m Member) bool { return m.Learner }))
+	return 2*(voters-len(ms.Dead())) > voters
+}
+
+// on makes a request of one host's member. A fresh connection for each keeps a restarted member from being waited for.
+func (c *Client) on(ctx context.Context, host string, limit time.Duration, request func(context.Context, *clientv3.Client) error) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	// The library would retry a refused connection until the deadline.
+	first, err := c.Hosts[host](ctx)
+	if err != nil {
+		return err
+	}
+	defer first.Close()
+	unused := make(chan net.Conn, 1)
+	unused <- first
+	client, err := clientv3.New(clientv3.Config{
+		Endpoints: []string{endpoint}, TLS: c.TLS, Logger: zap.NewNop(), Context: ctx,
+		DialOptions: []grpc.DialOption{grpc.WithNoProxy(), grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			select {
+			case conn := <-unused:
+				return conn, nil
+			default:
+				return c.Hosts[host](ctx)
+			}
+		})},
+	})
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return request(ctx, client)
+}
+
+type view struct {
+	host   string
+	status *clientv3.StatusResponse
+	list   *clientv3.MemberListResponse
+}
+
+// Members asks every host, and believes the member that is furthest ahead.
+func (c *Client) Members(ctx context.Context) Members {
+	hosts := slices.Sorted(maps.Keys(c.Hosts))
+	views := make([]view, len(hosts))
+	var asking sync.WaitGroup
+	for i, host := range hosts {
+		asking.Go(func() {
+			// One that does not answer is simply not healthy. A learner gives its status, and no list.
+			_ = c.on(ctx, host, lookTimeout, func(ctx context.Context, client *clientv3.Client) (err error) {
+				status, err := clientv3.RetryMaintenanceClient(client, client.ActiveConnection()).Status(ctx, &etcdserverpb.StatusRequest{})
+				if views[i] = (view{host: host, status: (*clientv3.StatusResponse)(status)}); err == nil && !status.IsLearner {
+					views[i].list, err = client.MemberList(ctx, clientv3.WithSerializable())
+				}
+				return err
+			})
+		})
+	}
+	asking.Wait()
+	var best *view
+	for i, v := range views {
+		if v.list != nil && (best == nil || v.status.RaftAppliedIndex > best.status.RaftAppliedIndex) {
+			best = &views[i]
+		}
+	}
+	if best == nil {
+		return nil
+	}
+	var members Members
+	for _, listed := range best.list.Members {
+		m := Member{ID: listed.ID, Name: listed.Name, PeerURL: listed.PeerURLs[0], Learner: listed.IsLearner}
+		for _, v := range views {
+			if s := v.status; s != nil && s.Header.MemberId == m.ID && s.Header.ClusterId == best.status.Header.ClusterId {
+				m.Host, m.Healthy, m.Leader, m.Version, m.Size = v.host, s.Leader != 0, s.Leader == m.ID, s.Version, s.DbSize
+			}
+		}
+		members = append(members, m)
+	}
+	slices.SortFunc(members, func(a, b Member) int { return strings.Compare(a.PeerURL, b.PeerURL) })
+	return members
+}
+
+// change makes a request through a healthy voter other than the one concerned. It reads
+// the membership anew for each try, so a request whose answer was lost is not repeated.
+func (c *Client) change(ctx context.Context, peerURL string, request func(context.Context, *clientv3.Client, Members) error) error {
+	return poll.Until(ctx, changeTimeout, func(ctx context.Context) error {
+		members := c.Members(ctx)
+		i := slices.IndexFunc(members, func(m Member) bool { return m.Healthy && !m.Learner && m.PeerURL != peerURL })
+		if i < 0 {
+			return poll.NotYet(errors.New("no other member of etcd is healthy"))
+		}
+		err := c.on(ctx, members[i].Host, requestTimeout, func(ctx context.Context, client *clientv3.Client) error {
+			return request(ctx, client, members)
+		})
+		if errors.Is(err, rpctypes.ErrTooManyLearners) {
+			return err
+		}
+		// etcd refuses changes for some seconds after a member has connected.
+		return poll.NotYet(err)
+	})
+}
+
+// AddLearner makes a peer URL a member that does not vote, so one that never starts costs nothing.
+func (c *Client) AddLearner(ctx context.Context, peerURL string) error {
+	return c.change(ctx, peerURL, func(ctx context.Context, client *clientv3.Client, members Members) error {
+		if _, there := members.Find(peerURL); there {
+			return nil
+		}
+		if dead := members.Dead(); dead != nil {
+			return fmt.Errorf("no member can join while %s is down", strings.Join(dead, ", "))
+		}
+		_, err := client.MemberAddAsLearner(ctx, []string{peerURL})
+		return err
+	})
+}
+
+// Promote tries once to let a learner vote. etcd refuses until it has caught up.
+func (c *Client) Promote(ctx context.Context, peerURL string) error {
+	members := c.Members(ctx)
+	m, there := members.Find(peerURL)
+	leader := slices.IndexFunc(members, func(m Member) bool { return m.Leader })
+	switch {
+	case !there || leader < 0:
+		return errors.New("etcd has no leader, or does not list the new member")
+	case !m.Learner:
+		return nil
+	case !m.Healthy:
+		return errors.New("the new member has not reached the leader")
+	}
+	return c.on(ctx, members[leader].Host, requestTimeout, func(ctx context.Context, client *clientv3.Client) error {
+		_, err := client.MemberPromote(ctx, m.ID)
+		return err
+	})
+}
+
+// HandOver moves the leadership off a member that is about to stop, if it has it and another can take it.
+func (c *Client) HandOver(ctx context.Context, host string) error {
+	members := c.Members(ctx)
+	heir := slices.IndexFunc(members, func(m Member) bool { return m.Healthy && !m.Learner && m.Host != host })
+	if heir < 0 || !slices.ContainsFunc(members, func(m Member) bool { return m.Leader && m.Host == host }) {
+		return nil
+	}
+	err := c.on(ctx, host, requestTimeout, func(ctx context.Context, client *clientv3.Client) error {
+		_, err := client.MoveLeader(ctx, members[heir].ID)
+		return err
+	})
+	if err != nil && !errors.Is(err, rpctypes.ErrNotLeader) {
+		return fmt.Errorf("hand over etcd's leadership: %w", err)
+	}
+	return nil
+}
+
+// Remove takes a member out, unless the rest would have no quorum. It is no error if there is none at that URL.
+func (c *Client) Remove(ctx context.Context, peerURL string) error {
+	if m, _ := c.Members(ctx).Find(peerURL); m.Leader {
+		if err := c.HandOver(ctx, m.Host); err != nil {
+			return err
+		}
+	}
+	return c.change(ctx, peerURL, func(ctx context.Context, client *clientv3.Client, members Members) error {
+		m, there := members.Find(peerURL)
+		if !there {
+			return nil
+		}
+		if rest := members.Without(peerURL); !rest.Quorum() {
+			return fmt.Errorf("etcd would lose its quorum, since %s is down", strings.Join(rest.Dead(), ", "))
+		}
+		_, err := client.MemberRemove(ctx, m.ID)
+		return err
+	})
+}
+
+// Snapshot copies the data of a healthy member, the leader if it can. The copy ends with its own SHA-256.
+func (c *Client) Snapshot(ctx context.Context, to io.Writer) error {
+	members := c.Members(ctx)
+	i := slices.IndexFunc(members, func(m Member) bool { return m.Leader })
+	if i < 0 {
+		i = slices.IndexFunc(members, func(m Member) bool { return m.Healthy && !m.Learner })
+	}
+	if i < 0 {
+		return errors.New("no member of etcd is healthy")
+	}
+	return c.on(ctx, members[i].Host, copyTimeout, func(ctx context.Context, client *clientv3.Client) error {
+		stream, err := client.Snapshot(ctx)
+		if err != nil {
+			return err
+		}
+		defer stream.Close()
+		_, err = io.Copy(to, stream)
+		return err
+	})
+}

@@ -1,0 +1,59 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/slipway-k8s/slipway/templates"
+)
+
+// Applied is what a cluster says of itself.
+type Applied struct {
+	File       string // as of the last `up`
+	Nodes      []corev1.Node
+	APIServers []string // their addresses
+}
+
+// ReadApplied asks the cluster of a kubeconfig, directly. An empty path is kubectl's default.
+func ReadApplied(ctx context.Context, kubeconfig string) (Applied, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = kubeconfig
+	rest, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+	c := &Client{transport: &http.Transport{}}
+	if err == nil {
+		c.typed, err = kubernetes.NewForConfig(rest)
+	}
+	if err != nil {
+		return Applied{}, fmt.Errorf("read the kubeconfig: %w", err)
+	}
+	var a Applied
+	err = c.retryFor(ctx, 2*requestTimeout, func(ctx context.Context) error {
+		stored, err := c.typed.CoreV1().ConfigMaps(templates.Namespace).Get(ctx, templates.ConfigMap, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		nodes, err := c.typed.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		servers, err := c.typed.DiscoveryV1().EndpointSlices("default").Get(ctx, "kubernetes", metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		a = Applied{File: stored.Data["cluster.yml"], Nodes: nodes.Items}
+		for _, endpoint := range servers.Endpoints {
+			a.APIServers = append(a.APIServers, endpoint.Addresses...)
+		}
+		return nil
+	})
+	if err != nil {
+		return Applied{}, fmt.Errorf("read the configuration that `slipway up` keeps in the cluster: %w", err)
+	}
+	return a, nil
+}

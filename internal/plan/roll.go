@@ -1,0 +1,130 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/kube"
+	"github.com/slipway-k8s/slipway/internal/step"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// start runs at once whatever is not serving, since nothing more can be lost there.
+func (p *planner) start(title string, names ...string) {
+	var steps []step.Step
+	for _, ch := range p.changes {
+		if ch.step != nil && !ch.rolls() && !ch.late && slices.Contains(names, ch.name()) {
+			steps = append(steps, ch.step)
+		}
+	}
+	p.add("Start "+title, 0, steps...)
+}
+
+func (p *planner) rolling(name string) []change {
+	return slices.DeleteFunc(slices.Clone(p.changes), func(ch change) bool { return !ch.rolls() || ch.name() != name })
+}
+
+// roll replaces a serving component, one host at a time.
+func (p *planner) roll(name string) {
+	changes := p.rolling(name)
+	role := map[string]config.Role{services.Etcd: config.Etcd, services.APIServer: config.ControlPlane}[name]
+	if i := slices.IndexFunc(p.absent, func(n config.Node) bool { return n.Is(role) }); i >= 0 && len(changes) > 0 {
+		p.Warnings = append(p.Warnings, fmt.Sprintf("%s is left as it is while %s is down, or two would be down at once", name, p.absent[i].Name))
+		return
+	}
+	var steps []step.Step
+	for i, ch := range changes {
+		deploy := ch.step.(step.Deploy)
+		switch name {
+		case services.APIServer:
+			deploy.Heirs = p.apiServersBut(ch.host)
+		case services.Etcd:
+			// The cluster's version moves once its last member has the new minor.
+			deploy.OneWay = deploy.OneWay || i == len(changes)-1 && ch.changesImage() && p.etcdMinorChanges()
+		}
+		steps = append(steps, deploy)
+	}
+	p.add("Roll "+name, 1, steps...)
+}
+
+func (p *planner) apiServersBut(host string) []string {
+	var hosts []string
+	for _, n := range p.present {
+		if n.Is(config.ControlPlane) && n.Name != host {
+			hosts = append(hosts, n.Name)
+		}
+	}
+	return hosts
+}
+
+// snapshot comes before the first thing that an upgrade stops.
+func (p *planner) snapshot() {
+	begins := p.upgrading() && !slices.Contains(p.world.running(services.APIServer), p.Version)
+	if !p.State.Established || !begins && !slices.ContainsFunc(p.rolling(services.Etcd), change.changesImage) {
+		return
+	}
+	if p.Config.Services.Etcd.External() {
+		p.Warnings = append(p.Warnings, "etcd is external, so no snapshot is taken before this upgrade")
+		return
+	}
+	s := step.Snapshot{State: p.State, Reason: "before an upgrade"}
+	for _, n := range p.present {
+		if n.Is(config.Etcd) {
+			s.Hosts = append(s.Hosts, n.Name)
+		}
+	}
+	p.add("Take a snapshot", 0, s)
+}
+
+// rollNodes takes the etcd and control-plane nodes first, then the workers, as upgrade_strategy says.
+func (p *planner) rollNodes() {
+	rolls := map[string]step.RollNode{}
+	for _, name := range []string{services.Containerd, services.Kubelet, services.KubeProxy} {
+		for _, ch := range p.rolling(name) {
+			roll := rolls[ch.host]
+			roll.Host, roll.Deploys = ch.host, append(roll.Deploys, ch.step.(step.Deploy))
+			rolls[ch.host] = roll
+		}
+	}
+	var uncordons []step.Step
+	steps, sizes := map[config.Role][]step.Step{}, map[config.Role]int{}
+	for _, n := range p.present {
+		role := config.Worker
+		if n.Is(config.Etcd) || n.Is(config.ControlPlane) {
+			role = config.ControlPlane
+		}
+		sizes[role]++
+		if roll, ok := rolls[n.Name]; ok {
+			steps[role] = append(steps[role], p.finishRoll(roll))
+		} else if api := p.world.API; api != nil && kube.CordonedByUs(api.Nodes[n.Name]) && len(rolls) > 0 {
+			// The others' pods need somewhere to go.
+			uncordons = append(uncordons, p.mark(n))
+		}
+	}
+	p.add("Lift cordons", 0, uncordons...)
+	for _, role := range []config.Role{config.ControlPlane, config.Worker} {
+		p.add("Roll "+strings.Replace(string(role), "controlplane", "control-plane", 1)+" nodes", p.Config.UpgradeStrategy.AtOnce(role, sizes[role]), steps[role]...)
+	}
+}
+
+func (p *planner) finishRoll(roll step.RollNode) step.RollNode {
+	h, strategy := p.world.Hosts[roll.Host], p.Config.UpgradeStrategy
+	old, cutOff := h.Containers[docker.Previous(services.Kubelet)]
+	if !cutOff {
+		old = h.Containers[services.Kubelet]
+	}
+	was, err := config.ParseVersion(old.Labels[services.VersionLabel])
+	newMinor := err == nil && was.Minor != p.Version.Minor
+	if newMinor {
+		roll.Version = fmt.Sprintf("v1.%d.", p.Version.Minor)
+	}
+	// kube-proxy alone is no reason to move pods.
+	if strategy.Drain == nil && newMinor || strategy.Drain != nil && *strategy.Drain && roll.Deploys[0].Component.Spec.Name != services.KubeProxy {
+		roll.Drain = &strategy.DrainInput
+	}
+	roll.Ready = p.world.API != nil && kube.NotReady(p.world.API.Nodes[roll.Host]) == ""
+	return roll
+}

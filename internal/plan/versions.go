@@ -1,0 +1,113 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// running lists the versions of some components, oldest first. One that was set aside for its replacement counts.
+func (w World) running(names ...string) []config.Version {
+	var versions []config.Version
+	for _, h := range w.Hosts {
+		for _, name := range names {
+			c, cutOff := h.Containers[docker.Previous(name)]
+			if !cutOff {
+				c = h.Containers[name]
+			}
+			if v, err := config.ParseVersion(c.Labels[services.VersionLabel]); err == nil {
+				versions = append(versions, v)
+			}
+		}
+	}
+	slices.SortFunc(versions, config.Version.Compare)
+	return versions
+}
+
+// current is the version that the cluster cannot go below: the state's, or that of an upgrade which an API server has passed.
+func (w World) current() (config.Version, error) {
+	v, err := config.ParseVersion(w.State.Version)
+	return slices.MaxFunc(append(w.running(services.APIServer), v), config.Version.Compare), err
+}
+
+// VersionOf is the file's version, or else the one that the cluster runs, or else the default.
+func VersionOf(c *config.Config, w World) (config.Version, error) {
+	switch {
+	case c.KubernetesVersion != "":
+		return config.ParseVersion(c.KubernetesVersion)
+	case w.State != nil:
+		return w.current()
+	}
+	return config.DefaultVersion(), nil
+}
+
+func (p *planner) upgrading() bool { return p.State.Version != p.Version.String() }
+
+func (p *planner) checkVersions() error {
+	current, err := p.world.current()
+	if err != nil {
+		return err
+	}
+	settled, _ := config.ParseVersion(p.State.Version)
+	oldest := slices.MinFunc(append(p.world.running(services.APIServer, services.Kubelet), settled), config.Version.Compare)
+	switch {
+	case p.Version.Compare(current) < 0:
+		return fmt.Errorf("kubernetes_version is %s, and the cluster runs %s: it cannot be downgraded\n"+
+			"put the version back, or restore a snapshot from before the upgrade", p.Version, current)
+	case p.Version.Minor > oldest.Minor+1:
+		return fmt.Errorf("kubernetes_version is %s, and the cluster runs %s: a minor cannot be skipped\nupgrade to 1.%d first", p.Version, oldest, oldest.Minor+1)
+	case p.upgrading() && len(p.absent) > 0:
+		return errors.New("an upgrade needs every host\nbring back those that cannot be reached, or drop them from the file")
+	case p.upgrading() && p.options.UpdateOnly:
+		return errors.New("an upgrade begins with the control plane, so leave out --update-only")
+	}
+	return p.checkEtcdVersion()
+}
+
+// etcdVersion is that in the tag of the etcd image, or nil if the tag has none.
+func (p *planner) etcdVersion() *version.Version {
+	tag := regexp.MustCompile(`:v?(3\.\d+\.\d+)[^/:]*(@|$)`).FindStringSubmatch(p.Config.Images(p.Version).Etcd)
+	if tag == nil {
+		return nil
+	}
+	return version.MustParseGeneric(tag[1])
+}
+
+func (p *planner) checkEtcdVersion() error {
+	target := p.etcdVersion()
+	// The patch that every member must have reached before any goes to the next minor.
+	floors := map[uint]uint{5: 26, 6: 11}
+	for _, m := range p.world.Etcd {
+		now, err := version.ParseGeneric(m.Version)
+		switch {
+		case target == nil || err != nil || target.Minor() == now.Minor():
+		case target.Minor() < now.Minor():
+			return fmt.Errorf("the etcd image is %s, and %s runs %s: etcd cannot be downgraded\nname an image of 3.%d in system_images.etcd", target, m, now, now.Minor())
+		case target.Minor() > now.Minor()+1 || now.Patch() < floors[now.Minor()]:
+			next := fmt.Sprintf("3.%d.%d", now.Minor(), floors[now.Minor()])
+			if now.Patch() >= floors[now.Minor()] {
+				next = fmt.Sprintf("3.%d", now.Minor()+1)
+			}
+			return fmt.Errorf("%s runs etcd %s, which cannot go straight to %s\nfirst run up with an image of %s, or a later patch, in system_images.etcd", m, now, target, next)
+		}
+	}
+	return nil
+}
+
+// etcdMinorChanges reports whether some member is to run another minor. If none could be asked, it may.
+func (p *planner) etcdMinorChanges() bool {
+	target := p.etcdVersion()
+	for _, m := range p.world.Etcd {
+		if now, err := version.ParseGeneric(m.Version); target == nil || err == nil && now.Minor() != target.Minor() {
+			return true
+		}
+	}
+	return p.world.Etcd == nil
+}

@@ -1,0 +1,132 @@
+// Package snapshot owns the snapshot file: a zip, laid out as RKE's, of etcd's data and the state that reads it.
+package snapshot
+
+import (
+	"archive/zip"
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"os"
+	"path"
+	"regexp"
+	"strings"
+
+	"github.com/slipway-k8s/slipway/internal/state"
+)
+
+// Dir is where each etcd host keeps the snapshots.
+const Dir = "/opt/rke/etcd-snapshots"
+
+// Name reads NAME, NAME.zip or a path in [Dir].
+func Name(text string) (string, error) {
+	name := strings.TrimSuffix(strings.TrimPrefix(text, Dir+"/"), ".zip")
+	if !regexp.MustCompile(`^\w[\w.:+-]{0,200}$`).MatchString(name) {
+		return "", fmt.Errorf("%q is not the name of a snapshot in %s: use letters, digits and . _ - : +", text, Dir)
+	}
+	return name, nil
+}
+
+// Path is a snapshot's on the hosts.
+func Path(name string) string { return path.Join(Dir, name+".zip") }
+
+// A File is a snapshot in a private temporary file on the workstation.
+type File struct{ *os.File }
+
+// NewFile makes an empty one.
+func NewFile() (File, error) {
+	f, err := os.CreateTemp("", "slipway-snapshot-")
+	if err != nil {
+		return File{}, fmt.Errorf("make room for the snapshot: %w", err)
+	}
+	// It holds every key, so where the system allows it, it has no name even if this process is killed.
+	_ = os.Remove(f.Name())
+	return File{f}, nil
+}
+
+// Discard deletes the file.
+func (f File) Discard() { _, _ = f.Close(), os.Remove(f.Name()) }
+
+// Reader reads the file from its start, whatever other readers do.
+func (f File) Reader() *io.SectionReader {
+	var size int64
+	if info, err := f.Stat(); err == nil {
+		size = info.Size()
+	}
+	return io.NewSectionReader(f, 0, size)
+}
+
+// Pack fills the file with the state, and with what save writes.
+func (f File) Pack(name string, s *state.State, save func(io.Writer) error) error {
+	archive := zip.NewWriter(f)
+	entry, err := archive.Create("/backup/" + name)
+	if err == nil {
+		err = save(entry)
+	}
+	if err == nil {
+		entry, err = archive.Create("/etc/kubernetes/" + name + ".slipstate")
+	}
+	if err == nil {
+		_, err = io.WriteString(entry, s.Encode())
+	}
+	return errors.Join(err, archive.Close())
+}
+
+func (f File) open(prefix, suffix string) (io.ReadCloser, error) {
+	whole := f.Reader()
+	archive, err := zip.NewReader(whole, whole.Size())
+	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
+		return nil, fmt.Errorf("it is cut short, or no zip file: %w", err)
+	}
+	for _, entry := range archive.File {
+		if strings.HasPrefix(entry.Name, prefix) && strings.HasSuffix(entry.Name, suffix) {
+			return entry.Open()
+		}
+	}
+	return nil, fmt.Errorf("it has no %s*%s, so Slipway did not make it", prefix, suffix)
+}
+
+// Data opens etcd's data.
+func (f File) Data() (io.ReadCloser, error) { return f.open("/backup/", "") }
+
+// Verify reads all of the snapshot, checks etcd's own hash, and returns the state in it.
+func (f File) Verify() (*state.State, error) {
+	data, err := f.Data()
+	if err != nil {
+		return nil, err
+	}
+	defer data.Close()
+	sum := &trailer{hash: sha256.New()}
+	if _, err := io.Copy(sum, data); err != nil {
+		return nil, fmt.Errorf("it is damaged: %w", err)
+	}
+	if !bytes.Equal(sum.hash.Sum(nil), sum.last) {
+		return nil, errors.New("it is damaged: etcd's data does not match its hash")
+	}
+	stored, err := f.open("/etc/kubernetes/", ".slipstate")
+	if err != nil {
+		return nil, err
+	}
+	defer stored.Close()
+	encoded, err := io.ReadAll(stored)
+	if err != nil {
+		return nil, fmt.Errorf("it is damaged: %w", err)
+	}
+	return state.Decode(encoded)
+}
+
+// A trailer hashes all that is written to it but the last bytes, which should be that hash.
+type trailer struct {
+	hash hash.Hash
+	last []byte
+}
+
+func (t *trailer) Write(p []byte) (int, error) {
+	t.last = append(t.last, p...)
+	body := max(0, len(t.last)-sha256.Size)
+	t.hash.Write(t.last[:body])
+	t.last = t.last[:copy(t.last, t.last[body:])]
+	return len(p), nil
+}

@@ -1,0 +1,125 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/poll"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// Join makes a host a member of etcd: a learner first, and a voter once it has caught up.
+type Join struct {
+	Host          string
+	Component     services.Component
+	Name, PeerURL string
+	Folders       services.Folders
+	Reason        string
+}
+
+// Describe implements [Step].
+func (s Join) Describe() Description {
+	return Description{Host: s.Host, Action: "join", Subject: services.Etcd, Reason: s.Reason, Gate: gateOf(s.Component)}
+}
+
+// Run implements [Step]. Whatever an earlier try left is undone first; a learner's data is only a copy.
+func (s Join) Run(ctx context.Context, env *Env, report Report) error {
+	engine := env.Hosts[s.Host].Docker
+	report(0, 0, "adding it as a learner")
+	if err := env.Etcd.Remove(ctx, s.PeerURL); err != nil {
+		return err
+	}
+	if err := engine.Retire(ctx, services.Etcd); err != nil {
+		return err
+	}
+	if err := setDataAside(ctx, engine, s.Folders, ""); err != nil {
+		return err
+	}
+	if err := env.Etcd.AddLearner(ctx, s.PeerURL); err != nil {
+		return err
+	}
+	// The new member's list must be the cluster's, which one of them has just changed.
+	peers := []string{s.Name + "=" + s.PeerURL}
+	for _, m := range env.Etcd.Members(ctx).Without(s.PeerURL) {
+		peers = append(peers, fmt.Sprintf("%x=%s", m.ID, m.PeerURL))
+	}
+	c := s.Component
+	c.Spec.FirstStart = []string{"--initial-cluster=" + strings.Join(peers, ","), "--initial-cluster-state=existing"}
+	return Deploy{Host: s.Host, Component: c, first: func(ctx context.Context) error { return env.Etcd.Promote(ctx, s.PeerURL) }}.Run(ctx, env, report)
+}
+
+// setDataAside keeps a member's data under another name, and puts any restored data in its place.
+func setDataAside(ctx context.Context, engine *docker.Engine, f services.Folders, restored string) error {
+	const script = `data=$1 wal=$2 restored=$3
+aside=$data/member.before-$(date -u +%Y%m%dT%H%M%SZ)-$$
+[ ! -e "$data/member" ] || mv "$data/member" "$aside"
+for file in ${wal:+"$wal"/*.wal "$wal"/*.tmp}; do
+	[ ! -e "$file" ] || { mkdir -p "$aside/wal"; mv "$file" "$aside/wal/"; }
+done
+[ -n "$restored" ] || exit 0
+[ -z "$wal" ] || { mkdir -p "$wal"; mv "$restored"/member/wal/*.wal "$wal/"; rm -r "$restored/member/wal"; }
+chown -R "$(stat -L -c %u:%g "$data")" "$restored" ${wal:+"$wal"}
+mv "$restored/member" "$data/member"
+rm -r "${restored%/*}"
+sync "$data"`
+	if _, err := engine.Script(ctx, script, f.Etcd, f.EtcdWAL, restored); err != nil {
+		return fmt.Errorf("move etcd's data aside: %w", err)
+	}
+	return nil
+}
+
+// Leave takes a member out of etcd, unless that would cost the quorum.
+type Leave struct {
+	Host    string // empty for a member that is none of our nodes
+	PeerURL string
+	Reason  string
+}
+
+// Describe implements [Step].
+func (s Leave) Describe() Description {
+	return Description{Host: s.Host, Action: "remove", Subject: "the etcd member at " + s.PeerURL, Reason: s.Reason, Destroys: true}
+}
+
+// Run implements [Step].
+func (s Leave) Run(ctx context.Context, env *Env, _ Report) error {
+	return env.Etcd.Remove(ctx, s.PeerURL)
+}
+
+// DropData deletes the data of a host that has left etcd.
+type DropData struct {
+	Host    string
+	PeerURL string
+	Folders services.Folders
+	Marker  docker.File // without the folders
+}
+
+// Describe implements [Step].
+func (s DropData) Describe() Description {
+	return Description{Host: s.Host, Action: "delete", Subject: "etcd's data", Reason: "the node has left etcd", Destroys: true}
+}
+
+// Run implements [Step].
+func (s DropData) Run(ctx context.Context, env *Env, _ Report) error {
+	if err := env.checkLeft(ctx, s.PeerURL); err != nil {
+		return err
+	}
+	engine := env.Hosts[s.Host].Docker
+	if _, err := engine.Script(ctx, `rm -rf "$1"/member "$1"/member.before-*; [ -z "$2" ] || rm -f "$2"/*.wal "$2"/*.tmp`, s.Folders.Etcd, s.Folders.EtcdWAL); err != nil {
+		return err
+	}
+	return engine.Put(ctx, []docker.File{s.Marker})
+}
+
+// checkLeft comes before a copy of the data is deleted: the others must be seen to carry on without it.
+func (env *Env) checkLeft(ctx context.Context, peerURL string) error {
+	return poll.Until(ctx, probeTimeout, func(ctx context.Context) error {
+		members := env.Etcd.Members(ctx)
+		if _, listed := members.Find(peerURL); listed || !members.Quorum() {
+			return poll.NotYet(errors.New("its data is kept, since etcd has no quorum or still lists it"))
+		}
+		return nil
+	})
+}
