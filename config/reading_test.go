@@ -96,7 +96,7 @@ func TestHugeInputIsRefusedAtOnce(t *testing.T) {
 
 func TestKeysWithoutEffectAreReported(t *testing.T) {
 	for _, c := range []struct{ text, path, says string }{
-		{"kubernetes_verison: 1.32", "kubernetes_verison", "did you mean kubernetes_version?"},
+		{"kubernetes_versio: 1.32", "kubernetes_versio", "did you mean kubernetes_version?"},
 		{"services: {kube-proxy: {extra_args: {v: 1}}}", "services.kube-proxy", "did you mean kubeproxy?"},
 		{"services: {kube-api: {secret_encryption_config: {}}}", "services.kube-api.secret_encryption_config", "did you mean secrets_encryption_config?"},
 		{"kube-api: {always_pull_images: true}", "kube-api", "misplaced key, so it has no effect: did you mean services.kube-api?"},

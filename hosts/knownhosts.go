@@ -43,7 +43,8 @@ func plainAlgorithms() []string {
 // order: those on record first, so that a host with several shows the one that we know.
 func (k *knownHosts) verifier(r *route) (ssh.HostKeyCallback, []string, error) {
 	if r.HostKey != "" {
-		return pinned(r)
+		verify, algorithms := pinned(r)
+		return verify, algorithms, nil
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -74,7 +75,7 @@ func (k *knownHosts) verifier(r *route) (ssh.HostKeyCallback, []string, error) {
 // errOtherType is a key that does not have a pinned fingerprint, from a host that may have more keys.
 var errOtherType = errors.New("not the pinned key")
 
-func pinned(r *route) (ssh.HostKeyCallback, []string, error) {
+func pinned(r *route) (ssh.HostKeyCallback, []string) {
 	fingerprint, algorithms := strings.TrimSpace(r.HostKey), plainAlgorithms()
 	if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(r.HostKey)); err == nil {
 		fingerprint = ssh.FingerprintSHA256(key)
@@ -89,7 +90,7 @@ func pinned(r *route) (ssh.HostKeyCallback, []string, error) {
 		return &hostKeyError{fmt.Errorf("%s shows the host key %s, which is %w %s\n"+
 			"someone may be intercepting the connection; if the host was reinstalled, update host_key",
 			r.hostPort(), ssh.FingerprintSHA256(key), errOtherType, fingerprint)}
-	}, algorithms, nil
+	}, algorithms
 }
 
 func (k *knownHosts) verify(db *knownhosts.HostKeyDB, r *route, key ssh.PublicKey) error {

@@ -41,7 +41,7 @@ const (
 // LocalAPI is where every host finds the API: its own server, or the proxy.
 const LocalAPI = "127.0.0.1:6443"
 
-// ClusterLabel, on a container, holds the id of the cluster that it belongs to.
+// ClusterLabel holds the id of the cluster that a container belongs to.
 const ClusterLabel = "slipway.cluster"
 
 // A Cluster is all that the hosts' services are made from.

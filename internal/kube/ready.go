@@ -90,6 +90,34 @@ func (s Snapshot) Waiting(nodes []string, dns bool) []string {
 	return waiting
 }
 
+// Crashing returns an add-on's pod that has been restarted several times since it was first seen. It notes first sightings in restarts.
+func (s Snapshot) Crashing(restarts map[string]int32) *corev1.Pod {
+	for i, pod := range s.Pods {
+		for _, status := range pod.Status.ContainerStatuses {
+			first, seen := restarts[pod.Name]
+			if !seen {
+				restarts[pod.Name] = status.RestartCount
+			} else if status.RestartCount >= first+3 && podTrouble(pod) != "" {
+				return &s.Pods[i]
+			}
+		}
+	}
+	return nil
+}
+
+// LastWords returns the end of a pod's log, indented for an error.
+func (c *Client) LastWords(ctx context.Context, pod *corev1.Pod) string {
+	var log []byte
+	err := c.try(ctx, func(ctx context.Context) (err error) {
+		log, err = c.typed.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{TailLines: new(int64(10))}).DoRaw(ctx)
+		return err
+	})
+	if err != nil {
+		return "  (" + err.Error() + ")"
+	}
+	return "  | " + strings.ReplaceAll(strings.TrimSpace(string(log)), "\n", "\n  | ")
+}
+
 // Runs reports whether a pod of the add-ons is running an image.
 func (s Snapshot) Runs(image string) bool {
 	return slices.ContainsFunc(s.Pods, func(pod corev1.Pod) bool {

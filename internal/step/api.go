@@ -65,6 +65,7 @@ func (s AwaitReady) Describe() Description {
 
 // Run implements [Step].
 func (s AwaitReady) Run(ctx context.Context, env *Env, report Report) error {
+	restarts := map[string]int32{}
 	err := poll.Until(ctx, readyTimeout, func(ctx context.Context) error {
 		snapshot, err := env.API.Snapshot(ctx)
 		if err != nil {
@@ -73,6 +74,9 @@ func (s AwaitReady) Run(ctx context.Context, env *Env, report Report) error {
 		waiting := snapshot.Waiting(s.Nodes, !s.NoDNS)
 		if len(waiting) == 0 {
 			return nil
+		}
+		if pod := snapshot.Crashing(restarts); pod != nil {
+			return fmt.Errorf("the pod %s/%s on %s keeps exiting; its log ends:\n%s", pod.Namespace, pod.Name, pod.Spec.NodeName, env.API.LastWords(ctx, pod))
 		}
 		report(0, 0, waiting[0])
 		return poll.NotYet(errors.New(strings.Join(waiting, "\n")))

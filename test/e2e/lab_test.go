@@ -131,15 +131,15 @@ func on(t *testing.T, host int, script string) string {
 }
 
 // eventually repeats a command until it succeeds and its output is as wanted.
-func eventually(t *testing.T, limit time.Duration, try func() result, want func(string) bool) string {
+func eventually(t *testing.T, limit time.Duration, try func() result, want func(string) bool) {
 	t.Helper()
 	deadline := time.After(limit)
 	tick := time.NewTicker(max(500*time.Millisecond, limit/200))
 	defer tick.Stop()
 	for {
 		r := try()
-		if out := strings.TrimSpace(r.stdout); r.code == 0 && want(out) {
-			return out
+		if r.code == 0 && want(strings.TrimSpace(r.stdout)) {
+			return
 		}
 		select {
 		case <-deadline:

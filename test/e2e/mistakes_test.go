@@ -101,6 +101,10 @@ func TestMistakes(t *testing.T) {
 			})
 		}
 	}
+	t.Run("an add-on that keeps exiting", func(t *testing.T) {
+		defer c.set(t, "/system_images/coredns", busybox)()
+		c.slipway("up").fails(t, "kube-system/coredns-", "keeps exiting")
+	})
 	t.Run("damaged state", func(t *testing.T) {
 		c.write(t, "cluster.slipstate", state[:len(state)/2])
 		defer c.write(t, "cluster.slipstate", state)

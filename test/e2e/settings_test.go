@@ -26,7 +26,7 @@ docker run -d --name webhook --network host -v /srv/webhook:/www ` + busybox + `
 func TestSettingsReachTheRunningComponents(t *testing.T) {
 	c, s := newCluster(t, "ecw", "w"), steps{t}
 	on(t, 1, tokenWebhook)
-	t.Cleanup(func() { on(t, 1, "docker rm -f webhook; rm -rf /var/lib/alt") })
+	t.Cleanup(func() { on(t, 1, "docker rm -f webhook") })
 	c.merge(t, `
 prefix_path: /var/lib/alt
 feature_gates: {ImageVolume: true}

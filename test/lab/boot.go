@@ -86,7 +86,7 @@ func (h host) boot() error {
 	if err := changeRoot(root); err != nil {
 		return err
 	}
-	if err := errors.Join(delegateCgroupV2(), writeFile(bootedMark, "", 0o644)); err != nil {
+	if err := errors.Join(delegateCgroupV2(), writeFile(bootedMark, "")); err != nil {
 		return err
 	}
 	return become([]string{"PATH=" + systemPath}, "/usr/bin/tini", "--", "sh", "-c", services)
@@ -95,10 +95,10 @@ func (h host) boot() error {
 func makeDevices(root string) error {
 	var errs []error
 	for _, name := range []string{"null", "zero", "full", "random", "urandom", "tty"} {
-		var real unix.Stat_t
+		var machines unix.Stat_t
 		path := root + "/dev/" + name
-		errs = append(errs, unix.Stat("/dev/"+name, &real),
-			unix.Mknod(path, unix.S_IFCHR, int(real.Rdev)), unix.Chmod(path, 0o666))
+		errs = append(errs, unix.Stat("/dev/"+name, &machines),
+			unix.Mknod(path, unix.S_IFCHR, int(machines.Rdev)), unix.Chmod(path, 0o666))
 	}
 	for name, target := range map[string]string{
 		"kmsg": "null", "ptmx": "pts/ptmx", "fd": "/proc/self/fd", "stdin": "fd/0", "stdout": "fd/1", "stderr": "fd/2",
@@ -120,7 +120,7 @@ func maskSharedSettings(root string) error {
 			return err
 		}
 		private := root + "/run/sysctl/" + strings.ReplaceAll(setting, "/", ".")
-		if err := writeFile(private, string(value), 0o644); err != nil {
+		if err := writeFile(private, string(value)); err != nil {
 			return err
 		}
 		if err := mountAll(root, mount{source: private, target: "/proc/sys/" + setting, flags: unix.MS_BIND}); err != nil {

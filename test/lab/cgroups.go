@@ -27,7 +27,7 @@ func (h host) enterCgroups() ([]mount, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := writeFile(h.path("cgroups"), strings.Join(dirs, "\n"), 0o644); err != nil {
+	if err := writeFile(h.path("cgroups"), strings.Join(dirs, "\n")); err != nil {
 		return nil, err
 	}
 	for _, dir := range dirs {
@@ -36,12 +36,12 @@ func (h host) enterCgroups() ([]mount, error) {
 		}
 		for _, name := range []string{"cpuset.cpus", "cpuset.mems"} {
 			if parent, err := os.ReadFile(filepath.Join(dir, "..", name)); err == nil {
-				if err := writeFile(filepath.Join(dir, name), string(parent), 0o644); err != nil {
+				if err := writeFile(filepath.Join(dir, name), string(parent)); err != nil {
 					return nil, err
 				}
 			}
 		}
-		if err := writeFile(dir+"/cgroup.procs", "0", 0o644); err != nil {
+		if err := writeFile(dir+"/cgroup.procs", "0"); err != nil {
 			return nil, err
 		}
 	}
@@ -89,8 +89,8 @@ func delegateCgroupV2() error {
 	}
 	enable := "+" + strings.Join(strings.Fields(string(controllers)), " +")
 	return errors.Join(
-		writeFile(cgroupRoot+"/init/cgroup.procs", "0", 0o644),
-		writeFile(cgroupRoot+"/cgroup.subtree_control", enable, 0o644))
+		writeFile(cgroupRoot+"/init/cgroup.procs", "0"),
+		writeFile(cgroupRoot+"/cgroup.subtree_control", enable))
 }
 
 func (h host) removeCgroups(ctx context.Context) error {

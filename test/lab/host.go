@@ -103,15 +103,15 @@ func (h host) personalize(root string) error {
 		return err
 	}
 	return errors.Join(
-		writeFile(root+"/etc/hostname", h.name()+"\n", 0o644),
-		writeFile(root+"/etc/machine-id", fmt.Sprintf("77%030x\n", h.n), 0o644),
+		writeFile(root+"/etc/hostname", h.name()+"\n"),
+		writeFile(root+"/etc/machine-id", fmt.Sprintf("77%030x\n", h.n)),
 		writeFile(root+"/etc/hosts", fmt.Sprintf("127.0.0.1 localhost\n::1 localhost\n%s %s\n%s %s\n",
-			h.ip4(), h.name(), gateway4, registryName), 0o644),
+			h.ip4(), h.name(), gateway4, registryName)),
 		// Nothing answers there; CoreDNS only needs some upstream to start.
-		writeFile(root+"/etc/resolv.conf", "nameserver "+gateway4+"\n", 0o644),
-		writeFile(root+"/etc/ssl/certs/ca-certificates.crt", string(ca), 0o644),
-		writeFile(root+"/etc/ssh/sshd_config.d/lab.conf", "AuthorizedKeysFile /etc/ssh/authorized_keys .ssh/authorized_keys\n", 0o644),
-		writeFile(root+"/etc/ssh/authorized_keys", string(key), 0o644),
+		writeFile(root+"/etc/resolv.conf", "nameserver "+gateway4+"\n"),
+		writeFile(root+"/etc/ssl/certs/ca-certificates.crt", string(ca)),
+		writeFile(root+"/etc/ssh/sshd_config.d/lab.conf", "AuthorizedKeysFile /etc/ssh/authorized_keys .ssh/authorized_keys\n"),
+		writeFile(root+"/etc/ssh/authorized_keys", string(key)),
 	)
 }
 

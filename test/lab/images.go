@@ -143,5 +143,5 @@ func (l *lab) buildImages(ctx context.Context, from sources) error {
 	if err != nil {
 		return err
 	}
-	return writeFile(l.cached("system-images.json"), string(encoded), 0o644)
+	return writeFile(l.cached("system-images.json"), string(encoded))
 }

@@ -88,7 +88,7 @@ func (l *lab) prepare(ctx context.Context) error {
 	if err := os.MkdirAll(filepath.Dir(l.keyPath()), 0o700); err != nil {
 		return err
 	}
-	if err := writeFile(l.path("minor"), l.release.minor, 0o644); err != nil {
+	if err := writeFile(l.path("minor"), l.release.minor); err != nil {
 		return err
 	}
 	if !exists(l.keyPath()) {

@@ -138,10 +138,10 @@ func (l *lab) writeImage(im image, manifestPath string) error {
 	if err != nil {
 		return err
 	}
-	return writeFile(manifestPath, string(encoded), 0o644)
+	return writeFile(manifestPath, string(encoded))
 }
 
 func (l *lab) writeBlob(mediaType string, content []byte) (oci.Descriptor, error) {
 	d := oci.Descriptor{MediaType: mediaType, Digest: digest.FromBytes(content), Size: int64(len(content))}
-	return d, writeFile(l.cached("blobs", "sha256", d.Digest.Encoded()), string(content), 0o644)
+	return d, writeFile(l.cached("blobs", "sha256", d.Digest.Encoded()), string(content))
 }

@@ -22,11 +22,11 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func writeFile(path, content string, mode os.FileMode) error {
+func writeFile(path, content string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	return os.WriteFile(path, []byte(content), mode)
+	return os.WriteFile(path, []byte(content), 0o644)
 }
 
 func run(ctx context.Context, argv ...string) error {
@@ -92,7 +92,7 @@ func (p pidFile) spawn(log string, cloneFlags uintptr, argv ...string) error {
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("start %s: %w", argv[0], err)
 	}
-	return writeFile(string(p), fmt.Sprint(cmd.Process.Pid, " ", startTime(cmd.Process.Pid)), 0o644)
+	return writeFile(string(p), fmt.Sprint(cmd.Process.Pid, " ", startTime(cmd.Process.Pid)))
 }
 
 // startTime is empty for a process that has ended.

@@ -119,7 +119,7 @@ func (l *lab) buildKubernetes(ctx context.Context, dir string) error {
 // goBuild builds other people's programs into dir/bin, in a module of their own that pins them.
 func goBuild(ctx context.Context, dir, goMod, ldflags string, packages ...string) error {
 	module := filepath.Join(dir, "module-"+filepath.Base(packages[0]))
-	if err := writeFile(module+"/go.mod", "module pinned\ngo 1.26\n"+goMod+"\n", 0o644); err != nil {
+	if err := writeFile(module+"/go.mod", "module pinned\ngo 1.26\n"+goMod+"\n"); err != nil {
 		return err
 	}
 	_, err := output(ctx, module, append([]string{"go", "build", "-mod=mod", "-buildvcs=false",

@@ -69,7 +69,7 @@ func (h host) makeDisk(ctx context.Context) error {
 	network := fmt.Sprintf("[Match]\nType=ether\nDriver=virtio_net\n[Network]\nAddress=%s/24\nGateway=%s\nDNS=%[2]s\n", h.ip4(), gateway4)
 	err := errors.Join(
 		h.personalize(root),
-		writeFile(root+"/etc/systemd/network/lab.network", network, 0o644),
+		writeFile(root+"/etc/systemd/network/lab.network", network),
 		os.Remove(root+"/etc/resolv.conf"),
 		os.Symlink("../run/systemd/resolve/stub-resolv.conf", root+"/etc/resolv.conf"),
 	)

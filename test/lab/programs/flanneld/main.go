@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"math/big"
 	"os"
 	"os/signal"
 	"sync"
@@ -69,8 +70,9 @@ func run(ctx context.Context, o options) error {
 		return fmt.Errorf("start iptables: %w", err)
 	}
 	if o.masquerade {
+		none := ip.IP6Net{IP: (*ip.IP6)(new(big.Int))}
 		err := rules.SetupAndEnsureMasqRules(ctx, conf.Network, ip.IP4Net{}, ip.IP4Net{},
-			conf.IPv6Network, ip.IP6Net{}, ip.IP6Net{}, lease, resyncSeconds, false)
+			conf.IPv6Network, none, none, lease, resyncSeconds, false)
 		if err != nil {
 			return fmt.Errorf("masquerade: %w", err)
 		}
