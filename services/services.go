@@ -44,10 +44,10 @@ const LocalAPI = "127.0.0.1:6443"
 // LocalEtcd is where an etcd host finds its own member.
 const LocalEtcd = "127.0.0.1:2379"
 
-// ClusterLabel, on a container, holds the id of the cluster that it belongs to.
+// ClusterLabel holds the id of the cluster that a container belongs to.
 const ClusterLabel = "slipway.cluster"
 
-// VersionLabel, on the API server and the kubelet, holds the version of Kubernetes that they were made for.
+// VersionLabel holds the version of Kubernetes that an API server or a kubelet was made for.
 const VersionLabel = "slipway.version"
 
 // A Cluster is all that the hosts' services are made from.

@@ -122,8 +122,7 @@ func TestRefusals(t *testing.T) {
 		},
 		"since a first run":       func(m *model) { m.State.Established, m.State.Nodes = false, m.State.Nodes[1:] },
 		"there is no state":       func(m *model) { m.State = nil },
-		"its etcd data is gone":   func(m *model) { m.Hosts["h1"].Facts.Exists["/var/lib/etcd/member"] = false },
-		"cluster domain":          func(m *model) { m.State.Network.Pods = "10.1.0.0/16" },
+		"cluster_cidr changes":    func(m *model) { m.State.Network.Pods = "10.1.0.0/16" },
 		"mount --make-rshared /v": func(m *model) { m.Hosts["h2"].Facts.PrivateMounts = []string{"/var"} },
 	} {
 		m := running(t, standard)
@@ -137,7 +136,7 @@ func TestRefusals(t *testing.T) {
 func TestAFileWithNoVersionKeepsTheRunningOne(t *testing.T) {
 	m := &model{}
 	m.up(t, file("ecw", "kubernetes_version: 1.33.4"))
-	if got := lines(m.up(t, file("ecw", "")), "replace pull save"); got != "" || m.State.Version != "v1.33.4" {
+	if got := lines(m.up(t, file("ecw", "")), "replace pull"); got != "" || m.State.Version != "v1.33.4" {
 		t.Errorf("it is at %s after: %s", m.State.Version, got)
 	}
 }

@@ -3,16 +3,19 @@ package plan
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/etcd"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/step"
 	"github.com/slipway-k8s/slipway/services"
@@ -47,16 +50,46 @@ func bareHost(address string) *Host {
 }
 
 // A model stands in for hosts and an API: it gives each step the effect that the real one has.
-type model struct{ World }
+type model struct {
+	World
+	members   etcd.Members     // the truth, of which World.Etcd is what can be seen
+	data      map[string]bool  // hosts that have the cluster's own etcd data
+	down      map[string]*Host // hosts that cannot be reached
+	snapshots int
+}
+
+func (m *model) powerOff(host string) {
+	m.down[host] = m.Hosts[host]
+	delete(m.Hosts, host)
+	if node := m.API.Nodes[host]; node != nil {
+		node.Status.Conditions = nil
+	}
+}
+
+// etcd works out which members are healthy.
+func (m *model) etcd() etcd.Members {
+	members := slices.Clone(m.members)
+	for i, member := range members {
+		h := m.Hosts[member.Host]
+		members[i].Healthy = h != nil && h.Containers[services.Etcd].Running && m.data[member.Host]
+		if h != nil {
+			_, members[i].Version, _ = strings.Cut(h.Containers[services.Etcd].Image, ":v")
+		}
+	}
+	return members
+}
 
 func (m *model) plan(c *config.Config) (Plan, error) {
 	if m.Hosts == nil {
-		m.Hosts = map[string]*Host{}
+		m.Hosts, m.data, m.down = map[string]*Host{}, map[string]bool{}, map[string]*Host{}
 	}
 	for _, n := range c.Nodes {
-		if m.Hosts[n.Name] == nil {
+		if m.Hosts[n.Name] == nil && m.down[n.Name] == nil {
 			m.Hosts[n.Name] = bareHost(n.Address)
 		}
+	}
+	if m.Etcd = m.etcd(); len(m.Etcd.Dead()) == len(m.Etcd) {
+		m.Etcd = nil
 	}
 	if err := CheckStrangers(m.World); err != nil {
 		return Plan{}, err
@@ -113,6 +146,42 @@ func (m *model) apply(c *config.Config, s step.Step) {
 	case step.Deploy:
 		m.write(s.Host, s.Files...)
 		m.start(c, s.Host, s.Component)
+	case step.RollNode:
+		for _, deploy := range s.Deploys {
+			m.apply(c, deploy)
+		}
+	case step.Snapshot:
+		m.snapshots++
+	case step.Join:
+		m.members = append(m.members.Without(s.PeerURL), etcd.Member{Name: s.Name, PeerURL: s.PeerURL, Host: s.Host})
+		m.data[s.Host] = true
+		m.start(c, s.Host, s.Component)
+	case step.Leave:
+		m.members = m.members.Without(s.PeerURL)
+	case step.Retire:
+		for _, name := range s.Names {
+			delete(m.Hosts[s.Host].Containers, name)
+		}
+	case step.DropData:
+		m.data[s.Host], m.Hosts[s.Host].Facts.Exists[s.Folders.EtcdData()] = false, false
+		m.write(s.Host, s.Marker)
+	case step.DeleteFiles:
+		for _, path := range s.Paths {
+			delete(m.Hosts[s.Host].Facts.Files, path)
+			delete(m.Hosts[s.Host].Facts.Exists, path)
+			delete(m.Hosts[s.Host].Facts.Contents, path)
+		}
+	case step.Cordon:
+		if node := m.API.Nodes[s.Host]; node != nil {
+			node.Spec.Unschedulable = true
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, "slipway-k8s.github.io/cordoned", "true")
+		}
+	case step.DeleteNode:
+		delete(m.API.Nodes, s.Host)
+	case step.Clean:
+		m.Hosts[s.Host], m.data[s.Host] = bareHost(m.Hosts[s.Host].Facts.Address.String()), false
+	case step.RemoveHelper:
+		delete(m.Hosts, s.Host)
 	case step.Revive:
 		m.start(c, s.Host, s.Component)
 	case step.Apply:
@@ -121,7 +190,9 @@ func (m *model) apply(c *config.Config, s step.Step) {
 			m.API.DNS = &appsv1.Deployment{
 				Spec: appsv1.DeploymentSpec{Replicas: new(int32(1))}, Status: appsv1.DeploymentStatus{AvailableReplicas: 1, UpdatedReplicas: 1},
 			}
-			images := c.Images(config.DefaultVersion())
+			version, _ := VersionOf(c, m.World)
+			images := c.Images(version)
+			m.API.Pods = nil
 			for _, image := range []string{images.CoreDNS, images.Flannel} {
 				m.API.Pods = append(m.API.Pods, corev1.Pod{
 					Spec:   corev1.PodSpec{Containers: []corev1.Container{{Image: image}}},
@@ -145,6 +216,13 @@ func (m *model) start(c *config.Config, host string, component services.Componen
 	switch {
 	case name == services.Etcd:
 		h.Facts.Exists[services.FoldersOf(c).EtcdData()] = true
+		// A new cluster's first member to start fixes who the members are.
+		if m.members == nil {
+			for _, n := range c.NodesWith(config.Etcd) {
+				m.members = append(m.members, etcd.Member{Name: "etcd-" + n.Name, PeerURL: services.PeerURL(n), Host: n.Name})
+			}
+		}
+		m.data[host] = m.data[host] || !m.State.Established
 	case name == services.APIServer && m.API == nil:
 		m.API = &API{Snapshot: kube.Snapshot{Nodes: map[string]*corev1.Node{}}, Objects: map[string]kube.Drift{}}
 	case name == services.Kubelet && m.API.Nodes[host] == nil:

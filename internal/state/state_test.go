@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"filippo.io/age"
 )
 
 func TestFileNames(t *testing.T) {
@@ -74,5 +76,42 @@ func TestAnUnreadableStateIsNeverNoState(t *testing.T) {
 	}
 	if _, err := f.Load(); err == nil {
 		t.Error("a link to nowhere was taken for no state")
+	}
+}
+
+// The fixture is never to be edited: every later release must open it, whole. Its keys are throw-away ones.
+func TestFormat1Opens(t *testing.T) {
+	const path = "testdata/format1.slipstate"
+	s, err := Files{State: path}.Load()
+	stored, _ := os.ReadFile(path)
+	if err != nil || s == nil || s.Encode() != string(stored) || len(s.Encryption) != 1 || len(s.Nodes) != 2 {
+		t.Errorf("it does not come back whole: %v", err)
+	}
+}
+
+func TestASealedStateShowsNothing(t *testing.T) {
+	identity, _ := age.GenerateX25519Identity()
+	keyFile := filepath.Join(t.TempDir(), "key")
+	if err := os.WriteFile(keyFile, []byte(identity.String()), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, secret := range [][2]string{{keyFile, ""}, {"", "a passphrase"}} {
+		plain, s := saved(t)
+		f := plain
+		var err error
+		if f.Seal, err = NewSeal(secret[0], secret[1]); err != nil || !f.Unsealed() || f.Save(s) != nil || f.Unsealed() {
+			t.Fatalf("it was not encrypted: %v", err)
+		}
+		for _, path := range []string{f.State, f.Previous()} {
+			if content, _ := os.ReadFile(path); !sealed(content) || strings.Contains(string(content), "PRIVATE KEY") {
+				t.Errorf("%s is in the clear", path)
+			}
+		}
+		if loaded, err := f.Load(); err != nil || loaded.Encode() != s.Encode() {
+			t.Errorf("it does not come back: %v", err)
+		}
+		if _, err := plain.Load(); err == nil || !strings.Contains(err.Error(), "SLIPWAY_AGE_KEY_FILE") {
+			t.Errorf("with no key: %v", err)
+		}
 	}
 }

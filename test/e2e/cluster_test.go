@@ -35,6 +35,9 @@ func newCluster(t *testing.T, roles ...string) *cluster {
 		lab(t, "up", strconv.Itoa(c.hosts))
 		c.write(t, "cleanup.yml", lab(t, append([]string{"config"}, strings.Fields(strings.Repeat("ecw ", c.hosts))...)...))
 		c.slipway("remove", "--force", "--config", "cleanup.yml").ok(t)
+		for host := 1; host <= c.hosts; host++ {
+			on(t, host, "rm -f /opt/rke/etcd-snapshots/*.zip")
+		}
 	})
 	return c
 }

@@ -177,7 +177,7 @@ func (c *cluster) checkRuntimeReplacement(t *testing.T, host int) {
 	ids := func() []string { return strings.Fields(on(t, host, "docker inspect -f {{.Id}} containerd kubelet")) }
 	pods, running, old := c.podStarts(t), processes(), ids()
 	c.merge(t, "services: {containerd: {extra_env: [ROUND=2]}, kubelet: {config: {maxPods: 77}}}")
-	contains(t, c.slipway("plan").ok(t), "replace containerd (changed: $ROUND)", "replace kubelet (changed: /etc/kubernetes/kubelet.yaml)")
+	contains(t, c.slipway("plan").ok(t), "replace containerd, kubelet (changed: $ROUND; changed: /etc/kubernetes/kubelet.yaml)")
 	c.up(t)
 	if now := ids(); now[0] == old[0] || now[1] == old[1] {
 		t.Fatal("containerd or the kubelet was not replaced")
