@@ -55,6 +55,7 @@ type model struct {
 	members   etcd.Members     // the truth, of which World.Etcd is what can be seen
 	data      map[string]bool  // hosts that have the cluster's own etcd data
 	down      map[string]*Host // hosts that cannot be reached
+	objects   map[string]string
 	snapshots int
 }
 
@@ -82,6 +83,7 @@ func (m *model) etcd() etcd.Members {
 func (m *model) plan(c *config.Config) (Plan, error) {
 	if m.Hosts == nil {
 		m.Hosts, m.data, m.down = map[string]*Host{}, map[string]bool{}, map[string]*Host{}
+		m.objects = map[string]string{}
 	}
 	for _, n := range c.Nodes {
 		if m.Hosts[n.Name] == nil && m.down[n.Name] == nil {
@@ -100,6 +102,11 @@ func (m *model) plan(c *config.Config) (Plan, error) {
 	d, err := Desire(c, m.World, time.Now())
 	if err != nil {
 		return Plan{}, err
+	}
+	for _, o := range append(d.Objects, d.Applied) {
+		if live, exists := m.objects[o.String()]; exists {
+			m.API.Objects[o.String()] = map[bool]kube.Drift{true: kube.Same, false: kube.Differs}[live == string(o.JSON)]
+		}
 	}
 	return Up(d, m.World, Options{})
 }
@@ -161,6 +168,9 @@ func (m *model) apply(c *config.Config, s step.Step) {
 	case step.Retire:
 		for _, name := range s.Names {
 			delete(m.Hosts[s.Host].Containers, name)
+			if name == services.APIProxy || name == services.APIServer {
+				m.Hosts[s.Host].Facts.Listening[hosts.Port{Number: services.APIPort}] = false
+			}
 		}
 	case step.DropData:
 		m.data[s.Host], m.Hosts[s.Host].Facts.Exists[s.Folders.EtcdData()] = false, false
@@ -185,7 +195,7 @@ func (m *model) apply(c *config.Config, s step.Step) {
 	case step.Revive:
 		m.start(c, s.Host, s.Component)
 	case step.Apply:
-		m.API.Objects[s.Object.String()] = kube.Same
+		m.objects[s.Object.String()] = string(s.Object.JSON)
 		if isDNS(s) {
 			m.API.DNS = &appsv1.Deployment{
 				Spec: appsv1.DeploymentSpec{Replicas: new(int32(1))}, Status: appsv1.DeploymentStatus{AvailableReplicas: 1, UpdatedReplicas: 1},

@@ -3,6 +3,7 @@ package state
 import (
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -12,7 +13,7 @@ import (
 
 func TestFileNames(t *testing.T) {
 	want := Files{State: "d/prod.eu.slipstate", Kubeconfig: "d/kube_config_prod.eu.yaml", RKEState: "d/prod.eu.rkestate"}
-	if got := FilesBeside("d/prod.eu.yaml"); got != want {
+	if got := FilesBeside("d/prod.eu.yaml"); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
 	}
 }
