@@ -15,7 +15,13 @@ import (
 // where it wrote it. A file that was there is kept under another name.
 func RecoverState(ctx context.Context, c *config.Config, o Options) (string, error) {
 	return recoverFile(ctx, c, o, func(s *session, found *state.State) (string, error) {
-		return s.files.State, errors.Join(s.setAside(s.files.State), s.files.Save(found))
+		if err := s.files.CheckSeal(); err != nil {
+			return "", err
+		}
+		if err := s.setAside(s.files.State); err != nil {
+			return "", err
+		}
+		return s.files.State, s.files.Save(found)
 	})
 }
 

@@ -76,7 +76,7 @@ func RestoreSnapshot(ctx context.Context, c *config.Config, o Options, name stri
 	if ctx, err = s.survey(ctx, true); err != nil || s.unreachable != nil {
 		return errors.Join(s.unreachable, cmp.Or(err, errors.New("a restore needs every host: drop from the file those that are gone")))
 	}
-	if err := s.checkOwnEtcd(); err != nil {
+	if err := errors.Join(s.checkOwnEtcd(), s.checkFlags()); err != nil {
 		return err
 	}
 	fetched, err := s.fetchSnapshot(ctx, name)

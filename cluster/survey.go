@@ -105,7 +105,7 @@ func (s *session) chooseState(ctx context.Context, local *state.State) error {
 	if err != nil {
 		return err
 	}
-	if err := plan.CheckStaleFile(s.config, local, copies); err != nil {
+	if err := plan.CheckStaleFile(s.config, local, newest); err != nil {
 		return err
 	}
 	if s.world.State = newest; newest == local || s.recovered {
@@ -135,7 +135,7 @@ func (s *session) loginOf(l state.Login) config.Login {
 	return login
 }
 
-// reachDeparting adds the hosts that the state has and the file has not. One that does not answer, or is not ours any more, is removed as dead.
+// reachDeparting adds the hosts that the state has and the file has not. One that does not answer at all, or is not ours any more, is removed as dead.
 func (s *session) reachDeparting(ctx context.Context, toChange bool) (reached bool, err error) {
 	if s.world.State == nil || !s.world.State.Established {
 		return false, nil
@@ -155,7 +155,9 @@ func (s *session) reachDeparting(ctx context.Context, toChange bool) (reached bo
 	if len(nodes) == 0 {
 		return false, nil
 	}
-	if nodes, err = s.connect(ctx, nodes); err != nil {
+	if nodes, err = s.connect(ctx, nodes); err != nil && !allUnreachable(err) {
+		return false, fmt.Errorf("%w\nthe file has dropped this host, and it must be cleaned; to remove it as dead, power it off", err)
+	} else if err != nil {
 		s.options.Log.Warnf("%v\nit is removed as dead, and not cleaned: wipe it before it comes back", err)
 	}
 	isStranger := func(n config.Node) bool {

@@ -107,11 +107,11 @@ func (e *Engine) LastWords(ctx context.Context, name string) string {
 	return lastWords(log.String())
 }
 
-// lastWords is the end of a log; but a program that prints its usage buries the error, so that is dug out.
+// lastWords is the end of a log; but a program that prints its usage or its stack buries the error, so that is dug out.
 func lastWords(log string) string {
 	lines := strings.Split(strings.TrimSpace(log), "\n")
 	for i, line := range lines {
-		if strings.HasPrefix(line, "Usage:") && i > 0 {
+		if i > 0 && (strings.HasPrefix(line, "Usage:") || strings.HasPrefix(line, "goroutine ") && strings.HasSuffix(line, "]:")) {
 			lines = lines[:i]
 			break
 		}

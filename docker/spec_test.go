@@ -36,9 +36,10 @@ func TestDifferencesNameThePartAndNotItsValue(t *testing.T) {
 }
 
 func TestLastWordsDigOutAnErrorAboveUsage(t *testing.T) {
-	log := "Error: unknown flag\nUsage:\n" + strings.Repeat("  --flag\n", 50)
-	if got := lastWords(log); got != "  | Error: unknown flag" {
-		t.Errorf("got %q", got)
+	for _, burial := range []string{"Usage:", "goroutine 7 [running]:"} {
+		if got := lastWords("Error: no\n" + burial + "\n" + strings.Repeat("  more\n", 50)); got != "  | Error: no" {
+			t.Errorf("got %q", got)
+		}
 	}
 }
 

@@ -112,6 +112,8 @@ func (l *link) login(ctx context.Context) (*ssh.Client, error) {
 		case drops < mostDrops && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)) && l.route.command == "":
 			// A busy sshd drops some new connections at random (MaxStartups).
 			drops++
+		case ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded), l.route.command != "" && errors.Is(err, io.EOF):
+			return nil, fmt.Errorf("%w at %s: %w\ncheck that the host and its sshd are up", ErrUnreachable, l.route.hostPort(), err)
 		default:
 			return nil, fmt.Errorf("no SSH login at %s: %w\ncheck that it is sshd that listens on this port", l.route.hostPort(), err)
 		}

@@ -130,7 +130,9 @@ type view struct {
 	list   *clientv3.MemberListResponse
 }
 
-// Members asks every host, and believes the member that is furthest ahead.
+func (v view) led() bool { return v.status.Leader != 0 }
+
+// Members asks every host, and believes the member with a leader that is furthest ahead.
 func (c *Client) Members(ctx context.Context) Members {
 	hosts := slices.Sorted(maps.Keys(c.Hosts))
 	views := make([]view, len(hosts))
@@ -148,9 +150,16 @@ func (c *Client) Members(ctx context.Context) Members {
 		})
 	}
 	asking.Wait()
+	// A host that missed a restore still runs the old cluster, whose index is higher; but it has no leader.
 	var best *view
 	for i, v := range views {
-		if v.list != nil && (best == nil || v.status.RaftAppliedIndex > best.status.RaftAppliedIndex) {
+		switch {
+		case v.list == nil:
+		case best == nil || v.led() && !best.led():
+			best = &views[i]
+		case v.led() && v.status.Header.ClusterId != best.status.Header.ClusterId:
+			return nil // two working clusters: believing either could cost the other's data
+		case v.led() == best.led() && v.status.RaftAppliedIndex > best.status.RaftAppliedIndex:
 			best = &views[i]
 		}
 	}

@@ -127,3 +127,18 @@ func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
 	})
 	return node, err
 }
+
+// Heartbeat returns a value that changes each time a node's kubelet renews its lease.
+func (c *Client) Heartbeat(ctx context.Context, name string) (string, error) {
+	var beat string
+	err := c.retry(ctx, func(ctx context.Context) error {
+		lease, err := c.typed.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, name, metav1.GetOptions{})
+		if err == nil {
+			beat = lease.ResourceVersion
+		} else if !apierrors.IsNotFound(err) {
+			return err
+		}
+		return nil
+	})
+	return beat, err
+}

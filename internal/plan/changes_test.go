@@ -124,6 +124,7 @@ func TestHostsThatAreDown(t *testing.T) {
 		{standard, "h3", "ecw ecw - w ecw", "", ""},
 		{standard, "h3", standard + " e e", "", "while the member etcd-h3 is down"},
 		{standard, "h3", "- ecw ecw w", "", "would lose its quorum"},
+		{"e cw cw", "h3", "- cw cw e", "", "the API servers cannot be told"},
 		{standard, "h4", standard, at("1.34"), "an upgrade needs every host"},
 		{"ecw ecw", "h2", "ecw", "", "no quorum without etcd-h2"},
 	} {
@@ -203,6 +204,20 @@ func TestAnUpgradeRollsAsTheStrategySays(t *testing.T) {
 		if !strings.Contains(got, "Pull images, Take a snapshot, Roll kube-apiserver, Roll kube-controller-manager, Roll kube-scheduler, Roll control-plane nodes, Roll worker nodes") {
 			t.Error(got)
 		}
+	}
+}
+
+func TestAStoppedEtcdRunsAgainBeforeItIsUpgraded(t *testing.T) {
+	m := &model{}
+	m.up(t, file("ecw", at("1.33")))
+	stopped := m.Hosts["h1"].Containers["etcd"]
+	stopped.Running = false
+	m.Hosts["h1"].Containers["etcd"] = stopped
+	if p, err := m.plan(file("ecw", at("1.34"))); !strings.Contains(lines(p, "start replace save"), "h1 start etcd; save a snapshot; h1 replace etcd") {
+		t.Error(lines(p, ""), err)
+	}
+	if _, err := m.plan(file("ecw", at("1.33")+"system_images: {etcd: r.example/etcd:v3.7.0}")); err == nil {
+		t.Error("a minor of etcd was skipped, because no member answered")
 	}
 }
 

@@ -26,14 +26,14 @@ func Newest(local *state.State, copies []*state.State) (*state.State, error) {
 }
 
 // CheckStaleFile refuses a file that lacks nodes which someone else has added: with a stale state, the file is likely stale too.
-func CheckStaleFile(c *config.Config, local *state.State, copies []*state.State) error {
+func CheckStaleFile(c *config.Config, local, newest *state.State) error {
+	if newest == local {
+		return nil
+	}
 	var unknown []string
-	for _, theirs := range copies {
-		for _, n := range theirs.Nodes {
-			_, seen := local.Node(n.Name)
-			if !seen && !n.Leaving && !slices.Contains(unknown, n.Name) && !slices.ContainsFunc(c.Nodes, func(own config.Node) bool { return own.Name == n.Name }) {
-				unknown = append(unknown, n.Name)
-			}
+	for _, n := range newest.Nodes {
+		if _, seen := local.Node(n.Name); !seen && !n.Leaving && !slices.ContainsFunc(c.Nodes, func(own config.Node) bool { return own.Name == n.Name }) {
+			unknown = append(unknown, n.Name)
 		}
 	}
 	if unknown == nil {

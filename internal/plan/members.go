@@ -116,6 +116,9 @@ func (p *planner) planMembership() error {
 		if p.members.living = append(p.members.living, leave(m, "the file does not give it the role etcd")); !members.Quorum() {
 			return fmt.Errorf("without %s, etcd would lose its quorum, since %s is down\nbring that one back first", m, strings.Join(members.Dead(), ", "))
 		}
+		if i := slices.IndexFunc(p.absent, func(n config.Node) bool { return n.Is(config.ControlPlane) }); i >= 0 {
+			return fmt.Errorf("%s cannot leave etcd while %s is down, since the API servers cannot be told\nbring that host back, or drop it from the file", m, p.absent[i].Name)
+		}
 	}
 	return nil
 }

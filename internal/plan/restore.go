@@ -22,17 +22,14 @@ type Snapshot struct {
 
 // Restore plans putting a snapshot's data on every etcd node. It leaves etcd, the control plane and the kubelets for [Up] to start.
 func Restore(d *Desired, w World, s Snapshot) (Plan, error) {
-	p := newPlanner(d, w, Options{})
+	p := newPlanner(d, w, Options{SkipPortCheck: true})
 	if err := p.checkRestore(s.State); err != nil {
 		return Plan{}, fmt.Errorf("the snapshot %s cannot be restored: %w", s.Name, err)
 	}
 	folders, image := services.FoldersOf(d.Config), d.Config.Images(d.Version).Etcd
-	var pulls, markers, unpacks, swaps, stops []step.Step
+	var markers, unpacks, swaps, stops []step.Step
 	for _, n := range d.Config.NodesWith(config.Etcd) {
 		h := w.Hosts[n.Name]
-		if !h.Images.Has(image) {
-			pulls = append(pulls, step.Pull{Host: n.Name, Image: p.image(image)})
-		}
 		if stale := h.stale(markerFile(p.marker(n, h))); len(stale) > 0 {
 			markers = append(markers, step.WriteFiles{Host: n.Name, Files: stale})
 		}
@@ -50,7 +47,13 @@ func Restore(d *Desired, w World, s Snapshot) (Plan, error) {
 			stops = append(stops, step.Retire{Host: n.Name, Names: slices.DeleteFunc(names, func(name string) bool { return !h.has(name) })})
 		}
 	}
-	p.add("Pull images", 0, pulls...)
+	// Whatever is stopped must be known to be able to start again.
+	for _, n := range p.present {
+		for _, c := range d.Components[n.Name] {
+			p.changes = append(p.changes, change{host: n.Name, component: c, step: step.Deploy{}})
+		}
+	}
+	p.checksAndPulls()
 	p.add("Mark new hosts", 0, markers...)
 	p.add("Unpack the snapshot", 0, unpacks...)
 	p.record("a restore begins", func(next *state.State) { next.Restoring = s.Name })

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/slipway-k8s/slipway/config"
-	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/step"
 	"github.com/slipway-k8s/slipway/services"
@@ -112,14 +111,11 @@ func (p *planner) rollNodes() {
 
 func (p *planner) finishRoll(roll step.RollNode) step.RollNode {
 	h, strategy := p.world.Hosts[roll.Host], p.Config.UpgradeStrategy
-	old, cutOff := h.Containers[docker.Previous(services.Kubelet)]
-	if !cutOff {
-		old = h.Containers[services.Kubelet]
-	}
-	was, err := config.ParseVersion(old.Labels[services.VersionLabel])
+	was, err := config.ParseVersion(h.proven(services.Kubelet).Labels[services.VersionLabel])
 	newMinor := err == nil && was.Minor != p.Version.Minor
-	if newMinor {
-		roll.Version = fmt.Sprintf("v1.%d.", p.Version.Minor)
+	// An image of the user's may hold any version.
+	if p.Config.SystemImages.Kubelet == "" {
+		roll.Version = p.Version.String()
 	}
 	// kube-proxy alone is no reason to move pods.
 	if strategy.Drain == nil && newMinor || strategy.Drain != nil && *strategy.Drain && roll.Deploys[0].Component.Spec.Name != services.KubeProxy {

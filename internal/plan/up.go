@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/step"
 	"github.com/slipway-k8s/slipway/services"
@@ -109,6 +110,13 @@ func (p *planner) findChanges() {
 			default:
 				ch := changeOf(n.Name, h, c)
 				ch.late = name == services.APIProxy && h.has(services.APIServer) && ch.step != nil
+				if _, cutOff := h.Containers[docker.Previous(name)]; name == services.Etcd && p.State.Established && ch.changesImage() && !ch.serving && !cutOff {
+					// A new etcd gets the data only after a snapshot, and one member at a time; so the old one must run first.
+					p.changes = append(p.changes, change{host: n.Name, component: c, step: step.Revive{Host: n.Name, Component: c, Stopped: true, Reason: "it is to be upgraded"}})
+					deploy := ch.step.(step.Deploy)
+					deploy.Serving, ch.serving = true, true
+					ch.step = deploy
+				}
 				p.changes = append(p.changes, ch)
 			}
 		}

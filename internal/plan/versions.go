@@ -3,26 +3,22 @@ package plan
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/slipway-k8s/slipway/config"
-	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/services"
 )
 
-// running lists the versions of some components, oldest first. One that was set aside for its replacement counts.
+// running lists the versions of some components, oldest first.
 func (w World) running(names ...string) []config.Version {
 	var versions []config.Version
 	for _, h := range w.Hosts {
 		for _, name := range names {
-			c, cutOff := h.Containers[docker.Previous(name)]
-			if !cutOff {
-				c = h.Containers[name]
-			}
-			if v, err := config.ParseVersion(c.Labels[services.VersionLabel]); err == nil {
+			if v, err := config.ParseVersion(h.proven(name).Labels[services.VersionLabel]); err == nil {
 				versions = append(versions, v)
 			}
 		}
@@ -71,23 +67,41 @@ func (p *planner) checkVersions() error {
 	return p.checkEtcdVersion()
 }
 
-// etcdVersion is that in the tag of the etcd image, or nil if the tag has none.
-func (p *planner) etcdVersion() *version.Version {
-	tag := regexp.MustCompile(`:v?(3\.\d+\.\d+)[^/:]*(@|$)`).FindStringSubmatch(p.Config.Images(p.Version).Etcd)
+// tagVersion is the etcd version in an image's tag, or nil if it has none.
+func tagVersion(image string) *version.Version {
+	tag := regexp.MustCompile(`:v?(3\.\d+\.\d+)[^/:]*(@|$)`).FindStringSubmatch(image)
 	if tag == nil {
 		return nil
 	}
 	return version.MustParseGeneric(tag[1])
 }
 
+func (p *planner) etcdVersion() *version.Version { return tagVersion(p.Config.Images(p.Version).Etcd) }
+
+// etcdVersions gives each host's: as its member says, or else as its container's image does.
+func (p *planner) etcdVersions() map[string]*version.Version {
+	versions := map[string]*version.Version{}
+	for name, h := range p.world.Hosts {
+		if v := tagVersion(h.proven(services.Etcd).Image); v != nil {
+			versions[name] = v
+		}
+	}
+	for _, m := range p.world.Etcd {
+		if v, err := version.ParseGeneric(m.Version); err == nil {
+			versions[m.Host] = v
+		}
+	}
+	return versions
+}
+
 func (p *planner) checkEtcdVersion() error {
 	target := p.etcdVersion()
 	// The patch that every member must have reached before any goes to the next minor.
 	floors := map[uint]uint{5: 26, 6: 11}
-	for _, m := range p.world.Etcd {
-		now, err := version.ParseGeneric(m.Version)
-		switch {
-		case target == nil || err != nil || target.Minor() == now.Minor():
+	versions := p.etcdVersions()
+	for _, m := range slices.Sorted(maps.Keys(versions)) {
+		switch now := versions[m]; {
+		case target == nil || target.Minor() == now.Minor():
 		case target.Minor() < now.Minor():
 			return fmt.Errorf("the etcd image is %s, and %s runs %s: etcd cannot be downgraded\nname an image of 3.%d in system_images.etcd", target, m, now, now.Minor())
 		case target.Minor() > now.Minor()+1 || now.Patch() < floors[now.Minor()]:
@@ -101,13 +115,8 @@ func (p *planner) checkEtcdVersion() error {
 	return nil
 }
 
-// etcdMinorChanges reports whether some member is to run another minor. If none could be asked, it may.
+// etcdMinorChanges reports whether some member is to run another minor. If the image does not say, it may.
 func (p *planner) etcdMinorChanges() bool {
 	target := p.etcdVersion()
-	for _, m := range p.world.Etcd {
-		if now, err := version.ParseGeneric(m.Version); target == nil || err == nil && now.Minor() != target.Minor() {
-			return true
-		}
-	}
-	return p.world.Etcd == nil
+	return target == nil || slices.ContainsFunc(slices.Collect(maps.Values(p.etcdVersions())), func(now *version.Version) bool { return now.Minor() != target.Minor() })
 }

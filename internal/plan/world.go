@@ -93,6 +93,14 @@ func (h *Host) has(name string) bool {
 	return current || previous
 }
 
+// proven returns a component's last container to have passed its gate.
+func (h *Host) proven(name string) docker.Container {
+	if c, cutOff := h.Containers[docker.Previous(name)]; cutOff {
+		return c
+	}
+	return h.Containers[name]
+}
+
 // serviceFacts takes the addresses from the state if the host could not be looked at.
 func (w World) serviceFacts(name string) services.Facts {
 	known, _ := w.State.Node(name)

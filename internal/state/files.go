@@ -53,6 +53,14 @@ func (f Files) Unsealed() bool {
 	return err == nil && f.Seal.identities != nil && !sealed(data)
 }
 
+// CheckSeal refuses to put a state in the clear where an encrypted one is, which may be in git.
+func (f Files) CheckSeal() error {
+	if data, _ := os.ReadFile(f.State); sealed(data) && f.Seal.identities == nil {
+		return fmt.Errorf("cannot replace the state %s: %w", f.State, errSealed)
+	}
+	return nil
+}
+
 // Save replaces the state, and keeps the one before.
 func (f Files) Save(s *State) error {
 	old, err := os.ReadFile(f.State)

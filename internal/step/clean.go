@@ -41,7 +41,7 @@ func (s Clean) Describe() Description {
 // Run implements [Step].
 func (s Clean) Run(ctx context.Context, env *Env, report Report) error {
 	if s.PeerURL != "" {
-		if err := env.checkLeft(ctx, s.PeerURL); err != nil {
+		if err := env.checkLeft(ctx, s.Host, s.PeerURL); err != nil {
 			return err
 		}
 	}

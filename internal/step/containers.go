@@ -25,7 +25,8 @@ type Deploy struct {
 	// OneWay forbids the way back, since the new container may change the data for good.
 	OneWay bool
 
-	first func(context.Context) error // a part of the gate, before the probe
+	between func(context.Context) error // called while neither container runs
+	first   func(context.Context) error // a part of the gate, before the probe
 }
 
 // Describe implements [Step].
@@ -51,6 +52,9 @@ func (s Deploy) Run(ctx context.Context, env *Env, report Report) error {
 	err := engine.Replace(ctx, docker.Replacement{
 		Spec: s.Component.Spec, OneWay: s.OneWay,
 		Prepare: func(ctx context.Context) (err error) {
+			if s.between != nil {
+				return s.between(ctx)
+			}
 			if len(s.Component.Owns) > 0 {
 				formerOwner, err = engine.Own(ctx, s.Component.Spec.User, s.Component.Owns)
 			}

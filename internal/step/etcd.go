@@ -8,6 +8,7 @@ import (
 
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/internal/poll"
+	"github.com/slipway-k8s/slipway/internal/snapshot"
 	"github.com/slipway-k8s/slipway/services"
 )
 
@@ -103,7 +104,7 @@ func (s DropData) Describe() Description {
 
 // Run implements [Step].
 func (s DropData) Run(ctx context.Context, env *Env, _ Report) error {
-	if err := env.checkLeft(ctx, s.PeerURL); err != nil {
+	if err := env.checkLeft(ctx, s.Host, s.PeerURL); err != nil {
 		return err
 	}
 	engine := env.Hosts[s.Host].Docker
@@ -114,7 +115,10 @@ func (s DropData) Run(ctx context.Context, env *Env, _ Report) error {
 }
 
 // checkLeft comes before a copy of the data is deleted: the others must be seen to carry on without it.
-func (env *Env) checkLeft(ctx context.Context, peerURL string) error {
+func (env *Env) checkLeft(ctx context.Context, host, peerURL string) error {
+	if kept, _ := env.Hosts[host].Docker.Script(ctx, `ls "$1"/*.zip 2>/dev/null || true`, snapshot.Dir); kept != "" {
+		env.Log.Warnf("%s keeps its snapshots in %s, and they hold the cluster's keys: move or delete them", host, snapshot.Dir)
+	}
 	return poll.Until(ctx, probeTimeout, func(ctx context.Context) error {
 		members := env.Etcd.Members(ctx)
 		if _, listed := members.Find(peerURL); listed || !members.Quorum() {

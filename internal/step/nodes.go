@@ -51,7 +51,7 @@ type RollNode struct {
 	Deploys []Deploy
 	Drain   *config.DrainInput // nil leaves its pods running
 	Ready   bool               // it was Ready, and must be again
-	Version string             // that the kubelet must report, if that changes
+	Version string             // that the kubelet must report, if it is known
 }
 
 // Describe implements [Step].
@@ -82,7 +82,10 @@ func (s RollNode) Run(ctx context.Context, env *Env, report Report) (err error) 
 	}
 	for _, deploy := range s.Deploys {
 		if deploy.Component.Spec.Name == services.Kubelet && s.Ready {
-			deploy.first = func(ctx context.Context) error { return s.backInService(ctx, env) }
+			// A node stays Ready for a while after its kubelet has lost the API, so wait for the new one's heartbeat.
+			var last string
+			deploy.between = func(ctx context.Context) (err error) { last, err = env.API.Heartbeat(ctx, s.Host); return err }
+			deploy.first = func(ctx context.Context) error { return s.backInService(ctx, env, last) }
 		}
 		if err := deploy.Run(ctx, env, report); err != nil {
 			return err
@@ -91,7 +94,10 @@ func (s RollNode) Run(ctx context.Context, env *Env, report Report) (err error) 
 	return nil
 }
 
-func (s RollNode) backInService(ctx context.Context, env *Env) error {
+func (s RollNode) backInService(ctx context.Context, env *Env, lastBeat string) error {
+	if beat, err := env.API.Heartbeat(ctx, s.Host); err != nil || beat == lastBeat {
+		return errors.Join(errors.New("the kubelet has not reported to the API"), err)
+	}
 	node, err := env.API.Node(ctx, s.Host)
 	switch {
 	case err != nil:
