@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -141,7 +142,7 @@ func (c *cluster) whileServing(t *testing.T, work func()) {
 			// As a load balancer would, it tries another node if one fails.
 			for try := 0; try < 2 && !answered; try++ {
 				if response, err := client.Get(fmt.Sprintf("http://10.77.0.%d:30080", 11+(asked+try)%c.hosts)); err == nil {
-					answered = response.Body.Close() == nil && response.StatusCode == 200
+					answered = response.Body.Close() == nil && response.StatusCode == http.StatusOK
 				}
 			}
 			if !answered {
