@@ -43,6 +43,12 @@ func Desire(c *config.Config, w World, now time.Time) (*Desired, error) {
 	if s.Nodes = stateNodes(c, s, facts); !s.Established {
 		s.Version = version.String()
 	}
+	// A way in that did not work may be a slip, so the one that last did is kept.
+	for i, n := range s.Nodes {
+		if old, known := w.State.Node(n.Name); known && w.Hosts[n.Name] == nil {
+			s.Nodes[i].Login = old.Login
+		}
+	}
 	if s.PKI, err = s.PKI.Ensure(services.Certificates(c, facts), now); err != nil {
 		return nil, err
 	}
