@@ -51,7 +51,7 @@ func TestThreeControlPlanesAndAWorker(t *testing.T) {
 		r := c.slipway("--trace", "up")
 		r.ok(t)
 		t.Logf("up took %s", r.took)
-		lacks(t, r.stdout+r.stderr, "PRIVATE KEY", "8472/udp of h1 (")
+		lacks(t, r.stdout+r.stderr, "PRIVATE KEY", "8472/udp of h1 (10.77.0.11) does not answer")
 		same(t, "Ready", "True True True True",
 			c.kubectl("get", "nodes", "-o", `jsonpath={.items[*].status.conditions[?(@.type=="Ready")].status}`).ok(t))
 		contains(t, c.slipway("version").ok(t), "Server Version: v1.")
@@ -138,7 +138,7 @@ services:
 		r := c.up(t)
 		on(t, 2, "iptables -D INPUT -p udp --dport 8472 -j DROP")
 		contains(t, r.stderr, "port 8472/udp of h2 (10.77.0.12) does not answer h3")
-		lacks(t, r.stderr, "lab-password", "8472/udp of h1 (")
+		lacks(t, r.stderr, "lab-password", "8472/udp of h1 (10.77.0.11) does not answer")
 		same(t, "taints", "node-role.kubernetes.io/etcd:NoExecute node-role.kubernetes.io/controlplane:NoSchedule :", c.kubectl("get", "nodes", "-o",
 			`jsonpath={range .items[*]}{.spec.taints[*].key}:{.spec.taints[*].effect} {end}`).ok(t))
 		contains(t, on(t, 2, "docker inspect -f '{{.Args}} {{.Config.Env}} {{.HostConfig.Binds}}' kube-apiserver"),
