@@ -214,7 +214,9 @@ func (c *cluster) checkSecurity(t *testing.T, etcd, controlPlane, worker int) {
 	defer on(t, etcd, "rm /etc/kubernetes/borrowed-*")
 	stolen := tryOn(etcd, "docker exec -e ETCDCTL_CERT=/etc/kubernetes/borrowed-kube-node.pem "+
 		"-e ETCDCTL_KEY=/etc/kubernetes/borrowed-kube-node-key.pem etcd etcdctl --command-timeout 2s get /registry/secrets/default/unused")
-	stolen.fails(t, "tls")
+	// The client may see no more than a closed connection, so it is etcd that is asked why.
+	stolen.fails(t)
+	contains(t, on(t, etcd, "docker logs etcd 2>&1 | grep 'rejected connection'"), "certificate")
 	stored := on(t, etcd, "docker exec etcd etcdctl get /registry/secrets/default/unused")
 	contains(t, stored, "k8s:enc:secretbox")
 	lacks(t, stored, "plain-as-day")
