@@ -9,16 +9,10 @@ step() { printf '\n== %s\n' "$1"; }
 kubectl() { bin/lab run kubectl --kubeconfig demo/kube_config_cluster.yml "$@"; }
 
 step "Building Slipway and the lab"
-# The lab is small and soon built, so it can fetch its hosts while Slipway compiles.
-go build -o bin/ ./test/lab
-go build -o bin/ ./cmd/slipway &
-compiling=$!
-trap 'kill $compiling 2>/dev/null || true' EXIT
+make --no-print-directory build
 # Files left by a demo whose lab is gone describe a cluster that is gone too.
 bin/lab on 1 true 2>/dev/null || rm -rf demo
 bin/lab up 3
-wait $compiling
-trap - EXIT
 
 step "slipway up"
 mkdir -p demo
