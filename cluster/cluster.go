@@ -31,6 +31,8 @@ type Options struct {
 	SkipPortCheck bool
 	// UpdateOnly leaves alone the etcd and control-plane containers that exist.
 	UpdateOnly bool
+	// CertDir, if set, is a folder of the user's own CAs and certificates.
+	CertDir string
 	// Passphrase asks for that of an SSH key, once a run. Nil means that nobody can be asked.
 	Passphrase func(key string) ([]byte, error)
 	// AgeKeyFile, or else StatePassphrase, encrypts the state on the workstation.
@@ -55,7 +57,10 @@ func Init(c *config.Config, o Options) (path string, err error) {
 	if err := plan.CheckStrangers(s.world); err != nil || s.world.State != nil {
 		return s.files.State, err
 	}
-	desired, err := plan.Desire(c, s.world, time.Now())
+	if err := s.readSupplied(); err != nil {
+		return "", err
+	}
+	desired, err := plan.Desire(c, s.world, s.wish, time.Now())
 	if err != nil {
 		return "", err
 	}
@@ -82,28 +87,8 @@ func Preview(ctx context.Context, c *config.Config, o Options) (Plan, error) {
 func Up(ctx context.Context, c *config.Config, o Options) (Plan, error) { return up(ctx, c, o, true) }
 
 func up(ctx context.Context, c *config.Config, o Options, apply bool) (Plan, error) {
-	s, err := open(c, o)
-	if err != nil {
-		return Plan{}, err
-	}
-	defer s.close(ctx)
-	if err := s.checkFlags(); err != nil {
-		return Plan{}, err
-	}
-	var p plan.Plan
-	if ctx, err = s.survey(ctx, apply); err == nil {
-		p, err = s.planUp(ctx)
-	}
-	if err == nil && apply {
-		err = s.apply(ctx, p)
-	}
-	if err == nil && s.unreachable != nil {
-		return describe(p), &IncompleteError{s.unreachable}
-	}
-	if err != nil {
-		return Plan{}, errors.Join(s.unreachable, err)
-	}
-	return describe(p), nil
+	done, err := run(ctx, c, o, request{preview: !apply})
+	return done.Plan, err
 }
 
 // Remove takes the cluster off its hosts, with etcd's data and every key, and
@@ -128,6 +113,7 @@ func Remove(ctx context.Context, c *config.Config, o Options) error {
 		return errors.Join(unreachable, err)
 	}
 	s.expectLocksToGo()
+	defer func() { s.world.State = nil }() // its expiry is of no concern
 	if err := errors.Join(unreachable, s.apply(ctx, p)); err != nil {
 		return fmt.Errorf("%w\nnot every host is clean, so the state is kept: run `slipway remove` again, "+
 			"or first drop from the file any host that is gone for good", err)

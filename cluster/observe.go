@@ -92,6 +92,12 @@ func (s *session) gatherFacts(ctx context.Context, nodes []config.Node) error {
 		var g errgroup.Group
 		// Listed again, since another run may have ended between the first look and our lock.
 		g.Go(func() (err error) { seen.Containers, err = host.Docker.Containers(ctx); return err })
+		g.Go(func() (err error) {
+			if s.env.Saved != nil { // this run may have pulled some
+				seen.Images, err = host.Docker.Images(ctx)
+			}
+			return err
+		})
 		facts, err := host.Facts(ctx, plan.Query(s.config, n))
 		if err == nil {
 			seen.Facts = &facts
@@ -126,7 +132,7 @@ func (s *session) useKeys(keys *state.State) error {
 
 // observe probes the components, and reads etcd and the API. Comparing objects is the costly part, so it can be left out.
 func (s *session) observe(ctx context.Context, objects bool) (*plan.Desired, error) {
-	desired, err := plan.Desire(s.config, s.world, time.Now())
+	desired, err := plan.Desire(s.config, s.world, s.wish, time.Now())
 	if err != nil {
 		return nil, err
 	}
@@ -143,23 +149,6 @@ func (s *session) observe(ctx context.Context, objects bool) (*plan.Desired, err
 	looks.Go(func() { s.world.Etcd = s.env.Etcd.Members(ctx) })
 	looks.Wait()
 	return desired, context.Cause(ctx)
-}
-
-func (s *session) planUp(ctx context.Context) (plan.Plan, error) {
-	if err := s.checkFlags(); err != nil {
-		return plan.Plan{}, err
-	}
-	desired, err := s.observe(ctx, true)
-	if err != nil {
-		return plan.Plan{}, err
-	}
-	p, err := plan.Up(desired, s.world, plan.Options{
-		SkipPortCheck: s.options.SkipPortCheck, IgnoreDockerVersion: s.options.IgnoreDockerVersion, UpdateOnly: s.options.UpdateOnly,
-	})
-	for _, warning := range p.Warnings {
-		s.options.Log.Warn(warning)
-	}
-	return p, err
 }
 
 func (s *session) probe(ctx context.Context, desired *plan.Desired) {

@@ -88,9 +88,10 @@ func recoverFile(ctx context.Context, c *config.Config, o Options, write func(*s
 
 func (s *session) stateFromSnapshot(ctx context.Context) (*state.State, error) {
 	for _, listed := range s.snapshots(ctx) {
-		fetched, err := s.fetchSnapshot(ctx, listed.Name)
+		fetched, err := s.fetchSnapshot(ctx, SnapshotOptions{Name: listed.Name}, s.hostCopies(listed))
 		if err != nil {
-			continue // it has been warned of
+			s.options.Log.Warn(err)
+			continue
 		}
 		fetched.File.Discard()
 		// Snapshots outlive their cluster, so one may be of an earlier cluster on these hosts.

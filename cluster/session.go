@@ -36,6 +36,12 @@ type session struct {
 	unreachable error         // of the file's hosts, if the run goes on without them
 	stateless   bool          // the workstation's state is not read
 	recovered   bool          // the state is the hosts'
+	mustExist   bool          // hosts that hold no cluster are a mistake
+	restoring   bool
+	rotating    bool // the run is for keys alone, and has yet to make its first plan
+	wish        plan.Wish
+	rotate      plan.Rotate
+	warned      []string
 
 	mu    sync.Mutex // of the maps and locks, while hosts are worked on
 	env   step.Env
@@ -91,10 +97,14 @@ func (s *session) loadFiles() (err error) {
 	if s.world.Unsaved = ""; s.files.Unsealed() {
 		s.world.Unsaved = "it is to be encrypted"
 	}
-	kubeconfig, _ := os.ReadFile(s.files.Kubeconfig) // one that cannot be read is written anew
-	s.world.Kubeconfig = string(kubeconfig)
+	s.readKubeconfig()
 	s.world.State, err = s.files.Load()
 	return err
+}
+
+func (s *session) readKubeconfig() {
+	kubeconfig, _ := os.ReadFile(s.files.Kubeconfig) // one that cannot be read is written anew
+	s.world.Kubeconfig = string(kubeconfig)
 }
 
 // checkFlags knows what reading the file could not: the version of a running cluster.
@@ -111,6 +121,7 @@ func (s *session) checkFlags() error {
 }
 
 func (s *session) close(ctx context.Context) {
+	s.warnOfExpiry()
 	s.expectLocksToGo()
 	var releases sync.WaitGroup
 	for _, lock := range s.locks {

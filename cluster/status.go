@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -10,8 +9,10 @@ import (
 	"time"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/etcd"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/services"
 )
 
@@ -24,6 +25,8 @@ type Status struct {
 	// Certificate is the one that expires first.
 	Certificate    CertificateStatus `json:"certificate"`
 	NewestSnapshot *Snapshot         `json:"newestSnapshot"`
+	// Rotations are those under way, among "ca", "encryption" and "service-account".
+	Rotations []string `json:"rotations"`
 }
 
 // A HostStatus is one node's.
@@ -72,26 +75,12 @@ func GetStatus(ctx context.Context, c *config.Config, o Options) (Status, error)
 }
 
 func (s *session) status(ctx context.Context) (Status, error) {
-	status := Status{Problems: []string{}, Etcd: []MemberStatus{}}
+	status := Status{Problems: []string{}, Rotations: []string{}}
 	problem := func(format string, args ...any) {
 		status.Problems = append(status.Problems, fmt.Sprintf(format, args...))
 	}
-	var unreachable error
-	s.nodes, unreachable = s.connect(ctx, s.nodes)
-	if err := s.gatherFacts(ctx, s.nodes); err != nil {
-		s.options.Log.Warn(err)
-	}
-	copies, err := s.stateCopies(ctx, s.world.State)
-	if err == nil {
-		s.world.State, err = plan.Newest(s.world.State, copies)
-	}
-	if err == nil && s.world.State == nil {
-		err = errors.Join(unreachable, errors.New("there is no state here or on the hosts: run `slipway up` first"))
-	}
-	if err != nil {
+	if err := s.look(ctx); err != nil {
 		return Status{}, err
-	} else if unreachable != nil {
-		s.options.Log.Warn(unreachable)
 	}
 	desired, err := s.observe(ctx, false)
 	if err != nil {
@@ -105,8 +94,11 @@ func (s *session) status(ctx context.Context) (Status, error) {
 	} else if s.config.DNS.Provider != config.None && (api.DNS == nil || api.DNS.Status.AvailableReplicas == 0) {
 		problem("cluster DNS is not available")
 	}
+	status.Etcd = membersOf(s.world.Etcd)
+	if slices.ContainsFunc(s.world.Etcd, func(m etcd.Member) bool { return m.Full }) {
+		problem("etcd is full, and takes no writes: run `slipway etcd defrag`")
+	}
 	for _, m := range s.world.Etcd {
-		status.Etcd = append(status.Etcd, MemberStatus{m.String(), m.Healthy, m.Leader, m.Learner, m.Version, m.Size})
 		if !m.Healthy || m.Learner {
 			problem("the etcd member %s is down, or does not vote", m)
 		}
@@ -114,15 +106,34 @@ func (s *session) status(ctx context.Context) (Status, error) {
 	if !s.config.Services.Etcd.External() && !s.world.Etcd.Quorum() {
 		problem("etcd has no quorum")
 	}
-	first := &status.Certificate
-	if first.Name, first.Expires = s.world.State.PKI.FirstExpiry(); time.Now().After(first.Expires) {
-		problem("the certificate %s has expired", first.Name)
-	}
+	s.keyStatus(&status, problem)
 	if all := s.snapshots(ctx); len(all) > 0 {
 		status.NewestSnapshot = &all[0]
 	}
 	status.Healthy = len(status.Problems) == 0
 	return status, nil
+}
+
+func membersOf(members etcd.Members) []MemberStatus {
+	list := []MemberStatus{}
+	for _, m := range members {
+		list = append(list, MemberStatus{m.String(), m.Healthy, m.Leader, m.Learner, m.Version, m.Size})
+	}
+	return list
+}
+
+func (s *session) keyStatus(status *Status, problem func(string, ...any)) {
+	names, first := s.world.State.PKI.ExpiringBy(time.Now().AddDate(10000, 0, 0))
+	if status.Certificate = (CertificateStatus{names[0], first}); time.Now().After(first) {
+		problem("the certificate %s has expired", names[0])
+	}
+	r := s.world.State.Rotations
+	for name, rotation := range map[string]state.Rotation{"ca": r.CA, "service-account": r.Tokens, "encryption": r.Encryption} {
+		if rotation.Phase != "" {
+			status.Rotations = append(status.Rotations, name)
+		}
+	}
+	slices.Sort(status.Rotations)
 }
 
 func (s *session) hostStatus(n config.Node, desired *plan.Desired, problem func(string, ...any)) HostStatus {
@@ -142,6 +153,9 @@ func (s *session) hostStatus(n config.Node, desired *plan.Desired, problem func(
 		return h
 	}
 	h.Docker = seen.Info.Version
+	if failure := seen.SnapshotFailure(); failure != "" {
+		problem("%s: %s", n.Name, failure)
+	}
 	for _, c := range desired.Components[n.Name] {
 		name := c.Spec.Name
 		container := seen.Containers[name]

@@ -32,6 +32,9 @@ func (s *session) survey(ctx context.Context, toChange bool) (context.Context, e
 	if err := plan.CheckStrangers(s.world); err != nil {
 		return ctx, err
 	}
+	if s.mustExist && s.isNew() {
+		return ctx, errNoCluster
+	}
 	if toChange {
 		if ctx, err = s.occupy(ctx, s.nodes, true); err != nil {
 			return ctx, err
@@ -51,6 +54,26 @@ func (s *session) survey(ctx context.Context, toChange bool) (context.Context, e
 		return ctx, err
 	}
 	return ctx, s.chooseState(ctx, local)
+}
+
+// look is survey for a command that only reports: it takes no lock, and does without any host.
+func (s *session) look(ctx context.Context) error {
+	var unreachable error
+	s.nodes, unreachable = s.connect(ctx, s.nodes)
+	if err := s.gatherFacts(ctx, s.nodes); err != nil {
+		s.options.Log.Warn(err)
+	}
+	copies, err := s.stateCopies(ctx, s.world.State)
+	if err == nil {
+		s.world.State, err = plan.Newest(s.world.State, copies)
+	}
+	if err == nil && s.world.State == nil {
+		err = errors.Join(unreachable, errors.New("there is no state here or on the hosts: run `slipway up` first"))
+	}
+	if err == nil && unreachable != nil {
+		s.options.Log.Warn(unreachable)
+	}
+	return err
 }
 
 func allUnreachable(err error) bool {
@@ -137,7 +160,8 @@ func (s *session) loginOf(l state.Login) config.Login {
 
 // reachDeparting adds the hosts that the state has and the file has not. One that does not answer at all, or is not ours any more, is removed as dead.
 func (s *session) reachDeparting(ctx context.Context, toChange bool) (reached bool, err error) {
-	if s.world.State == nil || !s.world.State.Established {
+	// A restore onto new hosts leaves the old ones alone: they may be the original, still at work.
+	if s.checkExists() != nil || s.restoring && s.world.Fresh() {
 		return false, nil
 	}
 	listed := map[string]bool{}
@@ -146,7 +170,7 @@ func (s *session) reachDeparting(ctx context.Context, toChange bool) (reached bo
 	}
 	var nodes []config.Node
 	for _, n := range s.world.State.Nodes {
-		if !listed[n.Name] && !listed[n.InternalAddress] {
+		if n.Address != "" && !listed[n.Name] && !listed[n.InternalAddress] {
 			nodes = append(nodes, config.Node{
 				Name: n.Name, Address: n.Address, InternalAddress: n.InternalAddress, Roles: n.Roles, DockerSocket: n.DockerSocket, Login: s.loginOf(n.Login),
 			})

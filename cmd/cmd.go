@@ -97,7 +97,8 @@ func (p *program) app() *cli.App {
 		Before: p.setUpOutput,
 		Commands: []*cli.Command{
 			p.upCommand(), p.planCommand(), p.removeCommand(), p.validateCommand(), p.configCommand(),
-			p.statusCommand(), p.logsCommand(), p.bundleCommand(), p.etcdCommand(), p.utilCommand(),
+			p.statusCommand(), p.logsCommand(), p.bundleCommand(),
+			p.certCommand(), p.encryptCommand(), p.kubeconfigCommand(), p.etcdCommand(), p.utilCommand(),
 			p.tunnelCommand(), p.versionCommand(), p.completionCommand(),
 		},
 		EnableBashCompletion: true,

@@ -1,8 +1,12 @@
 package cmd
 
 import (
-	"context"
 	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -10,68 +14,145 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 )
 
-func snapshotFlags(more ...cli.Flag) []cli.Flag {
-	flags := append(hostFlags(), &cli.StringFlag{Name: "name", Usage: "the snapshot's `NAME`"},
-		&cli.BoolFlag{Name: "s3", Hidden: true, Action: refuseFlag("--s3 is not supported: copy the file between S3 and /opt/rke/etcd-snapshots yourself")})
-	for _, name := range []string{"s3-endpoint", "s3-endpoint-ca", "access-key", "secret-key", "bucket-name", "region", "folder"} {
-		flags = append(flags, &cli.StringFlag{Name: name, Hidden: true})
-	}
-	return append(flags, more...)
+func s3Flags(more ...cli.Flag) []cli.Flag {
+	return slices.Concat(hostFlags(), more, []cli.Flag{
+		&cli.BoolFlag{Name: "s3", Usage: "use the bucket of the flags below, in place of the file's"},
+		&cli.StringFlag{Name: "s3-endpoint", Value: "s3.amazonaws.com", Usage: "`HOST[:PORT]`"},
+		&cli.StringFlag{Name: "s3-endpoint-ca", TakesFile: true, Usage: "a `FILE` with the endpoint's CA"},
+		&cli.StringFlag{Name: "access-key", Usage: "S3 access `KEY`; without it, AWS_ACCESS_KEY_ID or the etcd host's instance credentials"},
+		&cli.StringFlag{Name: "secret-key", Usage: "its `SECRET`"},
+		&cli.StringFlag{Name: "bucket-name", Usage: "the `BUCKET`"},
+		&cli.StringFlag{Name: "region", Usage: "its `REGION`"},
+		&cli.StringFlag{Name: "folder", Usage: "a `FOLDER` in it"},
+	})
 }
 
 func (p *program) etcdCommand() *cli.Command {
-	return &cli.Command{Name: "etcd", Usage: "save and restore snapshots", Subcommands: []*cli.Command{
-		{Name: "snapshot-save", Usage: "put a snapshot on every etcd host", Flags: snapshotFlags(), Action: p.saveSnapshot},
+	name := func(usage string) cli.Flag { return &cli.StringFlag{Name: "name", Usage: usage} }
+	return &cli.Command{Name: "etcd", Usage: "snapshots, recovery and upkeep", Subcommands: []*cli.Command{
 		{
-			Name: "snapshot-restore", Usage: "bring the cluster back to a snapshot on its hosts", Action: p.restoreSnapshot,
-			// The cluster's own state is always the one used.
-			Flags: snapshotFlags(yesFlag(), &cli.BoolFlag{Name: "use-local-state", Hidden: true}),
+			Name: "snapshot-save", Usage: "put a snapshot on every etcd host, and in S3", Action: p.withSnapshot(p.saveSnapshot),
+			Flags: s3Flags(name("the snapshot's `NAME`"), &cli.StringFlag{Name: "output", Aliases: []string{"o"}, TakesFile: true, Usage: "also copy it to a `FILE` here"}),
 		},
+		{Name: "snapshot-list", Usage: "list the snapshots on the hosts and in S3", Flags: s3Flags(outputFlag("text, json")), Action: p.withSnapshot(p.listSnapshots)},
+		{
+			Name: "snapshot-restore", Usage: "bring the cluster back to a snapshot, on its hosts or on new ones", Action: p.withSnapshot(p.restoreSnapshot),
+			Flags: s3Flags(name("the snapshot's `NAME`, a file here, or s3://BUCKET/KEY"), yesFlag(), customCertsFlag(), certDirFlag(),
+				&cli.BoolFlag{Name: "use-local-state", Usage: "go on if the state in the snapshot cannot be decrypted"}),
+		},
+		{Name: "snapshot-remove", Usage: "delete a snapshot from the hosts and S3", Flags: s3Flags(name("the snapshot's `NAME`"), yesFlag()), Action: p.withSnapshot(p.removeSnapshot)},
+		{
+			Name: "recover", Usage: "rebuild an etcd that has lost its quorum", Action: p.withFile(p.recoverEtcd),
+			Flags: append(hostFlags(), yesFlag(), &cli.StringFlag{Name: "from", Usage: "the `HOST` whose data is kept"}),
+		},
+		{Name: "defrag", Usage: "shrink the database member by member, and clear a space alarm", Flags: hostFlags(), Action: p.withFile(p.defragment)},
 	}}
 }
 
-func (p *program) saveSnapshot(c *cli.Context) error {
-	file, err := p.load(c)
-	if err != nil {
-		return err
+func (p *program) withSnapshot(action func(*cli.Context, *config.Config, cluster.SnapshotOptions) error) cli.ActionFunc {
+	return p.withFile(func(c *cli.Context, file *config.Config) (err error) {
+		o := cluster.SnapshotOptions{Name: c.String("name"), UseLocalState: c.Bool("use-local-state")}
+		if o.S3, err = s3Of(c); err != nil {
+			return err
+		}
+		return action(c, file, o)
+	})
+}
+
+var errNoName = errors.New("name the snapshot with --name; `slipway etcd snapshot-list` shows them")
+
+// s3Of is nil without --s3, which an s3:// name implies.
+func s3Of(c *cli.Context) (*config.S3, error) {
+	given := slices.ContainsFunc([]string{"s3-endpoint", "s3-endpoint-ca", "access-key", "secret-key", "bucket-name", "region", "folder"}, c.IsSet)
+	object, isURL := strings.CutPrefix(c.String("name"), "s3://")
+	switch {
+	case c.Bool("s3"), given && isURL:
+	case given:
+		return nil, errors.New("the S3 flags need --s3")
+	default:
+		return nil, nil
 	}
-	name, err := cluster.SaveSnapshot(c.Context, file, p.options(c), c.String("name"))
+	s3 := &config.S3{
+		Bucket: c.String("bucket-name"), Folder: c.String("folder"), Endpoint: c.String("s3-endpoint"), Region: c.String("region"),
+		AccessKey: config.Secret(c.String("access-key")), SecretKey: config.Secret(c.String("secret-key")),
+	}
+	if isURL {
+		s3.Bucket, _, _ = strings.Cut(object, "/")
+	}
+	if path := c.String("s3-endpoint-ca"); path != "" {
+		content, err := os.ReadFile(path)
+		if err != nil {
+			return nil, fmt.Errorf("--s3-endpoint-ca: %w", err)
+		}
+		s3.CustomCA = string(content)
+	}
+	return s3, s3.Check()
+}
+
+func (p *program) saveSnapshot(c *cli.Context, file *config.Config, o cluster.SnapshotOptions) error {
+	o.Output = c.String("output")
+	name, err := cluster.SaveSnapshot(c.Context, file, p.options(c), o)
 	if err != nil {
 		return err
 	}
 	return p.result(name + "\n")
 }
 
-func (p *program) restoreSnapshot(c *cli.Context) error {
-	if c.String("name") == "" {
-		return errors.New("name the snapshot with --name")
-	}
-	file, err := p.load(c)
-	if err != nil {
+func (p *program) listSnapshots(c *cli.Context, file *config.Config, o cluster.SnapshotOptions) error {
+	list, err := cluster.ListSnapshots(c.Context, file, p.quietOptions(c), o.S3)
+	switch {
+	case err != nil:
 		return err
+	case c.String("output") == "json":
+		return resultJSON(p, list)
+	case len(list) == 0:
+		return p.result("There are no snapshots.\n")
 	}
-	if err := cluster.RestoreSnapshot(c.Context, file, p.options(c), c.String("name")); err != nil {
+	rows := "NAME\tTIME\tSIZE\tWHERE\n"
+	for _, s := range list {
+		if s.S3 != "" {
+			s.Hosts = append(s.Hosts, "S3")
+		}
+		rows += fmt.Sprintf("%s\t%s\t%.1f MB\t%s\n", s.Name, s.Time.Format(time.RFC3339), float64(s.Bytes)/1e6, strings.Join(s.Hosts, ", "))
+	}
+	return p.result(aligned(rows))
+}
+
+func (p *program) restoreSnapshot(c *cli.Context, file *config.Config, o cluster.SnapshotOptions) error {
+	if o.Name == "" {
+		return errNoName
+	}
+	if err := cluster.RestoreSnapshot(c.Context, file, p.options(c), o); err != nil {
 		return err
 	}
 	return p.result("The snapshot is restored, and the cluster is ready.\n")
 }
 
-func (p *program) utilCommand() *cli.Command {
-	fetching := func(fetch func(context.Context, *config.Config, cluster.Options) (string, error)) cli.ActionFunc {
-		return func(c *cli.Context) error {
-			file, err := p.load(c)
-			if err != nil {
-				return err
-			}
-			path, err := fetch(c.Context, file, p.options(c))
-			if err != nil {
-				return err
-			}
-			return p.result("Wrote " + path + ".\n")
-		}
+func (p *program) removeSnapshot(c *cli.Context, file *config.Config, o cluster.SnapshotOptions) error {
+	if o.Name == "" {
+		return errNoName
 	}
-	return &cli.Command{Name: "util", Usage: "fetch lost files from the hosts", Subcommands: []*cli.Command{
-		{Name: "get-state-file", Usage: "fetch the state over SSH", Flags: hostFlags(), Action: fetching(cluster.RecoverState)},
-		{Name: "get-kubeconfig", Usage: "fetch the admin's kubeconfig over SSH", Flags: hostFlags(), Action: fetching(cluster.RecoverKubeconfig)},
-	}}
+	if err := cluster.RemoveSnapshot(c.Context, file, p.options(c), o); err != nil {
+		return err
+	}
+	return p.result("The snapshot is removed.\n")
+}
+
+func (p *program) recoverEtcd(c *cli.Context, file *config.Config) error {
+	if err := cluster.RecoverEtcd(c.Context, file, p.options(c), c.String("from")); err != nil {
+		return err
+	}
+	return p.result("etcd is rebuilt, and the cluster is ready.\n")
+}
+
+func (p *program) defragment(c *cli.Context, file *config.Config) error {
+	members, err := cluster.Defragment(c.Context, file, p.options(c))
+	if err != nil {
+		return err
+	}
+	var rows string
+	for _, m := range members {
+		rows += fmt.Sprintf("%s\t%.1f MB\n", m.Name, float64(m.Bytes)/1e6)
+	}
+	return p.result(aligned(rows))
 }

@@ -37,7 +37,16 @@ func planFlags() []cli.Flag {
 		strictFlag(),
 		&cli.BoolFlag{Name: "disable-port-check", Usage: "do not check the ports between hosts"},
 		&cli.BoolFlag{Name: "update-only", Usage: "leave the running etcd and control plane as they are"},
+		customCertsFlag(), certDirFlag(),
 	}
+}
+
+func customCertsFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "custom-certs", Usage: "use your own CAs and certificates, from --cert-dir"}
+}
+
+func certDirFlag() cli.Flag {
+	return &cli.StringFlag{Name: "cert-dir", TakesFile: true, Usage: "the `FOLDER` of your own certificates (default: NAME_certs beside the cluster file)"}
 }
 
 func yesFlag() cli.Flag {
@@ -76,6 +85,12 @@ func read(c *cli.Context) (*config.Config, error) {
 
 // load reads the cluster file, and logs its warnings.
 func (p *program) load(c *cli.Context) (*config.Config, error) {
+	if c.IsSet("cert-dir") && !c.Bool("custom-certs") && slices.ContainsFunc(c.Command.Flags, func(f cli.Flag) bool { return f.Names()[0] == "custom-certs" }) {
+		p.log.Warn("--cert-dir has no effect without --custom-certs")
+		if err := c.Set("cert-dir", ""); err != nil {
+			return nil, err
+		}
+	}
 	file, err := read(c)
 	if file != nil {
 		for _, warning := range file.Warnings() {
@@ -92,6 +107,9 @@ func (p *program) options(c *cli.Context) cluster.Options {
 		StrictHostKeys: c.Bool("strict-host-keys"), IgnoreDockerVersion: c.Bool("ignore-docker-version"),
 		AgeKeyFile: os.Getenv("SLIPWAY_AGE_KEY_FILE"), StatePassphrase: config.Secret(os.Getenv("SLIPWAY_STATE_PASSPHRASE")),
 	}
+	if o.CertDir = c.String("cert-dir"); o.CertDir == "" && c.Bool("custom-certs") {
+		o.CertDir = cluster.DefaultCertDir(c.String("config"))
+	}
 	if isTerminal(p.stdin) {
 		o.Passphrase = p.passphrase
 		if !c.Bool("yes") {
@@ -99,4 +117,22 @@ func (p *program) options(c *cli.Context) cluster.Options {
 		}
 	}
 	return o
+}
+
+// quietOptions are for a command whose steps are of no interest.
+func (p *program) quietOptions(c *cli.Context) cluster.Options {
+	o := p.options(c)
+	o.Progress = nil
+	return o
+}
+
+// withFile loads the cluster file for an action.
+func (p *program) withFile(action func(*cli.Context, *config.Config) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		file, err := p.load(c)
+		if err != nil {
+			return err
+		}
+		return action(c, file)
+	}
 }

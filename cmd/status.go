@@ -24,9 +24,7 @@ func (p *program) status(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	options := p.options(c)
-	options.Progress = nil
-	status, err := cluster.GetStatus(c.Context, file, options)
+	status, err := cluster.GetStatus(c.Context, file, p.quietOptions(c))
 	if err != nil {
 		return err
 	}
@@ -51,6 +49,15 @@ func either(condition bool, yes, no string) string {
 	return no
 }
 
+// aligned turns the tabs of some rows into columns.
+func aligned(rows string) string {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	fmt.Fprint(table, rows)
+	_ = table.Flush() // a Builder takes every write
+	return text.String()
+}
+
 func statusText(s cluster.Status) string {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
@@ -71,6 +78,9 @@ func statusText(s cluster.Status) string {
 		fmt.Fprintf(&text, "Newest snapshot: %s, of %s\n", newest.Name, newest.Time.Format(time.RFC3339))
 	} else {
 		text.WriteString("Newest snapshot: none\n")
+	}
+	if len(s.Rotations) > 0 {
+		fmt.Fprintf(&text, "Rotations under way: %s\n", strings.Join(s.Rotations, ", "))
 	}
 	return text.String() + either(s.Healthy, "\nThe cluster is healthy.\n", "\nThe cluster is unhealthy:\n  "+strings.Join(s.Problems, "\n  ")+"\n")
 }

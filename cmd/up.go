@@ -23,8 +23,6 @@ func (p *program) upCommand() *cli.Command {
 			yesFlag(),
 			&cli.BoolFlag{Name: "dry-run", Usage: "show the plan and change nothing, as plan does"},
 			&cli.BoolFlag{Name: "init", Usage: "only write the state of a new cluster; contact no host"},
-			&cli.StringFlag{Name: "cert-dir", Hidden: true},
-			&cli.BoolFlag{Name: "custom-certs", Hidden: true, Action: refuseFlag("--custom-certs is not supported: leave it out, and Slipway makes the certificates")},
 			dindFlag(), &cli.StringFlag{Name: "dind-storage-driver", Hidden: true}, &cli.StringFlag{Name: "dind-dns-server", Hidden: true},
 		}),
 		Action: p.up,

@@ -29,6 +29,7 @@ type Config struct {
 	FeatureGates        map[string]bool `json:"feature_gates" doc:"Feature gates of every Kubernetes component."`
 	Services            Services        `json:"services" doc:"Settings of each component."`
 	Authentication      Authentication  `json:"authentication" doc:"How clients prove who they are."`
+	Certificates        Certificates    `json:"certificates" doc:"How new keys and certificates are made. Those in use stay until they are rotated."`
 	Authorization       Authorization   `json:"authorization" doc:"What clients may do."`
 	Network             Network         `json:"network" doc:"The pod network."`
 	DNS                 DNS             `json:"dns" doc:"Cluster DNS."`

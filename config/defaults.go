@@ -10,6 +10,7 @@ import (
 // fillDefaults leaves unset what depends on more than the file: the version
 // and images (on the running cluster) and the SSH settings (on the workstation).
 func (c *Config) fillDefaults() {
+	c.Services.Etcd.fillFromOlderKeys()
 	fillTagged(reflect.ValueOf(c).Elem())
 	for i := range c.Nodes {
 		n := &c.Nodes[i]

@@ -30,8 +30,6 @@ const (
 	noWindows     = "Windows nodes are not supported: remove them, and their settings"
 	noInTreeCloud = "in-tree cloud providers have left Kubernetes: set name to external, put the cloud's configuration " +
 		"in customCloudProvider, and install its cloud controller manager"
-	noSnapshots = "scheduled snapshots are not supported, and would silently not be taken: " +
-		"remove it, and schedule `slipway etcd snapshot-save` yourself"
 	noACI   = "Cisco ACI is not supported: use the plugin flannel, or none and install it yourself"
 	noWeave = "Weave is not supported, and not maintained: use the plugin flannel, or none and install another"
 )
@@ -59,8 +57,8 @@ func foreignKeys() []foreignKey {
 		{".", "addons addons_include", ignored, "is not supported: apply these objects with kubectl after up", ""},
 		{".", "auth", obsolete, "is obsolete: use authentication", ""},
 		{".", "restore", refused, "is not supported: remove it, and run `slipway etcd snapshot-restore`", "restore snapshot_name"},
-		{".", "rotate_certificates", refused, "rotating certificates is not supported: remove it", "cacertificates services"},
-		{".", "rotate_encryption_key", refused, "rotating the encryption key is not supported: remove it", ""},
+		{".", "rotate_certificates", refused, "would rotate at every run: remove it, and run `slipway cert rotate`", "cacertificates services"},
+		{".", "rotate_encryption_key", refused, "would rotate at every run: remove it, and run `slipway encrypt rotate-key`", ""},
 		{".", "win_prefix_path", refused, noWindows, ""},
 		{services, "win_extra_args win_extra_args_array win_extra_binds win_extra_env", refused, noWindows, ""},
 		{services, "image", ignored, "is obsolete, and RKE ignored it too: use system_images", ""},
@@ -72,11 +70,6 @@ func foreignKeys() []foreignKey {
 			"aws_access_key_id aws_secret_access_key aws_session_token"},
 		{"authentication", "options", obsolete, "is obsolete: remove it", ""},
 		{"authorization", "options", ignored, "is obsolete, and RKE ignored it too: remove it", ""},
-		{"services.etcd", "snapshot", refused, noSnapshots, ""},
-		{"services.etcd", "backup_config", refused, noSnapshots,
-			"enabled interval_hours retention timeout safe_timestamp s3backupconfig s3backupconfig.access_key s3backupconfig.secret_key " +
-				"s3backupconfig.bucket_name s3backupconfig.region s3backupconfig.endpoint s3backupconfig.custom_ca s3backupconfig.folder"},
-		{"services.etcd", "creation retention", refused, noSnapshots, ""},
 		{"services.kube-api", "pod_security_policy", fatal,
 			"is obsolete: PodSecurityPolicy left Kubernetes in 1.25; remove it, and use pod_security_configuration", ""},
 		{"services.kubelet", "generate_serving_certificate", implied, "always holds: every kubelet has a certificate from the cluster's CA", ""},

@@ -20,6 +20,7 @@ type Images struct {
 	CNIPlugins            string `json:"cni_plugins" doc:"Holds the reference CNI plugins in /opt/cni/bin, and a shell."`
 	APIProxy              string `json:"api_proxy" doc:"Holds /usr/local/sbin/haproxy."`
 	Helper                string `json:"helper" doc:"Holds a static BusyBox in /bin."`
+	Snapshots             string `json:"snapshots" doc:"Holds /usr/local/bin/rclone, 1.72 or later, and BusyBox."`
 	Pause                 string `json:"pod_infra_container" doc:"The pause image."`
 	Flannel               string `json:"flannel" doc:"Holds /opt/bin/flanneld, iptables and a shell."`
 	CoreDNS               string `json:"coredns" doc:"Holds /coredns."`
@@ -38,6 +39,7 @@ func builtInImages(v Version) Images {
 		CNIPlugins:            "quay.io/k0sproject/cni-node:v1.9.1-k0s.1",
 		APIProxy:              "docker.io/library/haproxy:3.4.3-alpine",
 		Helper:                "docker.io/library/busybox:1.37.0-musl",
+		Snapshots:             "docker.io/rclone/rclone:1.75.2",
 		Pause:                 "registry.k8s.io/pause:" + row.pause,
 		Flannel:               "ghcr.io/flannel-io/flannel:v0.28.11",
 		CoreDNS:               "registry.k8s.io/coredns/coredns:" + row.coreDNS,

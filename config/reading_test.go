@@ -139,7 +139,7 @@ func TestWhatCannotBeDroppedIsRefused(t *testing.T) {
 		{"services: {kubelet: {win_extra_args: {v: 1}}}", "services.kubelet.win_extra_args", "Windows"},
 		{"services: {kube-api: {pod_security_policy: yes}}", "services.kube-api.pod_security_policy", "pod_security_configuration"},
 		{"cloud_provider: {name: aws}", "cloud_provider.name", "external"},
-		{"services: {etcd: {backup_config: {interval_hours: 6}}}", "services.etcd.backup_config", "snapshots"},
+		{"rotate_encryption_key: true", "rotate_encryption_key", "encrypt rotate-key"},
 		{"restore: {restore: true}", "restore", "not supported"},
 		{"authentication: {strategy: x509|webhook, webhook: {config_file: /a/path}}", "authentication.webhook.config_file", "not a path"},
 		{"services: {kube-api: {extra_args: {insecure-port: 0}}}", "services.kube-api.extra_args.insecure-port", "removed"},

@@ -33,6 +33,10 @@ type EtcdService struct {
 	CACert       string   `json:"ca_cert" doc:"That etcd's CA, in PEM."`
 	Cert         string   `json:"cert" doc:"A client certificate for it, in PEM."`
 	Key          Secret   `json:"key" doc:"That certificate's key, in PEM."`
+	Snapshot     *bool    `json:"snapshot" doc:"false turns scheduled snapshots off, as backup_config.enabled does."`
+	Creation     Duration `json:"creation" doc:"The older way to write backup_config.interval."`
+	Retention    Duration `json:"retention" doc:"The older way to say how many are kept: as many as are taken in this time."`
+	Backup       Backup   `json:"backup_config" doc:"Scheduled snapshots, and where every snapshot goes."`
 	Service
 }
 
@@ -76,7 +80,7 @@ type AuditConfig struct {
 
 // Encryption is how Secrets are stored in etcd.
 type Encryption struct {
-	Enabled *bool        `json:"enabled" doc:"Unset, a new cluster encrypts and a running one stays as it is."`
+	Enabled *bool        `json:"enabled" doc:"Unset, a new cluster encrypts and a running one stays as it is. A change rewrites every Secret."`
 	Custom  SecretObject `json:"custom_config" doc:"An EncryptionConfiguration to use in place of a generated key."`
 }
 

@@ -67,7 +67,7 @@ func toYAML(v reflect.Value) *yaml.Node {
 // Secrets returns the secret values that a component may write into its log, so that they can be struck from it.
 func (c *Config) Secrets() []string {
 	plain := c.Services
-	secrets := plain.hideSecrets()
+	secrets := append(plain.hideSecrets(), string(plain.Etcd.Backup.S3.AccessKey), string(plain.Etcd.Backup.S3.SecretKey))
 	for _, r := range c.PrivateRegistries {
 		secrets = append(secrets, string(r.Password))
 	}

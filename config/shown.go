@@ -75,7 +75,7 @@ func (s *Services) hideSecrets() (secrets []string) {
 			}
 		}
 	}
-	s.Containerd.ExtraEnv = hideEnv(s.Containerd.ExtraEnv)
+	s.Containerd.ExtraEnv, s.Etcd.Backup.ExtraEnv = hideEnv(s.Containerd.ExtraEnv), hideEnv(s.Etcd.Backup.ExtraEnv)
 	if regexp.MustCompile(`(?i)password|auth|token`).MatchString(s.Containerd.ConfigPatch) {
 		s.Containerd.ConfigPatch = hidden
 	}

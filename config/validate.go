@@ -28,6 +28,8 @@ func (c *Config) validate(r *report) {
 	c.validateAddons(r)
 	c.validateFlags(r)
 	c.UpgradeStrategy.validate(r)
+	c.Certificates.validate(r)
+	c.validateBackup(r)
 }
 
 func isHost(text string) bool {

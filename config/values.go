@@ -1,6 +1,11 @@
 package config
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"strconv"
+	"strings"
+	"time"
+)
 
 const hidden = "[hidden]"
 
@@ -41,3 +46,24 @@ func (s SecretObject) GoString() string { return s.String() }
 
 // MarshalText hides the object from JSON and YAML.
 func (s SecretObject) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// A Duration is written as Go writes one, such as 1h30m, or in days or years, such as 90d or 1y.
+type Duration string
+
+// Value is zero if the duration is unset or cannot be read.
+func (d Duration) Value() time.Duration {
+	for unit, days := range map[string]int{"d": 1, "y": 365} {
+		digits, has := strings.CutSuffix(string(d), unit)
+		if n, err := strconv.Atoi(digits); has && err == nil && n > 0 && n <= 200*365/days {
+			return time.Duration(n*days) * 24 * time.Hour
+		}
+	}
+	value, _ := time.ParseDuration(string(d))
+	return value
+}
+
+func (d Duration) validate(r *report, at string) {
+	if d != "" && d.Value() < time.Second {
+		r.errorf(at, "%q is not a length of time, such as 12h, 90d or 1y", d)
+	}
+}

@@ -39,7 +39,8 @@ func (e *Engine) Start(ctx context.Context, name string) error {
 	})
 }
 
-func (e *Engine) stop(ctx context.Context, name string) error {
+// Stop stops a container in good order.
+func (e *Engine) Stop(ctx context.Context, name string) error {
 	return call(ctx, "stop", name, func(ctx context.Context) error {
 		return e.api.ContainerStop(ctx, name, container.StopOptions{Timeout: new(stopSeconds)})
 	})
@@ -78,6 +79,7 @@ type Status struct {
 	Exists   bool
 	Restarts int
 	ExitCode int
+	process  int
 }
 
 // Inspect returns a container's status, which is zero if there is no such container.
@@ -92,7 +94,7 @@ func (e *Engine) Inspect(ctx context.Context, name string) (Status, error) {
 			return err
 		}
 		running := c.State.Status == container.StateRunning
-		status = Status{Container{name, c.Config.Image, running, c.Config.Labels}, true, c.RestartCount, c.State.ExitCode}
+		status = Status{Container{name, c.Config.Image, running, c.Config.Labels}, true, c.RestartCount, c.State.ExitCode, c.State.Pid}
 		return nil
 	})
 	return status, err
@@ -135,6 +137,11 @@ func (e *ExitError) Error() string { return fmt.Sprintf("exit code %d:\n%s", e.C
 
 // RunOnce runs a container to its end, and removes it.
 func (e *Engine) RunOnce(ctx context.Context, s Spec) error {
+	return e.RunWhile(ctx, s, func(ctx context.Context) error { return e.waitForExit(ctx, s.Name) })
+}
+
+// RunWhile runs a container for as long as some work takes, and removes it.
+func (e *Engine) RunWhile(ctx context.Context, s Spec, work func(context.Context) error) error {
 	if err := e.Remove(ctx, s.Name); err != nil {
 		return err
 	}
@@ -143,7 +150,7 @@ func (e *Engine) RunOnce(ctx context.Context, s Spec) error {
 	}
 	err := e.Start(ctx, s.Name)
 	if err == nil {
-		err = e.waitForExit(ctx, s.Name)
+		err = work(ctx)
 	}
 	if removeErr := e.Remove(context.WithoutCancel(ctx), s.Name); err == nil {
 		return removeErr

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
@@ -19,8 +20,9 @@ const callTimeout = 3 * time.Minute
 
 // An Engine is one host's Docker.
 type Engine struct {
-	api  *client.Client
-	info Info
+	putting sync.Mutex
+	api     *client.Client
+	info    Info
 }
 
 // Info is what Docker says of itself and its host.
@@ -52,7 +54,7 @@ func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) 
 	if err != nil {
 		return nil, fmt.Errorf("ask Docker about itself: %w", err)
 	}
-	e := &Engine{api, Info{
+	e := &Engine{api: api, info: Info{
 		Version: info.ServerVersion, OS: info.OSType, CgroupDriver: info.CgroupDriver, CgroupV1: info.CgroupVersion != "2",
 		Rootless: strings.Contains(strings.Join(info.SecurityOptions, ","), "name=rootless"), loggingDriver: info.LoggingDriver,
 	}}

@@ -74,6 +74,9 @@ func (e *Engine) put(ctx context.Context, files []File, keepAs string) error {
 	if err != nil {
 		return err
 	}
+	// Containers share files, which two steps may bring at once.
+	e.putting.Lock()
+	defer e.putting.Unlock()
 	if _, err := e.Script(ctx, putScript, args...); err != nil {
 		return fmt.Errorf("write files: %w", err)
 	}

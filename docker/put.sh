@@ -6,6 +6,7 @@ umask 022
 mkdir -p "${ledger%/*}"
 touch "$ledger"
 n=0
+paths=
 while [ $# -gt 0 ]; do
 	path=$1 new=$1.slipway-new
 	if ! grep -qxF "$path" "$ledger"; then
@@ -22,9 +23,15 @@ while [ $# -gt 0 ]; do
 	if [ -n "$keep" ] && [ -e "$path" ] && [ ! -e "$path$keep" ]; then
 		ln "$path" "$path$keep"
 	fi
-	mv "$new" "$path"
-	[ -n "$keep" ] || rm -f "$path".slipway-*
-	sync "${path%/*}"
+	paths="$paths$path
+"
 	n=$((n + 1))
 	shift 3
+done
+
+# The renames come together, since a certificate is of no use with its old key.
+printf %s "$paths" | while IFS= read -r path; do mv "$path.slipway-new" "$path"; done
+printf %s "$paths" | while IFS= read -r path; do
+	[ -n "$keep" ] || rm -f "$path".slipway-*
+	sync "${path%/*}"
 done

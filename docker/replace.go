@@ -67,14 +67,14 @@ func (e *Engine) setAside(ctx context.Context, name string) (bool, error) {
 		return false, err
 	case previous.Exists && current.Exists:
 		// A run was cut off, so the one with the name never passed its gate.
-		if err := errors.Join(e.stop(ctx, name), e.Remove(ctx, name)); err != nil {
+		if err := errors.Join(e.Stop(ctx, name), e.Remove(ctx, name)); err != nil {
 			return false, err
 		}
 	case current.Exists:
 		// Renaming comes first, since that is what a later run can see.
 		if e.rename(ctx, name, Previous(name)) != nil {
 			// Docker cannot rename a container that is between two restarts.
-			if err := e.stop(ctx, name); err != nil {
+			if err := e.Stop(ctx, name); err != nil {
 				return false, err
 			}
 			if err := e.rename(ctx, name, Previous(name)); err != nil {
@@ -88,7 +88,7 @@ func (e *Engine) setAside(ctx context.Context, name string) (bool, error) {
 	if err := e.setRestart(ctx, Previous(name), container.RestartPolicyDisabled); err != nil {
 		return true, err
 	}
-	return true, e.stop(ctx, Previous(name))
+	return true, e.Stop(ctx, Previous(name))
 }
 
 func (e *Engine) putBack(ctx context.Context, r Replacement) error {

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"strconv"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
@@ -12,6 +13,35 @@ import (
 )
 
 const transferTimeout = time.Hour
+
+// CheckRoom returns an error unless a folder, which need not exist, can take so many bytes and leave some free: etcd stops on a full disk.
+func (e *Engine) CheckRoom(ctx context.Context, dir string, size int64) error {
+	out, err := e.Script(ctx, `dir=$1; until [ -e "$dir" ]; do dir=$(dirname "$dir"); done; stat -f -c '%a %b %S' "$dir/"`, dir)
+	var free, all, block int64
+	if err == nil {
+		_, err = fmt.Sscan(out, &free, &all, &block)
+	}
+	if err != nil {
+		return fmt.Errorf("read the free space of %s: %w", dir, err)
+	}
+	if needed := size + min(all*block/10, 256<<20); free*block < needed {
+		return fmt.Errorf("no space left for %s: %.1f MB are needed, and %.1f MB are free\nmake room on that disk", dir, float64(needed)/1e6, float64(free*block)/1e6)
+	}
+	return nil
+}
+
+// CopyOut copies a program from a running container to the host, unless it is there.
+func (e *Engine) CopyOut(ctx context.Context, name, path, to string) error {
+	status, err := e.Inspect(ctx, name)
+	if err == nil {
+		_, err = e.Script(ctx, `[ -x "$3" ] || { mkdir -p "${3%/*}"; cp "/proc/$1/root$2" "$3.new"; sync "$3.new"; mv "$3.new" "$3"; }`,
+			strconv.Itoa(status.process), path, to)
+	}
+	if err != nil {
+		return fmt.Errorf("copy %s out of the container %s: %w", path, name, err)
+	}
+	return nil
+}
 
 // Upload streams a large private file to the host. It gets its name only once
 // it is whole, and is not in the [Ledger], so it outlives the cluster.
@@ -81,7 +111,7 @@ func (e *Engine) Retire(ctx context.Context, name string) error {
 	if status, err := e.Inspect(ctx, name); err != nil {
 		return err
 	} else if status.Exists {
-		if err := e.stop(ctx, name); err != nil {
+		if err := e.Stop(ctx, name); err != nil {
 			return err
 		}
 	}

@@ -1,11 +1,14 @@
 package pki
 
 import (
+	"cmp"
 	"crypto"
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"strings"
@@ -13,58 +16,91 @@ import (
 )
 
 const (
-	lifetime = 10 * 365 * 24 * time.Hour
+	defaultLifetime = 10 * 365 * 24 * time.Hour
 
 	// Backdate is how far into the past a certificate is valid, for hosts whose clock is behind.
 	Backdate = time.Hour
 )
 
+// A Policy is how new keys and certificates are made. The zero value gives ECDSA P-256 and ten years.
+type Policy struct {
+	KeyType              KeyType
+	Lifetime, CALifetime time.Duration
+}
+
 // New makes the authorities and the token key of a new cluster.
-func New(now time.Time) (Bundle, error) {
+func New(p Policy, now time.Time) (Bundle, error) {
 	b := Bundle{Authorities: map[string]Authority{}}
 	for _, name := range authorities() {
-		issuer, err := sign(&x509.Certificate{
-			Subject: pkix.Name{CommonName: name}, IsCA: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
-		}, nil, now)
+		issuer, err := p.newCA(name, now)
 		if err != nil {
-			return Bundle{}, fmt.Errorf("make the CA %s: %w", name, err)
+			return Bundle{}, err
 		}
 		b.Authorities[name] = Authority{Issuer: issuer, Accepted: []string{issuer.Certificate}}
 	}
-	key, encoded, err := newKey()
-	if err != nil {
-		return Bundle{}, err
-	}
-	public, err := x509.MarshalPKIXPublicKey(key.Public())
-	if err != nil {
-		return Bundle{}, fmt.Errorf("encode the service-account key: %w", err)
-	}
-	b.Tokens = TokenKeys{Signing: encoded, Accepted: []string{encode("PUBLIC KEY", public)}}
-	return b, nil
+	key, err := p.KeyType.NewKey()
+	b.Tokens = TokenKeys{Signing: key}.DropOld()
+	return b, err
 }
 
-// Ensure returns a bundle with exactly the given leaves. Those that still fit are kept, and b is not changed.
-func (b Bundle) Ensure(rows []Row, now time.Time) (Bundle, error) {
+func (p Policy) newCA(name string, now time.Time) (Pair, error) {
+	p.Lifetime = p.CALifetime
+	issuer, err := p.sign(&x509.Certificate{
+		Subject: pkix.Name{CommonName: name}, IsCA: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
+	}, nil, now)
+	if err != nil {
+		return Pair{}, fmt.Errorf("make the CA %s: %w", name, err)
+	}
+	return issuer, nil
+}
+
+// Ensure returns a bundle with the given leaves and no others; b is not changed. Those that still fit are
+// kept until the last fifth of their life. With an error, those that could not be issued are as they were.
+func (b Bundle) Ensure(rows []Row, p Policy, now time.Time) (Bundle, error) {
 	leaves := make(map[string]Pair, len(rows))
+	failed, causes := map[string][]string{}, map[string]error{}
 	for _, row := range rows {
-		pair, authority := b.Leaves[row.ID()], b.Authorities[row.Signer]
-		if !row.fits(pair, authority, now) {
-			var err error
-			if pair, err = sign(row.template(), &authority.Issuer, now); err != nil {
-				return Bundle{}, fmt.Errorf("issue %s: %w", row.ID(), err)
+		pair, had := b.Leaves[row.ID()]
+		authority := b.Authorities[row.Signer]
+		if row.check(pair, authority, now) != nil || pair.worn(authority.Issuer, now) {
+			if issued, err := p.Issue(row, authority, now); err == nil {
+				pair, had = issued, true
+			} else {
+				failed[row.Signer], causes[row.Signer] = append(failed[row.Signer], row.ID()), err
 			}
 		}
-		leaves[row.ID()] = pair
+		if had {
+			leaves[row.ID()] = pair
+		}
+	}
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(failed)) {
+		errs = append(errs, fmt.Errorf("cannot issue %s: %w", strings.Join(failed[name], ", "), causes[name]))
 	}
 	b.Leaves = leaves
-	return b, nil
+	return b, errors.Join(errs...)
+}
+
+// worn is true of a leaf of ours in the last fifth of its life, if a new one would last longer.
+func (p Pair) worn(issuer Pair, now time.Time) bool {
+	leaf := p.Parsed()
+	life := leaf.NotAfter.Sub(leaf.NotBefore) - Backdate
+	return !p.Supplied && leaf.NotAfter.Sub(now) < life/5 && leaf.NotAfter.Before(issuer.Parsed().NotAfter)
+}
+
+// Issue makes a key and a certificate for a row.
+func (p Policy) Issue(row Row, authority Authority, now time.Time) (Pair, error) {
+	switch issuer := authority.Issuer; {
+	case issuer.Expired(now):
+		return Pair{}, fmt.Errorf("the CA %s expired on %s\nreplace it: slipway cert rotate --rotate-ca", row.Signer, issuer.Parsed().NotAfter.Format(time.DateOnly))
+	case issuer.Key == "":
+		return Pair{}, fmt.Errorf("the key of the CA %s is not here\nhave the requests of `slipway cert generate-csr` signed, and run `slipway up --custom-certs`", row.Signer)
+	}
+	return p.sign(row.template(), &authority.Issuer, now)
 }
 
 func (r Row) template() *x509.Certificate {
-	t := &x509.Certificate{Subject: pkix.Name{CommonName: r.CommonName}, ExtKeyUsage: r.Usages}
-	if r.Organization != "" {
-		t.Subject.Organization = []string{r.Organization}
-	}
+	t := &x509.Certificate{Subject: pkix.Name{CommonName: r.CommonName, Organization: r.Groups}, ExtKeyUsage: r.Usages}
 	for _, name := range canonical(r.Names) {
 		if ip := net.ParseIP(name); ip != nil {
 			t.IPAddresses = append(t.IPAddresses, ip)
@@ -75,45 +111,17 @@ func (r Row) template() *x509.Certificate {
 	return t
 }
 
-func (r Row) fits(pair Pair, authority Authority, now time.Time) bool {
-	parsed, err := pair.parse()
-	if err != nil {
-		return false
-	}
-	leaf := parsed.Leaf
-	// A workstation whose clock is behind must not reissue everything.
-	if now.Before(leaf.NotBefore) {
-		now = leaf.NotBefore
-	}
-	_, err = leaf.Verify(x509.VerifyOptions{Roots: authority.pool(), CurrentTime: now, KeyUsages: r.Usages})
-	names := slices.Clone(leaf.DNSNames)
-	for _, ip := range leaf.IPAddresses {
-		names = append(names, ip.String())
-	}
-	return err == nil && leaf.Subject.String() == r.template().Subject.String() &&
-		slices.Equal(leaf.ExtKeyUsage, r.Usages) && slices.Equal(canonical(names), canonical(r.Names))
-}
-
-func canonical(names []string) []string {
-	var out []string
-	for _, name := range names {
-		if ip := net.ParseIP(name); ip != nil {
-			out = append(out, ip.String())
-		} else if name != "" {
-			out = append(out, strings.ToLower(strings.TrimSuffix(name, ".")))
-		}
-	}
-	slices.Sort(out)
-	return slices.Compact(out)
-}
-
 // sign gives the template a new key. With no issuer it signs itself.
-func sign(template *x509.Certificate, issuer *Pair, now time.Time) (Pair, error) {
-	key, encoded, err := newKey()
+func (p Policy) sign(template *x509.Certificate, issuer *Pair, now time.Time) (Pair, error) {
+	encoded, err := p.KeyType.NewKey()
 	if err != nil {
 		return Pair{}, err
 	}
-	template.NotBefore, template.NotAfter = now.Add(-Backdate), now.Add(lifetime)
+	key, err := encoded.signer()
+	if err != nil {
+		return Pair{}, err
+	}
+	template.NotBefore, template.NotAfter = now.Add(-Backdate), now.Add(cmp.Or(p.Lifetime, defaultLifetime))
 	template.KeyUsage |= x509.KeyUsageDigitalSignature
 	template.BasicConstraintsValid = true
 	parent, parentKey := template, crypto.PrivateKey(key)
@@ -122,11 +130,7 @@ func sign(template *x509.Certificate, issuer *Pair, now time.Time) (Pair, error)
 		if err != nil {
 			return Pair{}, fmt.Errorf("read the CA: %w", err)
 		}
-		parent, parentKey = parsed.Leaf, parsed.PrivateKey
-		if now.After(parent.NotAfter) {
-			return Pair{}, fmt.Errorf("the CA %s expired on %s", parent.Subject.CommonName, parent.NotAfter.Format(time.DateOnly))
-		}
-		if template.NotAfter.After(parent.NotAfter) {
+		if parent, parentKey = parsed.Leaf, parsed.PrivateKey; template.NotAfter.After(parent.NotAfter) {
 			template.NotAfter = parent.NotAfter
 		}
 	}
@@ -134,5 +138,10 @@ func sign(template *x509.Certificate, issuer *Pair, now time.Time) (Pair, error)
 	if err != nil {
 		return Pair{}, fmt.Errorf("sign: %w", err)
 	}
-	return Pair{Certificate: encode("CERTIFICATE", der), Key: encoded}, nil
+	pair := Pair{Certificate: encode("CERTIFICATE", der), Key: encoded}
+	if issuer != nil && issuer.Supplied {
+		// A supplied CA may be limited to names or uses that this is not among.
+		_, err = pair.Parsed().Verify(x509.VerifyOptions{Roots: poolOf(parent), CurrentTime: now, KeyUsages: template.ExtKeyUsage})
+	}
+	return pair, err
 }

@@ -1,36 +1,69 @@
 // Package pki owns the cluster's keys and certificates: which ones exist,
-// issuing them, and telling when one no longer fits. It touches no disk, and
-// the time is always passed in.
+// issuing and rotating them, and telling when one no longer fits. It touches no
+// disk, and the time is always passed in.
 package pki
 
 import (
-	"crypto"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
+
+	"k8s.io/client-go/util/cert"
 )
 
-// A Key is a private key in PEM. It hides itself when printed, but not in JSON, which is how it is stored.
-type Key string
-
-func (Key) String() string { return "[private key]" }
-
-// GoString hides the key from the %#v verb.
-func (k Key) GoString() string { return k.String() }
-
-// A Pair is a certificate in PEM and its key.
+// A Pair is a certificate in PEM, followed by any that lead to its root, and its key.
 type Pair struct {
 	Certificate string `json:"certificate"`
-	Key         Key    `json:"key"`
+	Key         Key    `json:"key"` // empty for a CA whose key the user keeps
+	Supplied    bool   `json:"supplied,omitempty"`
+}
+
+// Parsed returns the certificate, or nil if there is none that can be read.
+func (p Pair) Parsed() *x509.Certificate {
+	if chain := chainOf(p.Certificate); chain != nil {
+		return chain[0]
+	}
+	return nil
+}
+
+// Alone returns the certificate in PEM, without its chain.
+func (p Pair) Alone() string {
+	if own := p.Parsed(); own != nil {
+		return encode("CERTIFICATE", own.Raw)
+	}
+	return ""
+}
+
+// Expired is false if there is no certificate.
+func (p Pair) Expired(now time.Time) bool {
+	own := p.Parsed()
+	return own != nil && now.After(own.NotAfter)
+}
+
+func (p Pair) parse() (tls.Certificate, error) {
+	return tls.X509KeyPair([]byte(p.Certificate), []byte(p.Key))
+}
+
+func chainOf(text string) []*x509.Certificate {
+	chain, err := cert.ParseCertsPEM([]byte(text))
+	if err != nil {
+		return nil
+	}
+	return chain
+}
+
+func poolOf(certificates ...*x509.Certificate) *x509.CertPool {
+	pool := x509.NewCertPool()
+	for _, c := range certificates {
+		pool.AddCert(c)
+	}
+	return pool
 }
 
 // An Authority is a CA. While it is being replaced, verifiers accept more certificates than the one that issues.
@@ -39,20 +72,34 @@ type Authority struct {
 	Accepted []string `json:"accepted"`
 }
 
-// Trust returns the accepted certificates as one PEM file.
-func (a Authority) Trust() string { return strings.Join(a.Accepted, "") }
-
-// TokenKeys sign service-account tokens. Accepted holds public keys in PEM, the signing one among them.
-type TokenKeys struct {
-	Signing  Key      `json:"signing"`
-	Accepted []string `json:"accepted"`
+// Trust returns the accepted certificates as one PEM file. It has no
+// intermediate's parents, so nothing else that those have signed is let in.
+func (a Authority) Trust() string {
+	var text strings.Builder
+	for _, chain := range a.Accepted {
+		text.WriteString(Pair{Certificate: chain}.Alone())
+	}
+	return text.String()
 }
+
+// Chains is [Authority.Trust] with the parents, for checking servers: OpenSSL must reach a root.
+func (a Authority) Chains() string { return strings.Join(a.Accepted, "") }
+
+func (a Authority) pool() *x509.CertPool { return poolOf(chainOf(a.Trust())...) }
 
 // A Bundle is all of a cluster's PKI.
 type Bundle struct {
 	Authorities map[string]Authority `json:"authorities"`
 	Leaves      map[string]Pair      `json:"leaves"` // by [Row.ID]
 	Tokens      TokenKeys            `json:"tokens"`
+	// Next holds the CAs that are trusted and do not issue yet, with their leaves.
+	Next *Set `json:"next,omitempty"`
+}
+
+// A Set is CAs and leaves that are not in use yet.
+type Set struct {
+	CAs    map[string]Pair `json:"cas"`
+	Leaves map[string]Pair `json:"leaves"`
 }
 
 // ClientTLS trusts an authority and presents a leaf.
@@ -70,7 +117,8 @@ func (b Bundle) ClientTLS(authority, leaf string) (*tls.Config, error) {
 func (b Bundle) Check() error {
 	var errs []error
 	for _, name := range authorities() {
-		if _, err := b.Authorities[name].Issuer.parse(); err != nil {
+		issuer := b.Authorities[name].Issuer
+		if _, err := issuer.parse(); err != nil && (!issuer.Supplied || issuer.Key != "" || issuer.Parsed() == nil) {
 			errs = append(errs, fmt.Errorf("CA %s: %w", name, err))
 		}
 	}
@@ -79,48 +127,27 @@ func (b Bundle) Check() error {
 			errs = append(errs, fmt.Errorf("certificate %s: %w", id, err))
 		}
 	}
-	if block, _ := pem.Decode([]byte(b.Tokens.Signing)); block == nil {
-		errs = append(errs, errors.New("the service-account key is missing"))
+	if _, err := b.Tokens.Signing.signer(); err != nil {
+		errs = append(errs, fmt.Errorf("the service-account key: %w", err))
 	}
 	return errors.Join(errs...)
 }
 
-func (p Pair) parse() (tls.Certificate, error) {
-	return tls.X509KeyPair([]byte(p.Certificate), []byte(p.Key))
-}
-
-func (a Authority) pool() *x509.CertPool {
-	pool := x509.NewCertPool()
-	pool.AppendCertsFromPEM([]byte(a.Trust()))
-	return pool
-}
-
-func newKey() (crypto.Signer, Key, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, "", fmt.Errorf("make a key: %w", err)
+// ExpiringBy names the CAs and leaves that are no longer valid at a time, the first to expire first.
+func (b Bundle) ExpiringBy(limit time.Time) (names []string, first time.Time) {
+	pairs, ends := map[string]Pair{}, map[string]time.Time{}
+	maps.Copy(pairs, b.Leaves)
+	for name, authority := range b.Authorities {
+		pairs[name] = authority.Issuer
 	}
-	der, err := x509.MarshalPKCS8PrivateKey(key)
-	if err != nil {
-		return nil, "", fmt.Errorf("encode a key: %w", err)
-	}
-	return key, Key(encode("PRIVATE KEY", der)), nil
-}
-
-func encode(kind string, der []byte) string {
-	return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
-}
-
-// FirstExpiry names the certificate that expires first.
-func (b Bundle) FirstExpiry() (name string, when time.Time) {
-	pairs := maps.Clone(b.Leaves)
-	for _, id := range authorities() {
-		pairs[id] = b.Authorities[id].Issuer
-	}
-	for _, id := range slices.Sorted(maps.Keys(pairs)) {
-		if parsed, err := pairs[id].parse(); err == nil && (name == "" || parsed.Leaf.NotAfter.Before(when)) {
-			name, when = id, parsed.Leaf.NotAfter
+	for name, pair := range pairs {
+		if own := pair.Parsed(); own != nil && own.NotAfter.Before(limit) {
+			ends[name] = own.NotAfter
 		}
 	}
-	return name, when
+	if len(ends) == 0 {
+		return nil, first
+	}
+	names = slices.SortedFunc(maps.Keys(ends), func(a, b string) int { return cmp.Or(ends[a].Compare(ends[b]), strings.Compare(a, b)) })
+	return names, ends[names[0]]
 }

@@ -39,13 +39,13 @@ type Host struct {
 
 // A Row describes one leaf certificate.
 type Row struct {
-	Name         string
-	Host         string // empty if hosts share it
-	Signer       string
-	CommonName   string
-	Organization string
-	Usages       []x509.ExtKeyUsage
-	Names        []string // DNS names and IP addresses
+	Name       string
+	Host       string // empty if hosts share it
+	Signer     string
+	CommonName string
+	Groups     []string
+	Usages     []x509.ExtKeyUsage
+	Names      []string // DNS names and IP addresses
 }
 
 // ID is the row's key in [Bundle.Leaves].
@@ -67,28 +67,33 @@ func Table(hosts []Host, apiNames []string) []Row {
 	both := slices.Concat(server, client)
 	loopback := []string{"localhost", "127.0.0.1", "::1"}
 	rows := []Row{
-		{Admin, "", KubernetesCA, Admin, "system:masters", client, nil},
-		{KubeletClient, "", KubernetesCA, KubeletClient, "", client, nil},
-		{EtcdClient, "", EtcdCA, EtcdClient, "", client, nil},
-		{FrontProxyClient, "", FrontProxyCA, FrontProxyClient, "", client, nil},
-		{ControllerManager, "", KubernetesCA, "system:kube-controller-manager", "", both, loopback},
-		{Scheduler, "", KubernetesCA, "system:kube-scheduler", "", both, loopback},
+		{Admin, "", KubernetesCA, Admin, []string{"system:masters"}, client, nil},
+		{KubeletClient, "", KubernetesCA, KubeletClient, nil, client, nil},
+		{EtcdClient, "", EtcdCA, EtcdClient, nil, client, nil},
+		{FrontProxyClient, "", FrontProxyCA, FrontProxyClient, nil, client, nil},
+		{ControllerManager, "", KubernetesCA, "system:kube-controller-manager", nil, both, loopback},
+		{Scheduler, "", KubernetesCA, "system:kube-scheduler", nil, both, loopback},
 	}
 	for _, h := range hosts {
 		own := append([]string{h.Name}, h.Addresses...)
 		rows = append(rows,
-			Row{Node, h.Name, KubernetesCA, "system:node:" + h.Name, "system:nodes", client, nil},
-			Row{Kubelet, h.Name, KubernetesCA, Kubelet, "", server, own},
-			Row{KubeProxy, h.Name, KubernetesCA, "system:kube-proxy", "", client, nil})
+			Row{Node, h.Name, KubernetesCA, "system:node:" + h.Name, []string{"system:nodes"}, client, nil},
+			Row{Kubelet, h.Name, KubernetesCA, Kubelet, nil, server, own},
+			Row{KubeProxy, h.Name, KubernetesCA, "system:kube-proxy", nil, client, nil})
 		if h.Etcd {
-			rows = append(rows, Row{Etcd, h.Name, EtcdCA, Etcd, "", both, slices.Concat(own, loopback)})
+			rows = append(rows, Row{Etcd, h.Name, EtcdCA, Etcd, nil, both, slices.Concat(own, loopback)})
 		}
 		if h.ControlPlane {
-			rows = append(rows, Row{APIServer, h.Name, KubernetesCA, APIServer, "", server, slices.Concat(own, loopback, apiNames)})
+			rows = append(rows, Row{APIServer, h.Name, KubernetesCA, APIServer, nil, server, slices.Concat(own, loopback, apiNames)})
 		} else {
 			// No role is bound to this user: it may read /readyz, as anyone who is authenticated may.
-			rows = append(rows, Row{APIProxy, h.Name, KubernetesCA, "slipway:api-proxy", "", client, nil})
+			rows = append(rows, Row{APIProxy, h.Name, KubernetesCA, "slipway:api-proxy", nil, client, nil})
 		}
 	}
 	return rows
+}
+
+// UserRow describes a person's certificate.
+func UserRow(user string, groups []string) Row {
+	return Row{Signer: KubernetesCA, CommonName: user, Groups: groups, Usages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
 }

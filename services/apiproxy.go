@@ -36,10 +36,11 @@ func (h host) apiProxy() *builder {
 	b := h.begin(APIProxy, h.images.APIProxy, "")
 	// A folder of its own: the proxy has no need to see the node's keys.
 	dir := path.Join(configDir, "api-proxy")
-	client := b.pair(pki.APIProxy)
+	id, client := b.pair(pki.APIProxy)
+	b.Leaves = []Leaf{{ID: id, Paths: []string{b.hostPath(dir + "/client.pem")}}}
 	var text strings.Builder
 	fmt.Fprintf(&text, haproxyConfig, LocalAPI,
-		b.liveFile(dir+"/ca.pem", h.PKI.Authorities[pki.KubernetesCA].Trust()),
+		b.liveFile(dir+"/ca.pem", h.PKI.Authorities[pki.KubernetesCA].Chains()),
 		b.liveFile(dir+"/client.pem", client.Certificate+string(client.Key)))
 	for _, n := range h.Config.NodesWith(config.ControlPlane) {
 		// Validation admits only DNS names and IP addresses here.

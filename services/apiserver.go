@@ -61,6 +61,7 @@ func (h host) apiServer() *builder {
 	b.audit(f)
 	b.encryption(f)
 	b.runKubernetes([]string{"/usr/local/bin/kube-apiserver"}, f, settings.Service)
+	b.serves(pki.APIServer, APIPort, settings.Service)
 	b.Ports = []int{APIPort}
 	b.Probe = APIProbe()
 	return b

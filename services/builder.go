@@ -13,7 +13,6 @@ import (
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
-	"github.com/slipway-k8s/slipway/pki"
 )
 
 //go:embed scripts
@@ -89,26 +88,6 @@ func encode[T any](b *builder, value T) string {
 type typeMeta struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
-}
-
-func (b *builder) trust(authority string) string {
-	return b.file(sslPath(authority+".pem"), b.host.PKI.Authorities[authority].Trust())
-}
-
-// pair returns a leaf: the host's own if it has one.
-func (b *builder) pair(name string) pki.Pair {
-	for _, id := range []string{pki.ID(name, b.host.node.Name), name} {
-		if pair, ok := b.host.PKI.Leaves[id]; ok {
-			return pair
-		}
-	}
-	b.err = errors.Join(b.err, errors.New("there is no certificate "+name))
-	return pki.Pair{}
-}
-
-func (b *builder) leaf(name string) (certificate, key string) {
-	pair := b.pair(name)
-	return b.file(sslPath(name+".pem"), pair.Certificate), b.file(sslPath(name+"-key.pem"), string(pair.Key))
 }
 
 // flags are a program's built-in flags, without their dashes.

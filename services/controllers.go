@@ -9,18 +9,20 @@ import (
 
 func (h host) controllerManager() *builder {
 	b := h.begin(ControllerManager, h.images.KubeControllerManager, "services.kube-controller")
-	issuer := h.PKI.Authorities[pki.KubernetesCA].Issuer
+	authority := h.PKI.Authorities[pki.KubernetesCA]
 	settings := h.Config.Services.KubeController
 	f := flags{
 		"allocate-node-cidrs":              "true",
 		"cluster-cidr":                     join(h.Config.PodCIDRs()),
 		"service-cluster-ip-range":         join(h.Config.ServiceCIDRs()),
-		"root-ca-file":                     b.trust(pki.KubernetesCA),
+		"root-ca-file":                     b.file(sslPath("kube-ca-chain.pem"), authority.Chains()),
 		"service-account-private-key-file": b.tokenKey(),
 		"use-service-account-credentials":  "true",
 		"terminated-pod-gc-threshold":      "1000",
-		"cluster-signing-cert-file":        b.file(sslPath("kube-ca-issuer.pem"), issuer.Certificate),
-		"cluster-signing-key-file":         b.file(sslPath("kube-ca-key.pem"), string(issuer.Key)),
+	}
+	if issuer := authority.Issuer; issuer.Key != "" {
+		f["cluster-signing-cert-file"] = b.file(sslPath("kube-ca-issuer.pem"), issuer.Alone())
+		f["cluster-signing-key-file"] = b.file(sslPath("kube-ca-key.pem"), string(issuer.Key))
 	}
 	for _, pods := range h.Config.PodCIDRs() {
 		if pods.Addr().Is6() && settings.ExtraArgs["node-cidr-mask-size"] == "" {
@@ -52,6 +54,7 @@ func (b *builder) controller(leaf string, port int, user config.Service, f flags
 	f["bind-address"], f["profiling"], f["leader-elect"] = "127.0.0.1", "false", "true"
 	b.bindConfig(configDir)
 	port = b.runKubernetes([]string{"/usr/local/bin/" + b.Spec.Name}, f, user).port("secure-port", port)
+	b.serves(leaf, port, user)
 	b.Ports = []int{port}
 	b.Probe = Probe{URL: "https://" + hostPort("127.0.0.1", port) + "/healthz", Authority: pki.KubernetesCA, Leaf: pki.Admin}
 }

@@ -2,6 +2,7 @@ package services
 
 import (
 	"encoding/json"
+	"math"
 	"slices"
 
 	"github.com/slipway-k8s/slipway/config"
@@ -32,10 +33,18 @@ func EncryptionConfig(keys []EncryptionKey, custom string) string {
 		return custom
 	}
 	secrets := encryptedResources{Resources: []string{"secrets"}}
-	for _, k := range keys {
-		secrets.Providers = append(secrets.Providers, map[string]encryptionProvider{k.Provider: {Keys: []providerKey{{k.Name, k.Secret}}}})
+	// Secrets that are stored as they are can always be read. Unless that is also how they are written, it comes last.
+	if keys[0].Provider == Plain {
+		secrets.Providers = append(secrets.Providers, map[string]encryptionProvider{Plain: {}})
 	}
-	secrets.Providers = append(secrets.Providers, map[string]encryptionProvider{"identity": {}})
+	for _, k := range keys {
+		if k.Provider != Plain {
+			secrets.Providers = append(secrets.Providers, map[string]encryptionProvider{k.Provider: {Keys: []providerKey{{k.Name, k.Secret}}}})
+		}
+	}
+	if keys[0].Provider != Plain {
+		secrets.Providers = append(secrets.Providers, map[string]encryptionProvider{Plain: {}})
+	}
 	encoded, _ := json.Marshal(encryptionConfig{[]encryptedResources{secrets}}) // every field encodes
 	return string(encoded)
 }
@@ -74,24 +83,39 @@ func ciphers(text string) map[string][]cipher {
 	return byResource
 }
 
-// UnreadableAfter names a key that writes data under one configuration, and that the next one cannot read with.
-func UnreadableAfter(before, after string) string {
-	old, next := ciphers(before), ciphers(after)
-	of := func(all map[string][]cipher, resource string) []cipher {
-		for _, name := range []string{resource, "*.", "*.*"} {
-			if len(all[name]) > 0 {
-				return all[name]
-			}
+func ciphersOf(all map[string][]cipher, resource string) []cipher {
+	for _, name := range []string{resource, "*.", "*.*"} {
+		if len(all[name]) > 0 {
+			return all[name]
 		}
-		return []cipher{{provider: "identity"}}
 	}
+	return []cipher{{provider: Plain}}
+}
+
+// UnreadableAfter names a key that writes data under one configuration, and that the next one cannot read with.
+func UnreadableAfter(before, after string) string { return firstLost(before, after, 1) }
+
+// DroppedBy names any key that one configuration reads with, and the next one does not.
+func DroppedBy(before, after string) string { return firstLost(before, after, math.MaxInt) }
+
+// SecretsWriterChanges reports whether two configurations write Secrets differently.
+func SecretsWriterChanges(before, after string) bool {
+	return ciphersOf(ciphers(before), "secrets")[0] != ciphersOf(ciphers(after), "secrets")[0]
+}
+
+// firstLost looks at so many of each resource's ciphers.
+func firstLost(before, after string, most int) string {
+	old, next := ciphers(before), ciphers(after)
 	for _, all := range []map[string][]cipher{old, next} {
 		for resource := range all {
-			if writer := of(old, resource)[0]; !slices.Contains(of(next, resource), writer) {
-				if writer.name == "" {
-					return "the provider " + writer.provider + " for " + resource
+			for i, c := range ciphersOf(old, resource) {
+				switch {
+				case i >= most || slices.Contains(ciphersOf(next, resource), c):
+				case c.name == "":
+					return "the provider " + c.provider + " for " + resource
+				default:
+					return "the " + c.provider + " key " + c.name + " for " + resource
 				}
-				return "the " + writer.provider + " key " + writer.name + " for " + resource
 			}
 		}
 	}

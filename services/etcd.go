@@ -47,7 +47,7 @@ func (h host) etcd() *builder {
 	settings, folders := h.Config.Services.Etcd, FoldersOf(h.Config)
 	b.Spec.User = fmt.Sprintf("%d:%d", settings.UID, settings.GID)
 	b.Owns = slices.DeleteFunc([]string{folders.Etcd, folders.EtcdWAL}, func(dir string) bool { return dir == "" })
-	b.Spec.Env = []string{"ETCDCTL_ENDPOINTS=" + local, "ETCDCTL_CACERT=" + trust, "ETCDCTL_CERT=" + certificate, "ETCDCTL_KEY=" + key}
+	b.Spec.Env = h.etcdctlEnv()
 	b.run([]string{"/usr/local/bin/etcd"}, flags{
 		"name":                        h.Identity.EtcdMembers[h.node.Name],
 		"data-dir":                    config.EtcdMount,
@@ -72,10 +72,18 @@ func (h host) etcd() *builder {
 	if h.Established {
 		b.Spec.FirstStart[1] = "--initial-cluster-state=existing"
 	}
+	b.serves(pki.Etcd, EtcdPort, settings.Service)
 	b.Ports = []int{EtcdPort, EtcdPeerPort}
 	// A full member still votes, and can only be given more room by replacing it.
 	b.Probe = Probe{URL: local + "/health?exclude=NOSPACE", Authority: h.Identity.EtcdCA, Leaf: pki.EtcdClient}
 	return b
+}
+
+func (h host) etcdctlEnv() []string {
+	return []string{
+		"ETCDCTL_ENDPOINTS=https://" + LocalEtcd, "ETCDCTL_CACERT=" + sslPath(h.Identity.EtcdCA+".pem"),
+		"ETCDCTL_CERT=" + sslPath(pki.Etcd+".pem"), "ETCDCTL_KEY=" + sslPath(pki.Etcd+"-key.pem"),
+	}
 }
 
 // readByEtcd is true of the files that belong to etcd's user, even where another component reads them too.

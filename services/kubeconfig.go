@@ -45,8 +45,13 @@ func (c Cluster) AdminServer(n config.Node) string {
 
 // AdminKubeconfig returns the admin's kubeconfig, with its credentials inside.
 func (c Cluster) AdminKubeconfig(server string) (string, error) {
-	admin, name := c.PKI.Leaves[pki.Admin], c.Config.ClusterName
-	return writeKubeconfig(name, "kube-admin-"+name,
-		&api.Cluster{Server: server, CertificateAuthorityData: []byte(c.PKI.Authorities[pki.KubernetesCA].Trust())},
-		&api.AuthInfo{ClientCertificateData: []byte(admin.Certificate), ClientKeyData: []byte(admin.Key)})
+	name := c.Config.ClusterName
+	return c.Kubeconfig(server, name, "kube-admin-"+name, c.PKI.Leaves[pki.Admin])
+}
+
+// Kubeconfig returns one with a context and a user of these names, and a credential inside.
+func (c Cluster) Kubeconfig(server, context, user string, credential pki.Pair) (string, error) {
+	return writeKubeconfig(context, user,
+		&api.Cluster{Server: server, CertificateAuthorityData: []byte(c.PKI.Authorities[pki.KubernetesCA].Chains())},
+		&api.AuthInfo{ClientCertificateData: []byte(credential.Certificate), ClientKeyData: []byte(credential.Key)})
 }

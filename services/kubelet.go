@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"path"
+	"regexp"
 	"strings"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
@@ -61,7 +62,7 @@ func (h host) kubelet() *builder {
 	b.Spec.Privileged, b.onHost = true, true
 	b.Spec.Binds = []string{HomeDir + ":" + HomeDir}
 	b.Spec.Env = []string{"PATH=" + hostPath}
-	b.Spec.Labels[VersionLabel] = h.Version.String()
+	b.Spec.Labels[VersionLabel], b.Spec.Labels[TokenKeyLabel] = h.Version.String(), h.PKI.Tokens.KeyID()
 
 	content, healthPort := b.kubeletConfig()
 	// Taints count only when the node registers, so they have a file that restarts nothing.
@@ -109,7 +110,14 @@ func (b *builder) kubeletConfig() (content string, healthPort int) {
 	c.Authentication.Webhook.Enabled = true
 	c.Authentication.X509.ClientCAFile = b.trust(pki.KubernetesCA)
 	c.Authorization.Mode = "Webhook"
-	c.TLSCertFile, c.TLSPrivateKeyFile = b.leaf(pki.Kubelet)
+	add := b.liveFile
+	if reloads, set := h.Config.FeatureGates["ReloadKubeletServerCertificateFile"]; h.Version.Minor < 32 || set && !reloads {
+		add = b.file
+	}
+	c.TLSCertFile, c.TLSPrivateKeyFile = b.leafAs(pki.Kubelet, add)
+	if !regexp.MustCompile(`"(tlsCertFile|serverTLSBootstrap|address)"`).MatchString(string(settings.Config)) {
+		b.serves(pki.Kubelet, KubeletPort, settings.Service)
+	}
 	if h.facts.CgroupV1 && h.Version.Minor >= 31 {
 		c.FailCgroupV1 = new(false)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/pki"
 )
 
 // Paths on a host.
@@ -35,7 +36,7 @@ const (
 func sslPath(name string) string { return path.Join(configDir, "ssl", name) }
 
 // CAPath is where any cluster in RKE's layout has its CA.
-func CAPath(c *config.Config) string { return c.HostPath(sslPath("kube-ca.pem")) }
+func CAPath(c *config.Config) string { return TrustPath(c, pki.KubernetesCA) }
 
 // A Marker says whose a host is, and where that cluster keeps its data there.
 type Marker struct {
@@ -81,7 +82,7 @@ func (f Folders) On(n config.Node) Folders {
 func (f Folders) Shared() []string {
 	return slices.DeleteFunc([]string{
 		f.Config, path.Join(f.Config, "ssl"), f.Etcd, f.EtcdWAL, f.Kubelet, f.Containerd,
-		path.Dir(CNIConfig), path.Dir(path.Dir(CNIConfig)), cniBinDir, path.Dir(cniBinDir),
+		path.Dir(CNIConfig), path.Dir(path.Dir(CNIConfig)), cniBinDir, path.Dir(cniBinDir), SnapshotDir, path.Dir(SnapshotDir),
 	}, func(dir string) bool { return dir == "" })
 }
 

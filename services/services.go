@@ -22,11 +22,12 @@ const (
 	Containerd        = "containerd"
 	Kubelet           = "kubelet"
 	KubeProxy         = "kube-proxy"
+	Snapshots         = "etcd-rolling-snapshots"
 )
 
 // Names lists the containers in the order in which they depend on each other.
 func Names() []string {
-	return []string{Etcd, APIServer, ControllerManager, Scheduler, APIProxy, Containerd, Kubelet, KubeProxy}
+	return []string{Etcd, APIServer, ControllerManager, Scheduler, APIProxy, Containerd, Kubelet, KubeProxy, Snapshots}
 }
 
 // The ports that hosts reach each other on.
@@ -50,6 +51,9 @@ const ClusterLabel = "slipway.cluster"
 // VersionLabel holds the version of Kubernetes that an API server or a kubelet was made for.
 const VersionLabel = "slipway.version"
 
+// TokenKeyLabel restarts a kubelet when the service-account key changes, which makes it fetch new tokens for its pods.
+const TokenKeyLabel = "slipway.token-key"
+
 // A Cluster is all that the hosts' services are made from.
 type Cluster struct {
 	ID       string
@@ -72,6 +76,9 @@ type Identity struct {
 	EtcdMembers  map[string]string `json:"etcdMembers"` // member names, by node
 }
 
+// Plain is the provider of an [EncryptionKey] that stands for no encryption.
+const Plain = "identity"
+
 // An EncryptionKey encrypts Secrets in etcd.
 type EncryptionKey struct {
 	Provider string `json:"provider"`
@@ -93,12 +100,22 @@ type Component struct {
 	// Files that are not among Spec.Reads may change under the running container.
 	Files  []docker.File
 	Reload string // the signal that makes it read those again, if it needs one
+	Leaves []Leaf
+	Loan   *Loan
 	Probe  Probe
 	Ports  []int    // TCP ports that it listens on
 	Owns   []string // folders on the host that must belong to Spec.User
 	Key    string   // its settings in cluster.yml
 	// FlagCheck, if set, is a container that only parses the flags.
 	FlagCheck *docker.Spec
+}
+
+// A Leaf is a certificate that a component has. Unless its files are among Spec.Reads, it takes up a new one by itself.
+type Leaf struct {
+	ID    string // in [pki.Bundle.Leaves]
+	Paths []string
+	// Address is where on the host it is served, if it is.
+	Address string
 }
 
 // A Probe tells whether a component is healthy: by a GET of URL from its host, or else by a command in its container.
@@ -129,14 +146,23 @@ func (c Cluster) ForHost(node config.Node, facts Facts) ([]Component, error) {
 	} else {
 		builders = append(builders, h.apiProxy())
 	}
+	builders = append(builders, h.containerd(), h.kubelet(), h.kubeProxy())
+	if node.Is(config.Etcd) && c.Config.Services.Etcd.Schedule() > 0 {
+		builders = append(builders, h.snapshots())
+	}
 	var components []Component
-	for _, b := range append(builders, h.containerd(), h.kubelet(), h.kubeProxy()) {
+	for _, b := range builders {
 		if b.err != nil {
 			return nil, fmt.Errorf("describe %s on %s: %w", b.Spec.Name, node.Name, b.err)
 		}
 		components = append(components, b.Component)
 	}
 	return components, nil
+}
+
+// Policy is how a file says that keys and certificates are made.
+func Policy(c *config.Config) pki.Policy {
+	return pki.Policy{KeyType: pki.KeyType(c.Certificates.KeyType), Lifetime: c.Certificates.Lifetime.Value(), CALifetime: c.Certificates.CALifetime.Value()}
 }
 
 // Certificates returns the table of leaves for a cluster whose hosts have these facts.

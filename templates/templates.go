@@ -24,6 +24,9 @@ const (
 	DNSDeployment = "coredns"
 )
 
+// StampAnnotation holds [Values.Stamp] on each of the add-ons' pods.
+const StampAnnotation = "slipway-k8s.github.io/stamp"
+
 // An Object is one Kubernetes object.
 type Object struct {
 	APIVersion, Kind string
@@ -43,6 +46,8 @@ type Values struct {
 	KubeletClient string
 	// DNSTolerations are the taints that DNS must bear to run anywhere.
 	DNSTolerations []config.Taint
+	// Stamp restarts the pods when it changes.
+	Stamp string
 }
 
 // Render returns the objects of every add-on, each after those that it needs.

@@ -8,8 +8,8 @@ import (
 )
 
 type flannel struct {
-	Image, Script string
-	Network       flannelNetwork
+	Image, Script, Stamp string
+	Network              flannelNetwork
 }
 
 // flannelNetwork is Flannel's net-conf.json.
@@ -28,7 +28,7 @@ func (f flannel) Hash() string {
 
 func flannelValues(v Values) flannel {
 	script, _ := manifests.ReadFile("manifests/flannel.sh") // it is embedded
-	f := flannel{Image: v.Images.Flannel, Script: string(script)}
+	f := flannel{Image: v.Images.Flannel, Script: string(script), Stamp: v.Stamp}
 	f.Network.Backend.Type = "vxlan"
 	for _, pods := range v.Config.PodCIDRs() {
 		if pods.Addr().Is4() {
@@ -41,9 +41,9 @@ func flannelValues(v Values) flannel {
 }
 
 type dns struct {
-	Image, Address, Corefile string
-	Replicas                 int
-	Tolerations              []config.Taint
+	Image, Address, Corefile, Stamp string
+	Replicas                        int
+	Tolerations                     []config.Taint
 }
 
 // The domain is the one thing filled in, and validation admits only a DNS name.
@@ -70,6 +70,6 @@ func dnsValues(v Values) dns {
 	kubelet := v.Config.Services.Kubelet
 	return dns{
 		Image: v.Images.CoreDNS, Address: kubelet.ClusterDNSServer, Corefile: fmt.Sprintf(corefile, kubelet.ClusterDomain),
-		Replicas: min(2, max(1, len(v.Config.NodesWith(config.Worker)))), Tolerations: v.DNSTolerations,
+		Replicas: min(2, max(1, len(v.Config.NodesWith(config.Worker)))), Tolerations: v.DNSTolerations, Stamp: v.Stamp,
 	}
 }

@@ -52,6 +52,7 @@ type Member struct {
 	Leader  bool
 	Version string
 	Size    int64
+	Full    bool // it has raised the space alarm
 }
 
 func (m Member) String() string {
@@ -172,6 +173,7 @@ func (c *Client) Members(ctx context.Context) Members {
 		for _, v := range views {
 			if s := v.status; s != nil && s.Header.MemberId == m.ID && s.Header.ClusterId == best.status.Header.ClusterId {
 				m.Host, m.Healthy, m.Leader, m.Version, m.Size = v.host, s.Leader != 0, s.Leader == m.ID, s.Version, s.DbSize
+				m.Full = slices.ContainsFunc(s.Errors, func(text string) bool { return strings.Contains(text, "NOSPACE") })
 			}
 		}
 		members = append(members, m)

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
 
@@ -36,6 +37,7 @@ type Dial func(context.Context) (net.Conn, error)
 type Client struct {
 	typed     kubernetes.Interface
 	dynamic   dynamic.Interface
+	metadata  metadata.Interface
 	transport *http.Transport
 	servers   []Dial
 	current   atomic.Int64
@@ -50,6 +52,9 @@ func New(credentials *tls.Config, servers []Dial) (*Client, error) {
 	var err error
 	if c.typed, err = kubernetes.NewForConfigAndClient(config, web); err == nil {
 		c.dynamic, err = dynamic.NewForConfigAndClient(config, web)
+	}
+	if err == nil {
+		c.metadata, err = metadata.NewForConfigAndClient(config, web)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("make a Kubernetes client: %w", err)

@@ -18,6 +18,7 @@ type change struct {
 	serving     bool          // it is healthy now, so stopping it costs something
 	joins       bool          // it is an etcd member that is not one yet, which takes a step of its own
 	late        bool          // it is a proxy whose port an API server still has
+	renews      bool          // it takes up a new certificate while it serves
 	differences []string
 }
 
@@ -46,8 +47,19 @@ func (h *Host) stale(files ...docker.File) []docker.File {
 	})
 }
 
-func changeOf(host string, h *Host, c services.Component) change {
-	name := c.Spec.Name
+// staleLeaves reports whether a component is to get a new certificate, and whether the one that it had has expired.
+func (p *planner) staleLeaves(c services.Component, stale []docker.File) (renewed, expired bool) {
+	for _, leaf := range c.Leaves {
+		if slices.ContainsFunc(stale, func(f docker.File) bool { return slices.Contains(leaf.Paths, f.Path) }) {
+			renewed = true
+			expired = expired || p.world.State != nil && p.world.State.PKI.Leaves[leaf.ID].Expired(p.Now)
+		}
+	}
+	return renewed, expired
+}
+
+func (p *planner) changeOf(host string, c services.Component) change {
+	name, h := c.Spec.Name, p.world.Hosts[host]
 	ch := change{host: host, component: c, serving: h.Healthy(name)}
 	stale := h.stale(c.Files...)
 	if !h.has(name) {
@@ -67,16 +79,22 @@ func changeOf(host string, h *Host, c services.Component) change {
 	replace := step.Deploy{Host: host, Component: c, Replaces: true, Files: stale, Reason: "changed: " + strings.Join(differences, ", ")}
 	previous, cutOff := h.Containers[docker.Previous(name)]
 	ch.differences, replace.Serving = differences, ch.serving
+	renewed, expired := p.staleLeaves(c, stale)
+	reloads := renewed || c.Reload != "" && len(stale) > 0
 	switch {
 	case cutOff:
 		replace.Reason = "an earlier replacement was cut off"
 		// The new etcd may have run, and there is no telling how far the cluster went with it.
 		replace.OneWay = name == services.Etcd && slices.Contains(c.Spec.Differences(previous), "image") && !slices.Contains(differences, "image")
 		ch.step = replace
-	case len(differences) > 0 || c.Reload != "" && len(stale) > 0 && !container.Running:
+	case len(differences) > 0:
 		ch.step = replace
-	case c.Reload != "" && len(stale) > 0:
-		ch.step = step.Reload{Host: host, Component: c, Files: stale}
+	// Kubernetes' clients would go on for minutes over connections made with the old certificate.
+	case reloads && !container.Running, renewed && c.Reload == "" && name != services.Etcd && (expired || !ch.serving):
+		replace.Reason = "changed: " + step.FileNames(stale)
+		ch.step = replace
+	case reloads:
+		ch.step, ch.renews = step.Reload{Host: host, Component: c, Files: stale}, renewed && ch.serving
 	case !container.Running:
 		ch.files, ch.step = stale, step.Revive{Host: host, Component: c, Stopped: true, Reason: "it is not running"}
 	case !ch.serving:

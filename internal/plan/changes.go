@@ -13,6 +13,8 @@ import (
 // checkChanges refuses what cannot be done to a cluster that has data.
 func (p *planner) checkChanges() error {
 	switch old := p.world.State; {
+	case p.unissued != nil:
+		return p.unissued
 	case len(p.absent) > 0 && (old == nil || !old.Established):
 		return errors.New("a new cluster needs every host")
 	case len(p.apiServersBut("")) == 0:
@@ -44,15 +46,6 @@ func (p *planner) checkFixed() error {
 			cannot("%s changes from %q to %q", c[0], c[1], c[2])
 		}
 	}
-	enabled := p.Config.Services.KubeAPI.SecretsEncryption.Enabled
-	if enabled != nil && *enabled != (len(old.Encryption) > 0 || old.CustomEncryption != "") && p.State.CustomEncryption == "" {
-		cannot("secrets_encryption_config.enabled changes to %t", *enabled)
-	}
-	if lost := services.UnreadableAfter(services.EncryptionConfig(old.Encryption, old.CustomEncryption),
-		services.EncryptionConfig(p.Encryption, p.State.CustomEncryption)); lost != "" {
-		errs = append(errs, fmt.Errorf("secrets_encryption_config would drop %s, with which stored data is written\n"+
-			"keep it in custom_config, after the new one, until every Secret has been rewritten", lost))
-	}
 	for _, n := range p.present {
 		folders := services.FoldersOf(p.Config)
 		m := p.world.Hosts[n.Name].Marker()
@@ -63,7 +56,7 @@ func (p *planner) checkFixed() error {
 			cannot("the folders of %s change from %v to %v", n.Name, m.Folders, folders)
 		}
 	}
-	return errors.Join(append(errs, p.checkIdentities(old))...)
+	return errors.Join(append(errs, p.checkIdentities(old), p.checkEncryption())...)
 }
 
 // checkIdentities refuses a node that changes its name or its machine in one run, which would be two nodes taken for one.

@@ -111,7 +111,7 @@ func TestARunCutOffAtAnyStepConverges(t *testing.T) {
 func TestSuccessorsComeBeforeTheOldGo(t *testing.T) {
 	got := lines(running(t, "ecw").up(t, file("- ecw", "")), "join drain stop remove")
 	want := "h2 join etcd; h1 drain the node; h1 stop kube-controller-manager, kube-scheduler, kube-apiserver; " +
-		"h1 remove the etcd member at https://192.0.2.1:2380; h1 stop kubelet, etcd; h1 remove containers, pods, network, keys and data; h1 remove slipway-helper"
+		"h1 remove the etcd member at https://192.0.2.1:2380; h1 stop kubelet, etcd-rolling-snapshots, etcd; h1 remove containers, pods, network, keys and data; h1 remove slipway-helper"
 	if got != want {
 		t.Errorf("got %s", got)
 	}
@@ -200,7 +200,7 @@ func TestAnUpgradeRollsAsTheStrategySays(t *testing.T) {
 				t.Error("only the last member's new minor has no way back")
 			}
 		}
-		got := strings.ReplaceAll(strings.Join(order, ", "), "Roll etcd, ", "")
+		got := strings.NewReplacer("Roll etcd, ", "", "Roll etcd-rolling-snapshots, ", "").Replace(strings.Join(order, ", "))
 		if !strings.Contains(got, "Pull images, Take a snapshot, Roll kube-apiserver, Roll kube-controller-manager, Roll kube-scheduler, Roll control-plane nodes, Roll worker nodes") {
 			t.Error(got)
 		}

@@ -41,7 +41,7 @@ func (p *planner) retire(title string, parallel int, heirs bool, names ...string
 func (p *planner) departures() {
 	var cordons, drains, deletions, cleans, helpers []step.Step
 	for _, n := range p.State.Nodes {
-		if !n.Leaving {
+		if !n.Leaving || p.lost(n) {
 			continue
 		}
 		if api := p.world.API; api == nil || api.Nodes[n.Name] != nil {
@@ -70,7 +70,7 @@ func (p *planner) departures() {
 	}
 	p.add("Start API proxies", 0, proxies...)
 	p.add("Leave etcd", 1, p.members.living...)
-	p.retire("Stop departing components", 0, false, services.Kubelet, services.Etcd)
+	p.retire("Stop departing components", 0, false, services.Kubelet, services.Snapshots, services.Etcd)
 	p.add("Delete nodes", 0, deletions...)
 	p.add("Clean departed hosts", 0, append(cleans, p.dropData()...)...)
 	p.add("Remove their helpers", 0, helpers...)
@@ -100,6 +100,9 @@ func (p *planner) unusedFiles() []step.Step {
 		used := []docker.File{{Path: services.MarkerPath}, p.Plugins().Receipt}
 		if n.Is(config.ControlPlane) {
 			used = append(used, docker.File{Path: services.StatePath})
+		}
+		if _, scheduled := p.Component(n.Name, services.Snapshots); scheduled {
+			used = append(used, docker.File{Path: services.SnapshotState}, docker.File{Path: snapshotStateSum})
 		}
 		for _, c := range p.Components[n.Name] {
 			used = append(used, c.Files...)

@@ -22,20 +22,21 @@ type Desired struct {
 	Components map[string][]services.Component
 	Objects    []templates.Object
 	Applied    templates.Object // the file itself, to be stored when all else is done
+	Now        time.Time
+	Unused     []string // among the supplied certificates
+	// unissued is of certificates that must be replaced and cannot be. The cluster can still be looked at.
+	unissued error
 }
 
 // Desire works out the desired cluster. It makes the keys that are missing, in memory: a step of the plan saves them.
-func Desire(c *config.Config, w World, now time.Time) (*Desired, error) {
+func Desire(c *config.Config, w World, wish Wish, now time.Time) (*Desired, error) {
 	version, err := VersionOf(c, w)
 	if err != nil {
 		return nil, err
 	}
-	d := &Desired{Nodes: slices.Clone(c.Nodes), Components: map[string][]services.Component{}}
+	d := &Desired{Nodes: slices.Clone(c.Nodes), Components: map[string][]services.Component{}, Now: now}
 	slices.SortFunc(d.Nodes, func(a, b config.Node) int { return strings.Compare(a.Name, b.Name) })
-	facts := map[string]services.Facts{}
-	for _, n := range d.Nodes {
-		facts[n.Name] = w.serviceFacts(n.Name)
-	}
+	facts := w.ServiceFacts(c)
 	if d.State, err = nextState(c, w.State, now); err != nil {
 		return nil, err
 	}
@@ -49,7 +50,7 @@ func Desire(c *config.Config, w World, now time.Time) (*Desired, error) {
 			s.Nodes[i].Login = old.Login
 		}
 	}
-	if s.PKI, err = s.PKI.Ensure(services.Certificates(c, facts), now); err != nil {
+	if err := d.desireKeys(c, services.Certificates(c, facts), wish); err != nil {
 		return nil, err
 	}
 	if w.State == nil || s.Encode() != w.State.Encode() {
@@ -70,7 +71,7 @@ func Desire(c *config.Config, w World, now time.Time) (*Desired, error) {
 		tolerations = append(tolerations, config.Taint{Key: "node.cloudprovider.kubernetes.io/uninitialized", Effect: "NoSchedule"})
 	}
 	d.Objects, err = templates.Render(templates.Values{
-		Config: c, Images: c.Images(version), KubeletClient: pki.KubeletClient, DNSTolerations: tolerations,
+		Config: c, Images: c.Images(version), KubeletClient: pki.KubeletClient, DNSTolerations: tolerations, Stamp: s.AddOnStamp,
 	})
 	return d, err
 }
@@ -109,7 +110,7 @@ func stateLogin(c *config.Config, address string, l config.Login) *state.Login {
 func nextState(c *config.Config, old *state.State, now time.Time) (*state.State, error) {
 	if old == nil {
 		var err error
-		if old, err = state.New(now); err != nil {
+		if old, err = state.New(services.Policy(c), now); err != nil {
 			return nil, err
 		}
 	}
@@ -128,6 +129,9 @@ func nextState(c *config.Config, old *state.State, now time.Time) (*state.State,
 		} else if s.Encryption == nil {
 			s.Encryption = []services.EncryptionKey{state.NewEncryptionKey()}
 		}
+	}
+	if s.Established && services.SecretsWriterChanges(old.EncryptionConfig(), s.EncryptionConfig()) {
+		s.Rotations.Encryption.Phase = state.Switch
 	}
 	names := maps.Clone(s.Identity.EtcdMembers)
 	s.Identity.EtcdMembers = map[string]string{}

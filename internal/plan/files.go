@@ -24,6 +24,9 @@ func (p *planner) stateReason() string {
 			issued = append(issued, id)
 		}
 	}
+	if old.Rotations != p.State.Rotations {
+		return "keys are being rotated"
+	}
 	if len(issued) > 0 {
 		return "new certificates: " + step.Few(issued)
 	}
@@ -40,8 +43,14 @@ func (p *planner) record(reason string, change func(*state.State)) {
 	next.Serial++
 	p.saved = &next
 	var copies []step.Step
-	for _, host := range p.apiServersBut("") {
-		copies = append(copies, step.WriteFiles{Host: host, Files: []docker.File{stateFile(&next)}})
+	for _, n := range p.present {
+		files := p.snapshotState(n.Name, &next)
+		if n.Is(config.ControlPlane) {
+			files = append(files, stateFile(&next))
+		}
+		if len(files) > 0 {
+			copies = append(copies, step.WriteFiles{Host: n.Name, Files: files})
+		}
 	}
 	p.add("Save the state", 0, step.SaveState{State: &next, Reason: reason})
 	p.add("Copy the state", 0, copies...)
@@ -65,6 +74,7 @@ func (p *planner) writeFiles() {
 		if n.Is(config.ControlPlane) {
 			files[n.Name] = append(files[n.Name], h.stale(stateFile(p.State))...)
 		}
+		files[n.Name] = append(files[n.Name], p.snapshotState(n.Name, p.State)...)
 	}
 	for _, ch := range p.changes {
 		for _, f := range ch.files {

@@ -76,7 +76,7 @@ func (p *planner) planMembership() error {
 	if !p.State.Established || p.Config.Services.Etcd.External() {
 		return nil
 	}
-	const restore = "\nbring the hosts back; if their data is lost, run `slipway etcd snapshot-restore`"
+	const restore = "\nbring the hosts back; if they are lost, run `slipway etcd recover --from SURVIVOR` or `slipway etcd snapshot-restore`"
 	members, staying := p.expectedMembers()
 	if len(members) == 0 {
 		return errors.New("no host that can be reached has etcd's data" + restore)

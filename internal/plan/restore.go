@@ -1,92 +1,171 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/internal/snapshot"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/step"
+	"github.com/slipway-k8s/slipway/pki"
 	"github.com/slipway-k8s/slipway/services"
 )
 
-// A Snapshot is one that has been fetched and verified.
+// A Snapshot is one that has been fetched and verified, or else one that is to be taken from a survivor.
 type Snapshot struct {
-	Name  string
-	File  snapshot.File
-	State *state.State
+	Name     string // as --name takes it
+	File     snapshot.File
+	State    *state.State
+	Survivor string
+}
+
+// Fresh reports whether no host holds a cluster.
+func (w World) Fresh() bool {
+	return !slices.ContainsFunc(slices.Collect(maps.Values(w.Hosts)), func(h *Host) bool { return h.ClusterID() != "" })
 }
 
 // Restore plans putting a snapshot's data on every etcd node. It leaves etcd, the control plane and the kubelets for [Up] to start.
-func Restore(d *Desired, w World, s Snapshot) (Plan, error) {
-	p := newPlanner(d, w, Options{SkipPortCheck: true})
-	if err := p.checkRestore(s.State); err != nil {
+func Restore(c *config.Config, w World, s Snapshot, wish Wish, now time.Time) (Plan, error) {
+	p, err := restorePlanner(c, w, s.State, wish, now)
+	if err != nil {
 		return Plan{}, fmt.Errorf("the snapshot %s cannot be restored: %w", s.Name, err)
 	}
-	folders, image := services.FoldersOf(d.Config), d.Config.Images(d.Version).Etcd
-	var markers, unpacks, swaps, stops []step.Step
-	for _, n := range d.Config.NodesWith(config.Etcd) {
-		h := w.Hosts[n.Name]
-		if stale := h.stale(markerFile(p.marker(n, h))); len(stale) > 0 {
-			markers = append(markers, step.WriteFiles{Host: n.Name, Files: stale})
+	// Whatever is stopped must be known to be able to start again.
+	var markers, stops []step.Step
+	for _, n := range p.present {
+		for _, c := range p.Components[n.Name] {
+			p.changes = append(p.changes, change{host: n.Name, component: c, step: step.Deploy{}})
 		}
-		// A token of its own keeps a member that missed the restore from being taken for one of these.
-		unpacks = append(unpacks, step.Unpack{Host: n.Name, Snapshot: s.File, Folders: folders, Image: image, Flags: []string{
-			"--name=" + d.Identity.EtcdMembers[n.Name], "--initial-advertise-peer-urls=" + services.PeerURL(n),
-			"--initial-cluster=" + d.InitialCluster(), fmt.Sprintf("--initial-cluster-token=%s-%d", d.ID, d.State.Serial),
-		}})
-		swaps = append(swaps, step.Swap{Host: n.Name, Folders: folders})
+		if h := w.Hosts[n.Name]; h.Marker() == nil || h.Marker().Folders.Etcd == "" && n.Is(config.Etcd) {
+			markers = append(markers, step.WriteFiles{Host: n.Name, Files: []docker.File{markerFile(p.marker(n, h))}})
+		}
 	}
-	for _, n := range d.State.Nodes {
+	for _, n := range p.State.Nodes {
 		// A kubelet registers only when it starts, and the snapshot may not have its node.
-		names := []string{services.Kubelet, services.ControllerManager, services.Scheduler, services.APIServer, services.Etcd}
-		if h := w.Hosts[n.Name]; h != nil {
+		names := []string{services.Snapshots, services.Kubelet, services.ControllerManager, services.Scheduler, services.APIServer, services.Etcd}
+		if h := w.Hosts[n.Name]; h != nil && slices.ContainsFunc(names, h.has) {
 			stops = append(stops, step.Retire{Host: n.Name, Names: slices.DeleteFunc(names, func(name string) bool { return !h.has(name) })})
 		}
 	}
-	// Whatever is stopped must be known to be able to start again.
-	for _, n := range p.present {
-		for _, c := range d.Components[n.Name] {
-			p.changes = append(p.changes, change{host: n.Name, component: c, step: step.Deploy{}})
-		}
-	}
 	p.checksAndPulls()
+	if w.Fresh() {
+		p.State.Restoring = s.Name
+		p.add("Save the state", 0, step.SaveState{State: p.State, Reason: "for a cluster on new hosts", KeepOld: true})
+	}
 	p.add("Mark new hosts", 0, markers...)
+	if s.Survivor != "" {
+		p.salvage(s)
+	}
+	unpacks, swaps := p.unpackAndSwap(s.File)
 	p.add("Unpack the snapshot", 0, unpacks...)
 	p.record("a restore begins", func(next *state.State) { next.Restoring = s.Name })
 	p.add("Stop the cluster", 0, stops...)
 	p.add("Swap the data", 0, swaps...)
-	p.record("the data is restored", func(next *state.State) {
-		next.Restoring, next.Version = "", s.State.Version
-		// The data has nodes that have been removed since.
-		for _, n := range s.State.Nodes {
-			if _, known := d.State.Node(n.Name); !known && !slices.ContainsFunc(d.State.Nodes, n.SharesHost) {
-				n.Leaving = true
-				next.Nodes = append(next.Nodes, n)
-			}
-		}
-		slices.SortFunc(next.Nodes, func(a, b state.Node) int { return strings.Compare(a.Name, b.Name) })
-	})
-	return p.Plan, nil
+	p.record("the data is restored", func(next *state.State) { restored(next, s.State, now) })
+	p.More = true
+	return p.Plan, p.err
 }
 
-func (p *planner) checkRestore(then *state.State) error {
+func restorePlanner(c *config.Config, w World, then *state.State, wish Wish, now time.Time) (*planner, error) {
+	if w.State != nil && !w.State.Inherits(then) {
+		return nil, fmt.Errorf("it is of the cluster %s, not of %s\nto put it on these hosts, first take that cluster off them with `slipway remove`", then.ClusterID, w.State.ClusterID)
+	}
+	if w.Fresh() {
+		w.State = cmp.Or(w.State, then).Successor()
+		w.State.Established, w.State.Version = true, then.Version
+		wish.CA = slices.ContainsFunc(slices.Collect(maps.Values(w.State.PKI.Authorities)), func(a pki.Authority) bool { return a.Issuer.Expired(now) })
+	} else if w.State == nil || !w.State.Established {
+		return nil, errors.New("these hosts hold a part of a cluster that never had data\ntake it off them with `slipway remove`")
+	}
+	wish.Gained = then.Encryption
+	d, err := Desire(c, w, wish, now)
+	if err != nil {
+		return nil, err
+	}
+	p := newPlanner(d, w, Options{SkipPortCheck: true})
 	version, err := config.ParseVersion(then.Version)
-	lost := services.UnreadableAfter(services.EncryptionConfig(then.Encryption, then.CustomEncryption),
-		services.EncryptionConfig(p.Encryption, p.State.CustomEncryption))
+	lost := services.DroppedBy(then.EncryptionConfig(), p.State.EncryptionConfig())
+	if then.Rotations.Encryption.Phase == "" && (then.CustomEncryption != "" || p.State.CustomEncryption != "") {
+		lost = services.UnreadableAfter(then.EncryptionConfig(), p.State.EncryptionConfig())
+	}
 	switch {
 	case err != nil:
-		return err
-	case then.ClusterID != p.ID:
-		return fmt.Errorf("it is of the cluster %s, not of %s", then.ClusterID, p.ID)
+		return nil, err
 	case lost != "":
-		return fmt.Errorf("its data was written with %s\nput that back in custom_config", lost)
+		return nil, fmt.Errorf("its data was written with %s\nput that back in custom_config", lost)
 	case p.Version.Compare(version) < 0 || p.Version.Minor > version.Minor+1:
-		return fmt.Errorf("it is of Kubernetes %s\nset kubernetes_version to that", version)
+		return nil, fmt.Errorf("it is of Kubernetes %s\nset kubernetes_version to that", version)
 	}
 	// What would stop the run afterwards must do so now, while the cluster is as it was.
-	return errors.Join(p.checkFixed(), p.checkHosts())
+	return p, errors.Join(d.unissued, p.checkFixed(), p.checkHosts())
+}
+
+func (p *planner) salvage(s Snapshot) {
+	folders, h := services.FoldersOf(p.Config), p.world.Hosts[s.Survivor]
+	// The data may be of an older etcd than the file's.
+	image := cmp.Or(h.Containers[services.Etcd].Image, h.proven(services.Etcd).Image, p.Config.Images(p.Version).Etcd)
+	p.add("Salvage the data", 0, step.Salvage{
+		Host: s.Survivor, Folders: folders, Salvager: p.Salvager(image, step.ScratchDir(folders)), Into: s.File,
+		Save: step.Snapshot{Name: s.Name, Hosts: p.etcdHosts(), State: p.sealed(s.State)},
+	})
+}
+
+func (p *planner) unpackAndSwap(file snapshot.File) (unpacks, swaps []step.Step) {
+	folders, image := services.FoldersOf(p.Config), p.Config.Images(p.Version).Etcd
+	for _, n := range p.Config.NodesWith(config.Etcd) {
+		// A token of its own keeps a member that missed the restore from being taken for one of these.
+		unpacks = append(unpacks, step.Unpack{Host: n.Name, Snapshot: file, Folders: folders, Image: image, Flags: []string{
+			"--name=" + p.Identity.EtcdMembers[n.Name], "--initial-advertise-peer-urls=" + services.PeerURL(n),
+			"--initial-cluster=" + p.InitialCluster(), fmt.Sprintf("--initial-cluster-token=%s-%d", p.ID, p.State.Serial),
+		}})
+		swaps = append(swaps, step.Swap{Host: n.Name, Folders: folders})
+	}
+	return unpacks, swaps
+}
+
+func restored(s, then *state.State, now time.Time) {
+	s.Restoring, s.Restored, s.Version, s.AddOnStamp = "", true, then.Version, stamp(now)
+	// The data has nodes that the file has not. Their hosts may be anyone's by now, so only the Node objects go.
+	var gone []state.Node
+	for _, n := range then.Nodes {
+		if _, known := s.Node(n.Name); !known {
+			gone = append(gone, state.Node{Name: n.Name, Leaving: true})
+		}
+	}
+	s.Nodes = append(s.Nodes, gone...)
+	slices.SortFunc(s.Nodes, func(a, b state.Node) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// CheckSurvivor refuses to rebuild an etcd that works, or from a host that has nothing to rebuild it from.
+func CheckSurvivor(c *config.Config, w World, host string) error {
+	switch h := w.Hosts[host]; {
+	case w.Etcd.Quorum():
+		return errors.New("etcd has a quorum, so there is nothing to recover\n`slipway up` mends or replaces members that are down")
+	case h == nil || h.Facts == nil || !h.Facts.Exists[services.FoldersOf(c).EtcdData()]:
+		return fmt.Errorf("%s has none of etcd's data\nchoose another host, or run `slipway etcd snapshot-restore`", host)
+	}
+	return nil
+}
+
+// lost is true of a node that restored data still shows as Ready, and whose host is gone.
+func (p *planner) lost(n state.Node) bool {
+	return n.Leaving && p.State.Restored && p.world.Hosts[n.Name] == nil
+}
+
+// deleteLostNodes comes before the scheduler can put pods there.
+func (p *planner) deleteLostNodes() {
+	var steps []step.Step
+	for _, n := range p.State.Nodes {
+		if p.lost(n) {
+			steps = append(steps, step.DeleteNode{Host: n.Name, Reason: "only the restored data has it"})
+		}
+	}
+	p.add("Delete lost nodes", 0, steps...)
 }

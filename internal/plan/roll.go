@@ -15,7 +15,7 @@ import (
 func (p *planner) start(title string, names ...string) {
 	var steps []step.Step
 	for _, ch := range p.changes {
-		if ch.step != nil && !ch.rolls() && !ch.late && slices.Contains(names, ch.name()) {
+		if ch.step != nil && !ch.rolls() && !ch.late && !ch.renews && slices.Contains(names, ch.name()) {
 			steps = append(steps, ch.step)
 		}
 	}
@@ -59,33 +59,16 @@ func (p *planner) apiServersBut(host string) []string {
 	return hosts
 }
 
-// snapshot comes before the first thing that an upgrade stops.
-func (p *planner) snapshot() {
-	begins := p.upgrading() && !slices.Contains(p.world.running(services.APIServer), p.Version)
-	if !p.State.Established || !begins && !slices.ContainsFunc(p.rolling(services.Etcd), change.changesImage) {
-		return
-	}
-	if p.Config.Services.Etcd.External() {
-		p.Warnings = append(p.Warnings, "etcd is external, so no snapshot is taken before this upgrade")
-		return
-	}
-	s := step.Snapshot{State: p.State, Reason: "before an upgrade"}
-	for _, n := range p.present {
-		if n.Is(config.Etcd) {
-			s.Hosts = append(s.Hosts, n.Name)
-		}
-	}
-	p.add("Take a snapshot", 0, s)
-}
-
 // rollNodes takes the etcd and control-plane nodes first, then the workers, as upgrade_strategy says.
 func (p *planner) rollNodes() {
-	rolls := map[string]step.RollNode{}
+	rolls, disturbed := map[string]step.RollNode{}, map[string]bool{}
 	for _, name := range []string{services.Containerd, services.Kubelet, services.KubeProxy} {
 		for _, ch := range p.rolling(name) {
 			roll := rolls[ch.host]
 			roll.Host, roll.Deploys = ch.host, append(roll.Deploys, ch.step.(step.Deploy))
 			rolls[ch.host] = roll
+			// Neither new keys nor kube-proxy alone are a reason to move pods.
+			disturbed[ch.host] = disturbed[ch.host] || name != services.KubeProxy && !services.OnlyKeys(ch.differences)
 		}
 	}
 	var uncordons []step.Step
@@ -97,7 +80,7 @@ func (p *planner) rollNodes() {
 		}
 		sizes[role]++
 		if roll, ok := rolls[n.Name]; ok {
-			steps[role] = append(steps[role], p.finishRoll(roll))
+			steps[role] = append(steps[role], p.finishRoll(roll, disturbed[n.Name]))
 		} else if api := p.world.API; api != nil && kube.CordonedByUs(api.Nodes[n.Name]) && len(rolls) > 0 {
 			// The others' pods need somewhere to go.
 			uncordons = append(uncordons, p.mark(n))
@@ -109,7 +92,7 @@ func (p *planner) rollNodes() {
 	}
 }
 
-func (p *planner) finishRoll(roll step.RollNode) step.RollNode {
+func (p *planner) finishRoll(roll step.RollNode, disturbed bool) step.RollNode {
 	h, strategy := p.world.Hosts[roll.Host], p.Config.UpgradeStrategy
 	was, err := config.ParseVersion(h.proven(services.Kubelet).Labels[services.VersionLabel])
 	newMinor := err == nil && was.Minor != p.Version.Minor
@@ -117,8 +100,7 @@ func (p *planner) finishRoll(roll step.RollNode) step.RollNode {
 	if p.Config.SystemImages.Kubelet == "" {
 		roll.Version = p.Version.String()
 	}
-	// kube-proxy alone is no reason to move pods.
-	if strategy.Drain == nil && newMinor || strategy.Drain != nil && *strategy.Drain && roll.Deploys[0].Component.Spec.Name != services.KubeProxy {
+	if strategy.Drain == nil && newMinor || strategy.Drain != nil && *strategy.Drain && disturbed {
 		roll.Drain = &strategy.DrainInput
 	}
 	roll.Ready = p.world.API != nil && kube.NotReady(p.world.API.Nodes[roll.Host]) == ""

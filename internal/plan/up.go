@@ -17,6 +17,7 @@ type Options struct {
 	IgnoreDockerVersion bool
 	// UpdateOnly leaves alone the etcd and control-plane containers that exist.
 	UpdateOnly bool
+	Rotate     Rotate
 }
 
 type planner struct {
@@ -29,6 +30,7 @@ type planner struct {
 	changes         []change
 	members         membership
 	saved           *state.State // as the stages so far leave it
+	err             error        // of sealing a state
 }
 
 func newPlanner(d *Desired, w World, o Options) *planner {
@@ -53,6 +55,7 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 		return Plan{}, err
 	}
 	p.findChanges()
+	p.warnOfSnapshots()
 
 	p.checksAndPulls()
 	if old := w.State; old == nil || old.Serial != p.State.Serial || w.Unsaved != "" {
@@ -70,13 +73,16 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 	p.retire("Make way for API servers", 0, false, services.APIProxy)
 	p.start("API servers", services.APIServer)
 	p.roll(services.APIServer)
+	p.renew()
+	p.deleteLostNodes()
 	if err := p.saveKubeconfig(); err != nil {
 		return Plan{}, err
 	}
-	p.start("controllers and runtime", services.ControllerManager, services.Scheduler, services.APIProxy, services.Containerd)
-	for _, name := range []string{services.ControllerManager, services.Scheduler, services.APIProxy} {
+	p.start("controllers and runtime", services.ControllerManager, services.Scheduler, services.APIProxy, services.Containerd, services.Snapshots)
+	for _, name := range []string{services.ControllerManager, services.Scheduler, services.APIProxy, services.Snapshots} {
 		p.roll(name)
 	}
+	p.publish()
 	p.start("nodes", services.Kubelet, services.KubeProxy)
 	p.rollNodes()
 	p.addOns()
@@ -88,6 +94,9 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 	}
 	p.record("the run is done", func(s *state.State) { s.Version, s.Nodes = p.Version.String(), slices.DeleteFunc(s.Nodes, isLeaving) })
 	p.storeConfig()
+	if err := errors.Join(p.advance(), p.err); err != nil {
+		return Plan{}, err
+	}
 	return p.Plan, nil
 }
 
@@ -108,7 +117,7 @@ func (p *planner) findChanges() {
 				p.changes = append(p.changes, change{host: n.Name, component: c, files: h.stale(c.Files...), joins: true})
 			case updateOnly && isControlPlane(name) && h.has(name):
 			default:
-				ch := changeOf(n.Name, h, c)
+				ch := p.changeOf(n.Name, c)
 				ch.late = name == services.APIProxy && h.has(services.APIServer) && ch.step != nil
 				if _, cutOff := h.Containers[docker.Previous(name)]; name == services.Etcd && p.State.Established && ch.changesImage() && !ch.serving && !cutOff {
 					// A new etcd gets the data only after a snapshot, and one member at a time; so the old one must run first.

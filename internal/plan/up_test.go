@@ -60,7 +60,7 @@ func TestWhatAChangeRestarts(t *testing.T) {
 		{standard + " w", "", ""},
 		{standard + " c", "", "h4 reload api-proxy"},
 		{standard, "cluster_name: renamed", ""},
-		{standard, "api_endpoint: lb.example", "h1 replace kube-apiserver; h2 replace kube-apiserver; h3 replace kube-apiserver"},
+		{standard, "api_endpoint: lb.example", "h1 reload kube-apiserver; h2 reload kube-apiserver; h3 reload kube-apiserver"},
 		{standard, "services: {etcd: {extra_args: {quota-backend-bytes: 1}}}", "h1 replace etcd; h2 replace etcd; h3 replace etcd"},
 	} {
 		m := running(t, standard)

@@ -33,7 +33,8 @@ type World struct {
 // API is what the API server showed.
 type API struct {
 	kube.Snapshot
-	Objects map[string]kube.Drift // by the object's String
+	Objects   map[string]kube.Drift // by the object's String
+	Consumers Consumers             // only if [Rotate.NeedsConsumers]
 }
 
 // A Host is what one host showed.
@@ -52,9 +53,9 @@ func Query(c *config.Config, n config.Node) hosts.Query {
 	folders := services.FoldersOf(c)
 	return hosts.Query{
 		Name:   n.InternalAddress,
-		Exists: slices.Concat(services.PluginPaths(), folders.Shared(), []string{folders.EtcdData(), services.CAPath(c), services.ResolvedConf}),
+		Exists: slices.Concat(services.PluginPaths(), folders.Shared(), []string{folders.EtcdData(), services.CAPath(c), services.ResolvedConf, services.SnapshotFailure}),
 		List:   []string{folders.Config, folders.Kubelet, folders.Containerd, path.Dir(services.CNIConfig)},
-		Read:   []string{services.MarkerPath},
+		Read:   []string{services.MarkerPath, services.SnapshotFailure},
 		Shared: []string{folders.Kubelet, "/run"},
 	}
 }
@@ -101,6 +102,15 @@ func (h *Host) proven(name string) docker.Container {
 	return h.Containers[name]
 }
 
+// ServiceFacts returns each node's.
+func (w World) ServiceFacts(c *config.Config) map[string]services.Facts {
+	facts := map[string]services.Facts{}
+	for _, n := range c.Nodes {
+		facts[n.Name] = w.serviceFacts(n.Name)
+	}
+	return facts
+}
+
 // serviceFacts takes the addresses from the state if the host could not be looked at.
 func (w World) serviceFacts(name string) services.Facts {
 	known, _ := w.State.Node(name)
@@ -129,6 +139,9 @@ func (w World) serviceFacts(name string) services.Facts {
 type Plan struct {
 	Stages   []step.Stage
 	Warnings []string
+	// More is set if the plan ends a phase, so that the next must be planned after it.
+	More   bool
+	Pauses []Pause
 }
 
 func (p *Plan) add(name string, parallel int, steps ...step.Step) {

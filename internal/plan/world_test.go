@@ -57,6 +57,9 @@ type model struct {
 	down      map[string]*Host // hosts that cannot be reached
 	objects   map[string]string
 	snapshots int
+	wish      Wish
+	options   Options
+	loaded    map[string][]docker.File // what each HOST/CONTAINER read when it started
 }
 
 func (m *model) powerOff(host string) {
@@ -83,7 +86,7 @@ func (m *model) etcd() etcd.Members {
 func (m *model) plan(c *config.Config) (Plan, error) {
 	if m.Hosts == nil {
 		m.Hosts, m.data, m.down = map[string]*Host{}, map[string]bool{}, map[string]*Host{}
-		m.objects = map[string]string{}
+		m.objects, m.loaded = map[string]string{}, map[string][]docker.File{}
 	}
 	for _, n := range c.Nodes {
 		if m.Hosts[n.Name] == nil && m.down[n.Name] == nil {
@@ -99,7 +102,7 @@ func (m *model) plan(c *config.Config) (Plan, error) {
 	if err := CheckOwner(c, m.World); err != nil {
 		return Plan{}, err
 	}
-	d, err := Desire(c, m.World, time.Now())
+	d, err := Desire(c, m.World, m.wish, time.Now())
 	if err != nil {
 		return Plan{}, err
 	}
@@ -108,7 +111,7 @@ func (m *model) plan(c *config.Config) (Plan, error) {
 			m.API.Objects[o.String()] = map[bool]kube.Drift{true: kube.Same, false: kube.Differs}[live == string(o.JSON)]
 		}
 	}
-	return Up(d, m.World, Options{})
+	return Up(d, m.World, m.options)
 }
 
 func (m *model) up(t *testing.T, c *config.Config) Plan {
@@ -220,6 +223,7 @@ func (m *model) start(c *config.Config, host string, component services.Componen
 	h.Containers[name] = component.Spec.AsCreated()
 	delete(h.Containers, docker.Previous(name))
 	delete(h.Unhealthy, name)
+	m.loaded[host+"/"+name] = component.Files
 	for _, port := range component.Ports {
 		h.Facts.Listening[hosts.Port{Number: port}] = true
 	}

@@ -14,11 +14,11 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/services"
 )
 
 // Dir is where each etcd host keeps the snapshots.
-const Dir = "/opt/rke/etcd-snapshots"
+const Dir = services.SnapshotDir
 
 // Name reads NAME, NAME.zip or a path in [Dir].
 func Name(text string) (string, error) {
@@ -58,8 +58,8 @@ func (f File) Reader() *io.SectionReader {
 	return io.NewSectionReader(f, 0, size)
 }
 
-// Pack fills the file with the state, and with what save writes.
-func (f File) Pack(name string, s *state.State, save func(io.Writer) error) error {
+// Pack fills the file with a stored state, and with what save writes.
+func (f File) Pack(name, state string, save func(io.Writer) error) error {
 	archive := zip.NewWriter(f)
 	entry, err := archive.Create("/backup/" + name)
 	if err == nil {
@@ -69,31 +69,33 @@ func (f File) Pack(name string, s *state.State, save func(io.Writer) error) erro
 		entry, err = archive.Create("/etc/kubernetes/" + name + ".slipstate")
 	}
 	if err == nil {
-		_, err = io.WriteString(entry, s.Encode())
+		_, err = io.WriteString(entry, state)
 	}
 	return errors.Join(err, archive.Close())
 }
 
-func (f File) open(prefix, suffix string) (io.ReadCloser, error) {
+func (f File) open(prefix, suffix string) (content io.ReadCloser, size int64, err error) {
 	whole := f.Reader()
 	archive, err := zip.NewReader(whole, whole.Size())
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
-		return nil, fmt.Errorf("it is cut short, or no zip file: %w", err)
+		return nil, 0, fmt.Errorf("it is cut short, or no zip file: %w", err)
 	}
 	for _, entry := range archive.File {
-		if strings.HasPrefix(entry.Name, prefix) && strings.HasSuffix(entry.Name, suffix) {
-			return entry.Open()
+		// Those that the hosts pack have no slash in front, and have entries for folders.
+		if name := path.Join("/", entry.Name); strings.HasPrefix(name, prefix) && strings.HasSuffix(name, suffix) && !entry.FileInfo().IsDir() {
+			content, err = entry.Open()
+			return content, entry.FileInfo().Size(), err
 		}
 	}
-	return nil, fmt.Errorf("it has no %s*%s, so Slipway did not make it", prefix, suffix)
+	return nil, 0, fmt.Errorf("it has no %s*%s, so Slipway did not make it", prefix, suffix)
 }
 
 // Data opens etcd's data.
-func (f File) Data() (io.ReadCloser, error) { return f.open("/backup/", "") }
+func (f File) Data() (content io.ReadCloser, size int64, err error) { return f.open("/backup/", "") }
 
-// Verify reads all of the snapshot, checks etcd's own hash, and returns the state in it.
-func (f File) Verify() (*state.State, error) {
-	data, err := f.Data()
+// Verify reads all of the snapshot, checks etcd's own hash, and returns the state in it, as it is stored.
+func (f File) Verify() ([]byte, error) {
+	data, _, err := f.Data()
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +107,7 @@ func (f File) Verify() (*state.State, error) {
 	if !bytes.Equal(sum.hash.Sum(nil), sum.last) {
 		return nil, errors.New("it is damaged: etcd's data does not match its hash")
 	}
-	stored, err := f.open("/etc/kubernetes/", ".slipstate")
+	stored, _, err := f.open("/etc/kubernetes/", ".slipstate")
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +116,7 @@ func (f File) Verify() (*state.State, error) {
 	if err != nil {
 		return nil, fmt.Errorf("it is damaged: %w", err)
 	}
-	return state.Decode(encoded)
+	return encoded, nil
 }
 
 // A trailer hashes all that is written to it but the last bytes, which should be that hash.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/pki"
 )
 
 func TestNames(t *testing.T) {
@@ -25,7 +26,7 @@ func TestNames(t *testing.T) {
 }
 
 func TestVerify(t *testing.T) {
-	s, err := state.New(time.Now())
+	s, err := state.New(pki.Policy{}, time.Now())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -38,13 +39,13 @@ func TestVerify(t *testing.T) {
 		f, err := NewFile()
 		if err == nil {
 			defer f.Discard()
-			err = f.Pack("a", s, func(w io.Writer) error { _, err := w.Write(c.content); return err })
+			err = f.Pack("a", s.Encode(), func(w io.Writer) error { _, err := w.Write(c.content); return err })
 		}
 		if err != nil || c.truncate && f.Truncate(f.Reader().Size()/2) != nil {
 			t.Fatal("cannot make the file: ", err)
 		}
 		got, err := f.Verify()
-		if says == "" && (err != nil || got.Encode() != s.Encode()) || says != "" && (err == nil || !strings.Contains(err.Error(), says)) {
+		if says == "" && (err != nil || string(got) != s.Encode()) || says != "" && (err == nil || !strings.Contains(err.Error(), says)) {
 			t.Errorf("want %q, got %v", says, err)
 		}
 	}

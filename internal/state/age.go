@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"filippo.io/age"
 	"filippo.io/age/armor"
@@ -51,10 +52,31 @@ func sealOfKeys(path string) (Seal, error) {
 	return s, nil
 }
 
+// SealedTo returns the state encrypted to age recipients, or in the clear if there are none.
+func (s *State) SealedTo(recipients []string) (string, error) {
+	if len(recipients) == 0 {
+		return s.Encode(), nil
+	}
+	parsed, err := age.ParseRecipients(strings.NewReader(strings.Join(recipients, "\n")))
+	if err != nil {
+		return "", fmt.Errorf("read age_recipients: %w", err)
+	}
+	return Seal{recipients: parsed}.close(s.Encode())
+}
+
+// Decode is the function of that name, for a state that may be encrypted.
+func (s Seal) Decode(data []byte) (*State, error) {
+	data, err := s.open(data)
+	if err != nil {
+		return nil, err
+	}
+	return Decode(data)
+}
+
 func sealed(data []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(data), []byte(armor.Header)) }
 
 func (s Seal) close(plain string) (string, error) {
-	if s.identities == nil {
+	if s.recipients == nil {
 		return plain, nil
 	}
 	var out bytes.Buffer
@@ -70,19 +92,19 @@ func (s Seal) close(plain string) (string, error) {
 	return out.String(), nil
 }
 
-// errSealed is a state that may be perfectly good, under another key.
-var errSealed = errors.New("it is encrypted: set SLIPWAY_AGE_KEY_FILE or SLIPWAY_STATE_PASSPHRASE to what it was encrypted with")
+// ErrSealed is a state that may be perfectly good, under another key.
+var ErrSealed = errors.New("it is encrypted: set SLIPWAY_AGE_KEY_FILE or SLIPWAY_STATE_PASSPHRASE to what it was encrypted with")
 
 func (s Seal) open(data []byte) ([]byte, error) {
 	if !sealed(data) {
 		return data, nil
 	}
 	if s.identities == nil {
-		return nil, errSealed
+		return nil, ErrSealed
 	}
 	reader, err := age.Decrypt(armor.NewReader(bytes.NewReader(data)), s.identities...)
 	if err != nil {
-		return nil, fmt.Errorf("%w (%w)", errSealed, err)
+		return nil, fmt.Errorf("%w (%w)", ErrSealed, err)
 	}
 	if data, err = io.ReadAll(reader); err != nil {
 		return nil, fmt.Errorf("it is damaged: %w", err)

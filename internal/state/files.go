@@ -3,6 +3,7 @@ package state
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 type Files struct {
 	State, Kubeconfig string
 	RKEState          string
+	Certificates      string // a folder
 	Seal              Seal
 }
 
@@ -21,7 +23,7 @@ type Files struct {
 func FilesBeside(configPath string) Files {
 	dir, name := filepath.Split(configPath)
 	stem := filepath.Join(dir, strings.TrimSuffix(name, filepath.Ext(name)))
-	return Files{State: stem + ".slipstate", Kubeconfig: filepath.Join(dir, "kube_config_"+name), RKEState: stem + ".rkestate"}
+	return Files{State: stem + ".slipstate", Kubeconfig: filepath.Join(dir, "kube_config_"+name), RKEState: stem + ".rkestate", Certificates: stem + "_certs"}
 }
 
 // Previous is the state as it was before its last change.
@@ -35,11 +37,8 @@ func (f Files) Load() (*State, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("read the state: %w", err)
 	}
-	var s *State
-	if data, err = f.Seal.open(data); err == nil {
-		s, err = Decode(data)
-	}
-	if _, newer := errors.AsType[*NewerError](err); newer || errors.Is(err, errSealed) {
+	s, err := f.Seal.Decode(data)
+	if _, newer := errors.AsType[*NewerError](err); newer || errors.Is(err, ErrSealed) {
 		return nil, fmt.Errorf("cannot use the state %s: %w", f.State, err)
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot use the state %s: %w\n`slipway util get-state-file` fetches the hosts' copy, and keeps this one", f.State, err)
@@ -56,7 +55,7 @@ func (f Files) Unsealed() bool {
 // CheckSeal refuses to put a state in the clear where an encrypted one is, which may be in git.
 func (f Files) CheckSeal() error {
 	if data, _ := os.ReadFile(f.State); sealed(data) && f.Seal.identities == nil {
-		return fmt.Errorf("cannot replace the state %s: %w", f.State, errSealed)
+		return fmt.Errorf("cannot replace the state %s: %w", f.State, ErrSealed)
 	}
 	return nil
 }
@@ -89,9 +88,24 @@ func (f Files) write(path, plain string) error {
 	return WritePrivate(path, content)
 }
 
+// KeepCopy copies the state, if there is one, to a name that no run uses.
+func (f Files) KeepCopy() error {
+	content, err := os.ReadFile(f.State)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return WritePrivate(asideName(f.State), string(content))
+}
+
+func asideName(path string) string {
+	return path + ".before-" + time.Now().UTC().Format("20060102T150405.000Z")
+}
+
 // SetAside renames a file, if there is one, and returns its new name.
 func SetAside(path string) (string, error) {
-	aside := path + ".before-" + time.Now().UTC().Format("20060102T150405.000Z")
+	aside := asideName(path)
 	if err := os.Rename(path, aside); errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	} else if err != nil {
@@ -120,7 +134,10 @@ func (f Files) Retire(s *State) (string, error) {
 }
 
 // WritePrivate replaces a file, whole or not at all, with one that only its owner reads.
-func WritePrivate(path, content string) error {
+func WritePrivate(path, content string) error { return CopyPrivate(path, strings.NewReader(content)) }
+
+// CopyPrivate is [WritePrivate] for a stream.
+func CopyPrivate(path string, content io.Reader) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
@@ -129,7 +146,7 @@ func WritePrivate(path, content string) error {
 		return fmt.Errorf("write %s: %w", path, err)
 	}
 	defer os.Remove(temp.Name())
-	_, err = temp.WriteString(content)
+	_, err = io.Copy(temp, content)
 	if err = errors.Join(err, temp.Sync(), temp.Close()); err == nil {
 		err = os.Rename(temp.Name(), path)
 	}

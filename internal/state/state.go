@@ -30,6 +30,13 @@ type State struct {
 	Established bool `json:"established"`
 	// Restoring names a snapshot while the hosts' data may be a mix of it and the old.
 	Restoring string `json:"restoring,omitempty"`
+	// Restored is set from when the data is a snapshot's until the cluster has caught up with it.
+	Restored bool `json:"restored,omitempty"`
+	// Ancestors are the ids of the clusters whose snapshot this one was made from.
+	Ancestors []string  `json:"ancestors,omitempty"`
+	Rotations Rotations `json:"rotations,omitzero"`
+	// AddOnStamp is in the add-ons' pod templates, so that changing it restarts them.
+	AddOnStamp string `json:"addOnStamp,omitempty"`
 	// Version is the one that the last finished run left.
 	Version    string                   `json:"kubernetesVersion"`
 	Network    Network                  `json:"network"`
@@ -58,7 +65,7 @@ type Node struct {
 	// IPs are the host's own, as last seen. They stand in while it cannot be looked at.
 	IPs          []netip.Addr `json:"ips,omitempty"`
 	DockerSocket string       `json:"dockerSocket"`
-	// Leaving is set from when the file drops the node until it has been removed.
+	// Leaving is set from when the file drops the node until it has been removed. With no Login, only a snapshot knows the node.
 	Leaving bool `json:"leaving,omitempty"`
 	Login
 }
@@ -84,13 +91,15 @@ func (s *State) Node(name string) (Node, bool) {
 }
 
 // New makes the identity and the keys of a new cluster.
-func New(now time.Time) (*State, error) {
-	bundle, err := pki.New(now)
+func New(policy pki.Policy, now time.Time) (*State, error) {
+	bundle, err := pki.New(policy, now)
 	if err != nil {
 		return nil, err
 	}
-	return &State{Format: Format, ClusterID: strings.ToLower(rand.Text()), PKI: bundle}, nil
+	return &State{Format: Format, ClusterID: newID(), PKI: bundle}, nil
 }
+
+func newID() string { return strings.ToLower(rand.Text()) }
 
 // NewEncryptionKey makes a key for Secrets.
 func NewEncryptionKey() services.EncryptionKey {

@@ -9,10 +9,12 @@ import (
 	"time"
 
 	"filippo.io/age"
+
+	"github.com/slipway-k8s/slipway/pki"
 )
 
 func TestFileNames(t *testing.T) {
-	want := Files{State: "d/prod.eu.slipstate", Kubeconfig: "d/kube_config_prod.eu.yaml", RKEState: "d/prod.eu.rkestate"}
+	want := Files{State: "d/prod.eu.slipstate", Kubeconfig: "d/kube_config_prod.eu.yaml", RKEState: "d/prod.eu.rkestate", Certificates: "d/prod.eu_certs"}
 	if got := FilesBeside("d/prod.eu.yaml"); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
 	}
@@ -24,7 +26,7 @@ func saved(t *testing.T) (Files, *State) {
 	if none, err := f.Load(); none != nil || err != nil {
 		t.Fatalf("with no file: %v, %v", none, err)
 	}
-	s, err := New(time.Now())
+	s, err := New(pki.Policy{}, time.Now())
 	if err == nil {
 		err = f.Save(s)
 	}

@@ -11,6 +11,7 @@ for name in pods plugins plugins_registry device-plugins pod-resources checkpoin
 	rm -rf "${kubelet:?}/$name"
 done
 rm -rf "$kubelet"/*_state /var/lib/kubelet/device-plugins /var/log/pods /var/log/containers
+rm -rf /var/lib/slipway/snapshots /opt/rke/etcd-snapshots/.scheduled
 rm -f /etc/cni/net.d/10-slipway.conflist /etc/cni/net.d/.slipway.new
 for result in /var/lib/cni/results/slipway-*; do
 	sandbox=${result##*/slipway-}
@@ -24,7 +25,7 @@ cat "$ledger" "$plugins" 2>/dev/null | sed 's#/[^/]*$##' | sort -ru | while IFS=
 	drop_if_empty "$dir"
 done
 for dir in "$wal" "$etcd" "$containerd" "$kubelet" /var/lib/kubelet /var/lib/slipway "$config" \
-	/etc/cni/net.d /etc/cni /opt/cni /var/lib/cni/results /var/lib/cni; do
+	/etc/cni/net.d /etc/cni /opt/cni /var/lib/cni/results /var/lib/cni /opt/rke/etcd-snapshots /opt/rke; do
 	drop_if_empty "$dir"
 done
 

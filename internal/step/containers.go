@@ -7,7 +7,6 @@ import (
 	"fmt"
 
 	"github.com/slipway-k8s/slipway/docker"
-	"github.com/slipway-k8s/slipway/internal/poll"
 	"github.com/slipway-k8s/slipway/services"
 )
 
@@ -44,6 +43,9 @@ func (s Deploy) Run(ctx context.Context, env *Env, report Report) error {
 		return err
 	}
 	engine := env.Hosts[s.Host].Docker
+	if err := borrow(ctx, engine, s.Component); err != nil {
+		return err
+	}
 	if err := engine.Try(ctx, s.Files); err != nil {
 		return err
 	}
@@ -61,7 +63,7 @@ func (s Deploy) Run(ctx context.Context, env *Env, report Report) error {
 			return err
 		},
 		Gate: func(ctx context.Context) error {
-			return gate{s.Host, s.Component, true, s.first}.pass(ctx, env, report)
+			return gate{host: s.Host, component: s.Component, fresh: true, exact: true, first: s.first}.pass(ctx, env, report)
 		},
 		Undo: func(ctx context.Context) error {
 			if undone = true; formerOwner != "" {
@@ -93,16 +95,14 @@ func (s Deploy) makeWay(ctx context.Context, env *Env) error {
 	if !s.Serving || s.Component.Spec.Name != services.Etcd {
 		return nil
 	}
-	err := poll.Until(ctx, probeTimeout, func(ctx context.Context) error {
-		if members := env.Etcd.Members(ctx); members == nil || members.Dead() != nil {
-			return poll.NotYet(fmt.Errorf("it is not safe to stop while other members are down: %v\nmend or remove them first", members.Dead()))
-		}
+	return env.spareMember(ctx, s.Host)
+}
+
+func borrow(ctx context.Context, engine *docker.Engine, c services.Component) error {
+	if c.Loan == nil {
 		return nil
-	})
-	if err != nil {
-		return err
 	}
-	return env.Etcd.HandOver(ctx, s.Host)
+	return engine.CopyOut(ctx, c.Loan.Container, c.Loan.Path, c.Loan.To)
 }
 
 // Revive waits for a container that is as it should be but not healthy, and starts it if it has stopped.
@@ -124,6 +124,9 @@ func (s Revive) Describe() Description {
 
 // Run implements [Step].
 func (s Revive) Run(ctx context.Context, env *Env, report Report) error {
+	if err := borrow(ctx, env.Hosts[s.Host].Docker, s.Component); err != nil {
+		return err
+	}
 	if err := env.Hosts[s.Host].Docker.Start(ctx, s.Component.Spec.Name); err != nil {
 		return err
 	}
@@ -139,22 +142,28 @@ type Reload struct {
 
 // Describe implements [Step].
 func (s Reload) Describe() Description {
-	return Description{Host: s.Host, Action: "reload", Subject: s.Component.Spec.Name, Reason: "changed: " + fileNames(s.Files), Gate: gateOf(s.Component)}
+	return Description{Host: s.Host, Action: "reload", Subject: s.Component.Spec.Name, Reason: "changed: " + FileNames(s.Files), Gate: gateOf(s.Component)}
 }
 
 // Run implements [Step]. The kept files mark a reload that is still owed, should the run be cut off.
 func (s Reload) Run(ctx context.Context, env *Env, report Report) error {
-	engine, name := env.Hosts[s.Host].Docker, s.Component.Spec.Name
+	engine := env.Hosts[s.Host].Docker
+	signal := func(ctx context.Context) error {
+		if s.Component.Reload == "" {
+			return nil
+		}
+		return engine.Signal(ctx, s.Component.Spec.Name, s.Component.Reload)
+	}
 	if err := engine.Try(ctx, s.Files); err != nil {
 		return err
 	}
-	err := engine.Signal(ctx, name, s.Component.Reload)
+	err := signal(ctx)
 	if err == nil {
-		err = gate{host: s.Host, component: s.Component}.pass(ctx, env, report)
+		err = gate{host: s.Host, component: s.Component, exact: true}.pass(ctx, env, report)
 	}
 	if err == nil {
 		return engine.Commit(ctx, s.Files)
 	}
 	ctx = context.WithoutCancel(ctx)
-	return errors.Join(err, engine.Revert(ctx, s.Files), engine.Signal(ctx, name, s.Component.Reload))
+	return errors.Join(err, engine.Revert(ctx, s.Files), signal(ctx))
 }

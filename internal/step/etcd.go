@@ -127,3 +127,59 @@ func (env *Env) checkLeft(ctx context.Context, host, peerURL string) error {
 		return nil
 	})
 }
+
+// Defragment shrinks one member's database, while the others carry on.
+type Defragment struct {
+	Host    string
+	Folders services.Folders
+	Size    int64
+}
+
+// Describe implements [Step].
+func (s Defragment) Describe() Description {
+	return Description{Host: s.Host, Action: "defragment", Subject: services.Etcd, Gate: "every member is healthy"}
+}
+
+// Run implements [Step]. etcd writes a second database beside the first.
+func (s Defragment) Run(ctx context.Context, env *Env, _ Report) error {
+	if err := env.Hosts[s.Host].Docker.CheckRoom(ctx, s.Folders.Etcd, s.Size); err != nil {
+		return err
+	}
+	if err := env.spareMember(ctx, s.Host); err != nil {
+		return err
+	}
+	if err := env.Etcd.Defragment(ctx, s.Host); err != nil {
+		return err
+	}
+	return env.allMembersHealthy(ctx)
+}
+
+// ClearAlarms lets an etcd that was full take writes again.
+type ClearAlarms struct{ Through string }
+
+// Describe implements [Step].
+func (ClearAlarms) Describe() Description {
+	return Description{Action: "clear", Subject: "any space alarm", Gate: "etcd takes a write"}
+}
+
+// Run implements [Step].
+func (s ClearAlarms) Run(ctx context.Context, env *Env, _ Report) error {
+	return env.Etcd.ClearSpaceAlarms(ctx, s.Through)
+}
+
+// spareMember returns once etcd can do without a host's member.
+func (env *Env) spareMember(ctx context.Context, host string) error {
+	if err := env.allMembersHealthy(ctx); err != nil {
+		return err
+	}
+	return env.Etcd.HandOver(ctx, host)
+}
+
+func (env *Env) allMembersHealthy(ctx context.Context) error {
+	return poll.Until(ctx, probeTimeout, func(ctx context.Context) error {
+		if members := env.Etcd.Members(ctx); members == nil || members.Dead() != nil {
+			return poll.NotYet(fmt.Errorf("it is not safe to stop while other members are down: %v\nmend or remove them first", members.Dead()))
+		}
+		return nil
+	})
+}

@@ -13,6 +13,8 @@ import (
 type SaveState struct {
 	State  *state.State
 	Reason string
+	// KeepOld sets aside a state that is there, which is another cluster's from now on.
+	KeepOld bool
 }
 
 // Describe implements [Step].
@@ -21,7 +23,18 @@ func (s SaveState) Describe() Description {
 }
 
 // Run implements [Step].
-func (s SaveState) Run(_ context.Context, env *Env, _ Report) error { return env.Files.Save(s.State) }
+func (s SaveState) Run(_ context.Context, env *Env, _ Report) error {
+	if s.KeepOld {
+		if err := env.Files.KeepCopy(); err != nil {
+			return err
+		}
+	}
+	err := env.Files.Save(s.State)
+	if err == nil {
+		env.Saved = s.State
+	}
+	return err
+}
 
 // SaveKubeconfig writes the admin's kubeconfig on the workstation.
 type SaveKubeconfig struct {
@@ -46,10 +59,11 @@ type WriteFiles struct {
 
 // Describe implements [Step].
 func (s WriteFiles) Describe() Description {
-	return Description{Host: s.Host, Action: "write", Subject: fileNames(s.Files)}
+	return Description{Host: s.Host, Action: "write", Subject: FileNames(s.Files)}
 }
 
-func fileNames(files []docker.File) string {
+// FileNames names a few files.
+func FileNames(files []docker.File) string {
 	if len(files) == 1 {
 		return files[0].Path
 	}

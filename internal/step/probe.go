@@ -2,6 +2,9 @@ package step
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -63,12 +66,30 @@ func (env *Env) Probe(ctx context.Context, host string, c services.Component) er
 	return fmt.Errorf("%s answers %d: %.300s", p.URL, response.StatusCode, strings.Join(failing, "; "))
 }
 
+// Served returns the certificate that a host presents at an address, whoever signed it and whenever it ends.
+func (env *Env) Served(ctx context.Context, host, address string) (*x509.Certificate, error) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	conn, err := env.Hosts[host].Dial(ctx, address)
+	if err != nil {
+		return nil, fmt.Errorf("%s does not answer: %w", address, err)
+	}
+	defer conn.Close()
+	// With no CA to go by, the handshake fails, and its error has what was presented.
+	err = tls.Client(conn, &tls.Config{MinVersion: tls.VersionTLS12, ServerName: "127.0.0.1", RootCAs: x509.NewCertPool()}).HandshakeContext(ctx)
+	if refused, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return refused.UnverifiedCertificates[0], nil
+	}
+	return nil, fmt.Errorf("%s presents no certificate: %w", address, err)
+}
+
 // A gate waits for a component's health.
 type gate struct {
 	host      string
 	component services.Component
 	// A fresh container fails as soon as it exits; an older one may have, and is given time to be restarted by Docker.
 	fresh bool
+	exact bool // it must serve the very certificates of the state
 	first func(context.Context) error
 }
 
@@ -80,7 +101,22 @@ func (g gate) probe(ctx context.Context, env *Env) error {
 			return err
 		}
 	}
-	return env.Probe(ctx, g.host, g.component)
+	if err := env.Probe(ctx, g.host, g.component); err != nil || !g.exact {
+		return err
+	}
+	for _, leaf := range g.component.Leaves {
+		if leaf.Address == "" {
+			continue
+		}
+		served, err := env.Served(ctx, g.host, leaf.Address)
+		if err != nil {
+			return err
+		}
+		if wanted := env.PKI.Leaves[leaf.ID].Parsed(); !served.Equal(wanted) {
+			return fmt.Errorf("%s serves the certificate %X, and not %X", leaf.Address, served.SerialNumber, wanted.SerialNumber)
+		}
+	}
+	return nil
 }
 
 func (g gate) pass(ctx context.Context, env *Env, report Report) error {

@@ -52,9 +52,11 @@ type Env struct {
 	Etcd  *etcd.Client
 	// LastSnapshot is the one that this run has taken, if any.
 	LastSnapshot string
-	PKI          pki.Bundle
-	Files        state.Files
-	Log          logrus.FieldLogger
+	// Saved is the state that this run has last saved, if any.
+	Saved *state.State
+	PKI   pki.Bundle
+	Files state.Files
+	Log   logrus.FieldLogger
 }
 
 // A Report takes a running step's news: a count towards a total, or a few words.
@@ -148,7 +150,7 @@ func (r Runner) runStep(ctx context.Context, s Step) error {
 	d := s.Describe()
 	report, finish := r.Watcher.Step(d)
 	// Any moment is a safe point in these.
-	if slices.Contains([]string{"await", "pull", "drain"}, d.Action) {
+	if slices.Contains([]string{"await", "pull", "drain", "rewrite", "publish"}, d.Action) {
 		var cancel context.CancelCauseFunc
 		ctx, cancel = context.WithCancelCause(ctx)
 		defer cancel(nil)

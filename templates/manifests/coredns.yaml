@@ -49,6 +49,7 @@ spec:
   template:
     metadata:
       labels: {k8s-app: kube-dns}
+      annotations: {slipway-k8s.github.io/stamp: {{json .Stamp}}}
     spec:
       serviceAccountName: coredns
       priorityClassName: system-cluster-critical

@@ -29,11 +29,13 @@ metadata: {name: kube-flannel, namespace: kube-system}
 spec:
   selector:
     matchLabels: {k8s-app: flannel}
+  # Traffic flows while a pod is replaced.
+  updateStrategy: {rollingUpdate: {maxUnavailable: 25%}}
   template:
     metadata:
       labels: {k8s-app: flannel}
       # Flannel reads its ConfigMap only at start, so a change there must roll the pods.
-      annotations: {slipway-k8s.github.io/config: {{json .Hash}}}
+      annotations: {slipway-k8s.github.io/config: {{json .Hash}}, slipway-k8s.github.io/stamp: {{json .Stamp}}}
     spec:
       serviceAccountName: flannel
       priorityClassName: system-node-critical

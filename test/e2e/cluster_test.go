@@ -36,7 +36,7 @@ func newCluster(t *testing.T, roles ...string) *cluster {
 		c.write(t, "cleanup.yml", lab(t, append([]string{"config"}, strings.Fields(strings.Repeat("ecw ", c.hosts))...)...))
 		c.slipway("remove", "--force", "--config", "cleanup.yml").ok(t)
 		for host := 1; host <= c.hosts; host++ {
-			on(t, host, "rm -f /opt/rke/etcd-snapshots/*.zip")
+			on(t, host, "rm -rf /opt/rke")
 		}
 	})
 	return c

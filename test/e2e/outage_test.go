@@ -21,8 +21,12 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-// dialInLab connects from the lab's workstation. The thread that enters its namespace ends with the goroutine.
-func dialInLab(ctx context.Context, network, address string) (conn net.Conn, err error) {
+func dialInLab(ctx context.Context, network, address string) (net.Conn, error) {
+	return inLab(func() (net.Conn, error) { return (&net.Dialer{}).DialContext(ctx, network, address) })
+}
+
+// inLab opens a socket on the lab's workstation. The thread that enters its namespace ends with the goroutine.
+func inLab[T any](open func() (T, error)) (socket T, err error) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -30,11 +34,11 @@ func dialInLab(ctx context.Context, network, address string) (conn net.Conn, err
 		namespace := must(os.Open("/run/netns/slipway-" + os.Getenv("LAB_NAME")))
 		defer namespace.Close()
 		if err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err == nil {
-			conn, err = (&net.Dialer{}).DialContext(ctx, network, address)
+			socket, err = open()
 		}
 	}()
 	<-done
-	return conn, err
+	return socket, err
 }
 
 func (c *cluster) client() *http.Client {
@@ -128,19 +132,19 @@ func (c *cluster) shape(t *testing.T, roles string) {
 	c.set(t, "/nodes", "["+strings.Join(nodes, ", ")+"]")
 }
 
-// interrupt runs up, and does something as soon as it logs that a step starts. $pid is its process.
-func (c *cluster) interrupt(t *testing.T, step, action string) result {
+// interrupt runs a command, or else up, and does something as soon as it logs that a step starts. $pid is its process.
+func (c *cluster) interrupt(t *testing.T, step, action string, command ...string) result {
 	t.Helper()
-	r := c.run("", "bash", "-c", `: >log; slipway --debug up 2>>log & pid=$!
+	r := c.run("", "bash", "-c", `: >log; slipway --debug ${2:-up} 2>>log & pid=$!
 		until grep -qF -- "$0" log; do kill -0 $pid 2>/dev/null || { cat log; exit 99; }; sleep 0.02; done
-		eval "$1"; wait $pid; code=$?; cat log >&2; exit $code`, step, action)
+		eval "$1"; wait $pid; code=$?; cat log >&2; exit $code`, step, action, strings.Join(command, " "))
 	if r.code == 99 || r.code == 0 {
 		t.Fatalf("up was not interrupted at %q:\n%s", step, r)
 	}
 	return r
 }
 
-func (c *cluster) killAt(t *testing.T, step string, after time.Duration) {
+func (c *cluster) killAt(t *testing.T, step string, after time.Duration, command ...string) {
 	t.Helper()
-	c.interrupt(t, step, fmt.Sprintf("sleep %.2f; kill -9 $pid", after.Seconds()))
+	c.interrupt(t, step, fmt.Sprintf("sleep %.2f; kill -9 $pid", after.Seconds()), command...)
 }

@@ -147,7 +147,7 @@ services:
 func TestExternalEtcdAndCloud(t *testing.T) {
 	lab(t, "up", "2")
 	c := newCluster(t, "cw")
-	keys := must(must(pki.New(time.Now())).Ensure(pki.Table([]pki.Host{{Name: "e", Addresses: []string{"10.77.0.12"}, Etcd: true}}, nil), time.Now()))
+	keys := must(must(pki.New(pki.Policy{}, time.Now())).Ensure(pki.Table([]pki.Host{{Name: "e", Addresses: []string{"10.77.0.12"}, Etcd: true}}, nil), pki.Policy{}, time.Now()))
 	ca, server, client := keys.Authorities[pki.EtcdCA].Trust(), keys.Leaves[pki.ID(pki.Etcd, "e")], keys.Leaves[pki.EtcdClient]
 	for name, content := range map[string]string{"ca": ca, "cert": server.Certificate, "key": string(server.Key)} {
 		execute(t.Context(), "", content, "lab", "on", "2", "tee", "/srv/etcd-"+name).ok(t)

@@ -85,6 +85,12 @@ func (l *lab) images(ctx context.Context, from sources) ([]image, error) {
 			busybox(y)
 			y.program(extra+"haproxy", "/usr/local/sbin/haproxy")
 		}},
+		{"snapshots", "rclone/rclone:" + rcloneVersion, entrypoint("", "rclone"), func(y *layer) {
+			busybox(y)
+			y.program(from.rclone, "/usr/local/bin/rclone")
+			// Debian's etcdctl needs libc, where the published one is static.
+			y.libc()
+		}},
 		{"pod_infra_container", "pause:" + filepath.Base(from.own), entrypoint("65535:65535", "/pause"), func(y *layer) {
 			y.program(from.own+"/pause", "/pause")
 		}},

@@ -157,7 +157,7 @@ func (l *lab) execAsWorkstation(argv []string) error {
 	if err != nil {
 		return err
 	}
-	path := strings.Join([]string{l.cached(l.release.toolsDir()), filepath.Dir(self), os.Getenv("PATH")}, ":")
+	path := strings.Join([]string{l.cached(l.release.toolsDir()), l.cached(rcloneDir, "bin"), filepath.Dir(self), os.Getenv("PATH")}, ":")
 	if err := errors.Join(os.Setenv("HOME", l.path("home")), os.Setenv("PATH", path)); err != nil {
 		return err
 	}

@@ -79,10 +79,14 @@ func (y *layer) programWith(source, path string, attributes map[string]string) {
 	// conda-forge rewrites its binaries in a way that can hide this list; those need no more than libc.
 	needed, _ := file.ImportedLibraries()
 	if slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
-		needed = append(needed, "libc.so.6", "ld-linux-x86-64.so.2")
-		y.symlink(libraries+"ld-linux-x86-64.so.2", "/lib64/ld-linux-x86-64.so.2")
+		y.libc()
 	}
 	y.fromDebian(prefixed(libraries, needed...)...)
+}
+
+func (y *layer) libc() {
+	y.symlink(libraries+"ld-linux-x86-64.so.2", "/lib64/ld-linux-x86-64.so.2")
+	y.fromDebian(prefixed(libraries, "libc.so.6", "ld-linux-x86-64.so.2")...)
 }
 
 func (y *layer) fromDebian(paths ...string) {

@@ -13,7 +13,11 @@ import (
 	"strings"
 )
 
-const defaultMinor = "1.34"
+const (
+	defaultMinor  = "1.34"
+	rcloneVersion = "1.73.3"
+	rcloneDir     = "rclone-" + rcloneVersion
+)
 
 // A release is the patch of a Kubernetes minor that the lab runs.
 type release struct {
@@ -37,8 +41,8 @@ func (r release) toolsDir() string { return "tools-" + r.version }
 
 // sources are the folders that programs were put in, and the versions that depend on where they came from.
 type sources struct {
-	own, kubernetes, cni, coreDNS string
-	cniVersion, coreDNSVersion    string
+	own, kubernetes, cni, coreDNS, rclone string
+	cniVersion, coreDNSVersion            string
 }
 
 func (l *lab) fetchPrograms(ctx context.Context, from *sources) error {
@@ -61,6 +65,17 @@ func (l *lab) fetchPrograms(ctx context.Context, from *sources) error {
 	if err != nil {
 		return err
 	}
+
+	fill = fromConda("rclone=" + rcloneVersion)
+	if !conda {
+		fill = func(ctx context.Context, dir string) error {
+			return goBuild(ctx, dir, "require github.com/rclone/rclone v"+rcloneVersion, "", "github.com/rclone/rclone")
+		}
+	}
+	if err := l.once(ctx, rcloneDir, fill); err != nil {
+		return err
+	}
+	from.rclone = l.cached(rcloneDir, "bin", "rclone")
 
 	if conda {
 		const name = "network-conda-1"

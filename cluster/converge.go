@@ -1,0 +1,133 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/kube"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/state"
+)
+
+// A request is what a run is for, beyond the file.
+type request struct {
+	preview bool
+	wish    plan.Wish
+	// rotate, if set, makes it a rotation, and chooses what to carry on once the state that counts is known.
+	rotate func(state.Rotations) (plan.Rotate, error)
+}
+
+// run brings the cluster to what the file and the request say.
+func run(ctx context.Context, c *config.Config, o Options, r request) (Rotated, error) {
+	s, err := open(c, o)
+	if err != nil {
+		return Rotated{}, err
+	}
+	defer s.close(ctx)
+	s.wish, s.rotating, s.mustExist = r.wish, r.rotate != nil, r.rotate != nil
+	if err := errors.Join(s.checkFlags(), s.readSupplied()); err != nil {
+		return Rotated{}, err
+	}
+	var done Rotated
+	if ctx, err = s.survey(ctx, !r.preview); err == nil && s.rotating {
+		if err = s.checkExists(); err == nil {
+			s.rotate, err = r.rotate(s.world.State.Rotations)
+		}
+	}
+	if err == nil {
+		done, err = s.converge(ctx, !r.preview)
+	}
+	if err == nil && s.unreachable != nil {
+		return done, &IncompleteError{s.unreachable}
+	}
+	if err != nil {
+		return Rotated{}, errors.Join(s.unreachable, err)
+	}
+	return done, nil
+}
+
+var errNoCluster = errors.New("these hosts hold no cluster: run `slipway up` first")
+
+func (s *session) checkExists() error {
+	if s.world.State == nil || !s.world.State.Established {
+		return errNoCluster
+	}
+	return nil
+}
+
+// converge observes, plans and applies, once for each phase.
+func (s *session) converge(ctx context.Context, apply bool) (Rotated, error) {
+	done := Rotated{Plan: describe(plan.Plan{})}
+	for {
+		p, err := s.planUp(ctx)
+		if err == nil && apply {
+			err = s.apply(ctx, p)
+		}
+		if err != nil {
+			return Rotated{}, err
+		}
+		done.Plan.Stages = append(done.Plan.Stages, describe(p).Stages...)
+		if !p.More || !apply {
+			for _, pause := range p.Pauses {
+				done.Pauses = append(done.Pauses, Pause{pause.Tokens, pause.Dependents})
+			}
+			return done, nil
+		}
+		if err := s.lookAgain(ctx); err != nil {
+			return Rotated{}, err
+		}
+	}
+}
+
+// lookAgain comes between two plans of one run.
+func (s *session) lookAgain(ctx context.Context) error {
+	s.wish, s.rotating, s.world.API = plan.Wish{}, false, nil
+	s.world.State, s.world.Unsaved = cmp.Or(s.env.Saved, s.world.State), ""
+	s.readKubeconfig()
+	s.departing = slices.DeleteFunc(s.departing, func(n config.Node) bool {
+		_, still := s.world.State.Node(n.Name)
+		if !still {
+			delete(s.world.Hosts, n.Name)
+		}
+		return !still
+	})
+	return s.gatherFacts(ctx, s.reached())
+}
+
+func (s *session) planUp(ctx context.Context) (plan.Plan, error) {
+	if err := s.checkFlags(); err != nil {
+		return plan.Plan{}, err
+	}
+	desired, err := s.observe(ctx, true)
+	if err == nil && s.rotating {
+		err = plan.CheckRotation(desired, s.world, s.rotate.CA || s.rotate.Tokens)
+	}
+	if api := s.world.API; err == nil && api != nil && s.rotate.NeedsConsumers(desired.State) {
+		if api.Consumers.Pods, err = s.env.API.Consumers(ctx, ""); err == nil {
+			api.Consumers.TokenSecrets, err = s.env.API.TokenSecrets(ctx)
+		}
+	}
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	if api := s.world.API; s.rotating && api != nil && api.Objects[desired.Applied.String()] == kube.Differs {
+		s.warnOnce("the file has changed since the last up, and this run applies those changes too")
+	}
+	p, err := plan.Up(desired, s.world, plan.Options{
+		SkipPortCheck: s.options.SkipPortCheck, IgnoreDockerVersion: s.options.IgnoreDockerVersion, UpdateOnly: s.options.UpdateOnly, Rotate: s.rotate,
+	})
+	for _, warning := range p.Warnings {
+		s.warnOnce(warning)
+	}
+	return p, err
+}
+
+func (s *session) warnOnce(warning string) {
+	if !slices.Contains(s.warned, warning) {
+		s.warned = append(s.warned, warning)
+		s.options.Log.Warn(warning)
+	}
+}

@@ -1,0 +1,99 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/pki"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// A Credential is who a kubeconfig is for, and for how long. It cannot be revoked, short of rotating the CA.
+type Credential struct {
+	User   string
+	Groups []string
+	TTL    time.Duration
+}
+
+// IssueKubeconfig returns a kubeconfig for a user, whose one context is USER@CLUSTER. It contacts no host.
+func IssueKubeconfig(ctx context.Context, c *config.Config, o Options, who Credential) (string, error) {
+	if who.User == "" || who.TTL <= 0 {
+		return "", errors.New("a credential needs a user and a lifetime, such as --user alice --ttl 8h")
+	}
+	s, err := open(c, o)
+	if err != nil {
+		return "", err
+	}
+	defer s.close(ctx)
+	if s.world.State == nil {
+		return "", fmt.Errorf("there is no state at %s: run `slipway util get-state-file`, or `slipway up`", s.files.State)
+	}
+	keys, policy := services.Cluster{Config: c, PKI: s.world.State.PKI}, services.Policy(c)
+	authority := keys.PKI.Authorities[pki.KubernetesCA]
+	if authority.Issuer.Key == "" {
+		return "", errors.New("the key of the cluster's CA is not here, so whoever has it must issue users' certificates")
+	}
+	policy.Lifetime = who.TTL
+	pair, err := policy.Issue(pki.UserRow(who.User, who.Groups), authority, time.Now())
+	if err != nil {
+		return "", err
+	}
+	// The admin's kubeconfig names a server that has been seen to work.
+	server := keys.AdminServer(c.NodesWith(config.ControlPlane)[0])
+	if admin, err := clientcmd.Load([]byte(s.world.Kubeconfig)); err == nil && admin.Clusters[c.ClusterName] != nil {
+		server = admin.Clusters[c.ClusterName].Server
+	}
+	name := who.User + "@" + c.ClusterName
+	return keys.Kubeconfig(server, name, name, pair)
+}
+
+// MergeKubeconfig adds the context of [IssueKubeconfig] to the user's own kubeconfig, and returns its name there. It replaces
+// only an earlier credential of that user for that server, and sets the current context only if there is none.
+func MergeKubeconfig(issued string) (string, error) {
+	ours, err := clientcmd.Load([]byte(issued))
+	if err != nil {
+		return "", fmt.Errorf("read the new kubeconfig: %w", err)
+	}
+	paths := clientcmd.NewDefaultPathOptions()
+	theirs, err := paths.GetStartingConfig()
+	if err != nil {
+		return "", fmt.Errorf("read your kubeconfig: %w", err)
+	}
+	first := ours.CurrentContext
+	usable := func(name string) bool {
+		for other, entry := range theirs.Contexts {
+			if uses := entry.Cluster == name && entry.AuthInfo == name; other == name && !uses || other != name && (entry.Cluster == name || entry.AuthInfo == name) {
+				return false
+			}
+		}
+		if known := theirs.Clusters[name]; known != nil {
+			return known.Server == ours.Clusters[first].Server
+		}
+		return theirs.AuthInfos[name] == nil
+	}
+	name := first
+	for n := 2; !usable(name); n++ {
+		name = fmt.Sprint(first, "-", n)
+	}
+	cluster, login, entry := ours.Clusters[first], ours.AuthInfos[first], ours.Contexts[first]
+	// With several files in KUBECONFIG, an entry must go back to the one that it came from.
+	if old := theirs.Clusters[name]; old != nil {
+		cluster.LocationOfOrigin, cluster.ProxyURL = old.LocationOfOrigin, old.ProxyURL
+	}
+	if old := theirs.AuthInfos[name]; old != nil {
+		login.LocationOfOrigin = old.LocationOfOrigin
+	}
+	entry.Cluster, entry.AuthInfo = name, name
+	theirs.Clusters[name], theirs.AuthInfos[name], theirs.Contexts[name] = cluster, login, cmp.Or(theirs.Contexts[name], entry)
+	theirs.CurrentContext = cmp.Or(theirs.CurrentContext, name)
+	if err := clientcmd.ModifyConfig(paths, *theirs, false); err != nil {
+		return "", fmt.Errorf("write your kubeconfig: %w", err)
+	}
+	return name, nil
+}

@@ -1,0 +1,187 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/snapshot"
+	"github.com/slipway-k8s/slipway/internal/state"
+)
+
+// RestoreSnapshot brings the cluster back to a snapshot, on its own hosts or on new ones. One good
+// copy is enough, and it is checked before anything stops. The old data is kept beside the new.
+func RestoreSnapshot(ctx context.Context, c *config.Config, o Options, from SnapshotOptions) error {
+	_, statErr := os.Stat(from.Name)
+	isFile := statErr == nil && (strings.ContainsAny(from.Name, `/\`) || strings.HasSuffix(from.Name, ".zip"))
+	if _, err := snapshot.Name(from.Name); err != nil && !isFile && !strings.HasPrefix(from.Name, "s3://") {
+		return fmt.Errorf("%w\nand it is no file here, nor s3://BUCKET/KEY", err)
+	}
+	return restore(ctx, c, o, func(ctx context.Context, s *session) (plan.Snapshot, error) {
+		copies, err := s.copiesOf(ctx, from, isFile)
+		if err != nil {
+			return plan.Snapshot{}, err
+		}
+		return s.fetchSnapshot(ctx, from, copies)
+	})
+}
+
+// RecoverEtcd rebuilds a cluster whose etcd has lost its quorum, from the data on one host. That data is first saved as a snapshot.
+func RecoverEtcd(ctx context.Context, c *config.Config, o Options, host string) error {
+	i := slices.IndexFunc(c.Nodes, func(n config.Node) bool { return n.Is(config.Etcd) && (n.Name == host || n.Address == host) })
+	if i < 0 {
+		return fmt.Errorf("the file has no etcd node %q: give --from its hostname_override or address", host)
+	}
+	return restore(ctx, c, o, func(ctx context.Context, s *session) (plan.Snapshot, error) {
+		if err := s.observeEtcd(ctx); err != nil {
+			return plan.Snapshot{}, err
+		}
+		if err := plan.CheckSurvivor(c, s.world, c.Nodes[i].Name); err != nil {
+			return plan.Snapshot{}, err
+		}
+		file, err := snapshot.NewFile()
+		name := "recovered-" + time.Now().UTC().Format("20060102T150405Z")
+		return plan.Snapshot{Name: name, File: file, State: s.world.State, Survivor: c.Nodes[i].Name}, err
+	})
+}
+
+func restore(ctx context.Context, c *config.Config, o Options, source func(context.Context, *session) (plan.Snapshot, error)) error {
+	if err := checkOwnEtcd(c); err != nil {
+		return err
+	}
+	s, err := open(c, o)
+	if err != nil {
+		return err
+	}
+	defer s.close(ctx)
+	if err := s.readSupplied(); err != nil {
+		return err
+	}
+	s.restoring = true
+	if ctx, err = s.survey(ctx, true); err != nil {
+		return errors.Join(s.unreachable, err)
+	} else if s.unreachable != nil {
+		return fmt.Errorf("%w\nevery host of the file is needed, since one that came back would bring the old data with it\n"+
+			"drop from the file those that are gone, and wipe them before they return", s.unreachable)
+	}
+	if err := s.checkFlags(); err != nil {
+		return err
+	}
+	fetched, err := source(ctx, s)
+	if err != nil {
+		return err
+	}
+	defer fetched.File.Discard()
+	p, err := plan.Restore(c, s.world, fetched, s.wish, time.Now())
+	if err != nil {
+		return err
+	}
+	if err := s.apply(ctx, p); err != nil {
+		return err
+	}
+	// To stop at a question now would leave the cluster down.
+	s.options.Confirm = nil
+	if err := s.lookAgain(ctx); err != nil {
+		return err
+	}
+	_, err = s.converge(ctx, true)
+	return err
+}
+
+// A snapshotCopy is one place that has a snapshot.
+type snapshotCopy struct {
+	place string
+	read  func(context.Context, io.Writer) error
+}
+
+func (s *session) copiesOf(ctx context.Context, from SnapshotOptions, isFile bool) ([]snapshotCopy, error) {
+	if isFile {
+		return []snapshotCopy{{from.Name, func(_ context.Context, to io.Writer) error {
+			file, err := os.Open(from.Name)
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			_, err = io.Copy(to, file)
+			return err
+		}}}, nil
+	}
+	name, _ := snapshot.Name(from.Name) // it has been checked
+	file := name + ".zip"
+	if object, isURL := strings.CutPrefix(from.Name, "s3://"); isURL {
+		settings := *cmp.Or(from.S3, &s.config.Services.Etcd.Backup.S3)
+		settings.Bucket, file, _ = strings.Cut(object, "/")
+		settings.Folder, from.S3 = "", &settings
+	}
+	var copies []snapshotCopy
+	remote, err := s.bucket(from.S3)
+	if from.S3 == nil {
+		found, notFound := find(s.snapshots(ctx), name)
+		if copies = s.hostCopies(found); remote == nil {
+			return copies, cmp.Or(err, notFound)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return append(copies, snapshotCopy{"S3", func(ctx context.Context, to io.Writer) error { return remote.Get(ctx, file, to) }}), nil
+}
+
+func (s *session) hostCopies(found Snapshot) []snapshotCopy {
+	var copies []snapshotCopy
+	for _, host := range found.Hosts {
+		copies = append(copies, snapshotCopy{host, func(ctx context.Context, to io.Writer) error {
+			return s.env.Hosts[host].Docker.Download(ctx, snapshot.Path(found.Name), to)
+		}})
+	}
+	return copies
+}
+
+// fetchSnapshot tries each copy until one is good.
+func (s *session) fetchSnapshot(ctx context.Context, from SnapshotOptions, copies []snapshotCopy) (plan.Snapshot, error) {
+	var errs []error
+	for _, c := range copies {
+		file, err := snapshot.NewFile()
+		if err != nil {
+			return plan.Snapshot{}, err
+		}
+		var stored []byte
+		if err = c.read(ctx, file); err == nil {
+			stored, err = file.Verify()
+		}
+		var then *state.State
+		if err == nil {
+			then, err = s.stateOfSnapshot(stored, from.UseLocalState)
+		}
+		if err == nil {
+			for _, err := range errs {
+				s.options.Log.Warnf("a copy of the snapshot is not used: %v", err)
+			}
+			return plan.Snapshot{Name: from.Name, File: file, State: then}, nil
+		}
+		file.Discard()
+		if errs = append(errs, fmt.Errorf("%s: %w", c.place, err)); errors.Is(err, state.ErrSealed) {
+			break
+		}
+	}
+	return plan.Snapshot{}, fmt.Errorf("there is no good copy of the snapshot %s, so nothing was changed\n%w", from.Name, errors.Join(errs...))
+}
+
+func (s *session) stateOfSnapshot(stored []byte, orLocal bool) (*state.State, error) {
+	then, err := s.files.Seal.Decode(stored)
+	if errors.Is(err, state.ErrSealed) && orLocal && s.world.State != nil {
+		s.options.Log.Warn("the snapshot's own state is not used, so it is taken on trust that it is this cluster's, and that the present keys read its Secrets")
+		return s.world.State, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("its state: %w", err)
+	}
+	return then, nil
+}

@@ -1,0 +1,100 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// A Rotation says which keys to replace. The zero value is every certificate but the CAs.
+type Rotation struct {
+	// Services limits it to the certificates of some of [RotatableServices].
+	Services []string
+	// CA replaces the CAs and every certificate. [Options.CertDir] may hold the new ones.
+	CA bool
+	// ServiceAccount signs tokens with a new key, and accepts both until Finish.
+	ServiceAccount bool
+	// Finish goes on with those of CA and ServiceAccount that have paused, or with both if neither is set.
+	Finish bool
+	// Force goes on though pods depend on an old key.
+	Force bool
+	// Preview plans the next phase, and changes nothing.
+	Preview bool
+}
+
+// RotatableServices are the names that [Rotation.Services] takes.
+func RotatableServices() []string {
+	return append(slices.DeleteFunc(services.Names(), func(name string) bool { return services.LeavesOf(name) == nil }), "admin")
+}
+
+// Rotated is what a rotation did.
+type Rotated struct {
+	Plan Plan
+	// Pauses are the rotations that wait for [Rotation.Finish].
+	Pauses []Pause
+}
+
+// A Pause is a rotation at which both keys work.
+type Pause struct {
+	ServiceAccount bool // or else the CAs
+	// Dependents are the pods and Secrets that may know only the old key.
+	Dependents []string
+}
+
+func (r Rotation) check(o Options) error {
+	for _, name := range r.Services {
+		if services.LeavesOf(name) == nil {
+			return fmt.Errorf("there is no service %q: use one of %s", name, strings.Join(RotatableServices(), ", "))
+		}
+	}
+	switch {
+	case len(r.Services) > 0 && (r.CA || r.ServiceAccount || r.Finish):
+		return errors.New("--service is for certificates alone: leave it out with --rotate-ca, --service-account and --finish")
+	case o.CertDir != "" && (!r.CA || r.Finish):
+		return errors.New("--cert-dir is for beginning --rotate-ca; new certificates of the same CA go in with `slipway up --custom-certs`")
+	}
+	return nil
+}
+
+// Rotate replaces keys with no outage. Called again after an interruption, it goes on where that was.
+func Rotate(ctx context.Context, c *config.Config, o Options, r Rotation) (Rotated, error) {
+	if err := r.check(o); err != nil {
+		return Rotated{}, err
+	}
+	wish := plan.Wish{CA: r.CA && !r.Finish, Tokens: r.ServiceAccount && !r.Finish}
+	if !r.CA && !r.ServiceAccount && !r.Finish {
+		wish.Leaves = func(leaf string) bool {
+			return len(r.Services) == 0 || slices.ContainsFunc(r.Services, func(name string) bool { return slices.Contains(services.LeavesOf(name), leaf) })
+		}
+	}
+	return run(ctx, c, o, request{preview: r.Preview, wish: wish, rotate: r.carry})
+}
+
+func (r Rotation) carry(under state.Rotations) (plan.Rotate, error) {
+	if !r.Finish {
+		return plan.Rotate{CA: r.CA, Tokens: r.ServiceAccount, Force: r.Force}, nil
+	}
+	both := !r.CA && !r.ServiceAccount
+	carried := plan.Rotate{
+		CA: (r.CA || both) && under.CA.Phase != "", Tokens: (r.ServiceAccount || both) && under.Tokens.Phase != "",
+		// A rotation that was cut off before its pause has not shown its pods yet.
+		FinishCA: under.CA.Phase == state.Pods, FinishTokens: true, Force: r.Force,
+	}
+	if !carried.CA && !carried.Tokens {
+		return carried, errors.New("no such rotation is under way, so there is nothing to finish")
+	}
+	return carried, nil
+}
+
+// RotateEncryptionKey stores every Secret under a new key, and drops the old one. With preview it only plans the next phase.
+func RotateEncryptionKey(ctx context.Context, c *config.Config, o Options, preview bool) (Plan, error) {
+	done, err := run(ctx, c, o, request{preview: preview, wish: plan.Wish{EncryptionKey: true}, rotate: Rotation{}.carry})
+	return done.Plan, err
+}

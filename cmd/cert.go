@@ -1,0 +1,124 @@
+package cmd
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/slipway-k8s/slipway/cluster"
+	"github.com/slipway-k8s/slipway/config"
+)
+
+func dryRunFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "dry-run", Usage: "show the plan of the next phase, and change nothing"}
+}
+
+func (p *program) certCommand() *cli.Command {
+	return &cli.Command{Name: "cert", Usage: "list, rotate and request certificates", Subcommands: []*cli.Command{
+		{Name: "list", Usage: "show each certificate, and whether the hosts serve it", Flags: append(hostFlags(), outputFlag("text, json")), Action: p.withFile(p.listCertificates)},
+		{
+			Name: "rotate", Usage: "replace keys and certificates, with no outage", Action: p.withFile(p.rotate),
+			Flags: append(hostFlags(), dryRunFlag(),
+				&cli.StringSliceFlag{Name: "service", Usage: "only those of a `SERVICE`: " + strings.Join(cluster.RotatableServices(), ", ")},
+				&cli.BoolFlag{Name: "rotate-ca", Usage: "replace the CAs too"},
+				&cli.BoolFlag{Name: "service-account", Usage: "sign tokens with a new key, and accept both until --finish"},
+				&cli.BoolFlag{Name: "finish", Usage: "go on with a rotation that has paused"},
+				&cli.BoolFlag{Name: "force", Usage: "go on though pods or Secrets depend on the old key"},
+				&cli.StringFlag{Name: "cert-dir", TakesFile: true, Usage: "with --rotate-ca, a `FOLDER` that has your own new CAs"}),
+		},
+		{
+			Name: "generate-csr", Usage: "write keys and signing requests, for a CA of your own", Action: p.withFile(p.generateCSRs),
+			Flags: append(hostFlags(), certDirFlag(), &cli.BoolFlag{Name: "ask-hosts", Usage: "add the addresses that the hosts have, which behind NAT are not the file's"}),
+		},
+	}}
+}
+
+func (p *program) listCertificates(c *cli.Context, file *config.Config) error {
+	list, err := cluster.ListCertificates(c.Context, file, p.quietOptions(c))
+	if err != nil {
+		return err
+	} else if c.String("output") == "json" {
+		return resultJSON(p, list)
+	}
+	var rows strings.Builder
+	rows.WriteString("NAME\tEXPIRES\tHOSTS\tAS IN THE STATE\n")
+	for _, entry := range list {
+		verdict, hosts := either(len(entry.Served) > 0, "yes, served", "yes"), strings.Join(entry.Hosts, ", ")
+		switch {
+		case len(entry.Differs) > 0:
+			verdict = "no, on " + strings.Join(entry.Differs, ", ")
+		case len(entry.Unchecked) > 0:
+			verdict = "unknown on " + strings.Join(entry.Unchecked, ", ")
+		case hosts == "":
+			hosts, verdict = "-", "-"
+		}
+		if len(entry.Hosts) > 5 {
+			hosts = fmt.Sprint(len(entry.Hosts), " hosts")
+		}
+		fmt.Fprintf(&rows, "%s\t%s\t%s\t%s\n", entry.Name, entry.Expires.Format(time.DateOnly)+either(time.Now().After(entry.Expires), " (expired)", ""), hosts, verdict)
+	}
+	return p.result(aligned(rows.String()))
+}
+
+func (p *program) rotate(c *cli.Context, file *config.Config) error {
+	r := cluster.Rotation{
+		Services: c.StringSlice("service"), CA: c.Bool("rotate-ca"), ServiceAccount: c.Bool("service-account"),
+		Finish: c.Bool("finish"), Force: c.Bool("force"), Preview: c.Bool("dry-run"),
+	}
+	done, err := cluster.Rotate(c.Context, file, p.options(c), r)
+	if err != nil {
+		return err
+	}
+	var text string
+	for _, pause := range done.Pauses {
+		text += pauseText(pause)
+	}
+	if r.Preview {
+		return p.result(renderPlan(done.Plan) + text)
+	}
+	return p.result(cmp.Or(text, "The rotation is done. The kubeconfig is "+cluster.KubeconfigPath(file)+"\n"))
+}
+
+func pauseText(pause cluster.Pause) string {
+	list := "  " + strings.Join(pause.Dependents, "\n  ") + "\n"
+	switch {
+	case !pause.ServiceAccount:
+		return "The rotation has paused: both CAs are trusted, and the old one still issues. These pods started before they had the new one:\n" +
+			list + "Restart those that read the CA only at start, then run: slipway cert rotate --finish\n"
+	case len(pause.Dependents) > 0:
+		return "Tokens are signed with the new key, and both keys are accepted. These may still hold a token of the old one:\n" +
+			list + "Restart the pods and create the Secrets anew, then run: slipway cert rotate --finish\n"
+	}
+	return "Tokens are signed with the new key, and both keys are accepted. To retire the old one, run: slipway cert rotate --finish\n"
+}
+
+func (p *program) generateCSRs(c *cli.Context, file *config.Config) error {
+	requests, err := cluster.GenerateCSRs(c.Context, file, p.options(c), c.Bool("ask-hosts"))
+	if err != nil {
+		return err
+	}
+	text := "The keys and requests are in " + cmp.Or(c.String("cert-dir"), cluster.DefaultCertDir(file.Path())) + ".\n"
+	for _, ca := range slices.Sorted(maps.Keys(requests)) {
+		text += "For the CA " + ca + ".pem:\n  " + strings.Join(requests[ca], "\n  ") + "\n"
+	}
+	return p.result(text + "Put each certificate beside its request as NAME.pem, with its CA, and run: slipway up --custom-certs\n" +
+		"Only kube-ca.pem is required: Slipway makes any other CA that is not there, and its certificates.\n")
+}
+
+func (p *program) encryptCommand() *cli.Command {
+	rotate := func(c *cli.Context, file *config.Config) error {
+		plan, err := cluster.RotateEncryptionKey(c.Context, file, p.options(c), c.Bool("dry-run"))
+		if err != nil {
+			return err
+		}
+		return p.result(either(c.Bool("dry-run"), renderPlan(plan), "Every Secret is stored under the new key, and the old one is gone.\n"))
+	}
+	return &cli.Command{Name: "encrypt", Usage: "the encryption of Secrets", Subcommands: []*cli.Command{
+		{Name: "rotate-key", Usage: "store every Secret under a new key", Flags: append(hostFlags(), dryRunFlag()), Action: p.withFile(rotate)},
+	}}
+}

@@ -1,0 +1,36 @@
+package cmd
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"github.com/slipway-k8s/slipway/cluster"
+	"github.com/slipway-k8s/slipway/config"
+)
+
+func (p *program) kubeconfigCommand() *cli.Command {
+	return &cli.Command{
+		Name: "kubeconfig", Usage: "print a kubeconfig with a short-lived credential", Action: p.withFile(p.kubeconfig),
+		Flags: []cli.Flag{
+			configFlag(),
+			&cli.StringFlag{Name: "user", Usage: "the user's `NAME`"},
+			&cli.StringSliceFlag{Name: "group", Usage: "a `GROUP` of the user's"},
+			&cli.StringFlag{Name: "ttl", Value: "8h", Usage: "how long it works, as a `DURATION` such as 30m, 8h or 7d"},
+			&cli.BoolFlag{Name: "merge", Usage: "add it to your own kubeconfig as a context, and do not print it"},
+		},
+	}
+}
+
+func (p *program) kubeconfig(c *cli.Context, file *config.Config) error {
+	who := cluster.Credential{User: c.String("user"), Groups: c.StringSlice("group"), TTL: config.Duration(c.String("ttl")).Value()}
+	issued, err := cluster.IssueKubeconfig(c.Context, file, p.options(c), who)
+	if err != nil {
+		return err
+	} else if !c.Bool("merge") {
+		return p.result(issued)
+	}
+	name, err := cluster.MergeKubeconfig(issued)
+	if err != nil {
+		return err
+	}
+	return p.result("Added the context. Try: kubectl --context " + name + " get pods\n")
+}

@@ -1,0 +1,80 @@
+package pki
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Forget drops leaves, so that [Bundle.Ensure] issues them anew.
+func (b Bundle) Forget(chosen func(name string) bool) Bundle {
+	b.Leaves = maps.Clone(b.Leaves)
+	maps.DeleteFunc(b.Leaves, func(id string, _ Pair) bool {
+		name, _, _ := strings.Cut(id, "@")
+		return chosen(name)
+	})
+	return b
+}
+
+// TrustNext begins a rotation: new CAs are accepted beside those that issue. It makes those that
+// were not supplied. One that has expired is of no use to anyone, so its successor issues at once.
+func (b Bundle) TrustNext(supplied Set, p Policy, now time.Time) (Bundle, error) {
+	b.Next = &Set{CAs: map[string]Pair{}, Leaves: supplied.Leaves}
+	b.Authorities = maps.Clone(b.Authorities)
+	for name, authority := range b.Authorities {
+		next, given := supplied.CAs[name]
+		if !given {
+			var err error
+			// A name of its own keeps verifiers that go by name from trying the wrong key.
+			if next, err = p.newCA(fmt.Sprint(name, "-", now.UTC().Format("20060102T150405Z")), now); err != nil {
+				return Bundle{}, err
+			}
+		}
+		if authority.Issuer.Expired(now) {
+			authority = Authority{Issuer: next}
+			b = b.withLeavesOf(next, supplied.Leaves)
+		}
+		if !slices.Contains(authority.Accepted, next.Certificate) {
+			authority.Accepted = append(slices.Clone(authority.Accepted), next.Certificate)
+		}
+		b.Authorities[name], b.Next.CAs[name] = authority, next
+	}
+	return b, nil
+}
+
+// withLeavesOf takes those of the leaves that a CA has signed.
+func (b Bundle) withLeavesOf(ca Pair, leaves map[string]Pair) Bundle {
+	merged := map[string]Pair{}
+	maps.Copy(merged, b.Leaves)
+	for id, pair := range leaves {
+		if pair.Parsed().CheckSignatureFrom(ca.Parsed()) == nil {
+			merged[id] = pair
+		}
+	}
+	b.Leaves = merged
+	return b
+}
+
+// Promote lets the next CAs issue, if there are any, and drops every leaf of the old ones.
+func (b Bundle) Promote() Bundle {
+	if b.Next == nil {
+		return b
+	}
+	b.Authorities = maps.Clone(b.Authorities)
+	for name, next := range b.Next.CAs {
+		b.Authorities[name] = Authority{Issuer: next, Accepted: b.Authorities[name].Accepted}
+	}
+	b.Leaves, b.Next = b.Next.Leaves, nil
+	return b
+}
+
+// DropOld accepts only the CAs that issue.
+func (b Bundle) DropOld() Bundle {
+	b.Authorities = maps.Clone(b.Authorities)
+	for name, authority := range b.Authorities {
+		b.Authorities[name] = Authority{Issuer: authority.Issuer, Accepted: []string{authority.Issuer.Certificate}}
+	}
+	return b
+}

@@ -1,0 +1,140 @@
+package pki
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Stem is what a row's files are named after in a folder of requests or supplied certificates.
+func (r Row) Stem() string { return strings.Replace(r.ID(), "@", "-", 1) }
+
+// Request makes a signing request, in PEM, with the row's subject, names and uses.
+func (r Row) Request(key Key) (string, error) {
+	signer, err := key.signer()
+	if err != nil {
+		return "", err
+	}
+	var uses []asn1.ObjectIdentifier
+	for _, usage := range r.Usages {
+		uses = append(uses, asn1.ObjectIdentifier{1, 3, 6, 1, 5, 5, 7, 3, map[x509.ExtKeyUsage]int{x509.ExtKeyUsageServerAuth: 1, x509.ExtKeyUsageClientAuth: 2}[usage]})
+	}
+	encoded, err := asn1.Marshal(uses)
+	if err != nil {
+		return "", err
+	}
+	t := r.template()
+	der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{
+		Subject: t.Subject, DNSNames: t.DNSNames, IPAddresses: t.IPAddresses,
+		ExtraExtensions: []pkix.Extension{{Id: asn1.ObjectIdentifier{2, 5, 29, 37}, Value: encoded}},
+	}, signer)
+	return encode("CERTIFICATE REQUEST", der), err
+}
+
+// A Folder is the user's certificates and keys: the content of each file, by name.
+type Folder map[string]string
+
+// pair keeps only the certificates of a file, which is published, and may have a key beside them.
+func (f Folder) pair(stem string) (Pair, bool) {
+	text, found := f[stem+".pem"]
+	pair := Pair{Key: Key(f[stem+"-key.pem"]), Supplied: true}
+	for _, c := range chainOf(text) {
+		pair.Certificate += encode("CERTIFICATE", c.Raw)
+	}
+	if pair.Key != "" && !strings.HasSuffix(string(pair.Key), "\n") {
+		pair.Key += "\n"
+	}
+	return pair, found
+}
+
+// Read checks the CAs that are there, and their leaves: chain, names, uses, dates and keys.
+// It also names the certificates that it does not use, such as those whose CA is not there.
+func (f Folder) Read(rows []Row, now time.Time) (set Set, unused []string, err error) {
+	set = Set{CAs: map[string]Pair{}, Leaves: map[string]Pair{}}
+	var errs []error
+	left := maps.Clone(f)
+	for _, name := range authorities() {
+		if pair, found := f.pair(name); found {
+			delete(left, name+".pem")
+			if set.CAs[name] = pair; checkCA(pair, now) != nil {
+				errs = append(errs, fmt.Errorf("%s.pem: %w", name, checkCA(pair, now)))
+			}
+		}
+	}
+	if err := cmp.Or(errors.Join(errs...), checkApart(set.CAs)); err != nil {
+		return Set{}, nil, err
+	}
+	for _, row := range rows {
+		stem := row.Stem()
+		pair, found := f.pair(stem)
+		if !found {
+			stem = row.Name
+			pair, found = f.pair(stem)
+		}
+		ca, hasCA := set.CAs[row.Signer]
+		switch {
+		case !hasCA:
+		case found && pair.Key == "":
+			errs = append(errs, fmt.Errorf("%s-key.pem is missing", stem))
+		case found:
+			if err := row.check(pair, Authority{Accepted: []string{ca.Certificate}}, now); err != nil {
+				errs = append(errs, fmt.Errorf("%s.pem, as %s: %w", stem, row.ID(), err))
+			}
+			set.Leaves[row.ID()] = pair
+			delete(left, stem+".pem")
+		case ca.Key == "":
+			errs = append(errs, fmt.Errorf("%s.pem is missing, and cannot be issued without %s-key.pem", row.Stem(), row.Signer))
+		}
+	}
+	maps.DeleteFunc(left, func(name, _ string) bool {
+		return strings.HasSuffix(name, "-key.pem") || strings.HasSuffix(name, "-csr.pem")
+	})
+	return set, slices.Sorted(maps.Keys(left)), errors.Join(errs...)
+}
+
+// checkApart refuses a CA that is another, or its parent: a node's certificate would then open etcd.
+func checkApart(cas map[string]Pair) error {
+	for _, name := range slices.Sorted(maps.Keys(cas)) {
+		for other, pair := range cas {
+			sameKey := func(c *x509.Certificate) bool {
+				return bytes.Equal(c.RawSubjectPublicKeyInfo, cas[name].Parsed().RawSubjectPublicKeyInfo)
+			}
+			if other != name && slices.ContainsFunc(chainOf(pair.Certificate), sameKey) {
+				return fmt.Errorf("%s.pem is the CA in %s.pem, or its parent, so one's certificates would pass for the other's\n"+
+					"supply separate CAs, or only %s.pem", name, other, KubernetesCA)
+			}
+		}
+	}
+	return nil
+}
+
+// Supply takes the user's CAs and leaves. A CA may differ from the bundle's only if replace is set; a key that the bundle has is never dropped.
+func (b Bundle) Supply(set Set, replace bool) (Bundle, error) {
+	b.Authorities, b.Leaves = maps.Clone(b.Authorities), maps.Clone(b.Leaves)
+	for name, ca := range set.CAs {
+		authority := b.Authorities[name]
+		switch {
+		case authority.Issuer.Alone() == ca.Alone():
+			authority.Issuer.Key = cmp.Or(authority.Issuer.Key, ca.Key)
+		case replace:
+			authority = Authority{Issuer: ca, Accepted: []string{ca.Certificate}}
+		default:
+			return Bundle{}, fmt.Errorf("%s.pem is not the CA that the cluster uses\nto move to it: slipway cert rotate --rotate-ca --cert-dir FOLDER", name)
+		}
+		b.Authorities[name] = authority
+	}
+	if b.Leaves == nil {
+		b.Leaves = map[string]Pair{}
+	}
+	maps.Copy(b.Leaves, set.Leaves)
+	return b, nil
+}
