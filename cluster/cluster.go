@@ -38,6 +38,8 @@ type Options struct {
 	// AgeKeyFile, or else StatePassphrase, encrypts the state on the workstation.
 	AgeKeyFile      string
 	StatePassphrase config.Secret
+	// SnapshotKeyFile decrypts the state in a snapshot, in place of AgeKeyFile, and does nothing else.
+	SnapshotKeyFile string
 	// These do as the file's ssh_agent_auth, ssh_strict_host_keys and ignore_docker_version.
 	SSHAgentAuth, StrictHostKeys, IgnoreDockerVersion bool
 }

@@ -168,18 +168,27 @@ func (s *session) fetchSnapshot(ctx context.Context, from SnapshotOptions, copie
 			return plan.Snapshot{Name: from.Name, File: file, State: then}, nil
 		}
 		file.Discard()
-		if errs = append(errs, fmt.Errorf("%s: %w", c.place, err)); errors.Is(err, state.ErrSealed) {
-			break
-		}
+		errs = append(errs, fmt.Errorf("%s: %w", c.place, err))
 	}
 	return plan.Snapshot{}, fmt.Errorf("there is no good copy of the snapshot %s, so nothing was changed\n%w", from.Name, errors.Join(errs...))
 }
 
 func (s *session) stateOfSnapshot(stored []byte, orLocal bool) (*state.State, error) {
-	then, err := s.files.Seal.Decode(stored)
+	seal := s.files.Seal
+	if path := s.options.SnapshotKeyFile; path != "" {
+		var err error
+		if seal, err = state.NewSeal(path, ""); err != nil {
+			return nil, err
+		}
+	}
+	then, err := seal.Decode(stored)
 	if errors.Is(err, state.ErrSealed) && orLocal && s.world.State != nil {
 		s.options.Log.Warn("the snapshot's own state is not used, so it is taken on trust that it is this cluster's, and that the present keys read its Secrets")
-		return s.world.State, nil
+		assumed := *s.world.State
+		assumed.Bumped = 0
+		return &assumed, nil
+	} else if errors.Is(err, state.ErrSealed) {
+		return nil, errors.New("its state is encrypted, and not to a key that was given\nset SLIPWAY_SNAPSHOT_KEY_FILE, or SLIPWAY_AGE_KEY_FILE, to the private key of one of age_recipients")
 	} else if err != nil {
 		return nil, fmt.Errorf("its state: %w", err)
 	}

@@ -21,7 +21,7 @@ type Rotation struct {
 	CA bool
 	// ServiceAccount signs tokens with a new key, and accepts both until Finish.
 	ServiceAccount bool
-	// Finish goes on with those of CA and ServiceAccount that have paused, or with both if neither is set.
+	// Finish goes on with those of CA and ServiceAccount that have paused, or with the only one if neither is set.
 	Finish bool
 	// Force goes on though pods depend on an old key.
 	Force bool
@@ -86,6 +86,9 @@ func (r Rotation) carry(under state.Rotations) (plan.Rotate, error) {
 		CA: (r.CA || both) && under.CA.Phase != "", Tokens: (r.ServiceAccount || both) && under.Tokens.Phase != "",
 		// A rotation that was cut off before its pause has not shown its pods yet.
 		FinishCA: under.CA.Phase == state.Pods, FinishTokens: true, Force: r.Force,
+	}
+	if both && carried.CA && carried.Tokens {
+		return carried, errors.New("two rotations are under way: add --rotate-ca or --service-account, to say which to finish")
 	}
 	if !carried.CA && !carried.Tokens {
 		return carried, errors.New("no such rotation is under way, so there is nothing to finish")

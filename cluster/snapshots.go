@@ -125,6 +125,7 @@ func SaveSnapshot(ctx context.Context, c *config.Config, o Options, where Snapsh
 }
 
 // ListSnapshots returns those on the hosts and in S3, newest first. It needs no state, and if there is a bucket, no host.
+// If the bucket cannot be listed, the hosts' come with the error.
 func ListSnapshots(ctx context.Context, c *config.Config, o Options, s3 *config.S3) ([]Snapshot, error) {
 	s, err := openForEtcd(c, o)
 	if err != nil {
@@ -138,6 +139,11 @@ func ListSnapshots(ctx context.Context, c *config.Config, o Options, s3 *config.
 		return nil, cmp.Or(err, unreachable)
 	} else if unreachable != nil {
 		s.options.Log.Warn(unreachable)
+	}
+	for _, n := range s.nodes {
+		if n.Is(config.Etcd) && !s.world.Hosts[n.Name].Containers[docker.HelperName].Running {
+			s.options.Log.Warnf("%s: Slipway does not run there, so any snapshots in %s are not listed", n.Name, snapshot.Dir)
+		}
 	}
 	return s.allSnapshots(ctx, remote)
 }

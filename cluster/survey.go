@@ -47,7 +47,8 @@ func (s *session) survey(ctx context.Context, toChange bool) (context.Context, e
 	if err := s.chooseState(ctx, local); err != nil {
 		return ctx, err
 	}
-	if err := plan.CheckOwner(s.config, s.world); err != nil {
+	// A snapshot brings a state of its own, against which the hosts are then checked.
+	if err := plan.CheckOwner(s.config, s.world); err != nil && (!s.restoring || s.world.State != nil) {
 		return ctx, err
 	}
 	if reached, err := s.reachDeparting(ctx, toChange); err != nil || !reached {

@@ -101,10 +101,10 @@ func (p *program) saveSnapshot(c *cli.Context, file *config.Config, o cluster.Sn
 func (p *program) listSnapshots(c *cli.Context, file *config.Config, o cluster.SnapshotOptions) error {
 	list, err := cluster.ListSnapshots(c.Context, file, p.quietOptions(c), o.S3)
 	switch {
-	case err != nil:
+	case err != nil && len(list) == 0:
 		return err
 	case c.String("output") == "json":
-		return resultJSON(p, list)
+		return errors.Join(resultJSON(p, list), err)
 	case len(list) == 0:
 		return p.result("There are no snapshots.\n")
 	}
@@ -115,7 +115,7 @@ func (p *program) listSnapshots(c *cli.Context, file *config.Config, o cluster.S
 		}
 		rows += fmt.Sprintf("%s\t%s\t%.1f MB\t%s\n", s.Name, s.Time.Format(time.RFC3339), float64(s.Bytes)/1e6, strings.Join(s.Hosts, ", "))
 	}
-	return p.result(aligned(rows))
+	return errors.Join(p.result(aligned(rows)), err)
 }
 
 func (p *program) restoreSnapshot(c *cli.Context, file *config.Config, o cluster.SnapshotOptions) error {

@@ -105,7 +105,8 @@ func (p *program) options(c *cli.Context) cluster.Options {
 		Log: p.log, Progress: p.display.show, Interrupt: p.interrupt,
 		SkipPortCheck: c.Bool("disable-port-check"), UpdateOnly: c.Bool("update-only"), SSHAgentAuth: c.Bool("ssh-agent-auth"),
 		StrictHostKeys: c.Bool("strict-host-keys"), IgnoreDockerVersion: c.Bool("ignore-docker-version"),
-		AgeKeyFile: os.Getenv("SLIPWAY_AGE_KEY_FILE"), StatePassphrase: config.Secret(os.Getenv("SLIPWAY_STATE_PASSPHRASE")),
+		SnapshotKeyFile: os.Getenv("SLIPWAY_SNAPSHOT_KEY_FILE"),
+		AgeKeyFile:      os.Getenv("SLIPWAY_AGE_KEY_FILE"), StatePassphrase: config.Secret(os.Getenv("SLIPWAY_STATE_PASSPHRASE")),
 	}
 	if o.CertDir = c.String("cert-dir"); o.CertDir == "" && c.Bool("custom-certs") {
 		o.CertDir = cluster.DefaultCertDir(c.String("config"))

@@ -80,6 +80,15 @@ func (s Spec) Differences(c Container) []string {
 	return names
 }
 
+// StartedWith reports whether a container read this very file when it started. An empty one stands for none.
+func (c Container) StartedWith(f File) bool {
+	var s Spec
+	if f.Content != "" {
+		s.Reads = map[string]string{f.Path: Sum(f.Content)}
+	}
+	return !slices.Contains(s.Differences(c), f.Path)
+}
+
 // AsCreated returns the container that the spec makes, as [Engine.Containers] would list it.
 func (s Spec) AsCreated() Container {
 	encoded, _ := json.Marshal(s.fingerprint()) // strings always encode

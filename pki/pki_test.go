@@ -128,7 +128,7 @@ func TestKeyTypes(t *testing.T) {
 
 func TestAnExpiredCAIsReplacedAtOnce(t *testing.T) {
 	later := epoch.AddDate(11, 0, 0)
-	b := issue(t, must(issue(t, Bundle{}, epoch, twoHosts()).TrustNext(Set{}, Policy{}, later)), later, twoHosts())
+	b := issue(t, must(issue(t, Bundle{}, epoch, twoHosts()).TrustNext(Set{}, Policy{}, epoch.AddDate(9, 0, 0))).SkipExpired(later), later, twoHosts())
 	if names, _ := b.ExpiringBy(later); names != nil || len(b.Authorities[EtcdCA].Accepted) != 1 {
 		t.Errorf("still expired: %v", names)
 	}

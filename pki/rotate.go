@@ -1,6 +1,8 @@
 package pki
 
 import (
+	"bytes"
+	"crypto/x509"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,8 +20,7 @@ func (b Bundle) Forget(chosen func(name string) bool) Bundle {
 	return b
 }
 
-// TrustNext begins a rotation: new CAs are accepted beside those that issue. It makes those that
-// were not supplied. One that has expired is of no use to anyone, so its successor issues at once.
+// TrustNext begins a rotation: new CAs are accepted beside those that issue. It makes those that were not supplied.
 func (b Bundle) TrustNext(supplied Set, p Policy, now time.Time) (Bundle, error) {
 	b.Next = &Set{CAs: map[string]Pair{}, Leaves: supplied.Leaves}
 	b.Authorities = maps.Clone(b.Authorities)
@@ -32,16 +33,30 @@ func (b Bundle) TrustNext(supplied Set, p Policy, now time.Time) (Bundle, error)
 				return Bundle{}, err
 			}
 		}
-		if authority.Issuer.Expired(now) {
-			authority = Authority{Issuer: next}
-			b = b.withLeavesOf(next, supplied.Leaves)
+		if sameKey(authority.Issuer.Parsed(), next.Parsed()) {
+			return Bundle{}, fmt.Errorf("%s.pem has the key of the CA that the cluster uses now, so it would replace nothing\nsupply a new one", name)
 		}
-		if !slices.Contains(authority.Accepted, next.Certificate) {
-			authority.Accepted = append(slices.Clone(authority.Accepted), next.Certificate)
-		}
+		authority.Accepted = append(slices.Clone(authority.Accepted), next.Certificate)
 		b.Authorities[name], b.Next.CAs[name] = authority, next
 	}
 	return b, nil
+}
+
+// SkipExpired lets a next CA issue at once if the present one has expired, and so is of no use to anyone.
+func (b Bundle) SkipExpired(now time.Time) Bundle {
+	b.Authorities = maps.Clone(b.Authorities)
+	for name, authority := range b.Authorities {
+		if b.Next != nil && authority.Issuer.Expired(now) {
+			next := b.Next.CAs[name]
+			b.Authorities[name] = Authority{Issuer: next, Accepted: []string{next.Certificate}}
+			b = b.withLeavesOf(next, b.Next.Leaves)
+		}
+	}
+	return b
+}
+
+func sameKey(a, b *x509.Certificate) bool {
+	return bytes.Equal(a.RawSubjectPublicKeyInfo, b.RawSubjectPublicKeyInfo)
 }
 
 // withLeavesOf takes those of the leaves that a CA has signed.

@@ -1,7 +1,6 @@
 package pki
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/rand"
 	"crypto/x509"
@@ -105,10 +104,8 @@ func (f Folder) Read(rows []Row, now time.Time) (set Set, unused []string, err e
 func checkApart(cas map[string]Pair) error {
 	for _, name := range slices.Sorted(maps.Keys(cas)) {
 		for other, pair := range cas {
-			sameKey := func(c *x509.Certificate) bool {
-				return bytes.Equal(c.RawSubjectPublicKeyInfo, cas[name].Parsed().RawSubjectPublicKeyInfo)
-			}
-			if other != name && slices.ContainsFunc(chainOf(pair.Certificate), sameKey) {
+			isIt := func(c *x509.Certificate) bool { return sameKey(c, cas[name].Parsed()) }
+			if other != name && slices.ContainsFunc(chainOf(pair.Certificate), isIt) {
 				return fmt.Errorf("%s.pem is the CA in %s.pem, or its parent, so one's certificates would pass for the other's\n"+
 					"supply separate CAs, or only %s.pem", name, other, KubernetesCA)
 			}
@@ -117,8 +114,14 @@ func checkApart(cas map[string]Pair) error {
 	return nil
 }
 
-// Supply takes the user's CAs and leaves. A CA may differ from the bundle's only if replace is set; a key that the bundle has is never dropped.
+// Supply takes the user's CAs and leaves, the present or the next ones.
+// A CA may differ from the bundle's only if replace is set; a key that the bundle has is never dropped.
 func (b Bundle) Supply(set Set, replace bool) (Bundle, error) {
+	if b.Next != nil && b.Next.CAs[KubernetesCA].Alone() == set.CAs[KubernetesCA].Alone() {
+		next, err := b.Promote().Supply(set, false)
+		b.Next = &Set{CAs: b.Next.CAs, Leaves: next.Leaves}
+		return b, err
+	}
 	b.Authorities, b.Leaves = maps.Clone(b.Authorities), maps.Clone(b.Leaves)
 	for name, ca := range set.CAs {
 		authority := b.Authorities[name]

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
 )
 
 // These are as much of an EncryptionConfiguration as says which keys it has.
@@ -51,9 +52,18 @@ func EncryptionConfig(keys []EncryptionKey, custom string) string {
 
 func (b *builder) encryption(f flags) {
 	if text := EncryptionConfig(b.host.Encryption, string(b.host.Config.Services.KubeAPI.SecretsEncryption.Custom)); text != "" {
-		f["encryption-provider-config"] = b.file(sslPath("encryption.yaml"),
-			b.typed(config.Object(text), "apiserver.config.k8s.io/v1", "EncryptionConfiguration")+"\n")
+		f["encryption-provider-config"] = b.file(sslPath("encryption.yaml"), EncryptionFile(b.host.Config, text).Content)
 	}
+}
+
+// EncryptionFile is an [EncryptionConfig] as the API servers get it.
+func EncryptionFile(c *config.Config, text string) docker.File {
+	f := docker.File{Path: c.HostPath(sslPath("encryption.yaml"))}
+	if text != "" {
+		f.Content, _ = withType(text, typeMeta{"apiserver.config.k8s.io/v1", "EncryptionConfiguration"}) // it is JSON of our own making
+		f.Content += "\n"
+	}
+	return f
 }
 
 // A cipher is one way to store data: a provider with one of its keys.

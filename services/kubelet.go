@@ -110,11 +110,8 @@ func (b *builder) kubeletConfig() (content string, healthPort int) {
 	c.Authentication.Webhook.Enabled = true
 	c.Authentication.X509.ClientCAFile = b.trust(pki.KubernetesCA)
 	c.Authorization.Mode = "Webhook"
-	add := b.liveFile
-	if reloads, set := h.Config.FeatureGates["ReloadKubeletServerCertificateFile"]; h.Version.Minor < 32 || set && !reloads {
-		add = b.file
-	}
-	c.TLSCertFile, c.TLSPrivateKeyFile = b.leafAs(pki.Kubelet, add)
+	// Even with ReloadKubeletServerCertificateFile, it goes on serving the old one to those who dial its address, as API servers do.
+	c.TLSCertFile, c.TLSPrivateKeyFile = b.leafAs(pki.Kubelet, b.file)
 	if !regexp.MustCompile(`"(tlsCertFile|serverTLSBootstrap|address)"`).MatchString(string(settings.Config)) {
 		b.serves(pki.Kubelet, KubeletPort, settings.Service)
 	}

@@ -76,14 +76,14 @@ func (b *builder) s3(s3 config.S3) {
 	b.addEnv(env)
 }
 
-// SalvageAddress is where the container of [Cluster.Salvager] listens. No API server knows it.
-const SalvageAddress = "127.0.0.1:2391"
+// The container of [Cluster.Salvager], and where it listens, which no API server knows.
+const SalvagerName, SalvageAddress = "slipway-salvage", "127.0.0.1:2391"
 
 // Salvager is an etcd that runs alone on a copy of a member's data, so that a snapshot can be taken with no quorum.
 func (c Cluster) Salvager(image, copied string) docker.Spec {
 	trust, certificate, key := sslPath(c.Identity.EtcdCA+".pem"), sslPath(pki.Etcd+".pem"), sslPath(pki.Etcd+"-key.pem")
 	return docker.Spec{
-		Name: "slipway-salvage", Image: image, Labels: map[string]string{ClusterLabel: c.ID},
+		Name: SalvagerName, Image: image, Labels: map[string]string{ClusterLabel: c.ID},
 		Binds: []string{copied + ":/salvage", c.Config.HostPath(configDir) + ":" + configDir + ":ro"},
 		Command: []string{
 			"/usr/local/bin/etcd", "--force-new-cluster", "--data-dir=/salvage", "--listen-peer-urls=https://127.0.0.1:0",

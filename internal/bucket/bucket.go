@@ -101,8 +101,8 @@ func (b *Bucket) URL(file string) string {
 	return "s3://" + b.settings.Bucket + "/" + b.settings.Key(file)
 }
 
-// ErrNotFound is a file that the folder does not have.
-var ErrNotFound = errors.New("there is no such object")
+// ErrRefused is a mistake in the request, where S3 itself works.
+var ErrRefused = errors.New("refused")
 
 func (b *Bucket) explain(verb, file string, err error) error {
 	if err == nil {
@@ -111,11 +111,11 @@ func (b *Bucket) explain(verb, file string, err error) error {
 	cure := "check the S3 endpoint, its CA, the region and the credentials"
 	switch answer := minio.ToErrorResponse(err); {
 	case answer.Code == minio.NoSuchKey:
-		err, cure = ErrNotFound, "`slipway etcd snapshot-list` shows what there is"
+		err, cure = errors.New("there is no such object"), "`slipway etcd snapshot-list` shows what there is"
 	case answer.Code == minio.NoSuchBucket:
-		cure = "check the bucket's name, or create it"
+		err, cure = fmt.Errorf("%w: %w", ErrRefused, err), "check the bucket's name, or create it"
 	case answer.StatusCode == http.StatusForbidden || answer.StatusCode == http.StatusUnauthorized:
-		cure = "check the S3 credentials (access key and secret key), and what they may do"
+		err, cure = fmt.Errorf("%w: %w", ErrRefused, err), "check the S3 credentials (access key and secret key), and what they may do"
 	}
 	return fmt.Errorf("%s %s at %s: %w\n%s", verb, b.URL(file), b.settings.URL(), err, cure)
 }
@@ -126,7 +126,7 @@ func (b *Bucket) Put(ctx context.Context, file string, content *io.SectionReader
 	defer cancel()
 	// A failure here is left for the upload to report: these credentials may only be allowed to write.
 	if _, err := b.client.StatObject(ctx, b.settings.Bucket, b.settings.Key(file), minio.StatObjectOptions{}); err == nil {
-		return fmt.Errorf("there is %s already: choose another --name", b.URL(file))
+		return fmt.Errorf("%w: there is %s already, so choose another --name", ErrRefused, b.URL(file))
 	}
 	_, err := b.client.PutObject(ctx, b.settings.Bucket, b.settings.Key(file), content, content.Size(),
 		minio.PutObjectOptions{ContentType: "application/zip", SendContentMd5: true, DisableContentSha256: true})

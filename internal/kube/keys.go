@@ -60,7 +60,14 @@ func (c *Client) RewriteSecrets(ctx context.Context, progress func(done, total i
 					_, err := secrets.Namespace(secret.Namespace).Patch(ctx, secret.Name, types.MergePatchType, []byte("{}"), metav1.PatchOptions{})
 					return err
 				})
-				if err != nil && !apierrors.IsNotFound(err) {
+				if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsNotFound(err) {
+					if details := status.ErrStatus.Details; details != nil && details.Kind == "secrets" {
+						return nil
+					}
+					// Its namespace was deleted by force, and it is still stored.
+					err = fmt.Errorf("%w: create the namespace again, or delete the Secret", err)
+				}
+				if err != nil {
 					return fmt.Errorf("the Secret %s/%s: %w", secret.Namespace, secret.Name, err)
 				}
 				return nil
@@ -84,7 +91,7 @@ func (c *Client) SetAuthenticationCAs(ctx context.Context, client, frontProxy st
 	})
 }
 
-// WithOtherRootCA names the namespaces whose kube-root-ca.crt is not this.
+// WithOtherRootCA names some namespaces whose kube-root-ca.crt is not this.
 func (c *Client) WithOtherRootCA(ctx context.Context, bundle string) (namespaces []string, err error) {
 	err = c.pages(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + rootCA}, func(ctx context.Context, options metav1.ListOptions) (string, error) {
 		list, err := c.typed.CoreV1().ConfigMaps("").List(ctx, options)
@@ -92,8 +99,14 @@ func (c *Client) WithOtherRootCA(ctx context.Context, bundle string) (namespaces
 			return "", err
 		}
 		for _, published := range list.Items {
-			if published.Data["ca.crt"] != bundle {
-				namespaces = append(namespaces, published.Namespace)
+			if published.Data["ca.crt"] == bundle {
+				continue
+			}
+			// One whose namespace was deleted by force is never updated. A few are enough to show that there are some.
+			if _, err := c.typed.CoreV1().Namespaces().Get(ctx, published.Namespace, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+				if namespaces = append(namespaces, published.Namespace); len(namespaces) == 5 {
+					return "", nil
+				}
 			}
 		}
 		return list.Continue, nil

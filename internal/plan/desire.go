@@ -131,7 +131,7 @@ func nextState(c *config.Config, old *state.State, now time.Time) (*state.State,
 		}
 	}
 	if s.Established && services.SecretsWriterChanges(old.EncryptionConfig(), s.EncryptionConfig()) {
-		s.Rotations.Encryption.Phase = state.Switch
+		s.Rotations.Encryption.Phase = state.Rewrite
 	}
 	names := maps.Clone(s.Identity.EtcdMembers)
 	s.Identity.EtcdMembers = map[string]string{}

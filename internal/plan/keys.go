@@ -39,8 +39,12 @@ func (d *Desired) desireKeys(c *config.Config, rows []pki.Row, wish Wish) error 
 			r.Since, s.AddOnStamp = d.Now.UTC().Round(0), stamp(d.Now)
 		}
 	}
-	if s.Rotations.CA.Phase == state.Switch && !wish.AsIs {
+	switch {
+	case wish.AsIs:
+	case s.Rotations.CA.Phase == state.Switch:
 		s.PKI = s.PKI.Promote()
+	default:
+		s.PKI = s.PKI.SkipExpired(d.Now)
 	}
 	if wish.Leaves != nil {
 		s.PKI = s.PKI.Forget(wish.Leaves)
@@ -66,18 +70,18 @@ func (d *Desired) desireCAs(rows []pki.Row, policy pki.Policy, wish Wish) (err e
 		}
 	}
 	_, hasCA := supplied.CAs[pki.KubernetesCA]
-	switch {
-	case !wish.CA && wish.Supplied != nil && !hasCA:
+	switch begins := wish.CA && s.Rotations.CA.Phase == ""; {
+	case wish.Supplied != nil && !hasCA:
 		return fmt.Errorf("the folder of certificates has no %s.pem\nput the CA there, or name another folder with --cert-dir", pki.KubernetesCA)
-	case !wish.CA && wish.Supplied != nil:
+	case !begins && wish.Supplied != nil:
 		s.PKI, err = s.PKI.Supply(supplied, !s.Established)
 		return err
-	case !wish.CA || s.Rotations.CA.Phase != "":
+	case !begins:
 		return nil
 	}
 	for name, authority := range s.PKI.Authorities {
 		if authority.Issuer.Supplied && wish.Supplied == nil {
-			return fmt.Errorf("you supplied the CA %s\ngive its successor with --cert-dir; Slipway makes each CA that the folder lacks", name)
+			return fmt.Errorf("you supplied the CA %s\ngive its successor with --cert-dir", name)
 		}
 	}
 	if s.PKI, err = s.PKI.TrustNext(supplied, policy, d.Now); err != nil {
@@ -106,13 +110,14 @@ func beginEncryption(c *config.Config, s *state.State, wish Wish) error {
 	enabled := s.Encrypts()
 	if set := c.Services.KubeAPI.SecretsEncryption.Enabled; set != nil {
 		enabled = *set
+		s.AbandonEncryptionUnless(enabled)
 	}
 	switch {
 	case wish.EncryptionKey && s.CustomEncryption != "":
 		return errors.New("the keys are those of custom_config: rotate them there, with `slipway up`")
-	case s.CustomEncryption != "" || s.Rotations.Encryption.Phase != "":
 	case wish.EncryptionKey && !enabled:
 		return errors.New("there is no key to rotate, since Secrets are not encrypted\nset secrets_encryption_config.enabled to true, and run `slipway up`")
+	case s.CustomEncryption != "" || s.Rotations.Encryption.Phase != "":
 	case enabled && (wish.EncryptionKey || !s.Encrypts()):
 		s.BeginEncryption(state.NewEncryptionKey())
 	case !enabled && s.Encrypts():
@@ -128,6 +133,9 @@ func (p *planner) checkEncryption() error {
 		return nil
 	}
 	before, after := old.EncryptionConfig(), p.State.EncryptionConfig()
+	if p.apiServersRun(after) {
+		return nil // this takes back a change that none of them accepted
+	}
 	lost := services.UnreadableAfter(before, after)
 	if old.Rotations.Encryption.Phase != "" {
 		lost = services.DroppedBy(before, after)
@@ -136,9 +144,31 @@ func (p *planner) checkEncryption() error {
 		return fmt.Errorf("secrets_encryption_config would drop %s, with which stored data is written\n"+
 			"keep it in custom_config, after the new one, for a run of up, which rewrites the Secrets", lost)
 	}
-	if unknown := services.UnreadableAfter(after, before); unknown != "" && len(p.Config.NodesWith(config.ControlPlane)) > 1 {
+	if len(p.Config.NodesWith(config.ControlPlane)) == 1 {
+		return nil
+	}
+	if unknown := services.UnreadableAfter(after, before); unknown != "" {
 		return fmt.Errorf("secrets_encryption_config would write with %s before every API server can read it\n"+
 			"first put it after the one that writes now, and run up", unknown)
 	}
+	if services.SecretsWriterChanges(before, after) && !p.apiServersRun(before) {
+		return errors.New("the last change to secrets_encryption_config has not reached every API server\nput that one back, and let a run of up finish")
+	}
 	return nil
+}
+
+// apiServersRun reports whether every API server is seen to have started with this configuration.
+func (p *planner) apiServersRun(encryption string) bool {
+	file, seen := services.EncryptionFile(p.Config, encryption), false
+	for _, n := range p.Config.NodesWith(config.ControlPlane) {
+		h := p.world.Hosts[n.Name]
+		if h != nil && !h.has(services.APIServer) {
+			continue
+		}
+		if h == nil || !h.proven(services.APIServer).StartedWith(file) || !h.Containers[services.APIServer].StartedWith(file) {
+			return false
+		}
+		seen = true
+	}
+	return seen
 }

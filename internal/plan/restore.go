@@ -11,6 +11,7 @@ import (
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/etcd"
 	"github.com/slipway-k8s/slipway/internal/snapshot"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/step"
@@ -47,10 +48,10 @@ func Restore(c *config.Config, w World, s Snapshot, wish Wish, now time.Time) (P
 			markers = append(markers, step.WriteFiles{Host: n.Name, Files: []docker.File{markerFile(p.marker(n, h))}})
 		}
 	}
-	for _, n := range p.State.Nodes {
+	for _, n := range p.present {
 		// A kubelet registers only when it starts, and the snapshot may not have its node.
 		names := []string{services.Snapshots, services.Kubelet, services.ControllerManager, services.Scheduler, services.APIServer, services.Etcd}
-		if h := w.Hosts[n.Name]; h != nil && slices.ContainsFunc(names, h.has) {
+		if h := w.Hosts[n.Name]; slices.ContainsFunc(names, h.has) {
 			stops = append(stops, step.Retire{Host: n.Name, Names: slices.DeleteFunc(names, func(name string) bool { return !h.has(name) })})
 		}
 	}
@@ -63,7 +64,7 @@ func Restore(c *config.Config, w World, s Snapshot, wish Wish, now time.Time) (P
 	if s.Survivor != "" {
 		p.salvage(s)
 	}
-	unpacks, swaps := p.unpackAndSwap(s.File)
+	unpacks, swaps := p.unpackAndSwap(s)
 	p.add("Unpack the snapshot", 0, unpacks...)
 	p.record("a restore begins", func(next *state.State) { next.Restoring = s.Name })
 	p.add("Stop the cluster", 0, stops...)
@@ -77,14 +78,18 @@ func restorePlanner(c *config.Config, w World, then *state.State, wish Wish, now
 	if w.State != nil && !w.State.Inherits(then) {
 		return nil, fmt.Errorf("it is of the cluster %s, not of %s\nto put it on these hosts, first take that cluster off them with `slipway remove`", then.ClusterID, w.State.ClusterID)
 	}
-	if w.Fresh() {
-		w.State = cmp.Or(w.State, then).Successor()
-		w.State.Established, w.State.Version = true, then.Version
-		wish.CA = slices.ContainsFunc(slices.Collect(maps.Values(w.State.PKI.Authorities)), func(a pki.Authority) bool { return a.Issuer.Expired(now) })
-	} else if w.State == nil || !w.State.Established {
+	wish.Gained = then.Encryption
+	if w.State != nil {
+		wish.Gained = slices.Concat(wish.Gained, w.State.Encryption)
+	}
+	if w.State = stateForRestore(w, then, now); !w.State.Established {
 		return nil, errors.New("these hosts hold a part of a cluster that never had data\ntake it off them with `slipway remove`")
 	}
-	wish.Gained = then.Encryption
+	if err := errors.Join(CheckOwner(c, w), checkNobodyLeaves(c, w)); err != nil {
+		return nil, err
+	}
+	w.State.Nodes = nodesForRestore(c, w)
+	wish.CA = slices.ContainsFunc(slices.Collect(maps.Values(w.State.PKI.Authorities)), func(a pki.Authority) bool { return a.Issuer.Expired(now) })
 	d, err := Desire(c, w, wish, now)
 	if err != nil {
 		return nil, err
@@ -107,6 +112,66 @@ func restorePlanner(c *config.Config, w World, then *state.State, wish Wish, now
 	return p, errors.Join(d.unissued, p.checkFixed(), p.checkHosts())
 }
 
+// stateForRestore is a copy of the one that the restored cluster goes on from.
+func stateForRestore(w World, then *state.State, now time.Time) *state.State {
+	base := *cmp.Or(w.State, then)
+	switch {
+	case w.Fresh():
+		if base.ClusterID == then.ClusterID && base.Serial < then.Serial {
+			base = *then
+		}
+		base = *base.Successor()
+		base.Established, base.Version = true, then.Version
+	case w.State == nil:
+		// Any later copy that turns up must count as the older.
+		base.Serial = max(base.Serial, now.Unix())
+	}
+	return &base
+}
+
+// checkNobodyLeaves keeps a restore from deleting data, as the removal of a node would.
+func checkNobodyLeaves(c *config.Config, w World) error {
+	const cure = "\nput that back for the restore, and drop it afterwards"
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(w.Hosts)) {
+		i, m := slices.IndexFunc(c.Nodes, func(n config.Node) bool { return n.Name == name }), w.Hosts[name].Marker()
+		if i < 0 {
+			errs = append(errs, refuse(name, "it is part of this cluster, and is not in the file"+cure+"; or power it off"))
+		} else if m != nil && m.Folders.Etcd != "" && !c.Nodes[i].Is(config.Etcd) {
+			errs = append(errs, refuse(name, "it has etcd's data, and the file has dropped its role etcd"+cure))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// nodesForRestore forgets where nodes were that are gone or on a new host, so that their names and addresses are free.
+func nodesForRestore(c *config.Config, w World) []state.Node {
+	var nodes []state.Node
+	for _, n := range w.State.Nodes {
+		if !slices.ContainsFunc(c.Nodes, func(listed config.Node) bool { return listed.Name == n.Name }) {
+			nodes = append(nodes, state.Node{Name: n.Name, Leaving: true})
+		} else if w.Hosts[n.Name].ClusterID() != "" {
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes
+}
+
+// bump is how far to move a snapshot's revision, to pass any that a client has seen, earlier restores' too. Every watcher then lists anew.
+func bump(s, then *state.State) int64 { return max(0, s.Bumped-then.Bumped) + 1e9 }
+
+// clearScratch removes what a restore or recovery has left that failed before it began.
+func (p *planner) clearScratch() {
+	var steps []step.Step
+	folders := services.FoldersOf(p.Config)
+	for _, host := range p.etcdHosts() {
+		if h := p.world.Hosts[host]; h.Facts != nil && h.Facts.Exists[step.ScratchDir(folders)] {
+			steps = append(steps, step.ClearScratch{Host: host, Folders: folders})
+		}
+	}
+	p.add("Clear up after a restore", 0, steps...)
+}
+
 func (p *planner) salvage(s Snapshot) {
 	folders, h := services.FoldersOf(p.Config), p.world.Hosts[s.Survivor]
 	// The data may be of an older etcd than the file's.
@@ -117,13 +182,14 @@ func (p *planner) salvage(s Snapshot) {
 	})
 }
 
-func (p *planner) unpackAndSwap(file snapshot.File) (unpacks, swaps []step.Step) {
+func (p *planner) unpackAndSwap(s Snapshot) (unpacks, swaps []step.Step) {
 	folders, image := services.FoldersOf(p.Config), p.Config.Images(p.Version).Etcd
 	for _, n := range p.Config.NodesWith(config.Etcd) {
 		// A token of its own keeps a member that missed the restore from being taken for one of these.
-		unpacks = append(unpacks, step.Unpack{Host: n.Name, Snapshot: file, Folders: folders, Image: image, Flags: []string{
+		unpacks = append(unpacks, step.Unpack{Host: n.Name, Snapshot: s.File, Folders: folders, Image: image, Flags: []string{
 			"--name=" + p.Identity.EtcdMembers[n.Name], "--initial-advertise-peer-urls=" + services.PeerURL(n),
 			"--initial-cluster=" + p.InitialCluster(), fmt.Sprintf("--initial-cluster-token=%s-%d", p.ID, p.State.Serial),
+			fmt.Sprint("--bump-revision=", bump(p.State, s.State)), "--mark-compacted",
 		}})
 		swaps = append(swaps, step.Swap{Host: n.Name, Folders: folders})
 	}
@@ -132,6 +198,11 @@ func (p *planner) unpackAndSwap(file snapshot.File) (unpacks, swaps []step.Step)
 
 func restored(s, then *state.State, now time.Time) {
 	s.Restoring, s.Restored, s.Version, s.AddOnStamp = "", true, then.Version, stamp(now)
+	s.Bumped = then.Bumped + bump(s, then)
+	otherKey := then.Rotations.Encryption.Phase != "" || then.EncryptionConfig() != s.EncryptionConfig()
+	if phase := &s.Rotations.Encryption.Phase; otherKey && (*phase == "" || *phase == state.Drop) {
+		*phase = state.Rewrite
+	}
 	// The data has nodes that the file has not. Their hosts may be anyone's by now, so only the Node objects go.
 	var gone []state.Node
 	for _, n := range then.Nodes {
@@ -146,7 +217,8 @@ func restored(s, then *state.State, now time.Time) {
 // CheckSurvivor refuses to rebuild an etcd that works, or from a host that has nothing to rebuild it from.
 func CheckSurvivor(c *config.Config, w World, host string) error {
 	switch h := w.Hosts[host]; {
-	case w.Etcd.Quorum():
+	// A member that has a leader has a quorum, though the others may be out of this workstation's reach.
+	case slices.ContainsFunc(w.Etcd, func(m etcd.Member) bool { return m.Healthy }):
 		return errors.New("etcd has a quorum, so there is nothing to recover\n`slipway up` mends or replaces members that are down")
 	case h == nil || h.Facts == nil || !h.Facts.Exists[services.FoldersOf(c).EtcdData()]:
 		return fmt.Errorf("%s has none of etcd's data\nchoose another host, or run `slipway etcd snapshot-restore`", host)

@@ -100,24 +100,30 @@ func (p *planner) advance() error {
 	return nil
 }
 
+func (p *planner) apiServersHeldBack() bool {
+	return p.options.UpdateOnly || slices.ContainsFunc(p.absent, func(n config.Node) bool { return n.Is(config.ControlPlane) })
+}
+
 func (p *planner) nextPhase(reason string, change func(*state.State)) {
 	p.record(reason, change)
 	p.More = true
 }
 
 func (p *planner) advanceEncryption() {
-	if p.options.UpdateOnly || slices.ContainsFunc(p.absent, func(n config.Node) bool { return n.Is(config.ControlPlane) }) {
-		p.Warnings = append(p.Warnings, "the change of encryption waits for a run that reaches every API server")
+	// An etcd host that lacks the new key would take snapshots that nothing reads.
+	if p.apiServersHeldBack() || slices.ContainsFunc(p.absent, func(n config.Node) bool { return n.Is(config.Etcd) }) {
+		p.Warnings = append(p.Warnings, "the change of encryption waits for a run that reaches every etcd and control-plane host")
 		return
 	}
 	phase := p.State.Rotations.Encryption.Phase
-	if phase == state.Switch {
+	if phase == state.Switch || phase == state.Rewrite {
 		p.add("Rewrite Secrets", 0, step.RewriteSecrets{})
 	}
 	p.nextPhase(map[state.Phase]string{
-		state.Trust:  "next, Secrets are written the new way",
-		state.Switch: "no Secret is stored the old way now",
-		state.Drop:   "the old encryption is gone",
+		state.Trust:   "next, Secrets are written the new way",
+		state.Switch:  "no Secret is stored the old way now",
+		state.Rewrite: "every Secret is stored anew",
+		state.Drop:    "the old encryption is gone",
 	}[phase], (*state.State).AdvanceEncryption)
 }
 

@@ -192,13 +192,20 @@ func TestNoPhaseEndsWhileAHostIsDown(t *testing.T) {
 }
 
 func TestNewCertificatesRestartOnlyWhatCannotReload(t *testing.T) {
-	for version, restarts := range map[string]string{"1.32": "", "1.31": "h1 replace kubelet; h2 replace kubelet"} {
-		m, c := &model{}, file("ecw w", at(version)+"upgrade_strategy: {drain: true}")
-		m.up(t, c)
-		m.wish.Leaves = func(string) bool { return true }
-		if p := m.up(t, c); lines(p, "drain and replace") != restarts || !strings.Contains(lines(p, "reload"), "h1 reload etcd; h1 reload kube-apiserver") {
-			t.Errorf("%s: %s", version, lines(p, ""))
-		}
+	m, c := &model{}, file("ecw w", "upgrade_strategy: {drain: true}")
+	m.up(t, c)
+	m.wish.Leaves = func(string) bool { return true }
+	if p := m.up(t, c); lines(p, "drain and replace") != "h1 replace kubelet; h2 replace kubelet" || !strings.Contains(lines(p, "reload"), "h1 reload etcd; h1 reload kube-apiserver") {
+		t.Error(lines(p, ""))
+	}
+}
+
+func TestTurningEncryptionOffCanBeTakenBackUntilItWrites(t *testing.T) {
+	m := running(t, "ecw")
+	before := m.State.EncryptionConfig()
+	m.finish(t, file("ecw", encryption("{enabled: false}")), 1, func(step.Step) {})
+	if p, _ := m.finish(t, file("ecw", encryption("{enabled: true}")), 1000, func(step.Step) {}); m.State.EncryptionConfig() != before || lines(p, "replace") != "" {
+		t.Error(lines(p, ""))
 	}
 }
 
@@ -219,6 +226,9 @@ func TestACustomKeyIsReadEverywhereBeforeItWrites(t *testing.T) {
 		}
 	}
 	refused(custom("b", "a"), "before every API server can read it")
+	m.finish(t, custom("a", "b"), 1, func(step.Step) {})
+	refused(custom("b", "a"), "has not reached every API server")
+	m.up(t, custom("a"))
 	m.up(t, custom("a", "b"))
 	refused(custom("b"), "would drop the aescbc key a")
 	m.finish(t, custom("b", "a"), 1, func(step.Step) {})
@@ -227,23 +237,4 @@ func TestACustomKeyIsReadEverywhereBeforeItWrites(t *testing.T) {
 		t.Error(got)
 	}
 	m.up(t, custom("b"))
-}
-
-func TestARestoreOntoNewHostsLeavesTheOldAlone(t *testing.T) {
-	then := running(t, "ecw w").State
-	c, w := file("- - ecw", ""), World{Hosts: map[string]*Host{"h3": bareHost("192.0.2.3")}}
-	for _, w.State = range []*state.State{nil, then} {
-		p, err := Restore(c, w, Snapshot{Name: "s", State: then}, Wish{}, time.Now())
-		if err != nil {
-			t.Fatal(err)
-		}
-		s := p.Stages[len(p.Stages)-2].Steps[0].(step.SaveState).State
-		if s.ClusterID == then.ClusterID || !s.Inherits(then) || s.PKI.Leaves[pki.Admin] != then.PKI.Leaves[pki.Admin] || strings.Contains(s.Encode(), "192.0.2.1") || len(s.Nodes) != 3 {
-			t.Errorf("%s: %+v", s.ClusterID, s.Nodes)
-		}
-	}
-	w.State = running(t, "ecw").State
-	if _, err := Restore(c, w, Snapshot{Name: "s", State: then}, Wish{}, time.Now()); err == nil {
-		t.Error("another cluster's state was written over")
-	}
 }

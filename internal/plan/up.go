@@ -62,6 +62,7 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 		p.add("Save the state", 0, step.SaveState{State: p.State, Reason: p.stateReason()})
 	}
 	p.writeFiles()
+	p.clearScratch()
 
 	p.start("etcd", services.Etcd)
 	p.record("etcd holds data from here on", func(s *state.State) { s.Established = true })
@@ -118,6 +119,9 @@ func (p *planner) findChanges() {
 			case updateOnly && isControlPlane(name) && h.has(name):
 			default:
 				ch := p.changeOf(n.Name, c)
+				if name == services.Kubelet && ch.rolls() && services.OnlyKeys(ch.differences) && p.State.Rotations.Tokens.Phase == state.Switch && p.apiServersHeldBack() {
+					continue // it would fetch tokens of the old key
+				}
 				ch.late = name == services.APIProxy && h.has(services.APIServer) && ch.step != nil
 				if _, cutOff := h.Containers[docker.Previous(name)]; name == services.Etcd && p.State.Established && ch.changesImage() && !ch.serving && !cutOff {
 					// A new etcd gets the data only after a snapshot, and one member at a time; so the old one must run first.

@@ -53,7 +53,7 @@ func Query(c *config.Config, n config.Node) hosts.Query {
 	folders := services.FoldersOf(c)
 	return hosts.Query{
 		Name:   n.InternalAddress,
-		Exists: slices.Concat(services.PluginPaths(), folders.Shared(), []string{folders.EtcdData(), services.CAPath(c), services.ResolvedConf, services.SnapshotFailure}),
+		Exists: slices.Concat(services.PluginPaths(), folders.Shared(), []string{folders.EtcdData(), step.ScratchDir(folders), services.CAPath(c), services.ResolvedConf, services.SnapshotFailure}),
 		List:   []string{folders.Config, folders.Kubelet, folders.Containerd, path.Dir(services.CNIConfig)},
 		Read:   []string{services.MarkerPath, services.SnapshotFailure},
 		Shared: []string{folders.Kubelet, "/run"},

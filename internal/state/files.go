@@ -88,15 +88,16 @@ func (f Files) write(path, plain string) error {
 	return WritePrivate(path, content)
 }
 
-// KeepCopy copies the state, if there is one, to a name that no run uses.
-func (f Files) KeepCopy() error {
+// KeepCopy copies the state, if there is one, to a name that no run uses, and returns that.
+func (f Files) KeepCopy() (string, error) {
 	content, err := os.ReadFile(f.State)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return "", nil
 	} else if err != nil {
-		return err
+		return "", err
 	}
-	return WritePrivate(asideName(f.State), string(content))
+	aside := asideName(f.State)
+	return aside, WritePrivate(aside, string(content))
 }
 
 func asideName(path string) string {

@@ -19,6 +19,8 @@ const (
 	Pods   Phase = "pods"   // pods have been given it, and those that read it only at start must restart
 	Switch Phase = "switch" // the new key is used, and the old one still accepted
 	Drop   Phase = "drop"   // the old key is being taken away
+	// Rewrite stands alone: Secrets are to be stored again, and no key is dropped.
+	Rewrite Phase = "rewrite"
 )
 
 // A Rotation is zero if none is under way.
@@ -58,13 +60,24 @@ func (s *State) BeginEncryption(next services.EncryptionKey) {
 	s.Encryption, s.Rotations.Encryption.Phase = append(s.keys(), next), Trust
 }
 
+// AbandonEncryptionUnless takes back a move that has written nothing yet, if it does not lead where it should.
+func (s *State) AbandonEncryptionUnless(encrypted bool) {
+	last := len(s.Encryption) - 1
+	if s.Rotations.Encryption.Phase != Trust || s.Encryption[last].Provider != services.Plain == encrypted {
+		return
+	}
+	if s.Encryption, s.Rotations.Encryption = s.Encryption[:last], (Rotation{}); last == 1 && !s.Encrypts() {
+		s.Encryption = nil
+	}
+}
+
 // AdvanceEncryption goes to the next phase.
 func (s *State) AdvanceEncryption() {
 	keys, phase := s.keys(), &s.Rotations.Encryption.Phase
 	switch last := len(keys) - 1; {
 	case *phase == Trust:
 		s.Encryption, *phase = append(keys[last:], keys[:last]...), Switch
-	case *phase == Drop || s.CustomEncryption != "":
+	case *phase == Drop || *phase == Rewrite:
 		*phase = ""
 	case s.Encrypts():
 		s.Encryption, *phase = keys[:1], Drop

@@ -32,6 +32,8 @@ type State struct {
 	Restoring string `json:"restoring,omitempty"`
 	// Restored is set from when the data is a snapshot's until the cluster has caught up with it.
 	Restored bool `json:"restored,omitempty"`
+	// Bumped is how far restores have moved etcd's revision ahead, in all.
+	Bumped int64 `json:"revisionBumped,omitempty"`
 	// Ancestors are the ids of the clusters whose snapshot this one was made from.
 	Ancestors []string  `json:"ancestors,omitempty"`
 	Rotations Rotations `json:"rotations,omitzero"`

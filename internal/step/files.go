@@ -25,8 +25,10 @@ func (s SaveState) Describe() Description {
 // Run implements [Step].
 func (s SaveState) Run(_ context.Context, env *Env, _ Report) error {
 	if s.KeepOld {
-		if err := env.Files.KeepCopy(); err != nil {
+		if aside, err := env.Files.KeepCopy(); err != nil {
 			return err
+		} else if aside != "" {
+			env.Log.Warnf("the state and the kubeconfig are the new hosts' from now on; the old hosts' state is kept as %s", aside)
 		}
 	}
 	err := env.Files.Save(s.State)

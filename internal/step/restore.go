@@ -23,13 +23,16 @@ type Unpack struct {
 	Snapshot snapshot.File
 	Folders  services.Folders
 	Image    string
-	Flags    []string // that say who the members are
+	Flags    []string // that say who the members are, and which revision comes next
 }
 
 // ScratchDir is where a restore works, on the disk of the data.
 func ScratchDir(f services.Folders) string { return path.Join(f.Etcd, "member.restoring") }
 
 func clearScratch(ctx context.Context, engine *docker.Engine, f services.Folders) error {
+	if err := engine.Remove(ctx, services.SalvagerName); err != nil {
+		return err
+	}
 	_, err := engine.Script(ctx, `rm -rf "$1"`, ScratchDir(f))
 	return err
 }
@@ -69,15 +72,29 @@ func (s Unpack) unpack(ctx context.Context, engine *docker.Engine) error {
 	for _, tool := range []string{"etcdutl", "etcdctl"} {
 		err = engine.RunOnce(ctx, docker.Spec{
 			Name: "slipway-restore", Image: s.Image, Binds: []string{dir + ":/restore"},
-			// The revision jumps ahead of any that a client has seen, so that every watcher lists anew.
-			Command: append([]string{"/usr/local/bin/" + tool, "snapshot", "restore", "/restore/db", "--data-dir=/restore/data",
-				"--bump-revision=1000000000", "--mark-compacted"}, s.Flags...),
+			Command: append([]string{"/usr/local/bin/" + tool, "snapshot", "restore", "/restore/db", "--data-dir=/restore/data"}, s.Flags...),
 		})
 		if err == nil || errors.As(err, new(*docker.ExitError)) {
 			break
 		}
 	}
 	return err
+}
+
+// ClearScratch deletes what a restore that did not begin had prepared.
+type ClearScratch struct {
+	Host    string
+	Folders services.Folders
+}
+
+// Describe implements [Step].
+func (s ClearScratch) Describe() Description {
+	return Description{Host: s.Host, Action: "delete", Subject: ScratchDir(s.Folders), Reason: "a restore has left it"}
+}
+
+// Run implements [Step].
+func (s ClearScratch) Run(ctx context.Context, env *Env, _ Report) error {
+	return clearScratch(ctx, env.Hosts[s.Host].Docker, s.Folders)
 }
 
 // Swap puts unpacked data in place, and keeps the old beside it.
@@ -114,7 +131,7 @@ func (s Salvage) Describe() Description {
 func (s Salvage) Run(ctx context.Context, env *Env, _ Report) (err error) {
 	host := env.Hosts[s.Host]
 	engine := host.Docker
-	if err := errors.Join(engine.Remove(ctx, s.Salvager.Name), clearScratch(ctx, engine, s.Folders)); err != nil {
+	if err := clearScratch(ctx, engine, s.Folders); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, clearScratch(context.WithoutCancel(ctx), engine, s.Folders)) }()

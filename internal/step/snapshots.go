@@ -57,13 +57,15 @@ func (s Snapshot) take(ctx context.Context, env *Env, from *etcd.Client, file sn
 			return err
 		}
 	}
+	var outage error
 	if s.Bucket != nil {
-		if err := s.Bucket.Put(ctx, s.Name+".zip", file.Reader()); err != nil {
-			return err
+		if outage = s.Bucket.Put(ctx, s.Name+".zip", file.Reader()); errors.Is(outage, bucket.ErrRefused) {
+			return outage
+		} else if outage == nil {
+			env.Log.Infof("the snapshot is %s", s.Bucket.URL(s.Name+".zip"))
 		}
-		env.Log.Infof("the snapshot is %s", s.Bucket.URL(s.Name+".zip"))
 	}
-	return s.copyToHosts(ctx, env, file)
+	return errors.Join(s.copyToHosts(ctx, env, file), outage)
 }
 
 func (s Snapshot) copyToHosts(ctx context.Context, env *Env, file snapshot.File) error {

@@ -12,11 +12,15 @@ older_than_kept() {
 			END { for (i = 1; i <= NR; i++) if (name[i] != last && keep-- <= 0) print name[i] }'
 }
 
+prune() { ls "$SNAPSHOTS" | older_than_kept | while IFS= read -r old; do rm "$SNAPSHOTS/$old"; done; }
+
 take() {
 	trap 'rm -rf "$work"' EXIT
 	name=$(date -u +"$STAMP")$SUFFIX
 	db=$work/in/backup/$name state=$work/in/etc/kubernetes/$name.slipstate
 	rm -rf "$work"
+	# A lower retention must be able to free a full disk.
+	prune
 	mkdir -p "${db%/*}" "${state%/*}"
 	# A member that is cut off would give old data.
 	"$TOOL" endpoint health
@@ -47,7 +51,7 @@ take() {
 	sync "$SNAPSHOTS"
 	echo "$name.zip" >"$SETTINGS/last"
 	touch "$SETTINGS/clock"
-	ls "$SNAPSHOTS" | older_than_kept | while IFS= read -r old; do rm "$SNAPSHOTS/$old"; done
+	prune
 	echo "took $name"
 }
 

@@ -5,6 +5,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -129,7 +130,7 @@ func TestRotations(t *testing.T) {
 		c.apply(t, rereader)
 		c.awaitPods(t, "rereader")
 	})
-	s.do("leaves, with no restart", func(t *testing.T) {
+	s.do("leaves, with only the kubelets restarted", func(t *testing.T) {
 		before, containers := c.certificates(t), c.containers(t)
 		contains(t, rotate(t, "--dry-run"), "Renew certificates (1 at a time)")
 		rotate(t, "--service", "etcd", "--service", "kube-scheduler")
@@ -138,7 +139,8 @@ func TestRotations(t *testing.T) {
 		if got := strings.Fields(changed(before, c.certificates(t))); len(got) != len(before)-3 || slices.Contains(got, "kube-ca") {
 			t.Errorf("new: %v", got)
 		}
-		same(t, "containers", containers, c.containers(t))
+		kubelets := regexp.MustCompile(`/kubelet .*`)
+		same(t, "containers", kubelets.ReplaceAllString(containers, ""), kubelets.ReplaceAllString(c.containers(t), ""))
 	})
 	s.do("a short-lived credential", func(t *testing.T) {
 		c.write(t, "alice", c.slipway("kubeconfig", "--user", "alice", "--group", "dev", "--ttl", "4s").ok(t))
@@ -188,6 +190,15 @@ func TestRotations(t *testing.T) {
 		unnoticed(t, func() { c.slipway("encrypt", "rotate-key").ok(t) })
 		same(t, "the key in etcd", c.state(t).Encryption[0].Name, storedUnder(t, 1))
 		lacks(t, c.read(t, "cluster.slipstate")+on(t, 3, "cat /etc/kubernetes/ssl/encryption.yaml"), old)
+	})
+	s.do("the old key stays while a Secret cannot be rewritten", func(t *testing.T) {
+		c.kubectl("create", "namespace", "forced").ok(t)
+		c.kubectl("create", "secret", "generic", "orphan", "-n", "forced").ok(t)
+		on(t, 1, "docker exec etcd etcdctl del /registry/namespaces/forced")
+		c.slipway("encrypt", "rotate-key").fails(t, "forced/orphan", "old key is kept")
+		c.kubectl("delete", "secret", "orphan", "-n", "forced", "--wait=false").ok(t)
+		c.up(t)
+		same(t, "the key in etcd", c.state(t).Encryption[0].Name, storedUnder(t, 1))
 	})
 	s.do("kill -9 in each phase of a CA rotation", func(t *testing.T) {
 		before := c.certificates(t)

@@ -81,9 +81,6 @@ func TestSnapshotsAndS3(t *testing.T) {
 	metadata, identity := serveInstanceCredentials(t), must(age.GenerateX25519Identity())
 	backup := func(t *testing.T, settings string) { c.merge(t, "services: {etcd: {backup_config: "+settings+"}}") }
 	inS3 := func() result { return c.run("", "ls", "s3/bucket/a b") }
-	withKey := func(args ...string) result {
-		return c.run("", append([]string{"env", "SLIPWAY_AGE_KEY_FILE=age.key", "slipway"}, args...)...)
-	}
 	flags := []string{"--s3", "--s3-endpoint", s3Endpoint, "--s3-endpoint-ca", "s3.crt", "--bucket-name", "bucket", "--folder", "a b", "--access-key", "key", "--secret-key"}
 	s.do("on a schedule by default, whose clock up does not reset", func(t *testing.T) {
 		c.shape(t, "ecw w")
@@ -138,6 +135,7 @@ func TestSnapshotsAndS3(t *testing.T) {
 		c.slipway("cert", "rotate", "--rotate-ca", "--force").ok(t)
 		before := c.certificates(t)
 		c.slipway("etcd", "snapshot-restore", "--name", "s3://bucket/a b/"+name).ok(t)
+		same(t, "the key in etcd", c.state(t).Encryption[0].Name, storedUnder(t, 1))
 		same(t, "new certificates", "", changed(before, c.certificates(t)))
 		c.asSaved(t)
 	})
@@ -157,15 +155,15 @@ func TestSnapshotsAndS3(t *testing.T) {
 		c.shape(t, "- - ecw w")
 		contains(t, c.slipway("etcd", "snapshot-list").ok(t), "last")
 		c.slipway("etcd", "snapshot-restore", "--name", "last").fails(t, "SLIPWAY_AGE_KEY_FILE")
-		r := withKey("etcd", "snapshot-restore", "--name", "last")
+		t.Setenv("SLIPWAY_SNAPSHOT_KEY_FILE", "age.key")
+		r := c.slipway("etcd", "snapshot-restore", "--name", "last")
 		r.ok(t)
 		t.Logf("the restore took %s", r.took.Round(time.Second))
-		t.Setenv("SLIPWAY_AGE_KEY_FILE", "age.key")
 		c.members(t, "h3", "h3 h4")
 		c.asSaved(t)
 	})
 	// The two clusters have different ids, so one remove would refuse them.
-	withKey("remove", "--force").ok(t)
+	c.slipway("remove", "--force").ok(t)
 }
 
 func TestRecoverAndDefragment(t *testing.T) {

@@ -1,0 +1,87 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/etcd"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/internal/step"
+	"github.com/slipway-k8s/slipway/pki"
+)
+
+func TestARestoreOntoNewHostsLeavesTheOldAlone(t *testing.T) {
+	then := running(t, "ecw w").State
+	c, w := file("- - ecw", ""), World{Hosts: map[string]*Host{"h3": bareHost("192.0.2.3")}}
+	for _, w.State = range []*state.State{nil, then} {
+		p, err := Restore(c, w, Snapshot{Name: "s", State: then}, Wish{}, time.Now())
+		if err != nil {
+			t.Fatal(err)
+		}
+		s := p.Stages[len(p.Stages)-2].Steps[0].(step.SaveState).State
+		if s.ClusterID == then.ClusterID || !s.Inherits(then) || s.PKI.Leaves[pki.Admin] != then.PKI.Leaves[pki.Admin] || strings.Contains(s.Encode(), "192.0.2.1") || len(s.Nodes) != 3 {
+			t.Errorf("%s: %+v", s.ClusterID, s.Nodes)
+		}
+	}
+	w.State = running(t, "ecw").State
+	if _, err := Restore(c, w, Snapshot{Name: "s", State: then}, Wish{}, time.Now()); err == nil {
+		t.Error("another cluster's state was written over")
+	}
+}
+
+// restore returns the plan, and the state that it ends with.
+func restore(c *config.Config, w World, then *state.State) (p Plan, last *state.State, err error) {
+	p, err = Restore(c, w, Snapshot{Name: "s", State: then}, Wish{}, time.Now())
+	for _, stage := range p.Stages {
+		if save, ok := stage.Steps[0].(step.SaveState); ok {
+			last = save.State
+		}
+	}
+	return p, last, err
+}
+
+func TestEachRestoreMovesTheRevisionFurther(t *testing.T) {
+	m := running(t, "ecw")
+	then := m.State
+	for _, want := range []string{"--bump-revision=1000000000", "--bump-revision=2000000000"} {
+		p, last, err := restore(file("ecw", ""), m.World, then)
+		i := slices.IndexFunc(p.Stages, func(s step.Stage) bool { return s.Name == "Unpack the snapshot" })
+		if m.State = last; err != nil || !slices.Contains(p.Stages[i].Steps[0].(step.Unpack).Flags, want) {
+			t.Fatal(want, err)
+		}
+	}
+}
+
+func TestARestoreDeletesNoNodeThatAnswers(t *testing.T) {
+	m := running(t, "ecw ecw ecw")
+	for roles, says := range map[string]string{"ecw": "not in the file", "ecw cw ecw": "dropped its role etcd"} {
+		if _, _, err := restore(file(roles, ""), m.World, m.State); err == nil || !strings.Contains(err.Error(), says) {
+			t.Errorf("%s: %v", roles, err)
+		}
+	}
+}
+
+func TestARestoreReplacesALostControlPlane(t *testing.T) {
+	m, c := running(t, "ecw w"), file("ecw w", "")
+	then := m.State
+	c.Nodes[0].Address, c.Nodes[0].InternalAddress, m.Hosts["h1"] = "192.0.2.9", "192.0.2.9", bareHost("192.0.2.9")
+	for _, m.State = range []*state.State{then, nil} {
+		if _, last, err := restore(c, m.World, then); err != nil || last.ClusterID != then.ClusterID || last.Nodes[0].InternalAddress != "192.0.2.9" {
+			t.Error(err)
+		}
+	}
+	if _, _, err := restore(c, m.World, running(t, "ecw").State); err == nil {
+		t.Error("another cluster's snapshot was put on its worker")
+	}
+}
+
+func TestOneMemberThatHasALeaderIsNotRecoveredFrom(t *testing.T) {
+	m := running(t, "ecw ecw ecw")
+	m.Etcd = etcd.Members{{}, {Healthy: true}, {}}
+	if CheckSurvivor(file("- ecw", ""), m.World, "h2") == nil {
+		t.Error("a working cluster would be split")
+	}
+}
