@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
@@ -46,6 +47,16 @@ func (e *Engine) Stop(ctx context.Context, name string) error {
 	})
 }
 
+// Restart stops and starts a container, if it is running.
+func (e *Engine) Restart(ctx context.Context, name string) error {
+	if status, err := e.Inspect(ctx, name); err != nil || !status.Running {
+		return err
+	}
+	return call(ctx, "restart", name, func(ctx context.Context) error {
+		return e.api.ContainerRestart(ctx, name, container.StopOptions{Timeout: new(stopSeconds)})
+	})
+}
+
 func (e *Engine) rename(ctx context.Context, name, to string) error {
 	return call(ctx, "rename", name, func(ctx context.Context) error { return e.api.ContainerRename(ctx, name, to) })
 }
@@ -79,6 +90,7 @@ type Status struct {
 	Exists   bool
 	Restarts int
 	ExitCode int
+	Uptime   time.Duration
 	process  int
 }
 
@@ -94,7 +106,8 @@ func (e *Engine) Inspect(ctx context.Context, name string) (Status, error) {
 			return err
 		}
 		running := c.State.Status == container.StateRunning
-		status = Status{Container{name, c.Config.Image, running, c.Config.Labels}, true, c.RestartCount, c.State.ExitCode, c.State.Pid}
+		started, _ := time.Parse(time.RFC3339Nano, c.State.StartedAt)
+		status = Status{Container{name, c.Config.Image, running, c.Config.Labels}, true, c.RestartCount, c.State.ExitCode, time.Since(started) + e.info.ClockAhead, c.State.Pid}
 		return nil
 	})
 	return status, err

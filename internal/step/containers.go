@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/services"
@@ -39,6 +40,23 @@ func (s Deploy) Describe() Description {
 
 // Run implements [Step].
 func (s Deploy) Run(ctx context.Context, env *Env, report Report) error {
+	if s.Component.Spec.Name != services.APIServer || !s.Replaces {
+		return s.run(ctx, env, report)
+	}
+	engine := env.Hosts[s.Host].Docker
+	old, err := engine.Inspect(ctx, services.APIServer)
+	if err == nil {
+		err = s.run(ctx, env, report)
+	}
+	// A client waits longer to watch again after each restart of its server, until some minutes pass with none.
+	// A controller manager that waits a minute misses the nodes' heartbeats, and marks them all NotReady.
+	if err == nil && old.Uptime < 5*time.Minute {
+		return engine.Restart(ctx, services.ControllerManager)
+	}
+	return err
+}
+
+func (s Deploy) run(ctx context.Context, env *Env, report Report) error {
 	if err := s.makeWay(ctx, env); err != nil {
 		return err
 	}
