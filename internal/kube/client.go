@@ -92,7 +92,7 @@ func serverFault(err error) bool {
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		return status.ErrStatus.Code >= http.StatusInternalServerError || status.ErrStatus.Code == http.StatusTooManyRequests
 	}
-	return err != nil
+	return err != nil && !errors.Is(err, errNoLeader)
 }
 
 // retry repeats a request for as long as it fails in a way that passes.

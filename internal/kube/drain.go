@@ -1,7 +1,9 @@
 package kube
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -14,6 +16,7 @@ import (
 	"k8s.io/kubectl/pkg/drain"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/poll"
 )
 
 // cordonAnnotation marks a cordon as ours. It is set in the same write.
@@ -142,3 +145,26 @@ func (c *Client) Heartbeat(ctx context.Context, name string) (string, error) {
 	})
 	return beat, err
 }
+
+// AwaitControllers returns once a controller manager is seen to lead, and has had time to start its controllers.
+// A pod that is evicted before then dies with its address still in its Service.
+func (c *Client) AwaitControllers(ctx context.Context) error {
+	var first time.Time
+	return poll.Until(ctx, retryTimeout, func(ctx context.Context) error {
+		return poll.NotYet(c.try(ctx, func(ctx context.Context) error {
+			lease, err := c.typed.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, "kube-controller-manager", metav1.GetOptions{})
+			if apierrors.IsNotFound(err) {
+				return nil // it runs with no election
+			} else if err != nil || lease.Spec.RenewTime == nil || lease.Spec.AcquireTime == nil {
+				return cmp.Or(err, errNoLeader)
+			}
+			renewed := lease.Spec.RenewTime.Time
+			if first = cmp.Or(first, renewed); renewed.Equal(first) || renewed.Sub(lease.Spec.AcquireTime.Time) < 5*time.Second {
+				return errNoLeader
+			}
+			return nil
+		}))
+	})
+}
+
+var errNoLeader = errors.New("no controller manager is at work, so evicted pods would stay in their Services")

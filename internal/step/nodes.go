@@ -42,6 +42,9 @@ func (s Drain) Run(ctx context.Context, env *Env, report Report) error {
 	if err != nil || kube.NotReady(node) != "" {
 		return err
 	}
+	if err := env.API.AwaitControllers(ctx); err != nil {
+		return err
+	}
 	return env.API.Drain(ctx, s.Host, s.Input, func(note string) { report(0, 0, note) })
 }
 

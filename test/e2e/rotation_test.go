@@ -91,12 +91,13 @@ func storedUnder(t *testing.T, host int) string {
 		while read -r value; do echo "$value" | base64 -d | tr -c 'a-z0-9:-' ' ' | cut -d ' ' -f 1; done | sed 's/^k8s:enc:secretbox:v1://' | sort -u`)
 }
 
-// dnsFollows requires cluster DNS to learn of a new Service.
+// dnsFollows requires cluster DNS to learn of a new Service. After many restarts of API servers, its client waits up to a minute to watch again.
 func (c *cluster) dnsFollows(t *testing.T, pod string) {
 	t.Helper()
 	name := fmt.Sprint("s", time.Now().UnixNano())
 	c.kubectl("create", "service", "clusterip", name, "--tcp=80").ok(t)
-	eventually(t, 20*time.Second, func() result {
+	defer func(began time.Time) { t.Logf("DNS followed after %s", time.Since(began).Round(time.Second)) }(time.Now())
+	eventually(t, 75*time.Second, func() result {
 		return c.kubectl("exec", pod, "--", "nslookup", "-type=a", name+".default.svc.cluster.local")
 	}, anything)
 }
