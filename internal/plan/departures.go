@@ -82,7 +82,7 @@ func (p *planner) dropData() []step.Step {
 	for _, n := range p.present {
 		h := p.world.Hosts[n.Name]
 		if m := h.Marker(); m != nil && m.Folders.Etcd != "" && !n.Is(config.Etcd) {
-			steps = append(steps, step.DropData{Host: n.Name, PeerURL: services.PeerURL(n), Folders: m.Folders, Marker: markerFile(p.marker(n, h))})
+			steps = append(steps, step.DropData{Host: n.Name, PeerURL: services.PeerURL(n), Folders: m.Folders, Existed: m.Existed, Marker: markerFile(p.marker(n, h))})
 		}
 	}
 	return steps

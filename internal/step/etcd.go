@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/slipway-k8s/slipway/docker"
@@ -95,6 +96,7 @@ type DropData struct {
 	PeerURL string
 	Folders services.Folders
 	Marker  docker.File // without the folders
+	Existed []string    // before the cluster, and so stay
 }
 
 // Describe implements [Step].
@@ -109,6 +111,10 @@ func (s DropData) Run(ctx context.Context, env *Env, _ Report) error {
 	}
 	engine := env.Hosts[s.Host].Docker
 	if _, err := engine.Script(ctx, `rm -rf "$1"/member "$1"/member.before-*; [ -z "$2" ] || rm -f "$2"/*.wal "$2"/*.tmp`, s.Folders.Etcd, s.Folders.EtcdWAL); err != nil {
+		return err
+	}
+	made := slices.DeleteFunc([]string{s.Folders.EtcdWAL, s.Folders.Etcd}, func(dir string) bool { return slices.Contains(s.Existed, dir) })
+	if _, err := engine.Script(ctx, `rmdir "$@" 2>/dev/null || true`, made...); err != nil {
 		return err
 	}
 	return engine.Put(ctx, []docker.File{s.Marker})

@@ -89,7 +89,7 @@ func TestGrowShrinkAndReplace(t *testing.T) {
 		c.shape(t, "w - - ecw")
 		c.up(t)
 		c.members(t, "h4", "h1 h4")
-		same(t, "what a worker keeps", "", on(t, 1, "find /etc/kubernetes /var/lib/etcd /var/lib/slipway -maxdepth 2 | grep -E 'ca-key|kube-etcd|member|state.json' || true"))
+		same(t, "what a worker keeps", "", on(t, 1, "find /etc/kubernetes /var/lib/etcd /var/lib/slipway -maxdepth 2 | grep -E 'ca-key|kube-etcd|lib/etcd|state.json' || true"))
 		c.shape(t, "- ecw")
 		c.up(t)
 		c.members(t, "h2", "h2")
