@@ -31,8 +31,8 @@ func SupportBundle(ctx context.Context, c *config.Config, o Options, to io.Write
 	}
 	defer s.close(ctx)
 	zipped := gzip.NewWriter(to)
-	b := &bundle{archive: tar.NewWriter(zipped), secrets: c.Secrets()}
 	status, err := s.status(ctx)
+	b := &bundle{archive: tar.NewWriter(zipped), secrets: s.config.Secrets()}
 	addJSON(b, "status.json", status, err)
 	file, err := c.Shareable()
 	b.add("cluster.yml", file, err)

@@ -31,6 +31,12 @@ type Options struct {
 	SkipPortCheck bool
 	// UpdateOnly leaves alone the etcd and control-plane containers that exist.
 	UpdateOnly bool
+	// PruneData lets a CustomResourceDefinition, a namespace or a volume be deleted once the file has dropped it.
+	PruneData bool
+	// SkipAddOns leaves the user's manifests and charts unread, and prunes nothing.
+	SkipAddOns bool
+	// ImageArchive, if set, is a file from [SaveImages]. What it holds is not downloaded.
+	ImageArchive string
 	// CertDir, if set, is a folder of the user's own CAs and certificates.
 	CertDir string
 	// Passphrase asks for that of an SSH key, once a run. Nil means that nobody can be asked.

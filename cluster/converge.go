@@ -31,6 +31,10 @@ func run(ctx context.Context, c *config.Config, o Options, r request) (Rotated, 
 	if err := errors.Join(s.checkFlags(), s.readSupplied()); err != nil {
 		return Rotated{}, err
 	}
+	// A rotation must not depend on where the user's add-ons come from.
+	if err := s.gather(ctx, !s.rotating && !o.SkipAddOns); err != nil {
+		return Rotated{}, err
+	}
 	var done Rotated
 	if ctx, err = s.survey(ctx, !r.preview); err == nil && s.rotating {
 		if err = s.checkExists(); err == nil {
@@ -61,8 +65,14 @@ func (s *session) checkExists() error {
 // converge observes, plans and applies, once for each phase.
 func (s *session) converge(ctx context.Context, apply bool) (Rotated, error) {
 	done := Rotated{Plan: describe(plan.Plan{})}
-	for {
+	for unseen := 0; ; {
 		p, err := s.planUp(ctx)
+		if s.world.API == nil {
+			// The first plan may have had to start it. A later one that cannot see it would be followed by another, without end.
+			if unseen++; unseen > 2 && err == nil {
+				err = errors.New("the API cannot be read, so the rest cannot be planned\nsee `slipway status`")
+			}
+		}
 		if err == nil && apply {
 			err = s.apply(ctx, p)
 		}
@@ -113,11 +123,12 @@ func (s *session) planUp(ctx context.Context) (plan.Plan, error) {
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	if api := s.world.API; s.rotating && api != nil && api.Objects[desired.Applied.String()] == kube.Differs {
-		s.warnOnce("the file has changed since the last up, and this run applies those changes too")
+	if api := s.world.API; s.rotating && api != nil && api.Objects[desired.Applied.Key()].Drift == kube.Differs {
+		s.warnOnce("the file has changed since the last up, and this run applies those changes too, except to your own add-ons")
 	}
 	p, err := plan.Up(desired, s.world, plan.Options{
-		SkipPortCheck: s.options.SkipPortCheck, IgnoreDockerVersion: s.options.IgnoreDockerVersion, UpdateOnly: s.options.UpdateOnly, Rotate: s.rotate,
+		SkipPortCheck: s.options.SkipPortCheck, IgnoreDockerVersion: s.options.IgnoreDockerVersion, UpdateOnly: s.options.UpdateOnly,
+		PruneData: s.options.PruneData, Rotate: s.rotate,
 	})
 	for _, warning := range p.Warnings {
 		s.warnOnce(warning)

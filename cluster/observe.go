@@ -16,6 +16,7 @@ import (
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/etcd"
+	"github.com/slipway-k8s/slipway/internal/helm"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/state"
@@ -141,14 +142,20 @@ func (s *session) observe(ctx context.Context, objects bool) (*plan.Desired, err
 	}
 	var compared []templates.Object
 	if objects {
-		compared = append(slices.Clone(desired.Objects), desired.Applied)
+		compared = slices.Concat(desired.Objects, desired.Own, []templates.Object{desired.Applied})
+		for _, dropped := range desired.Dropped(s.world) {
+			compared = append(compared, templates.Object{Ref: dropped.Ref})
+		}
 	}
 	var looks sync.WaitGroup
 	looks.Go(func() { s.probe(ctx, desired) })
 	looks.Go(func() { s.observeAPI(ctx, compared) })
 	looks.Go(func() { s.world.Etcd = s.env.Etcd.Members(ctx) })
 	looks.Wait()
-	return desired, context.Cause(ctx)
+	if objects {
+		err = errors.Join(s.observeReleases(ctx, desired), s.observePodImages(ctx, desired))
+	}
+	return desired, cmp.Or(context.Cause(ctx), err)
 }
 
 func (s *session) probe(ctx context.Context, desired *plan.Desired) {
@@ -189,20 +196,66 @@ func (s *session) observeAPI(ctx context.Context, objects []templates.Object) {
 			break
 		}
 	}
-	drifts := make([]kube.Drift, len(objects))
-	if err == nil {
-		var g errgroup.Group
-		for i, o := range objects {
-			g.Go(func() (err error) { drifts[i], err = s.env.API.Compare(ctx, o); return err })
-		}
-		err = g.Wait()
-	}
 	if err != nil {
 		s.options.Log.Warnf("the API does not answer: %v", err)
 		return
 	}
-	s.world.API = &plan.API{Snapshot: snapshot, Objects: map[string]kube.Drift{}}
-	for i, o := range objects {
-		s.world.API.Objects[o.String()] = drifts[i]
+	api := &plan.API{Snapshot: snapshot, Objects: map[string]kube.Seen{}}
+	var g errgroup.Group
+	g.SetLimit(pool)
+	for _, o := range objects {
+		g.Go(func() error {
+			seen, err := s.env.API.Compare(ctx, o)
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			api.Objects[o.Key()] = seen
+			return err
+		})
 	}
+	if err := g.Wait(); err != nil {
+		s.options.Log.Warnf("the API does not answer: %v", err)
+		return
+	}
+	s.world.API = api
+}
+
+func (s *session) observeReleases(ctx context.Context, desired *plan.Desired) (err error) {
+	api := s.world.API
+	if api == nil {
+		return nil
+	}
+	api.Releases = map[helm.Release]*helm.Installed{}
+	for _, r := range desired.Releases(s.world) {
+		if api.Releases[r], err = (helm.Client{REST: s.env.API.REST()}).Last(r); err != nil {
+			return fmt.Errorf("%w\n%s", err, skipCure)
+		}
+		installed := cmp.Or(api.Releases[r], &helm.Installed{})
+		for _, o := range installed.Objects {
+			if kube.Rolls(o.Ref) && installed.Waiting == "" {
+				installed.Waiting, _, _ = s.env.API.Rollout(ctx, o.Ref) // it is only for a warning
+			}
+		}
+	}
+	return nil
+}
+
+// observePodImages costs a command on each host, so it is left out unless the plan can depend on it.
+func (s *session) observePodImages(ctx context.Context, desired *plan.Desired) error {
+	var g errgroup.Group
+	g.SetLimit(pool)
+	if s.world.Archive != nil {
+		g.Go(func() error { return s.renderCharts(ctx, desired.Version) })
+	}
+	for _, n := range s.nodes {
+		seen := s.world.Hosts[n.Name]
+		c, _ := desired.Component(n.Name, services.Containerd)
+		changes := len(c.Spec.Differences(seen.Containers[c.Spec.Name])) > 0
+		if seen.Healthy(services.Containerd) && (s.world.Archive != nil || desired.PauseNeedsImport() || changes) {
+			g.Go(func() error {
+				seen.Pinned, _ = s.env.Pinned(ctx, n.Name) // what is not seen is loaded again
+				return nil
+			})
+		}
+	}
+	return g.Wait()
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/images"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/step"
 )
@@ -81,7 +82,7 @@ func (s *session) occupyHost(ctx context.Context, n config.Node, helper docker.S
 		}
 	}
 	if !seen.Images.Has(helper.Image) {
-		if err := (step.Pull{Host: n.Name, Image: plan.Image(s.config, helper.Image)}).Run(ctx, &s.env, report); err != nil {
+		if err := s.pullHelper(ctx, n.Name, helper.Image, report); err != nil {
 			return nil, fmt.Errorf("pull %s: %w", helper.Image, err)
 		}
 		seen.Images.Add(helper.Image)
@@ -91,6 +92,20 @@ func (s *session) occupyHost(ctx context.Context, n config.Node, helper docker.S
 	}
 	seen.Containers[helper.Name] = helper.AsCreated()
 	return lock()
+}
+
+// pullHelper comes before any plan, so it sees to the login and the CAs by itself.
+func (s *session) pullHelper(ctx context.Context, host, image string, report step.Report) (err error) {
+	c := *s.config
+	if c.RegistryFor(image).Password == "" {
+		if c.PrivateRegistries, err = images.Logins(ctx, c.PrivateRegistries); err != nil {
+			return err
+		}
+	}
+	if err := (step.TrustRegistries{Host: host, CAs: c.RegistryCAs()}).Run(ctx, &s.env, report); err != nil {
+		return err
+	}
+	return s.world.Pull(&c, host, image).Run(ctx, &s.env, report)
 }
 
 func (s *session) expectLocksToGo() { s.releasing.Store(true) }

@@ -62,7 +62,7 @@ func restore(ctx context.Context, c *config.Config, o Options, source func(conte
 		return err
 	}
 	defer s.close(ctx)
-	if err := s.readSupplied(); err != nil {
+	if err := errors.Join(s.readSupplied(), s.gather(ctx, false)); err != nil {
 		return err
 	}
 	s.restoring = true
@@ -80,7 +80,7 @@ func restore(ctx context.Context, c *config.Config, o Options, source func(conte
 		return err
 	}
 	defer fetched.File.Discard()
-	p, err := plan.Restore(c, s.world, fetched, s.wish, time.Now())
+	p, err := plan.Restore(s.config, s.world, fetched, s.wish, time.Now())
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/images"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/step"
@@ -82,7 +83,12 @@ func newSession(c *config.Config, o Options) (*session, error) {
 	if s.files.Seal, err = state.NewSeal(o.AgeKeyFile, string(o.StatePassphrase)); err != nil {
 		return nil, err
 	}
-	s.env = step.Env{Hosts: map[string]*hosts.Host{}, Files: s.files, Log: o.Log}
+	if o.ImageArchive != "" {
+		if s.world.Archive, err = images.Open(o.ImageArchive); err != nil {
+			return nil, err
+		}
+	}
+	s.env = step.Env{Hosts: map[string]*hosts.Host{}, Files: s.files, Archive: s.world.Archive, Log: o.Log}
 	s.world.Hosts = map[string]*plan.Host{}
 	if _, err := os.Stat(s.files.RKEState); err == nil {
 		s.world.RKEState = s.files.RKEState
@@ -129,6 +135,7 @@ func (s *session) close(ctx context.Context) {
 	}
 	releases.Wait()
 	s.dialer.Close()
+	s.world.Archive.Close()
 }
 
 func (s *session) reached() []config.Node { return slices.Concat(s.nodes, s.departing) }

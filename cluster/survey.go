@@ -59,6 +59,9 @@ func (s *session) survey(ctx context.Context, toChange bool) (context.Context, e
 
 // look is survey for a command that only reports: it takes no lock, and does without any host.
 func (s *session) look(ctx context.Context) error {
+	if err := s.resolveLogins(ctx); err != nil {
+		s.options.Log.Warn(err)
+	}
 	var unreachable error
 	s.nodes, unreachable = s.connect(ctx, s.nodes)
 	if err := s.gatherFacts(ctx, s.nodes); err != nil {

@@ -23,7 +23,7 @@ func (p *program) certCommand() *cli.Command {
 		{Name: "list", Usage: "show each certificate, and whether the hosts serve it", Flags: append(hostFlags(), outputFlag("text, json")), Action: p.withFile(p.listCertificates)},
 		{
 			Name: "rotate", Usage: "replace keys and certificates, with no outage", Action: p.withFile(p.rotate),
-			Flags: append(hostFlags(), dryRunFlag(),
+			Flags: append(hostFlags(), dryRunFlag(), archiveFlag(),
 				&cli.StringSliceFlag{Name: "service", Usage: "only those of a `SERVICE`: " + strings.Join(cluster.RotatableServices(), ", ")},
 				&cli.BoolFlag{Name: "rotate-ca", Usage: "replace the CAs too"},
 				&cli.BoolFlag{Name: "service-account", Usage: "sign tokens with a new key, and accept both until --finish"},
@@ -119,6 +119,6 @@ func (p *program) encryptCommand() *cli.Command {
 		return p.result(either(c.Bool("dry-run"), renderPlan(plan), "Every Secret is stored under the new key, and the old one is gone.\n"))
 	}
 	return &cli.Command{Name: "encrypt", Usage: "the encryption of Secrets", Subcommands: []*cli.Command{
-		{Name: "rotate-key", Usage: "store every Secret under a new key", Flags: append(hostFlags(), dryRunFlag()), Action: p.withFile(rotate)},
+		{Name: "rotate-key", Usage: "store every Secret under a new key", Flags: append(hostFlags(), dryRunFlag(), archiveFlag()), Action: p.withFile(rotate)},
 	}}
 }

@@ -98,7 +98,7 @@ func (p *program) app() *cli.App {
 		Commands: []*cli.Command{
 			p.upCommand(), p.planCommand(), p.removeCommand(), p.validateCommand(), p.configCommand(),
 			p.statusCommand(), p.logsCommand(), p.bundleCommand(),
-			p.certCommand(), p.encryptCommand(), p.kubeconfigCommand(), p.etcdCommand(), p.utilCommand(),
+			p.imagesCommand(), p.certCommand(), p.encryptCommand(), p.kubeconfigCommand(), p.etcdCommand(), p.utilCommand(),
 			p.tunnelCommand(), p.versionCommand(), p.completionCommand(),
 		},
 		EnableBashCompletion: true,

@@ -37,7 +37,7 @@ func (p *program) etcdCommand() *cli.Command {
 		{Name: "snapshot-list", Usage: "list the snapshots on the hosts and in S3", Flags: s3Flags(outputFlag("text, json")), Action: p.withSnapshot(p.listSnapshots)},
 		{
 			Name: "snapshot-restore", Usage: "bring the cluster back to a snapshot, on its hosts or on new ones", Action: p.withSnapshot(p.restoreSnapshot),
-			Flags: s3Flags(name("the snapshot's `NAME`, a file here, or s3://BUCKET/KEY"), yesFlag(), customCertsFlag(), certDirFlag(),
+			Flags: s3Flags(name("the snapshot's `NAME`, a file here, or s3://BUCKET/KEY"), yesFlag(), archiveFlag(), customCertsFlag(), certDirFlag(),
 				&cli.BoolFlag{Name: "use-local-state", Usage: "go on if the state in the snapshot cannot be decrypted"}),
 		},
 		{Name: "snapshot-remove", Usage: "delete a snapshot from the hosts and S3", Flags: s3Flags(name("the snapshot's `NAME`"), yesFlag()), Action: p.withSnapshot(p.removeSnapshot)},

@@ -37,7 +37,9 @@ func planFlags() []cli.Flag {
 		strictFlag(),
 		&cli.BoolFlag{Name: "disable-port-check", Usage: "do not check the ports between hosts"},
 		&cli.BoolFlag{Name: "update-only", Usage: "leave the running etcd and control plane as they are"},
-		customCertsFlag(), certDirFlag(),
+		&cli.BoolFlag{Name: "prune-data", Usage: "also delete CustomResourceDefinitions, namespaces and volumes that the file has dropped"},
+		&cli.BoolFlag{Name: "skip-addons", Usage: "leave your manifests and charts as they are"},
+		archiveFlag(), customCertsFlag(), certDirFlag(),
 	}
 }
 
@@ -50,7 +52,7 @@ func certDirFlag() cli.Flag {
 }
 
 func yesFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "do not ask before removing a node or replacing data"}
+	return &cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "do not ask before removing a node, deleting an object or replacing data"}
 }
 
 func dindFlag() cli.Flag {
@@ -105,6 +107,7 @@ func (p *program) options(c *cli.Context) cluster.Options {
 		Log: p.log, Progress: p.display.show, Interrupt: p.interrupt,
 		SkipPortCheck: c.Bool("disable-port-check"), UpdateOnly: c.Bool("update-only"), SSHAgentAuth: c.Bool("ssh-agent-auth"),
 		StrictHostKeys: c.Bool("strict-host-keys"), IgnoreDockerVersion: c.Bool("ignore-docker-version"),
+		PruneData: c.Bool("prune-data"), SkipAddOns: c.Bool("skip-addons"), ImageArchive: c.String("images"),
 		SnapshotKeyFile: os.Getenv("SLIPWAY_SNAPSHOT_KEY_FILE"),
 		AgeKeyFile:      os.Getenv("SLIPWAY_AGE_KEY_FILE"), StatePassphrase: config.Secret(os.Getenv("SLIPWAY_STATE_PASSPHRASE")),
 	}

@@ -90,7 +90,7 @@ func schemaOf(key config.Key) *schema {
 	switch key.Type {
 	case "string":
 		s.Type = []string{"string", "number", "boolean", "null"}
-	case "boolean", "integer":
+	case "boolean", "integer", "number":
 		s.Type = []string{key.Type, "string", "null"}
 	case "object":
 		s.Type = []string{"object", "null"}

@@ -11,7 +11,7 @@ import (
 func (p *program) removeCommand() *cli.Command {
 	return &cli.Command{
 		Name: "remove", Usage: "take the cluster off its hosts, with all its data",
-		Flags:  append(hostFlags(), &cli.BoolFlag{Name: "force", Usage: "do not ask first"}, dindFlag()),
+		Flags:  append(hostFlags(), &cli.BoolFlag{Name: "force", Usage: "do not ask first"}, archiveFlag(), dindFlag()),
 		Action: p.remove,
 	}
 }

@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"crypto/x509"
 	"errors"
 	"net/url"
 	"path"
@@ -70,9 +69,7 @@ func (s S3) validate(r *report, at string) {
 	if (s.AccessKey == "") != (s.SecretKey == "") {
 		r.errorf(at+"access_key", "give it with secret_key, or neither to use the instance's credentials")
 	}
-	if s.CustomCA != "" && !x509.NewCertPool().AppendCertsFromPEM([]byte(s.CustomCA)) {
-		r.errorf(at+"custom_ca", "is not a certificate in PEM: paste the file's text")
-	}
+	r.checkCA(at+"custom_ca", s.CustomCA)
 }
 
 // Schedule returns the time between scheduled snapshots, which is zero if none are taken.

@@ -33,11 +33,15 @@ type Config struct {
 	Authorization       Authorization   `json:"authorization" doc:"What clients may do."`
 	Network             Network         `json:"network" doc:"The pod network."`
 	DNS                 DNS             `json:"dns" doc:"Cluster DNS."`
-	Ingress             Addon           `json:"ingress" doc:"Slipway installs no ingress controller."`
-	Monitoring          Addon           `json:"monitoring" doc:"Slipway installs no metrics server."`
+	Ingress             Ingress         `json:"ingress" doc:"The ingress controller."`
+	Monitoring          Monitoring      `json:"monitoring" doc:"The metrics server."`
+	Addons              string          `json:"addons" doc:"Your own Kubernetes objects, as the text of a manifest."`
+	AddonsInclude       []string        `json:"addons_include" doc:"More of them: files, folders, and URLs, which may end in #sha256=CHECKSUM."`
+	HelmCharts          []Chart         `json:"helm_charts" doc:"Helm releases, installed in this order."`
+	AddonTimeout        Duration        `json:"addon_timeout" default:"5m" doc:"How long an add-on's pods may take to be ready, and a chart's hooks to run."`
 	UpgradeStrategy     UpgradeStrategy `json:"upgrade_strategy" doc:"How nodes are taken out of service."`
 	CloudProvider       CloudProvider   `json:"cloud_provider" doc:"A cloud controller manager that you install."`
-	PrivateRegistries   []Registry      `json:"private_registries" doc:"Registries that need a login, or that hold the built-in images."`
+	PrivateRegistries   []Registry      `json:"private_registries" doc:"Registries that need a login, a CA or a mirror, or that hold the built-in images."`
 	SystemImages        Images          `json:"system_images" doc:"Images to run in place of the built-in ones."`
 
 	path     string
@@ -132,21 +136,6 @@ type Authorization struct {
 // None is the value that turns off authorization or an add-on.
 const None = "none"
 
-// Network is the pod network.
-type Network struct {
-	Plugin string `json:"plugin" default:"flannel" doc:"flannel, or none to install your own; up then does not wait for Ready nodes."`
-}
-
-// DNS is cluster DNS.
-type DNS struct {
-	Provider string `json:"provider" default:"coredns" doc:"coredns or none."`
-}
-
-// An Addon is one that RKE installed and Slipway does not.
-type Addon struct {
-	Provider string `json:"provider" default:"none" doc:"none."`
-}
-
 // CloudProvider prepares the cluster for a cloud controller manager.
 type CloudProvider struct {
 	Name   string `json:"name" doc:"external."`
@@ -155,20 +144,6 @@ type CloudProvider struct {
 
 // External reports whether a cloud controller manager initializes the nodes.
 func (p CloudProvider) External() bool { return p.Name == "external" || p.Name == "external-aws" }
-
-// A Registry is an image registry.
-type Registry struct {
-	URL       string `json:"url" default:"docker.io" doc:"HOST[:PORT][/PATH]."`
-	User      string `json:"user" doc:"Login name."`
-	Password  Secret `json:"password" doc:"Password or token."`
-	IsDefault bool   `json:"is_default" doc:"Take the built-in images from here: url replaces their registry's name."`
-}
-
-// Host is the registry's name and port, without a path.
-func (r Registry) Host() string {
-	host, _, _ := strings.Cut(r.URL, "/")
-	return host
-}
 
 // NodesWith returns the nodes that have a role, sorted by name, so that the order of the file changes nothing.
 func (c *Config) NodesWith(role Role) []Node {

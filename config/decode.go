@@ -1,6 +1,7 @@
 package config
 
 import (
+	"math"
 	"reflect"
 	"slices"
 	"strconv"
@@ -131,6 +132,13 @@ func (r *report) decodeScalar(text string, v reflect.Value, path string) {
 			r.errorf(path, "%q is not a whole number", text)
 		}
 		v.SetInt(value)
+	case reflect.Float64:
+		value, err := strconv.ParseFloat(text, 64)
+		if err != nil || math.IsNaN(value) || math.IsInf(value, 0) {
+			r.errorf(path, "%q is not a number", text)
+			value = 0
+		}
+		v.SetFloat(value)
 	default:
 		v.SetString(text)
 	}

@@ -22,8 +22,11 @@ func (c *Config) fillDefaults() {
 	c.Bastion = c.fillBastion(c.Bastion)
 	c.Services.Containerd.DataDir = cmp.Or(c.Services.Containerd.DataDir, c.HostPath("/var/lib/slipway/containerd"))
 	for i := range c.PrivateRegistries {
-		url := &c.PrivateRegistries[i].URL
-		*url = strings.TrimSuffix(strings.TrimPrefix(*url, "https://"), "/")
+		registry := &c.PrivateRegistries[i]
+		registry.URL = bareRegistry(registry.URL)
+		for n, mirror := range registry.Mirrors {
+			registry.Mirrors[n] = bareRegistry(mirror)
+		}
 	}
 	s := &c.Services
 	s.KubeController.ServiceClusterIPRange = cmp.Or(s.KubeController.ServiceClusterIPRange, s.KubeAPI.ServiceClusterIPRange)

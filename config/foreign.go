@@ -37,24 +37,17 @@ const (
 func foreignKeys() []foreignKey {
 	const (
 		services = "services.etcd services.kube-api services.kube-controller services.scheduler services.kubelet services.kubeproxy"
-		strategy = "strategy rollingUpdate rollingUpdate.maxUnavailable rollingUpdate.maxSurge"
 		azure    = "cloud tenantId subscriptionId resourceGroup location vnetName vnetResourceGroup subnetName securityGroupName " +
 			"securityGroupResourceGroup routeTableName primaryAvailabilitySetName vmType primaryScaleSetName aadClientId aadClientSecret " +
 			"aadClientCertPath aadClientCertPassword cloudProviderBackoff cloudProviderBackoffRetries cloudProviderBackoffExponent " +
 			"cloudProviderBackoffDuration cloudProviderBackoffJitter cloudProviderRateLimit cloudProviderRateLimitQPS " +
 			"cloudProviderRateLimitBucket useInstanceMetadata useManagedIdentityExtension userAssignedIdentityID " +
 			"maximumLoadBalancerRuleCount loadBalancerSku excludeMasterFromStandardLB tags"
-		fixedNetwork = "is not supported: Flannel runs on every node with VXLAN, on the interface of internal_address; " +
-			"for anything else, set plugin to none and install your own"
-		fixedDNS  = "is not supported: CoreDNS has a fixed configuration; for another, set provider to none and install your own"
-		noIngress = "is not supported: Slipway installs no ingress controller, so install one with Helm"
-		noMetrics = "is not supported: Slipway installs no metrics server, so install one with Helm"
 	)
 	return []foreignKey{
 		{".", "enable_cri_dockerd cri_dockerd_stream_server_address cri_dockerd_stream_server_port", ignored,
 			"is obsolete: pods run under containerd, which services.containerd sets up", ""},
-		{".", "addon_job_timeout", ignored, "is obsolete: add-ons are applied from the workstation, with no job; remove it", ""},
-		{".", "addons addons_include", ignored, "is not supported: apply these objects with kubectl after up", ""},
+		{".", "addon_job_timeout", ignored, "is obsolete: add-ons are applied from the workstation, with no job; see addon_timeout", ""},
 		{".", "auth", obsolete, "is obsolete: use authentication", ""},
 		{".", "restore", refused, "is not supported: remove it, and run `slipway etcd snapshot-restore`", "restore snapshot_name"},
 		{".", "rotate_certificates", refused, "would rotate at every run: remove it, and run `slipway cert rotate`", "cacertificates services"},
@@ -66,33 +59,25 @@ func foreignKeys() []foreignKey {
 		{"nodes.taints", "timeAdded", ignored, "has no effect: Kubernetes sets it; remove it", ""},
 		{"bastion_host", "ignore_proxy_env_vars", implied, "always holds: hosts and the API are never reached through an HTTP proxy", ""},
 		{"private_registries", "ecr_credential_plugin", refused,
-			"is not supported: give the user AWS, and the output of `aws ecr get-login-password` as the password",
+			"is not supported: use docker_credentials with ECR's credential helper, and services.kubelet.credential_providers for pods",
 			"aws_access_key_id aws_secret_access_key aws_session_token"},
 		{"authentication", "options", obsolete, "is obsolete: remove it", ""},
 		{"authorization", "options", ignored, "is obsolete, and RKE ignored it too: remove it", ""},
 		{"services.kube-api", "pod_security_policy", fatal,
 			"is obsolete: PodSecurityPolicy left Kubernetes in 1.25; remove it, and use pod_security_configuration", ""},
 		{"services.kubelet", "generate_serving_certificate", implied, "always holds: every kubelet has a certificate from the cluster's CA", ""},
-		{"network", "options mtu node_selector tolerations enable_br_netfilter", ignored, fixedNetwork, ""},
-		{"network", "update_strategy", ignored, fixedNetwork, strategy},
-		{"network", "flannel_network_provider canal_network_provider", ignored, fixedNetwork, "iface"},
-		{"network", "calico_network_provider", ignored, fixedNetwork, "cloudprovider"},
+		{"network", "enable_br_netfilter", implied, "always holds", ""},
+		{"network", "calico_network_provider", ignored, "has no effect: Calico wraps all traffic between hosts, which works in clouds too", "cloudprovider"},
 		{"network", "weave_network_provider", refused, noWeave, "password"},
 		{"network", "aci_network_provider", refused, noACI, ""},
-		{"dns", "upstreamnameservers reversecidrs stubdomains options node_selector tolerations nodelocal", ignored, fixedDNS, ""},
-		{"dns", "update_strategy", ignored, fixedDNS, strategy},
-		{"dns", "linear_autoscaler_params", ignored, fixedDNS, "cores_per_replica nodes_per_replica min max prevent_single_point_failure"},
-		{"ingress", "options extra_args node_selector tolerations dns_policy network_mode http_port https_port default_backend " +
-			"default_ingress_class extra_envs extra_volumes extra_volume_mounts update_strategy " +
-			"default_http_backend_priority_class_name nginx_ingress_controller_priority_class_name", ignored, noIngress, ""},
-		{"monitoring", "options node_selector replicas tolerations update_strategy metrics_server_priority_class_name", ignored, noMetrics, ""},
+		{"ingress", "default_backend default_http_backend_priority_class_name", ignored, "is obsolete: Traefik answers 404 by itself", ""},
 		{"cloud_provider", "awsCloudProvider openstackCloudProvider vsphereCloudProvider harvesterCloudProvider", refused, noInTreeCloud, ""},
 		{"cloud_provider", "azureCloudProvider", refused, noInTreeCloud, azure},
 		{"cloud_provider", "useInstanceMetadataHostname", refused, "is not supported: give each node its instance's name in hostname_override", ""},
 		{"system_images", "kubernetes alpine nginx_proxy cert_downloader kubernetes_services_sidecar windows_pod_infra_container " +
 			"kubedns dnsmasq kubedns_sidecar kubedns_autoscaler coredns_autoscaler nodelocal flannel_cni " +
-			"calico_node calico_cni calico_controllers calico_ctl calico_flexvol canal_node canal_cni canal_controllers canal_flannel canal_flexvol " +
-			"weave_node weave_cni ingress ingress_backend ingress_webhook metrics_server aci_cni_deploy_container aci_host_container " +
+			"calico_ctl calico_flexvol canal_node canal_cni canal_controllers canal_flannel canal_flexvol " +
+			"weave_node weave_cni ingress ingress_backend ingress_webhook aci_cni_deploy_container aci_host_container " +
 			"aci_opflex_container aci_mcast_container aci_ovs_container aci_controller_container aci_gbp_server_container aci_opflex_server_container",
 			image, "is for one of RKE's images, which Slipway does not run", ""},
 		{"system_images", "wave_node kubedns_image dnsmasq_image kubedns_sidecar_image kubedns_autoscaler_image", obsolete, "is obsolete: remove it", ""},

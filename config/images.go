@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"reflect"
 	"strings"
-
-	"github.com/distribution/reference"
 )
 
 // Images names the image of each part.
@@ -24,6 +22,12 @@ type Images struct {
 	Pause                 string `json:"pod_infra_container" doc:"The pause image."`
 	Flannel               string `json:"flannel" doc:"Holds /opt/bin/flanneld, iptables and a shell."`
 	CoreDNS               string `json:"coredns" doc:"Holds /coredns."`
+	KubeRouter            string `json:"kube_router" doc:"Holds /usr/local/bin/kube-router, iptables and ipset."`
+	Traefik               string `json:"traefik" doc:"Holds /usr/local/bin/traefik, 3.7 or later."`
+	MetricsServer         string `json:"metrics_server" doc:"Holds /metrics-server."`
+	CalicoNode            string `json:"calico_node" doc:"For calico and canal."`
+	CalicoCNI             string `json:"calico_cni" doc:"For calico and canal."`
+	CalicoControllers     string `json:"calico_controllers" doc:"For calico and canal."`
 }
 
 func builtInImages(v Version) Images {
@@ -43,6 +47,12 @@ func builtInImages(v Version) Images {
 		Pause:                 "registry.k8s.io/pause:" + row.pause,
 		Flannel:               "ghcr.io/flannel-io/flannel:v0.28.11",
 		CoreDNS:               "registry.k8s.io/coredns/coredns:" + row.coreDNS,
+		KubeRouter:            "docker.io/cloudnativelabs/kube-router:v2.11.2",
+		Traefik:               "docker.io/library/traefik:v3.7.11",
+		MetricsServer:         "registry.k8s.io/metrics-server/metrics-server:" + row.metricsServer,
+		CalicoNode:            "quay.io/calico/node:" + CalicoVersion,
+		CalicoCNI:             "quay.io/calico/cni:" + CalicoVersion,
+		CalicoControllers:     "quay.io/calico/kube-controllers:" + CalicoVersion,
 	}
 }
 
@@ -71,22 +81,6 @@ func (c *Config) fromDefaultRegistry(image string) string {
 		}
 	}
 	return image
-}
-
-// RegistryFor returns the login for an image: that of the longest url that
-// it starts with. It is the zero Registry if there is none.
-func (c *Config) RegistryFor(image string) Registry {
-	var best Registry
-	named, err := reference.ParseNormalizedNamed(image)
-	if err != nil {
-		return best
-	}
-	for _, registry := range c.PrivateRegistries {
-		if registry.User != "" && strings.HasPrefix(named.Name()+"/", registry.URL+"/") && len(registry.URL) > len(best.URL) {
-			best = registry
-		}
-	}
-	return best
 }
 
 // All lists the images.

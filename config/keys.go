@@ -8,7 +8,7 @@ import (
 // A Key describes one key of the file.
 type Key struct {
 	Name string
-	// Type is string, boolean, integer, list, map, object (Kubernetes' own format) or block (which has Keys).
+	// Type is string, boolean, integer, number, list, map, object (Kubernetes' own format) or block (which has Keys).
 	// It is empty for a key that Slipway knows from RKE and does not honour.
 	Type string
 	// Of is the type of a list's or a map's values.
@@ -54,7 +54,7 @@ func typeName(t reflect.Type) string {
 		t = t.Elem()
 	}
 	return map[reflect.Kind]string{
-		reflect.String: "string", reflect.Bool: "boolean", reflect.Int: "integer",
+		reflect.String: "string", reflect.Bool: "boolean", reflect.Int: "integer", reflect.Float64: "number",
 		reflect.Slice: "list", reflect.Map: "map", reflect.Struct: "block",
 	}[t.Kind()]
 }

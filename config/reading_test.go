@@ -106,7 +106,7 @@ func TestKeysWithoutEffectAreReported(t *testing.T) {
 		{"cluster_name: a\ncluster_name: b", "cluster_name", "repeats the key of line 3"},
 		{"services: {kube-api: {pod_security_policy: false}}", "services.kube-api.pod_security_policy", "obsolete"},
 		{"enable_cri_dockerd: true", "enable_cri_dockerd", "obsolete"},
-		{"ingress: {provider: nginx}", "ingress.provider", "not supported"},
+		{"ingress: {options: {use-geoip: true}}", "ingress.options.use-geoip", "no counterpart"},
 		{"system_images: {kubernetes: rancher/hyperkube:v1, etcd: rancher/etcd:v3}", "system_images", "kubernetes, etcd"},
 		{"services: {kubelet: {extra_binds: [/lib/modules]}}", "services.kubelet.extra_binds[0]", "/lib/modules:/lib/modules"},
 		{"---\ncluster_name: b", "", "second document"},
@@ -131,10 +131,21 @@ func TestARepeatedBlockAddsUp(t *testing.T) {
 	}
 }
 
+func TestAProviderKeepsOnlyItsOwnLoginsOffTheHosts(t *testing.T) {
+	c := &Config{}
+	c.Services.Kubelet.CredentialProviders = []CredentialProvider{{MatchImages: []string{"*.example.com", "r.example/a"}}}
+	for url, want := range map[string]bool{"a.example.com/x": true, "a.b.example.com": false, "r.example/a": true, "r.example/b": false, "r.example": false} {
+		if c.Provided(Registry{URL: url}) != want {
+			t.Errorf("%s: want %t", url, want)
+		}
+	}
+}
+
 func TestWhatCannotBeDroppedIsRefused(t *testing.T) {
 	for _, c := range []struct{ text, path, says string }{
 		{"network: {plugin: weave}", "network.plugin", "Weave"},
-		{"network: {plugin: canal}", "network.plugin", "NetworkPolicy"},
+		{"ingress: {options: {whitelist-source-range: 10.0.0.0/8}}", "ingress.options.whitelist-source-range", "guards access"},
+		{"dns: {upstreamnameservers: ['192.0.2.1 }']}", "dns.upstreamnameservers[0]", "IP or IP:PORT"},
 		{"network: {aci_network_provider: {system_id: a}}", "network.aci_network_provider", "ACI"},
 		{"services: {kubelet: {win_extra_args: {v: 1}}}", "services.kubelet.win_extra_args", "Windows"},
 		{"services: {kube-api: {pod_security_policy: yes}}", "services.kube-api.pod_security_policy", "pod_security_configuration"},

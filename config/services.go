@@ -93,11 +93,13 @@ type KubeController struct {
 
 // Kubelet is the kubelet's settings.
 type Kubelet struct {
-	ClusterDomain    string `json:"cluster_domain" default:"cluster.local" doc:"The cluster's DNS domain."`
-	ClusterDNSServer string `json:"cluster_dns_server" doc:"Address of the DNS Service. Default: the tenth of the Service network."`
-	FailSwapOn       bool   `json:"fail_swap_on" doc:"Refuse to run on a host with swap."`
-	PauseImage       string `json:"infra_container_image" doc:"The pause image. It beats system_images.pod_infra_container."`
-	Config           Object `json:"config" doc:"KubeletConfiguration fields, merged over the built-in ones."`
+	ClusterDomain         string               `json:"cluster_domain" default:"cluster.local" doc:"The cluster's DNS domain."`
+	ClusterDNSServer      string               `json:"cluster_dns_server" doc:"Address of the DNS Service. Default: the tenth of the Service network."`
+	FailSwapOn            bool                 `json:"fail_swap_on" doc:"Refuse to run on a host with swap."`
+	PauseImage            string               `json:"infra_container_image" doc:"The pause image. It beats system_images.pod_infra_container."`
+	Config                Object               `json:"config" doc:"KubeletConfiguration fields, merged over the built-in ones."`
+	CredentialProviders   []CredentialProvider `json:"credential_providers" doc:"Programs on the hosts that give short-lived registry logins."`
+	CredentialProviderDir string               `json:"credential_provider_dir" default:"/usr/local/bin" doc:"Where those are."`
 	Service
 }
 

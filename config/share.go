@@ -18,6 +18,17 @@ func (c *Config) Shareable() (string, error) {
 	shared := *c
 	shared.Nodes = slices.SortedFunc(slices.Values(c.Nodes), func(a, b Node) int { return strings.Compare(a.Name, b.Name) })
 	shared.Services.hideSecrets()
+	shared.hideAddonSecrets()
+	shared.PrivateRegistries = slices.Clone(c.PrivateRegistries)
+	for i, r := range shared.PrivateRegistries {
+		// A run has filled these in, from where the file says.
+		if r.UserEnv != "" || r.DockerCredentials {
+			shared.PrivateRegistries[i].User = ""
+		}
+		if r.PasswordEnv != "" || r.DockerCredentials {
+			shared.PrivateRegistries[i].Password = ""
+		}
+	}
 	var text strings.Builder
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)

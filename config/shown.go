@@ -25,6 +25,7 @@ func (c *Config) Shown() *Config {
 	}
 	shown.Services.KubeAPI.SecretsEncryption.Enabled = cmp.Or(c.Services.KubeAPI.SecretsEncryption.Enabled, new(true))
 	shown.Services.hideSecrets()
+	shown.hideAddonSecrets()
 	return &shown
 }
 
@@ -76,6 +77,10 @@ func (s *Services) hideSecrets() (secrets []string) {
 		}
 	}
 	s.Containerd.ExtraEnv, s.Etcd.Backup.ExtraEnv = hideEnv(s.Containerd.ExtraEnv), hideEnv(s.Etcd.Backup.ExtraEnv)
+	s.Kubelet.CredentialProviders = slices.Clone(s.Kubelet.CredentialProviders)
+	for i, provider := range s.Kubelet.CredentialProviders {
+		s.Kubelet.CredentialProviders[i].Env = hideEnv(provider.Env)
+	}
 	if regexp.MustCompile(`(?i)password|auth|token`).MatchString(s.Containerd.ConfigPatch) {
 		s.Containerd.ConfigPatch = hidden
 	}

@@ -26,6 +26,8 @@ func (c *Config) validate(r *report) {
 	c.validateAPI(r)
 	c.validateEtcd(r)
 	c.validateAddons(r)
+	c.validateCloud(r)
+	c.validateRegistries(r)
 	c.validateFlags(r)
 	c.UpgradeStrategy.validate(r)
 	c.Certificates.validate(r)
@@ -146,15 +148,6 @@ func (c *Config) validateImages(r *report) {
 		image := images.FieldByIndex(f.Index).String()
 		if _, err := reference.ParseNormalizedNamed(image); image != "" && err != nil {
 			r.errorf("system_images."+keyOf(f), "%q is not an image, such as registry.example.com/name:tag: %v", image, err)
-		}
-	}
-	for i, registry := range c.PrivateRegistries {
-		path := item("private_registries", i)
-		if _, err := reference.ParseNamed(registry.URL + "/library/image"); err != nil {
-			r.errorf(path+".url", "%q is not HOST[:PORT][/PATH], such as registry.example.com:5000", registry.URL)
-		}
-		if (registry.User == "") != (registry.Password == "") {
-			r.errorf(path, "give both user and password, or neither")
 		}
 	}
 }

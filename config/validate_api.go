@@ -172,29 +172,7 @@ func (c *Config) validateEtcd(r *report) {
 	}
 }
 
-func (c *Config) validateAddons(r *report) {
-	switch plugin := c.Network.Plugin; plugin {
-	case "canal", "calico":
-		r.errorf("network.plugin", "%s is not supported, and without it nothing would enforce NetworkPolicy: "+
-			"use none and install it yourself, or flannel if you have no policies", plugin)
-	case "weave":
-		r.errorf("network.plugin", noWeave)
-	case "aci":
-		r.errorf("network.plugin", noACI)
-	default:
-		oneOf(r, "network.plugin", plugin, "flannel", None)
-	}
-	if c.DNS.Provider == "kube-dns" {
-		r.warnf("dns.provider", "kube-dns is obsolete, and CoreDNS is used: write coredns")
-	} else {
-		oneOf(r, "dns.provider", c.DNS.Provider, "coredns", None)
-	}
-	if c.Ingress.Provider != None {
-		r.warnf("ingress.provider", "is not supported: Slipway installs no ingress controller, so write none and install one with Helm")
-	}
-	if c.Monitoring.Provider != None {
-		r.warnf("monitoring.provider", "is not supported: Slipway installs no metrics server, so write none and install one with Helm")
-	}
+func (c *Config) validateCloud(r *report) {
 	switch cloud := c.CloudProvider; {
 	case cloud.External():
 	case cloud.Name != "" && cloud.Name != None:

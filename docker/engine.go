@@ -33,8 +33,17 @@ type Info struct {
 	CgroupV1      bool
 	Rootless      bool
 	ClockAhead    time.Duration // of the host's clock over ours, at the least
+	Architecture  string        // as images name it
+	Cores         int
+	Proxy         Proxy
 	loggingDriver string
 }
+
+// A Proxy is the one that Docker pulls through.
+type Proxy struct{ HTTP, HTTPS, Except string }
+
+// Masked reports whether it has a login, which Docker does not give away.
+func (p Proxy) Masked() bool { return strings.Contains(p.HTTP+p.HTTPS, "@") }
 
 // Connect agrees on an API version with the Engine behind dial.
 func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) (*Engine, error) {
@@ -57,6 +66,8 @@ func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) 
 	e := &Engine{api: api, info: Info{
 		Version: info.ServerVersion, OS: info.OSType, CgroupDriver: info.CgroupDriver, CgroupV1: info.CgroupVersion != "2",
 		Rootless: strings.Contains(strings.Join(info.SecurityOptions, ","), "name=rootless"), loggingDriver: info.LoggingDriver,
+		Architecture: strings.NewReplacer("x86_64", "amd64", "aarch64", "arm64").Replace(info.Architecture),
+		Cores:        info.NCPU, Proxy: Proxy{info.HTTPProxy, info.HTTPSProxy, info.NoProxy},
 	}}
 	if theirs, err := time.Parse(time.RFC3339Nano, info.SystemTime); err == nil {
 		// The host read its clock at some time during the request, so only what lies outside that span is certain.

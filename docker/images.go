@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -25,6 +27,7 @@ var ErrNoImage = errors.New("the registry does not have it, or refuses the login
 type Image struct {
 	Reference      string
 	User, Password string
+	Mirrors        []Image // the same image by other names, to try first
 }
 
 func (i Image) String() string { return i.Reference }
@@ -72,6 +75,9 @@ func (e *Engine) Images(ctx context.Context) (ImageSet, error) {
 
 // Lookup asks an image's registry for it, from the host, without pulling it.
 func (e *Engine) Lookup(ctx context.Context, im Image) error {
+	if slices.ContainsFunc(im.Mirrors, func(mirror Image) bool { return e.Lookup(ctx, mirror) == nil }) {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
 	_, err := e.api.DistributionInspect(ctx, im.Reference, im.auth())
@@ -94,6 +100,25 @@ type pullMessage struct {
 
 // Pull fetches an image. It reports the bytes downloaded, and the total known so far.
 func (e *Engine) Pull(ctx context.Context, im Image, progress func(done, total int64)) error {
+	// Docker itself has mirrors only for its Hub, and cannot give a digest another name.
+	var errs []error
+	for _, mirror := range im.Mirrors {
+		if strings.Contains(im.Reference, "@") {
+			break
+		}
+		err := e.pull(ctx, mirror, progress)
+		if err == nil {
+			return call(ctx, "tag the image of", im.Reference, func(ctx context.Context) error { return e.api.ImageTag(ctx, mirror.Reference, im.Reference) })
+		}
+		errs = append(errs, fmt.Errorf("as %s: %w", mirror, err))
+	}
+	if err := e.pull(ctx, im, progress); err != nil {
+		return errors.Join(append(errs, err)...)
+	}
+	return nil
+}
+
+func (e *Engine) pull(ctx context.Context, im Image, progress func(done, total int64)) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	silence := time.AfterFunc(pullSilence, func() { cancel(fmt.Errorf("no progress for %s", pullSilence)) })

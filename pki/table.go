@@ -28,6 +28,7 @@ const (
 	Etcd              = "kube-etcd"
 	Node              = "kube-node"
 	Kubelet           = "kube-kubelet"
+	MetricsServer     = "metrics-server" // in a Secret, and on no host
 )
 
 // A Host is what certificates need to know of a node.
@@ -96,4 +97,9 @@ func Table(hosts []Host, apiNames []string) []Row {
 // UserRow describes a person's certificate.
 func UserRow(user string, groups []string) Row {
 	return Row{Signer: KubernetesCA, CommonName: user, Groups: groups, Usages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+}
+
+// MetricsRow describes the certificate by which the API servers know the metrics server.
+func MetricsRow() Row {
+	return Row{MetricsServer, "", FrontProxyCA, MetricsServer, nil, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}, []string{MetricsServer + ".kube-system.svc"}}
 }

@@ -27,7 +27,8 @@ func (h host) containerd() *builder {
 	b.Spec.Binds = []string{HomeDir + ":" + HomeDir}
 	// With these, `docker exec containerd ctr …` shows the pods' containers.
 	b.Spec.Env = []string{"PATH=" + dir + ":" + hostPath, "CONTAINERD_ADDRESS=" + containerdSocket, "CONTAINERD_NAMESPACE=k8s.io"}
-	b.addEnv(settings.ExtraEnv)
+	b.addEnv(append(h.proxyEnv(), settings.ExtraEnv...))
+	b.mirrors()
 	content, err := patchTOML(h.containerdConfig(), settings.ConfigPatch)
 	b.err = errors.Join(b.err, err)
 	ipv6 := slices.ContainsFunc(h.Config.PodCIDRs(), func(p netip.Prefix) bool { return p.Addr().Is6() })
@@ -42,21 +43,11 @@ func (h host) containerd() *builder {
 
 // containerdConfig is in format 2, which 1.x reads and 2.x migrates. Paths are spelled out, since builds differ in their defaults.
 func (h host) containerdConfig() table {
-	logins := table{}
-	for _, r := range h.Config.PrivateRegistries {
-		// The kubelet passes logins for pods' images, but containerd pulls the pause image by itself.
-		if r == h.Config.RegistryFor(h.images.Pause) {
-			name := r.Host()
-			if name == "docker.io" {
-				name = "registry-1.docker.io"
-			}
-			logins[name] = table{"auth": table{"username": r.User, "password": string(r.Password)}}
-		}
-	}
+	logins := h.containerdLogins()
 	registry := table{}
 	// containerd refuses this folder beside the older way to name mirrors and CAs.
 	if !regexp.MustCompile(`\bmirrors\b|\.tls\]`).MatchString(h.Config.Services.Containerd.ConfigPatch) {
-		registry["config_path"] = "/etc/docker/certs.d"
+		registry["config_path"] = docker.CertsDir
 	}
 	if len(logins) > 0 {
 		registry["configs"] = logins

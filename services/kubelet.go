@@ -2,7 +2,7 @@ package services
 
 import (
 	"bytes"
-	"encoding/base64"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"path"
@@ -87,6 +87,7 @@ func (h host) kubelet() *builder {
 		}
 	}
 	b.registryLogins(path.Join(root, "config.json"))
+	b.credentialProviders(f)
 	program := []string{
 		"/bin/sh", b.script("enter-host.sh"), programDir(Kubelet, h.images.Kubelet), "kubelet", b.script("kubelet.sh"), containerdSocket,
 	}
@@ -104,7 +105,7 @@ func (b *builder) kubeletConfig() (content string, healthPort int) {
 		TLSCipherSuites:          strings.Split(cipherSuites, ","),
 		ContainerRuntimeEndpoint: "unix://" + containerdSocket, ContainerLogMaxSize: "10Mi", ContainerLogMaxFiles: 5,
 		FailSwapOn: settings.FailSwapOn, CgroupDriver: h.facts.CgroupDriver, ResolvConf: h.facts.ResolvConf,
-		ClusterDomain: settings.ClusterDomain, ClusterDNS: []string{settings.ClusterDNSServer},
+		ClusterDomain: settings.ClusterDomain, ClusterDNS: []string{cmp.Or(h.Config.DNS.NodeLocal.Address, settings.ClusterDNSServer)},
 		VolumePluginDir: path.Join(FoldersOf(h.Config).Kubelet, "volumeplugins"),
 	}
 	c.Authentication.Webhook.Enabled = true
@@ -126,27 +127,6 @@ func (b *builder) kubeletConfig() (content string, healthPort int) {
 	var indented bytes.Buffer
 	b.err = errors.Join(b.err, err, json.Indent(&indented, merged, "", "  "), json.Unmarshal(merged, &c))
 	return indented.String() + "\n", c.HealthzPort
-}
-
-// registryLogins gives pods the logins of private_registries, in Docker's format.
-func (b *builder) registryLogins(path string) {
-	type login struct {
-		Auth string `json:"auth"`
-	}
-	logins := map[string]login{}
-	for _, r := range b.host.Config.PrivateRegistries {
-		if r.User == "" {
-			continue
-		}
-		url := r.URL
-		if url == "docker.io" {
-			url = "https://index.docker.io/v1/"
-		}
-		logins[url] = login{base64.StdEncoding.EncodeToString([]byte(r.User + ":" + string(r.Password)))}
-	}
-	if len(logins) > 0 {
-		b.file(path, encode(b, map[string]map[string]login{"auths": logins}))
-	}
 }
 
 func (h host) kubeProxy() *builder {

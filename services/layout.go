@@ -44,6 +44,9 @@ type Marker struct {
 	Folders   Folders `json:"folders"`
 	// Existed lists those of [Folders.Shared] that were there before the cluster, and so stay after it.
 	Existed []string `json:"existed,omitempty"`
+	// Plugin and Routed say what the pod network leaves on a host: Routed are the ranges that it has plain routes for.
+	Plugin string   `json:"plugin,omitempty"`
+	Routed []string `json:"routed,omitempty"`
 }
 
 // Folders are where a host's data is. They cannot move while the cluster runs.

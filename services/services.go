@@ -36,7 +36,6 @@ const (
 	EtcdPort     = 2379
 	EtcdPeerPort = 2380
 	KubeletPort  = 10250
-	VXLANPort    = 8472
 )
 
 // LocalAPI is where every host finds the API: its own server, or the proxy.
@@ -92,6 +91,8 @@ type Facts struct {
 	CgroupDriver string
 	CgroupV1     bool
 	ResolvConf   string // for pods that use the host's DNS
+	Cores        int
+	Proxy        docker.Proxy
 }
 
 // A Component is one container, with all that it needs.
@@ -181,6 +182,9 @@ func Certificates(c *config.Config, facts map[string]Facts) []pki.Row {
 	}, c.Authentication.SANs...)
 	for _, prefix := range c.ServiceCIDRs() {
 		names = append(names, prefix.Addr().Next().String())
+	}
+	if c.Monitoring.Provider != config.None {
+		return append(pki.Table(hosts, names), pki.MetricsRow())
 	}
 	return pki.Table(hosts, names)
 }

@@ -77,7 +77,10 @@ func (b *builder) s3(s3 config.S3) {
 }
 
 // The container of [Cluster.Salvager], and where it listens, which no API server knows.
-const SalvagerName, SalvageAddress = "slipway-salvage", "127.0.0.1:2391"
+const (
+	SalvagerName   = "slipway-salvage"
+	SalvageAddress = "127.0.0.1:2391"
+)
 
 // Salvager is an etcd that runs alone on a copy of a member's data, so that a snapshot can be taken with no quorum.
 func (c Cluster) Salvager(image, copied string) docker.Spec {

@@ -6,10 +6,7 @@ import (
 	"embed"
 	"encoding/json"
 	"fmt"
-	"strings"
 	"text/template"
-
-	"sigs.k8s.io/yaml"
 
 	"github.com/slipway-k8s/slipway/config"
 )
@@ -19,24 +16,14 @@ var manifests embed.FS
 
 // The add-ons' workloads, all in one namespace.
 const (
-	Namespace     = "kube-system"
-	ConfigMap     = "slipway-config"
-	DNSDeployment = "coredns"
+	Namespace       = "kube-system"
+	ConfigMap       = "slipway-config"
+	DNSDeployment   = "coredns"
+	PolicyDaemonSet = "kube-router"
 )
 
 // StampAnnotation holds [Values.Stamp] on each of the add-ons' pods.
 const StampAnnotation = "slipway-k8s.github.io/stamp"
-
-// An Object is one Kubernetes object.
-type Object struct {
-	APIVersion, Kind string
-	Namespace, Name  string
-	JSON             []byte
-}
-
-func (o Object) String() string {
-	return o.Kind + " " + strings.TrimPrefix(o.Namespace+"/"+o.Name, "/")
-}
 
 // Values are what the manifests depend on.
 type Values struct {
@@ -44,25 +31,43 @@ type Values struct {
 	Images config.Images
 	// KubeletClient is the user as which the API server calls kubelets.
 	KubeletClient string
-	// DNSTolerations are the taints that DNS must bear to run anywhere.
-	DNSTolerations []config.Taint
+	// Taints are those that a pod must bear to run anywhere.
+	Taints      []config.Taint
+	DNSReplicas int
 	// Stamp restarts the pods when it changes.
 	Stamp string
+	// Calico is its published manifest, for the plugins that need one.
+	Calico []byte
+	// Metrics is the metrics server's certificate, its key, and the CAs that it may be of.
+	Metrics struct{ Certificate, Key, CAs []byte }
 }
 
 // Render returns the objects of every add-on, each after those that it needs.
 func Render(v Values) ([]Object, error) {
-	objects, err := render("rbac.yaml", v)
-	var more []Object
-	if err == nil && v.Config.Network.Plugin != config.None {
-		more, err = render("flannel.yaml", flannelValues(v))
-		objects = append(objects, more...)
+	c := v.Config
+	var objects []Object
+	for _, addOn := range []struct {
+		wanted bool
+		render func(Values) ([]Object, error)
+	}{
+		{true, func(v Values) ([]Object, error) { return render("rbac.yaml", v) }},
+		{c.Network.Plugin == config.Flannel, flannel},
+		{c.Network.Plugin == config.Flannel && *c.Network.Policy, kubeRouter},
+		{v.Calico != nil, calico},
+		{c.DNS.Provider != config.None, coreDNS},
+		{c.DNS.NodeLocal.Address != "", nodeLocalDNS},
+		{c.Ingress.Provider != config.None, traefik},
+		{c.Monitoring.Provider != config.None, metricsServer},
+	} {
+		if addOn.wanted {
+			more, err := addOn.render(v)
+			if err != nil {
+				return nil, err
+			}
+			objects = append(objects, more...)
+		}
 	}
-	if err == nil && v.Config.DNS.Provider != config.None {
-		more, err = render("coredns.yaml", dnsValues(v))
-		objects = append(objects, more...)
-	}
-	return objects, err
+	return objects, nil
 }
 
 // Applied returns the ConfigMap that holds the cluster file, without its secrets.
@@ -88,20 +93,9 @@ func render[T any](name string, values T) ([]Object, error) {
 	if err := manifest.Execute(&text, values); err != nil {
 		return nil, fmt.Errorf("render %s: %w", name, err)
 	}
-	var objects []Object
-	for document := range bytes.SplitSeq(text.Bytes(), []byte("\n---\n")) {
-		encoded, err := yaml.YAMLToJSONStrict(document)
-		if err != nil {
-			return nil, fmt.Errorf("render %s: %w", name, err)
-		}
-		var head struct {
-			APIVersion, Kind string
-			Metadata         struct{ Namespace, Name string }
-		}
-		if err := json.Unmarshal(encoded, &head); err != nil {
-			return nil, fmt.Errorf("render %s: %w", name, err)
-		}
-		objects = append(objects, Object{head.APIVersion, head.Kind, head.Metadata.Namespace, head.Metadata.Name, encoded})
+	objects, err := Parse(text.Bytes())
+	if err != nil {
+		return nil, fmt.Errorf("render %s: %w", name, err)
 	}
 	return objects, nil
 }

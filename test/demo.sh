@@ -5,6 +5,8 @@ if ! why=$(test/can-run-lab.sh); then
 	echo "The demo cannot run here: $why" >&2
 	exit 1
 fi
+# NetworkPolicy, ingress and metrics take minutes more to build.
+export LAB_ADDONS="${LAB_ADDONS:-0}"
 step() { printf '\n== %s\n' "$1"; }
 kubectl() { bin/lab run kubectl --kubeconfig demo/kube_config_cluster.yml "$@"; }
 

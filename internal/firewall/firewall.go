@@ -8,8 +8,21 @@ import (
 
 // Undo reads the output of iptables-save, and returns input for
 // `iptables-restore --noflush` that deletes the rules and chains of the
-// kubelet, kube-proxy, Flannel and our pods' host ports. It is empty if there are none.
-func Undo(saved string) string {
+// kubelet, kube-proxy, the pod network and our pods' host ports. It is empty if there are none.
+func Undo(saved string, calico bool) string {
+	if calico {
+		return undo(saved, "k8s-pod-network", "KUBE-", "FLANNEL-", "cali-")
+	}
+	return undo(saved, "slipway", "KUBE-", "FLANNEL-")
+}
+
+// UndoPolicies is [Undo] for kube-router's rules alone.
+func UndoPolicies(saved string) string {
+	return undo(saved, "", "KUBE-ROUTER-", "KUBE-POD-FW-", "KUBE-NWPLCY-")
+}
+
+// undo takes the chains with these prefixes, and the host ports of a CNI network if one is named.
+func undo(saved, network string, prefixes ...string) string {
 	var undo strings.Builder
 	var t table
 	for line := range strings.Lines(saved) {
@@ -21,7 +34,7 @@ func Undo(saved string) string {
 		case strings.HasPrefix(line, "-A "):
 			t.rules = append(t.rules, parseRule(line))
 		case line == "COMMIT":
-			if commands := t.undo(); len(commands) > 0 {
+			if commands := t.undo(network, prefixes); len(commands) > 0 {
 				undo.WriteString(t.name + "\n" + strings.Join(commands, "\n") + "\nCOMMIT\n")
 			}
 		}
@@ -49,24 +62,26 @@ func parseRule(line string) rule {
 	return r
 }
 
-func (t table) undo() []string {
+func (t table) undo(network string, prefixes []string) []string {
 	ours := map[string]bool{}
 	// Every CNI network on the host shares the portmap plugin's top chains, Podman's among them.
-	shared := false
+	shared := network == ""
 	for _, r := range t.rules {
-		if r.chain == "CNI-HOSTPORT-DNAT" {
-			ours[r.target] = strings.Contains(r.text, `name: \"slipway\"`)
+		if r.chain == "CNI-HOSTPORT-DNAT" && network != "" {
+			ours[r.target] = strings.Contains(r.text, `name: \"`+network+`\"`)
 			shared = shared || !ours[r.target]
 		}
 	}
 	for _, chain := range t.chains {
-		if strings.HasPrefix(chain, "KUBE-") || strings.HasPrefix(chain, "FLANNEL-") || !shared && strings.HasPrefix(chain, "CNI-HOSTPORT-") {
+		if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(chain, prefix) }) || !shared && strings.HasPrefix(chain, "CNI-HOSTPORT-") {
 			ours[chain] = true
 		}
 	}
 	var unlink, flush, drop []string
 	for _, r := range t.rules {
-		if ours[r.target] && !ours[r.chain] {
+		// kube-router and Calico also put rules of their own straight into the built-in chains.
+		marked := strings.Contains(r.text, "rule to explicitly ACCEPT traffic that comply") || strings.Contains(r.text, `"cali:`) && slices.Contains(prefixes, "cali-")
+		if (ours[r.target] || marked) && !ours[r.chain] {
 			unlink = append(unlink, "-D "+r.text)
 		}
 	}

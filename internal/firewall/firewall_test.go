@@ -36,13 +36,13 @@ func TestUndo(t *testing.T) {
 -X CNI-DN-ours
 COMMIT
 `
-	if diff := cmp.Diff(want, Undo(saved)); diff != "" {
+	if diff := cmp.Diff(want, Undo(saved, false)); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func TestHostPortsOfAnotherNetworkStay(t *testing.T) {
-	got := Undo(strings.Replace(saved, "COMMIT", `-A CNI-HOSTPORT-DNAT -m comment --comment "dnat name: \"podman\"" -j CNI-DN-theirs`+"\nCOMMIT", 1))
+	got := Undo(strings.Replace(saved, "COMMIT", `-A CNI-HOSTPORT-DNAT -m comment --comment "dnat name: \"podman\"" -j CNI-DN-theirs`+"\nCOMMIT", 1), false)
 	if strings.Contains(got, "-X CNI-HOSTPORT-DNAT") || strings.Contains(got, "theirs") ||
 		!strings.Contains(got, "-D CNI-HOSTPORT-DNAT") || !strings.Contains(got, "-X CNI-DN-ours") {
 		t.Error(got)

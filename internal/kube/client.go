@@ -10,10 +10,13 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
@@ -41,14 +44,20 @@ type Client struct {
 	transport *http.Transport
 	servers   []Dial
 	current   atomic.Int64
+	rest      *rest.Config
+
+	kindsLock sync.Mutex
+	kinds     map[string]metav1.APIResource // by API version and kind
 }
 
 // New returns a client. It does not connect yet.
 func New(credentials *tls.Config, servers []Dial) (*Client, error) {
-	c := &Client{servers: servers}
+	c := &Client{servers: servers, kinds: map[string]metav1.APIResource{}}
 	c.transport = &http.Transport{DialContext: c.dial, TLSClientConfig: credentials, ForceAttemptHTTP2: true, MaxConnsPerHost: 4}
 	config := &rest.Config{Host: "https://127.0.0.1:6443", QPS: -1, WarningHandler: rest.NoWarnings{}}
 	web := &http.Client{Transport: transport.NewUserAgentRoundTripper(fieldManager, c.transport)}
+	c.rest = rest.CopyConfig(config)
+	c.rest.Transport = c.transport
 	var err error
 	if c.typed, err = kubernetes.NewForConfigAndClient(config, web); err == nil {
 		c.dynamic, err = dynamic.NewForConfigAndClient(config, web)
@@ -61,6 +70,9 @@ func New(credentials *tls.Config, servers []Dial) (*Client, error) {
 	}
 	return c, nil
 }
+
+// REST is the same way in, for other libraries.
+func (c *Client) REST() *rest.Config { return c.rest }
 
 func (c *Client) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	first := int(c.current.Load())
@@ -90,9 +102,13 @@ func (c *Client) try(ctx context.Context, request func(context.Context) error) e
 
 func serverFault(err error) bool {
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		// This one is the object's fault, though the server answers 500.
+		if strings.Contains(status.ErrStatus.Message, "failed to create typed patch object") {
+			return false
+		}
 		return status.ErrStatus.Code >= http.StatusInternalServerError || status.ErrStatus.Code == http.StatusTooManyRequests
 	}
-	return err != nil && !errors.Is(err, errNoLeader)
+	return err != nil && !errors.Is(err, errNoKind) && !errors.Is(err, errNoLeader)
 }
 
 // retry repeats a request for as long as it fails in a way that passes.

@@ -1,20 +1,28 @@
 package kube
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
+	"strings"
+	"time"
 
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/slipway-k8s/slipway/internal/poll"
 	"github.com/slipway-k8s/slipway/templates"
 )
+
+const appliedAnnotation = "slipway-k8s.github.io/applied"
 
 // A Drift is how a live object compares with ours.
 type Drift int
@@ -26,44 +34,119 @@ const (
 	Same
 )
 
-func (c *Client) resource(o templates.Object) dynamic.ResourceInterface {
-	plural, _ := meta.UnsafeGuessKindToResource(schema.FromAPIVersionAndKind(o.APIVersion, o.Kind))
-	return c.dynamic.Resource(plural).Namespace(o.Namespace)
+// Seen is what the API shows of an object. It is zero if there is none.
+type Seen struct {
+	Drift Drift
+	UID   string
+	Ours  bool // Slipway has applied it, and Helm has not taken it over
+	// Unreadable is the server's reason for not showing it.
+	Unreadable string
+	Images     []string
+	// Waiting says why it is not ready. It is empty if it is, and for a kind that always is.
+	Waiting string
+}
+
+// Native is true of the kinds that every cluster has.
+func Native(r templates.Ref) bool {
+	return scheme.Scheme.IsGroupRegistered(r.Group()) || r.Kind == "APIService"
+}
+
+var errNoKind = errors.New("the cluster has no such kind: check apiVersion, and that its CustomResourceDefinition is installed")
+
+func (c *Client) resource(ctx context.Context, r templates.Ref) (dynamic.ResourceInterface, error) {
+	version, err := schema.ParseGroupVersion(r.APIVersion)
+	if err != nil {
+		return nil, errNoKind
+	}
+	key := r.APIVersion + " " + r.Kind
+	c.kindsLock.Lock()
+	defer c.kindsLock.Unlock()
+	if _, known := c.kinds[key]; !known {
+		var list metav1.APIResourceList
+		err := c.typed.Discovery().RESTClient().Get().AbsPath(map[bool]string{true: "/api", false: "/apis"}[version.Group == ""], r.APIVersion).Do(ctx).Into(&list)
+		if err != nil && !apierrors.IsNotFound(err) {
+			return nil, err
+		}
+		for _, resource := range list.APIResources {
+			if !strings.Contains(resource.Name, "/") {
+				c.kinds[r.APIVersion+" "+resource.Kind] = resource
+			}
+		}
+	}
+	resource, known := c.kinds[key]
+	switch {
+	case !known:
+		return nil, errNoKind
+	case resource.Namespaced:
+		return c.dynamic.Resource(version.WithResource(resource.Name)).Namespace(cmp.Or(r.Namespace, metav1.NamespaceDefault)), nil
+	}
+	return c.dynamic.Resource(version.WithResource(resource.Name)), nil
 }
 
 func (c *Client) apply(ctx context.Context, o templates.Object, dryRun ...string) (*unstructured.Unstructured, error) {
-	return c.resource(o).Patch(ctx, o.Name, types.ApplyPatchType, o.JSON,
-		metav1.PatchOptions{FieldManager: fieldManager, Force: new(true), DryRun: dryRun})
+	resource, err := c.resource(ctx, o.Ref)
+	if err != nil {
+		return nil, err
+	}
+	// An object with nothing but a name would otherwise show no sign of who applied it.
+	marked, err := jsonpatch.MergePatch(o.JSON, []byte(`{"metadata": {"annotations": {"`+appliedAnnotation+`": "true"}}}`))
+	if err != nil {
+		return nil, err
+	}
+	return resource.Patch(ctx, o.Name, types.ApplyPatchType, marked, metav1.PatchOptions{FieldManager: fieldManager, Force: new(true), DryRun: dryRun})
 }
 
 // Apply creates or updates an object. Fields that others set, and we do not, stay.
 func (c *Client) Apply(ctx context.Context, o templates.Object) error {
-	err := c.retry(ctx, func(ctx context.Context) error {
-		_, err := c.apply(ctx, o)
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("apply %s: %w", o, err)
-	}
-	return nil
-}
-
-// Compare asks the server what applying an object would make of it. Nothing is stored.
-func (c *Client) Compare(ctx context.Context, o templates.Object) (Drift, error) {
-	var live, applied *unstructured.Unstructured
-	err := c.try(ctx, func(ctx context.Context) (err error) {
-		if live, err = c.resource(o).Get(ctx, o.Name, metav1.GetOptions{}); err == nil {
-			applied, err = c.apply(ctx, o, metav1.DryRunAll)
+	began := time.Now()
+	return poll.Until(ctx, retryTimeout, func(ctx context.Context) error {
+		err := c.try(ctx, func(ctx context.Context) error { _, err := c.apply(ctx, o); return err })
+		// A kind is served a moment after its definition, and a namespace gets its service account a moment after it is made.
+		soon := errors.Is(err, errNoKind) || apierrors.IsForbidden(err) && strings.Contains(err.Error(), "looking up service account")
+		if soon && time.Since(began) < 10*time.Second || serverFault(err) || apierrors.IsConflict(err) {
+			return poll.NotYet(err)
 		}
 		return err
 	})
-	switch {
-	case apierrors.IsNotFound(err):
-		return Missing, nil
-	case apierrors.IsInvalid(err):
-		return Differs, nil // applying it will say what is wrong
-	case err != nil:
-		return Missing, fmt.Errorf("compare %s: %w", o, err)
+}
+
+// get returns nil if there is no such object.
+func (c *Client) get(ctx context.Context, r templates.Ref) (live *unstructured.Unstructured, err error) {
+	err = c.try(ctx, func(ctx context.Context) error {
+		resource, err := c.resource(ctx, r)
+		if err == nil {
+			live, err = resource.Get(ctx, r.Name, metav1.GetOptions{})
+		}
+		return err
+	})
+	if apierrors.IsNotFound(err) || errors.Is(err, errNoKind) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("read %s: %w", r, err)
+	}
+	return live, nil
+}
+
+// Compare asks the server what applying an object would make of it. Nothing is stored. One with no JSON is only looked for.
+func (c *Client) Compare(ctx context.Context, o templates.Object) (Seen, error) {
+	live, err := c.get(ctx, o.Ref)
+	if errors.As(err, new(*apierrors.StatusError)) {
+		return Seen{Drift: Differs, Unreadable: err.Error()}, nil
+	} else if live == nil {
+		return Seen{}, err
+	}
+	encoded, _ := live.MarshalJSON() // it has just been decoded
+	seen := Seen{Drift: Differs, UID: string(live.GetUID()), Images: templates.Object{JSON: encoded}.Images(), Waiting: workloadOf(live).waiting()}
+	seen.Ours = live.GetAnnotations()[appliedAnnotation] != "" && live.GetAnnotations()["meta.helm.sh/release-name"] == ""
+	if o.JSON == nil {
+		return seen, nil
+	}
+	var applied *unstructured.Unstructured
+	err = c.try(ctx, func(ctx context.Context) (err error) { applied, err = c.apply(ctx, o, metav1.DryRunAll); return err })
+	if errors.As(err, new(*apierrors.StatusError)) {
+		return seen, nil // applying it will say what is wrong
+	} else if err != nil {
+		return Seen{}, fmt.Errorf("compare %s: %w", o, err)
 	}
 	for _, object := range []*unstructured.Unstructured{live, applied} {
 		object.SetManagedFields(nil)
@@ -71,7 +154,37 @@ func (c *Client) Compare(ctx context.Context, o templates.Object) (Drift, error)
 		unstructured.RemoveNestedField(object.Object, "status")
 	}
 	if reflect.DeepEqual(live, applied) {
-		return Same, nil
+		seen.Drift = Same
 	}
-	return Differs, nil
+	return seen, nil
+}
+
+// Delete removes the very object that was seen, and waits until a workload's pods have gone.
+func (c *Client) Delete(ctx context.Context, r templates.Ref, uid string) error {
+	policy := metav1.DeletePropagationBackground
+	if Rolls(r) {
+		policy = metav1.DeletePropagationForeground
+	}
+	return poll.Until(ctx, retryTimeout, func(ctx context.Context) error {
+		live, err := c.get(ctx, r)
+		if live == nil || string(live.GetUID()) != uid {
+			return poll.NotYet(err)
+		} else if live.GetDeletionTimestamp() != nil {
+			if Rolls(r) {
+				return poll.NotYet(errors.New("its pods have not ended"))
+			}
+			return nil
+		}
+		err = c.retry(ctx, func(ctx context.Context) error {
+			resource, err := c.resource(ctx, r)
+			if err != nil {
+				return err
+			}
+			return resource.Delete(ctx, r.Name, metav1.DeleteOptions{PropagationPolicy: &policy, Preconditions: metav1.NewUIDPreconditions(uid)})
+		})
+		if err == nil || apierrors.IsNotFound(err) {
+			return poll.NotYet(errors.New("it is still there"))
+		}
+		return err
+	})
 }

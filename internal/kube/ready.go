@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -32,7 +33,7 @@ func (c *Client) Snapshot(ctx context.Context) (Snapshot, error) {
 		for i := range nodes.Items {
 			s.Nodes[nodes.Items[i].Name] = &nodes.Items[i]
 		}
-		pods, err := c.typed.CoreV1().Pods(templates.Namespace).List(ctx, metav1.ListOptions{LabelSelector: "k8s-app in (flannel,kube-dns)"})
+		pods, err := c.typed.CoreV1().Pods(templates.Namespace).List(ctx, metav1.ListOptions{LabelSelector: "k8s-app in (flannel,canal,calico-node,kube-dns)"})
 		if err != nil {
 			return err
 		}
@@ -97,10 +98,10 @@ func (s Snapshot) Waiting(nodes []string, dns bool) []string {
 // Crashing returns an add-on's pod that has been restarted several times since it was first seen. It notes first sightings in restarts.
 func (s Snapshot) Crashing(restarts map[string]int32) *corev1.Pod {
 	for i, pod := range s.Pods {
-		for _, status := range pod.Status.ContainerStatuses {
-			first, seen := restarts[pod.Name]
+		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+			first, seen := restarts[pod.Name+"/"+status.Name]
 			if !seen {
-				restarts[pod.Name] = status.RestartCount
+				restarts[pod.Name+"/"+status.Name] = status.RestartCount
 			} else if status.RestartCount >= first+3 && podTrouble(pod) != "" {
 				return &s.Pods[i]
 			}
@@ -112,21 +113,18 @@ func (s Snapshot) Crashing(restarts map[string]int32) *corev1.Pod {
 // LastWords returns the end of a pod's log, indented for an error.
 func (c *Client) LastWords(ctx context.Context, pod *corev1.Pod) string {
 	var log []byte
+	options := &corev1.PodLogOptions{TailLines: new(int64(10))}
+	if all := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses); len(all) > 0 {
+		options.Container = slices.MaxFunc(all, func(a, b corev1.ContainerStatus) int { return cmp.Compare(a.RestartCount, b.RestartCount) }).Name
+	}
 	err := c.try(ctx, func(ctx context.Context) (err error) {
-		log, err = c.typed.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{TailLines: new(int64(10))}).DoRaw(ctx)
+		log, err = c.typed.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, options).DoRaw(ctx)
 		return err
 	})
 	if err != nil {
 		return "  (" + err.Error() + ")"
 	}
 	return "  | " + strings.ReplaceAll(strings.TrimSpace(string(log)), "\n", "\n  | ")
-}
-
-// Runs reports whether a pod of the add-ons is running an image.
-func (s Snapshot) Runs(image string) bool {
-	return slices.ContainsFunc(s.Pods, func(pod corev1.Pod) bool {
-		return pod.Status.Phase == corev1.PodRunning && pod.Spec.Containers[0].Image == image
-	})
 }
 
 func podTrouble(pod corev1.Pod) string {
@@ -143,7 +141,7 @@ func podTrouble(pod corev1.Pod) string {
 		}
 	}
 	name += " on " + pod.Spec.NodeName
-	for _, status := range pod.Status.ContainerStatuses {
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if waiting := status.State.Waiting; waiting != nil {
 			return strings.TrimSuffix(name+": "+waiting.Reason+": "+waiting.Message, ": ")
 		}

@@ -13,7 +13,9 @@ import (
 
 // addOns plans what goes through the API.
 func (p *planner) addOns() {
-	api, objects := p.world.API, p.objects(p.Objects...)
+	p.claim()
+	p.add("Definitions and namespaces", 0, p.objects(filter(p.Objects, goesFirst)...)...)
+	api, objects := p.world.API, p.objects(filter(p.Objects, func(r templates.Ref) bool { return !goesFirst(r) })...)
 	// New DNS pods would all go to the first node that is Ready, and fail with it.
 	var dns []step.Step
 	if i := slices.IndexFunc(objects, isDNS); i >= 0 && (api == nil || api.DNS == nil) && len(p.present) > 1 && p.Config.Network.Plugin != config.None {
@@ -77,9 +79,9 @@ func (p *planner) objects(objects ...templates.Object) []step.Step {
 		switch api := p.world.API; {
 		case api == nil:
 			steps = append(steps, step.Apply{Object: o})
-		case api.Objects[o.String()] == kube.Missing:
+		case api.Objects[o.Key()].Drift == kube.Missing:
 			steps = append(steps, step.Apply{Object: o, Reason: "it is missing"})
-		case api.Objects[o.String()] == kube.Differs:
+		case api.Objects[o.Key()].Drift == kube.Differs:
 			steps = append(steps, step.Apply{Object: o, Reason: "it differs"})
 		}
 	}

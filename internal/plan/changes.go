@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -40,6 +41,7 @@ func (p *planner) checkFixed() error {
 	for _, c := range [][3]string{
 		{"network.plugin", was.Plugin, now.Plugin}, {"cluster_cidr", was.Pods, now.Pods}, {"service_cluster_ip_range", was.Services, now.Services},
 		{"cluster_domain", was.Domain, now.Domain}, {"cluster_dns_server", was.DNSServer, now.DNSServer},
+		{"Flannel's backend", cmp.Or(was.Backend, "the default"), cmp.Or(now.Backend, "the default")},
 		{"the path in an external etcd", old.Identity.ExternalEtcd, externalEtcd(p.Config)},
 	} {
 		if c[1] != c[2] {

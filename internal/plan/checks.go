@@ -37,6 +37,9 @@ func (p *planner) checkHosts() error {
 			// A member's clock must not keep the cluster from being mended.
 			p.Warnings = append(p.Warnings, strings.ReplaceAll(err.Error(), "\n", "; "))
 		}
+		if c, _ := p.Component(n.Name, services.Containerd); h.Info.Proxy.Masked() && !strings.Contains(strings.ToUpper(strings.Join(c.Spec.Env, " ")), "HTTPS_PROXY=") {
+			p.Warnings = append(p.Warnings, n.Name+": Docker hides its proxy's login, so pods' images are pulled without it: set HTTPS_PROXY in services.containerd.extra_env")
+		}
 		if h.Facts == nil {
 			continue
 		}
@@ -96,8 +99,8 @@ func (p *planner) checkPortsFree(n config.Node, h *Host) error {
 			}
 		}
 	}
-	if h.ClusterID() == "" && p.Config.Network.Plugin != config.None {
-		check(hosts.Port{Number: services.VXLANPort, UDP: true}, "Flannel")
+	if port := p.Config.Network.Backend().Port; h.ClusterID() == "" && port != 0 {
+		check(hosts.Port{Number: port, UDP: true}, "Flannel")
 	}
 	if len(taken) == 0 {
 		return nil
@@ -159,8 +162,8 @@ func (p *planner) checkOverlay() []step.Step {
 	var checks []step.Step
 	for i, to := range p.present {
 		from := p.present[(i+1)%len(p.present)]
-		if from.Name != to.Name && p.world.Hosts[to.Name].ClusterID() == "" && p.Config.Network.Plugin != config.None {
-			checks = append(checks, step.CheckDatagram{From: from.Name, To: to.Name, Address: to.InternalAddress, Port: services.VXLANPort})
+		if port := p.Config.Network.Backend().Port; from.Name != to.Name && p.world.Hosts[to.Name].ClusterID() == "" && port != 0 {
+			checks = append(checks, step.CheckDatagram{From: from.Name, To: to.Name, Address: to.InternalAddress, Port: port})
 		}
 	}
 	return checks

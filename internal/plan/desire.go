@@ -20,8 +20,10 @@ type Desired struct {
 	State      *state.State
 	Nodes      []config.Node // sorted by name
 	Components map[string][]services.Component
-	Objects    []templates.Object
-	Applied    templates.Object // the file itself, to be stored when all else is done
+	Objects    []templates.Object // of the built-in add-ons
+	Own        []templates.Object // the user's
+	Applied    templates.Object   // the file itself, to be stored when all else is done
+	overrides  map[string]bool    // those among Objects that are the user's
 	Now        time.Time
 	Unused     []string // among the supplied certificates
 	// unissued is of certificates that must be replaced and cannot be. The cluster can still be looked at.
@@ -62,18 +64,7 @@ func Desire(c *config.Config, w World, wish Wish, now time.Time) (*Desired, erro
 			return nil, err
 		}
 	}
-	if d.Applied, err = templates.Applied(c); err != nil {
-		return nil, err
-	}
-	tolerations := dnsTolerations(d.Nodes)
-	if c.CloudProvider.External() {
-		// The cloud controller manager that lifts this taint may need DNS itself.
-		tolerations = append(tolerations, config.Taint{Key: "node.cloudprovider.kubernetes.io/uninitialized", Effect: "NoSchedule"})
-	}
-	d.Objects, err = templates.Render(templates.Values{
-		Config: c, Images: c.Images(version), KubeletClient: pki.KubeletClient, DNSTolerations: tolerations, Stamp: s.AddOnStamp,
-	})
-	return d, err
+	return d, d.desireObjects(w)
 }
 
 // stateNodes lists the file's nodes, and those that it has dropped as leaving.
@@ -82,7 +73,7 @@ func stateNodes(c *config.Config, old *state.State, facts map[string]services.Fa
 	for _, n := range c.Nodes {
 		nodes = append(nodes, state.Node{
 			Name: n.Name, InternalAddress: n.InternalAddress, Roles: slices.Compact(slices.Sorted(slices.Values(n.Roles))),
-			IPs: facts[n.Name].Addresses, DockerSocket: n.DockerSocket, Login: *stateLogin(c, n.Address, n.Login),
+			IPs: facts[n.Name].Addresses, Cores: facts[n.Name].Cores, DockerSocket: n.DockerSocket, Login: *stateLogin(c, n.Address, n.Login),
 		})
 	}
 	for _, n := range old.Nodes {
@@ -120,6 +111,9 @@ func nextState(c *config.Config, old *state.State, now time.Time) (*state.State,
 		Plugin: c.Network.Plugin, Pods: fmt.Sprint(c.PodCIDRs()), Services: fmt.Sprint(c.ServiceCIDRs()), Domain: kubelet.ClusterDomain, DNSServer: kubelet.ClusterDNSServer,
 	}
 	s.Network.Pods, s.Network.Services = strings.Trim(s.Network.Pods, "[]"), strings.Trim(s.Network.Services, "[]")
+	if b := c.Network.Backend(); b.Type != "" && b != (config.Backend{Type: "vxlan", Port: 8472, VNI: 1}) {
+		s.Network.Backend = strings.TrimSuffix(fmt.Sprintf("%s, port %d, VNI %d", b.Type, b.Port, b.VNI), ", port 0, VNI 0")
+	}
 	s.CustomEncryption = string(c.Services.KubeAPI.SecretsEncryption.Custom)
 	if !s.Established {
 		issuer := "https://kubernetes.default.svc." + kubelet.ClusterDomain
@@ -148,26 +142,6 @@ func externalEtcd(c *config.Config) string {
 		return c.Services.Etcd.Path
 	}
 	return ""
-}
-
-// dnsTolerations is empty if some node takes ordinary pods. Otherwise DNS must bear the taints of the workers, or of any node if there are none.
-func dnsTolerations(nodes []config.Node) []config.Taint {
-	if workers := slices.DeleteFunc(slices.Clone(nodes), func(n config.Node) bool { return !n.Is(config.Worker) }); len(workers) > 0 {
-		nodes = workers
-	}
-	var all []config.Taint
-	for _, n := range nodes {
-		taints := slices.DeleteFunc(services.Taints(n), func(t config.Taint) bool { return t.Effect == "PreferNoSchedule" })
-		if len(taints) == 0 {
-			return nil
-		}
-		for _, t := range taints {
-			if t.Value = ""; !slices.Contains(all, t) {
-				all = append(all, t)
-			}
-		}
-	}
-	return all
 }
 
 // Component returns one of a node's components.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
@@ -97,7 +98,10 @@ func (p *planner) writeFiles() {
 }
 
 func (p *planner) marker(n config.Node, h *Host) services.Marker {
-	marker := services.Marker{ClusterID: p.ID, Folders: services.FoldersOf(p.Config).On(n)}
+	marker := services.Marker{ClusterID: p.ID, Folders: services.FoldersOf(p.Config).On(n), Plugin: p.Config.Network.Plugin}
+	if marker.Plugin == config.Calico || p.Config.Network.Backend().Type == "host-gw" {
+		marker.Routed = strings.Fields(p.State.Network.Pods)
+	}
 	if old := h.Marker(); old != nil {
 		marker.Existed = old.Existed
 	} else if h.Facts != nil {

@@ -204,8 +204,8 @@ func (p *planner) awaitAddOns() {
 	}
 	var steps []step.Step
 	for _, o := range p.Objects {
-		if kube.Rolls(o) && len(p.absent) == 0 {
-			steps = append(steps, step.AwaitRollout{Object: o})
+		if kube.Rolls(o.Ref) && len(p.absent) == 0 {
+			steps = append(steps, step.AwaitRollout{Object: o.Ref, Timeout: p.Config.AddonTimeout.Value()})
 		}
 	}
 	p.add("Wait for the add-ons to restart", 0, steps...)

@@ -17,7 +17,9 @@ type Options struct {
 	IgnoreDockerVersion bool
 	// UpdateOnly leaves alone the etcd and control-plane containers that exist.
 	UpdateOnly bool
-	Rotate     Rotate
+	// PruneData lets a definition, a namespace or a volume be deleted once the file has dropped it.
+	PruneData bool
+	Rotate    Rotate
 }
 
 type planner struct {
@@ -84,8 +86,10 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 		p.roll(name)
 	}
 	p.publish()
+	p.importImages(false)
 	p.start("nodes", services.Kubelet, services.KubeProxy)
 	p.rollNodes()
+	disturbed := slices.ContainsFunc(p.changes, change.deploys)
 	p.addOns()
 
 	p.await("Wait for the cluster")
@@ -95,10 +99,16 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 	}
 	p.record("the run is done", func(s *state.State) { s.Version, s.Nodes = p.Version.String(), slices.DeleteFunc(s.Nodes, isLeaving) })
 	p.storeConfig()
-	if err := errors.Join(p.advance(), p.err); err != nil {
+	if err := p.advance(); err != nil {
 		return Plan{}, err
 	}
-	return p.Plan, nil
+	// These come last, so that a broken one holds up nothing else. A chart may take the place of a built-in add-on.
+	p.prune(false)
+	p.ownAddOns()
+	p.prune(true)
+	p.unpinImages()
+	p.awaitWorkloads(disturbed)
+	return p.Plan, p.err
 }
 
 func isLeaving(n state.Node) bool { return n.Leaving }

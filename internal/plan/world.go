@@ -12,10 +12,14 @@ import (
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/etcd"
+	"github.com/slipway-k8s/slipway/internal/helm"
+	"github.com/slipway-k8s/slipway/internal/images"
 	"github.com/slipway-k8s/slipway/internal/kube"
+	"github.com/slipway-k8s/slipway/internal/sources"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/step"
 	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/templates"
 )
 
 // A World is what was observed.
@@ -28,13 +32,18 @@ type World struct {
 	Unsaved    string
 	Kubeconfig string // the workstation's
 	RKEState   string // the path of RKE's state file, if there is one
+	Sources    sources.Sources
+	Archive    *images.Archive // nil if the run has none
+	// ChartObjects are those that the charts would make. They are rendered only for their images.
+	ChartObjects []templates.Object
 }
 
 // API is what the API server showed.
 type API struct {
 	kube.Snapshot
-	Objects   map[string]kube.Drift // by the object's String
-	Consumers Consumers             // only if [Rotate.NeedsConsumers]
+	Objects   map[string]kube.Seen // by the object's Key
+	Releases  map[helm.Release]*helm.Installed
+	Consumers Consumers // only if [Rotate.NeedsConsumers]
 }
 
 // A Host is what one host showed.
@@ -42,6 +51,7 @@ type Host struct {
 	Info       docker.Info
 	Containers map[string]docker.Container
 	Images     docker.ImageSet
+	Pinned     []string // in its containerd; looked at only if that matters
 	// Facts is nil if the helper is not running, which a preview does not change.
 	Facts *hosts.Facts
 	// Unhealthy says, for each running component that failed its probe, how.
@@ -51,11 +61,15 @@ type Host struct {
 // Query is what to ask a node's host.
 func Query(c *config.Config, n config.Node) hosts.Query {
 	folders := services.FoldersOf(c)
+	read := []string{services.MarkerPath, services.SnapshotFailure}
+	for registry := range c.RegistryCAs() {
+		read = append(read, docker.CAPath(registry))
+	}
 	return hosts.Query{
 		Name:   n.InternalAddress,
 		Exists: slices.Concat(services.PluginPaths(), folders.Shared(), []string{folders.EtcdData(), step.ScratchDir(folders), services.CAPath(c), services.ResolvedConf, services.SnapshotFailure}),
-		List:   []string{folders.Config, folders.Kubelet, folders.Containerd, path.Dir(services.CNIConfig)},
-		Read:   []string{services.MarkerPath, services.SnapshotFailure},
+		List:   []string{folders.Config, folders.Kubelet, folders.Containerd, path.Dir(services.CNIConfig), docker.CertsDir},
+		Read:   read,
 		Shared: []string{folders.Kubelet, "/run"},
 	}
 }
@@ -114,10 +128,11 @@ func (w World) ServiceFacts(c *config.Config) map[string]services.Facts {
 // serviceFacts takes the addresses from the state if the host could not be looked at.
 func (w World) serviceFacts(name string) services.Facts {
 	known, _ := w.State.Node(name)
-	facts, h := services.Facts{Addresses: known.IPs, ResolvConf: "/etc/resolv.conf"}, w.Hosts[name]
+	facts, h := services.Facts{Addresses: known.IPs, Cores: known.Cores, ResolvConf: "/etc/resolv.conf"}, w.Hosts[name]
 	if h == nil {
 		return facts
 	}
+	facts.Cores, facts.Proxy = h.Info.Cores, h.Info.Proxy
 	if facts.CgroupDriver, facts.CgroupV1 = h.Info.CgroupDriver, h.Info.CgroupV1; h.Facts == nil {
 		return facts
 	}
@@ -147,5 +162,11 @@ type Plan struct {
 func (p *Plan) add(name string, parallel int, steps ...step.Step) {
 	if len(steps) > 0 {
 		p.Stages = append(p.Stages, step.Stage{Name: name, Parallel: parallel, Steps: steps})
+	}
+}
+
+func (p *Plan) addInOrder(name string, steps ...step.Step) {
+	if len(steps) > 0 {
+		p.Stages = append(p.Stages, step.Stage{Name: name, Parallel: 1, Steps: steps, InOrder: true})
 	}
 }

@@ -19,11 +19,13 @@ import (
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/step"
 	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/templates"
 )
 
 // file writes a cluster.yml whose node I has the roles of the Ith word; "-" leaves it out.
 func file(roles, more string) *config.Config {
-	text := "nodes:\n"
+	// These would only make the sweeps slower.
+	text := "ingress: {provider: none}\nmonitoring: {provider: none}\nnodes:\n"
 	for i, letters := range strings.Fields(roles) {
 		if letters != "-" {
 			names := strings.NewReplacer("e", "etcd,", "c", "controlplane,", "w", "worker,").Replace(letters)
@@ -106,9 +108,14 @@ func (m *model) plan(c *config.Config) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	for _, o := range append(d.Objects, d.Applied) {
-		if live, exists := m.objects[o.String()]; exists {
-			m.API.Objects[o.String()] = map[bool]kube.Drift{true: kube.Same, false: kube.Differs}[live == string(o.JSON)]
+	if m.API != nil {
+		m.API.Objects = map[string]kube.Seen{}
+		for key, live := range m.objects {
+			seen := kube.Seen{Drift: kube.Differs, UID: key, Ours: true, Images: templates.Object{JSON: []byte(live)}.Images()}
+			if slices.ContainsFunc(slices.Concat(d.Objects, d.Own, []templates.Object{d.Applied}), func(o templates.Object) bool { return string(o.JSON) == live }) {
+				seen.Drift = kube.Same
+			}
+			m.API.Objects[key] = seen
 		}
 	}
 	return Up(d, m.World, m.options)
@@ -198,21 +205,14 @@ func (m *model) apply(c *config.Config, s step.Step) {
 	case step.Revive:
 		m.start(c, s.Host, s.Component)
 	case step.Apply:
-		m.objects[s.Object.String()] = string(s.Object.JSON)
+		m.objects[s.Object.Key()] = string(s.Object.JSON)
 		if isDNS(s) {
 			m.API.DNS = &appsv1.Deployment{
 				Spec: appsv1.DeploymentSpec{Replicas: new(int32(1))}, Status: appsv1.DeploymentStatus{AvailableReplicas: 1, UpdatedReplicas: 1},
 			}
-			version, _ := VersionOf(c, m.World)
-			images := c.Images(version)
-			m.API.Pods = nil
-			for _, image := range []string{images.CoreDNS, images.Flannel} {
-				m.API.Pods = append(m.API.Pods, corev1.Pod{
-					Spec:   corev1.PodSpec{Containers: []corev1.Container{{Image: image}}},
-					Status: corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: "True"}}},
-				})
-			}
 		}
+	case step.Prune:
+		delete(m.objects, s.Object.Key())
 	case step.Mark:
 		m.API.Nodes[s.Host], _ = s.Marks.Onto(m.API.Nodes[s.Host])
 	}
@@ -238,7 +238,7 @@ func (m *model) start(c *config.Config, host string, component services.Componen
 		}
 		m.data[host] = m.data[host] || !m.State.Established
 	case name == services.APIServer && m.API == nil:
-		m.API = &API{Snapshot: kube.Snapshot{Nodes: map[string]*corev1.Node{}}, Objects: map[string]kube.Drift{}}
+		m.API = &API{Snapshot: kube.Snapshot{Nodes: map[string]*corev1.Node{}}}
 	case name == services.Kubelet && m.API.Nodes[host] == nil:
 		m.API.Nodes[host] = &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: "True"}}}}
 	}

@@ -139,6 +139,11 @@ func WritePrivate(path, content string) error { return CopyPrivate(path, strings
 
 // CopyPrivate is [WritePrivate] for a stream.
 func CopyPrivate(path string, content io.Reader) error {
+	return FillPrivate(path, func(to io.Writer) error { _, err := io.Copy(to, content); return err })
+}
+
+// FillPrivate is [WritePrivate] for what a function writes.
+func FillPrivate(path string, fill func(io.Writer) error) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
@@ -147,8 +152,7 @@ func CopyPrivate(path string, content io.Reader) error {
 		return fmt.Errorf("write %s: %w", path, err)
 	}
 	defer os.Remove(temp.Name())
-	_, err = io.Copy(temp, content)
-	if err = errors.Join(err, temp.Sync(), temp.Close()); err == nil {
+	if err = errors.Join(fill(temp), temp.Sync(), temp.Close()); err == nil {
 		err = os.Rename(temp.Name(), path)
 	}
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/pki"
 	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/templates"
 )
 
 // Format is the version of the state's layout. Raise it with any change that an older Slipway would lose or misread.
@@ -37,6 +38,9 @@ type State struct {
 	// Ancestors are the ids of the clusters whose snapshot this one was made from.
 	Ancestors []string  `json:"ancestors,omitempty"`
 	Rotations Rotations `json:"rotations,omitzero"`
+	// Objects and Releases are those that Slipway has made, and so may prune.
+	Objects  []Object  `json:"objects,omitempty"`
+	Releases []Release `json:"releases,omitempty"`
 	// AddOnStamp is in the add-ons' pod templates, so that changing it restarts them.
 	AddOnStamp string `json:"addOnStamp,omitempty"`
 	// Version is the one that the last finished run left.
@@ -50,6 +54,18 @@ type State struct {
 	PKI              pki.Bundle `json:"pki"`
 }
 
+// An Object is one that Slipway has applied.
+type Object struct {
+	templates.Ref
+	Own bool `json:"own,omitempty"` // it is of the user's manifests
+}
+
+// A Release is one of Helm's.
+type Release struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
 // Network is what pods and Services were given, and cannot be taken back.
 type Network struct {
 	Plugin    string `json:"plugin"`
@@ -57,6 +73,8 @@ type Network struct {
 	Services  string `json:"services"`
 	Domain    string `json:"domain"`
 	DNSServer string `json:"dnsServer"`
+	// Backend is empty for VXLAN with its default port and VNI.
+	Backend string `json:"backend,omitempty"`
 }
 
 // A Node is a host that belongs to the cluster.
@@ -66,6 +84,7 @@ type Node struct {
 	Roles           []config.Role `json:"roles"`
 	// IPs are the host's own, as last seen. They stand in while it cannot be looked at.
 	IPs          []netip.Addr `json:"ips,omitempty"`
+	Cores        int          `json:"cores,omitempty"`
 	DockerSocket string       `json:"dockerSocket"`
 	// Leaving is set from when the file drops the node until it has been removed. With no Login, only a snapshot knows the node.
 	Leaving bool `json:"leaving,omitempty"`

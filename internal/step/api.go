@@ -76,7 +76,7 @@ func (s AwaitReady) Run(ctx context.Context, env *Env, report Report) error {
 			return nil
 		}
 		if pod := snapshot.Crashing(restarts); pod != nil {
-			return fmt.Errorf("the pod %s/%s on %s keeps exiting; its log ends:\n%s", pod.Namespace, pod.Name, pod.Spec.NodeName, env.API.LastWords(ctx, pod))
+			return crashing(ctx, env, pod)
 		}
 		report(0, 0, waiting[0])
 		return poll.NotYet(errors.New(strings.Join(waiting, "\n")))

@@ -121,49 +121,6 @@ func Few(names []string) string {
 	return strings.Join(names, ", ")
 }
 
-// CheckImage asks a registry for an image that only pods will pull, so that a missing one is found before any change.
-type CheckImage struct {
-	Host  string
-	Image docker.Image
-}
-
-// Describe implements [Step].
-func (s CheckImage) Describe() Description {
-	return Description{Host: s.Host, Action: "check", Subject: "image " + s.Image.Reference}
-}
-
-// Run implements [Step].
-func (s CheckImage) Run(ctx context.Context, env *Env, _ Report) error {
-	return ImageCure(env.Hosts[s.Host].Docker.Lookup(ctx, s.Image))
-}
-
-// ImageCure adds what to do to the error of a pull.
-func ImageCure(err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, docker.ErrNoImage):
-		return fmt.Errorf("%w\ncorrect kubernetes_version, system_images or the login in private_registries, or push the image there", err)
-	}
-	return fmt.Errorf("%w\ncheck that the host can reach that registry, or name another in private_registries or system_images", err)
-}
-
-// Pull fetches an image into a host's Docker.
-type Pull struct {
-	Host  string
-	Image docker.Image
-}
-
-// Describe implements [Step].
-func (s Pull) Describe() Description {
-	return Description{Host: s.Host, Action: "pull", Subject: s.Image.Reference}
-}
-
-// Run implements [Step].
-func (s Pull) Run(ctx context.Context, env *Env, report Report) error {
-	return ImageCure(env.Hosts[s.Host].Docker.Pull(ctx, s.Image, func(done, total int64) { report(done, total, "") }))
-}
-
 // CheckFlags has a component parse its flags, so that a bad one stops the run before anything does.
 type CheckFlags struct {
 	Host      string

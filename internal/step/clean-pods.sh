@@ -1,6 +1,6 @@
 # Ends the pods' processes, and undoes their mounts and network. containerd and the kubelet are gone already.
-# Arguments: RUN-FOLDER SHIM-CGROUP KUBELET-FOLDER CONTAINERD-FOLDER
-run=$1 shims=$2 kubelet=$3 containerd=$4
+# Arguments: RUN-FOLDER SHIM-CGROUP KUBELET-FOLDER CONTAINERD-FOLDER CALICO ROUTED-RANGES
+run=$1 shims=$2 kubelet=$3 containerd=$4 calico=$5 routed=$6
 
 cgroups() {
 	for top in /sys/fs/cgroup /sys/fs/cgroup/*; do
@@ -50,3 +50,15 @@ done
 for table in "ip kube-proxy" "ip6 kube-proxy"; do
 	nft delete table $table 2>/dev/null || true
 done
+for range in $routed; do
+	case $range in *:*) family=-6 ;; *) family=-4 ;; esac
+	ip $family route flush root "$range" 2>/dev/null || true
+done
+ip -o addr show dev lo | awk '/ lo:slipway/ { print $4 }' | xargs -r -I {} ip addr del {} dev lo
+
+if [ "$calico" = true ]; then
+	ip addr flush dev tunl0 2>/dev/null || true
+	umount /run/calico/cgroup 2>/dev/null || true
+	rm -f /etc/cni/net.d/10-calico.conflist /etc/cni/net.d/10-canal.conflist /etc/cni/net.d/calico-kubeconfig /opt/cni/bin/calico /opt/cni/bin/calico-ipam
+	rm -rf /var/lib/calico /var/log/calico /var/lib/cni/networks/k8s-pod-network /var/lib/cni/results/k8s-pod-network-*
+fi

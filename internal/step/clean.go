@@ -3,12 +3,16 @@ package step
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
+	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/internal/firewall"
 	"github.com/slipway-k8s/slipway/services"
@@ -55,13 +59,14 @@ func (s Clean) Run(ctx context.Context, env *Env, report Report) error {
 	if err := g.Wait(); err != nil || s.Marker == nil {
 		return err
 	}
-	f := s.Marker.Folders
+	f, calico := s.Marker.Folders, s.Marker.Plugin == config.Canal || s.Marker.Plugin == config.Calico
 	report(0, 0, "pods")
-	if _, err := engine.Script(ctx, cleanPodsScript, services.RunDir, services.ShimCgroup, f.Kubelet, f.Containerd); err != nil {
+	if _, err := engine.Script(ctx, cleanPodsScript, services.RunDir, services.ShimCgroup, f.Kubelet, f.Containerd,
+		strconv.FormatBool(calico), strings.Join(s.Marker.Routed, " ")); err != nil {
 		return fmt.Errorf("end the pods: %w", err)
 	}
 	report(0, 0, "firewall")
-	if err := cleanFirewall(ctx, engine); err != nil {
+	if err := cleanFirewall(ctx, engine, func(saved string) string { return firewall.Undo(saved, calico) }); err != nil {
 		return fmt.Errorf("clean the firewall: %w", err)
 	}
 	report(0, 0, "files")
@@ -74,7 +79,7 @@ func (s Clean) Run(ctx context.Context, env *Env, report Report) error {
 }
 
 // cleanFirewall looks at both of iptables' back ends, since the containers choose theirs by themselves.
-func cleanFirewall(ctx context.Context, engine *docker.Engine) error {
+func cleanFirewall(ctx context.Context, engine *docker.Engine, undoOf func(saved string) string) error {
 	const save = `for family in iptables ip6tables; do
 	found=
 	for program in $family-nft $family-legacy $family; do
@@ -91,13 +96,15 @@ done`
 	}
 	for _, dump := range slices.Collect(strings.SplitSeq("\n"+saved, "\n@"))[1:] {
 		program, rules, _ := strings.Cut(dump, "\n")
-		if undo := firewall.Undo(rules); undo != "" {
+		if undo := undoOf(rules); undo != "" {
 			if _, err := engine.ScriptWithInput(ctx, `"$1-restore" --noflush --wait`, undo, program); err != nil {
 				return err
 			}
 		}
 	}
-	return nil
+	// Sets that no rule uses do nothing, so a host with no ipset can keep them until it reboots.
+	_, err = engine.Script(ctx, `ipset list -n 2>/dev/null | grep -E '^(inet6:)?KUBE-(SRC|DST)-' | xargs -r -n 1 ipset destroy || true`)
+	return err
 }
 
 // RemoveHelper removes the last container of ours, and any lock with it.
@@ -110,5 +117,10 @@ func (s RemoveHelper) Describe() Description {
 
 // Run implements [Step].
 func (s RemoveHelper) Run(ctx context.Context, env *Env, _ Report) error {
-	return env.Hosts[s.Host].Docker.Remove(ctx, docker.HelperName)
+	engine := env.Hosts[s.Host].Docker
+	// The registries' CAs come before the helper, and so go with it.
+	_, err := engine.Script(ctx, `for file in "$1"/*/"$2"; do
+	[ ! -e "$file" ] || { rm "$file"; rmdir "${file%/*}" "$1" 2>/dev/null || true; }
+done`, docker.CertsDir, path.Base(docker.CAPath("")))
+	return errors.Join(err, engine.Remove(ctx, docker.HelperName))
 }

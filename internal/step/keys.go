@@ -8,7 +8,6 @@ import (
 
 	"github.com/slipway-k8s/slipway/internal/poll"
 	"github.com/slipway-k8s/slipway/pki"
-	"github.com/slipway-k8s/slipway/templates"
 )
 
 // Kubelets refresh their pods' volumes about once a minute.
@@ -109,24 +108,4 @@ func (RewriteSecrets) Run(ctx context.Context, env *Env, report Report) error {
 		return fmt.Errorf("%w\nthe old key is kept, and every Secret can be read: mend this, and run `slipway up`", err)
 	}
 	return nil
-}
-
-// AwaitRollout waits until each of a workload's pods is of its newest template, and available.
-type AwaitRollout struct{ Object templates.Object }
-
-// Describe implements [Step].
-func (s AwaitRollout) Describe() Description {
-	return Description{Action: "await", Subject: "new pods of " + s.Object.String()}
-}
-
-// Run implements [Step].
-func (s AwaitRollout) Run(ctx context.Context, env *Env, report Report) error {
-	return poll.Until(ctx, readyTimeout, func(ctx context.Context) error {
-		ready, wanted, done, err := env.API.Rollout(ctx, s.Object)
-		if err != nil || done {
-			return poll.NotYet(err)
-		}
-		report(0, 0, fmt.Sprint(ready, " of ", wanted))
-		return poll.NotYet(fmt.Errorf("%d of %d are available\nsee `kubectl -n %s describe pods`", ready, wanted, s.Object.Namespace))
-	})
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/etcd"
+	"github.com/slipway-k8s/slipway/internal/images"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/pki"
@@ -43,13 +44,15 @@ type Stage struct {
 	Name     string
 	Parallel int // how many hosts at once; 0 leaves it to the pool
 	Steps    []Step
+	InOrder  bool // each step waits for the one before
 }
 
 // Env is what steps act on.
 type Env struct {
-	Hosts map[string]*hosts.Host
-	API   *kube.Client
-	Etcd  *etcd.Client
+	Hosts   map[string]*hosts.Host
+	API     *kube.Client
+	Etcd    *etcd.Client
+	Archive *images.Archive
 	// LastSnapshot is the one that this run has taken, if any.
 	LastSnapshot string
 	// Saved is the state that this run has last saved, if any.
@@ -114,7 +117,7 @@ func (r Runner) runStage(ctx context.Context, stage Stage) error {
 	slots := make(chan struct{}, limit)
 	errs := make([]error, len(stage.Steps)+1)
 	var running sync.WaitGroup
-	for _, group := range byHost(stage.Steps) {
+	for _, group := range groups(stage) {
 		slots <- struct{}{}
 		if errs[len(stage.Steps)] = r.reasonToStop(ctx); errs[len(stage.Steps)] != nil || closed(failed) {
 			break
@@ -150,7 +153,7 @@ func (r Runner) runStep(ctx context.Context, s Step) error {
 	d := s.Describe()
 	report, finish := r.Watcher.Step(d)
 	// Any moment is a safe point in these.
-	if slices.Contains([]string{"await", "pull", "drain", "rewrite", "publish"}, d.Action) {
+	if slices.Contains([]string{"await", "pull", "load", "drain", "rewrite", "publish"}, d.Action) {
 		var cancel context.CancelCauseFunc
 		ctx, cancel = context.WithCancelCause(ctx)
 		defer cancel(nil)
@@ -178,13 +181,13 @@ func (r Runner) runStep(ctx context.Context, s Step) error {
 	return &Failure{d.Host, d.String(), err}
 }
 
-// byHost groups the steps' indexes by host, in the order in which hosts first appear.
-func byHost(steps []Step) [][]int {
+// groups are the indexes of the steps that start together: those of one host, in the order in which hosts first appear.
+func groups(stage Stage) [][]int {
 	var groups [][]int
 	groupOf := map[string]int{}
-	for i, s := range steps {
+	for i, s := range stage.Steps {
 		host := s.Describe().Host
-		if _, seen := groupOf[host]; !seen {
+		if _, seen := groupOf[host]; !seen || stage.InOrder {
 			groupOf[host], groups = len(groups), append(groups, nil)
 		}
 		groups[groupOf[host]] = append(groups[groupOf[host]], i)

@@ -44,22 +44,19 @@ metadata:
   labels: {k8s-app: kube-dns}
 spec:
   replicas: {{json .Replicas}}
+  strategy: {{json .Strategy}}
   selector:
     matchLabels: {k8s-app: kube-dns}
   template:
     metadata:
       labels: {k8s-app: kube-dns}
-      annotations: {slipway-k8s.github.io/stamp: {{json .Stamp}}}
+      annotations: {slipway-k8s.github.io/config: {{json .Hash}}, slipway-k8s.github.io/stamp: {{json .Stamp}}}
     spec:
       serviceAccountName: coredns
-      priorityClassName: system-cluster-critical
       dnsPolicy: Default
-      nodeSelector: {kubernetes.io/os: linux}
-      tolerations:
-        - {key: CriticalAddonsOnly, operator: Exists}
-        {{- range .Tolerations}}
-        - {key: {{json .Key}}, operator: Exists, effect: {{json .Effect}}}
-        {{- end}}
+      priorityClassName: {{json .PriorityClass}}
+      nodeSelector: {{json .NodeSelector}}
+      tolerations: {{json .Tolerations}}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1

@@ -19,7 +19,7 @@ rm -f $lease
 		  "name": "slipway",
 		  "plugins": [
 		    {
-		      "type": "bridge", "bridge": "cni0", "mtu": $FLANNEL_MTU, "isDefaultGateway": true, "hairpinMode": true,
+		      "type": "bridge", "bridge": "cni0", "mtu": ${POD_MTU:-$FLANNEL_MTU}, "isDefaultGateway": true, "hairpinMode": true,
 		      "ipam": {"type": "host-local", "dataDir": "/run/slipway/leases", "ranges": [$ranges], "routes": [$routes]}
 		    },
 		    {"type": "portmap", "capabilities": {"portMappings": true}}

@@ -20,7 +20,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata: {name: kube-flannel, namespace: kube-system}
 data:
-  net-conf.json: {{json .Network | json}}
+  net-conf.json: {{json .Network}}
   start.sh: {{json .Script}}
 ---
 apiVersion: apps/v1
@@ -29,8 +29,7 @@ metadata: {name: kube-flannel, namespace: kube-system}
 spec:
   selector:
     matchLabels: {k8s-app: flannel}
-  # Traffic flows while a pod is replaced.
-  updateStrategy: {rollingUpdate: {maxUnavailable: 25%}}
+  updateStrategy: {{json .Strategy}}
   template:
     metadata:
       labels: {k8s-app: flannel}
@@ -38,18 +37,19 @@ spec:
       annotations: {slipway-k8s.github.io/config: {{json .Hash}}, slipway-k8s.github.io/stamp: {{json .Stamp}}}
     spec:
       serviceAccountName: flannel
-      priorityClassName: system-node-critical
       hostNetwork: true
-      nodeSelector: {kubernetes.io/os: linux}
-      tolerations: [{operator: Exists}]
+      priorityClassName: {{json .PriorityClass}}
+      nodeSelector: {{json .NodeSelector}}
+      tolerations: {{json .Tolerations}}
       containers:
         - name: flannel
           image: {{json .Image}}
           command: [/bin/sh, /etc/kube-flannel/start.sh]
-          args: [--kube-subnet-mgr, --ip-masq, --iface=$(HOST_IP)]
+          args: [--kube-subnet-mgr, --ip-masq, {{json .Iface}}]
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
+            - {name: POD_MTU, value: {{json .MTU}}}
             # The host's own way to the API, which does not depend on kube-proxy.
             - {name: KUBERNETES_SERVICE_HOST, value: 127.0.0.1}
             - {name: KUBERNETES_SERVICE_PORT, value: "6443"}

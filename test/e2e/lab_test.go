@@ -20,7 +20,8 @@ import (
 func TestMain(m *testing.M) {
 	bin, err := filepath.Abs("../../bin")
 	if err == nil {
-		err = errors.Join(os.Setenv("PATH", bin+":"+os.Getenv("PATH")), os.Setenv("LAB_NAME", cmp.Or(os.Getenv("LAB_NAME"), "test")))
+		// Only the tests of the add-ons turn those on.
+		err = errors.Join(os.Setenv("LAB_ADDONS", "0"), os.Setenv("PATH", bin+":"+os.Getenv("PATH")), os.Setenv("LAB_NAME", cmp.Or(os.Getenv("LAB_NAME"), "test")))
 	}
 	if err != nil {
 		panic(err)

@@ -85,9 +85,9 @@ func (c *cluster) state(t *testing.T) (s storedState) {
 }
 
 // storedUnder lists how the Secrets in etcd begin: with a key's name, or with Kubernetes' own mark.
-func storedUnder(t *testing.T, host int) string {
+func storedUnder(t *testing.T) string {
 	t.Helper()
-	return on(t, host, `docker exec etcd etcdctl get --prefix /registry/secrets/ -w json | grep -o '"value":"[^"]*' | cut -c 10-53 |
+	return on(t, 1, `docker exec etcd etcdctl get --prefix /registry/secrets/ -w json | grep -o '"value":"[^"]*' | cut -c 10-53 |
 		while read -r value; do echo "$value" | base64 -d | tr -c 'a-z0-9:-' ' ' | cut -d ' ' -f 1; done | sed 's/^k8s:enc:secretbox:v1://' | sort -u`)
 }
 
@@ -187,9 +187,9 @@ func TestRotations(t *testing.T) {
 		}
 		c.run(many.String(), "kubectl", "--kubeconfig", "kube_config_cluster.yml", "create", "-f", "-").ok(t)
 		old := c.state(t).Encryption[0].Name
-		same(t, "the key in etcd", old, storedUnder(t, 1))
+		same(t, "the key in etcd", old, storedUnder(t))
 		unnoticed(t, func() { c.slipway("encrypt", "rotate-key").ok(t) })
-		same(t, "the key in etcd", c.state(t).Encryption[0].Name, storedUnder(t, 1))
+		same(t, "the key in etcd", c.state(t).Encryption[0].Name, storedUnder(t))
 		lacks(t, c.read(t, "cluster.slipstate")+on(t, 3, "cat /etc/kubernetes/ssl/encryption.yaml"), old)
 	})
 	s.do("the old key stays while a Secret cannot be rewritten", func(t *testing.T) {
@@ -199,7 +199,7 @@ func TestRotations(t *testing.T) {
 		c.slipway("encrypt", "rotate-key").fails(t, "forced/orphan", "old key is kept")
 		c.kubectl("delete", "secret", "orphan", "-n", "forced", "--wait=false").ok(t)
 		c.up(t)
-		same(t, "the key in etcd", c.state(t).Encryption[0].Name, storedUnder(t, 1))
+		same(t, "the key in etcd", c.state(t).Encryption[0].Name, storedUnder(t))
 	})
 	s.do("kill -9 in each phase of a CA rotation", func(t *testing.T) {
 		before := c.certificates(t)
@@ -267,11 +267,11 @@ func TestOwnCertificatesAndExpiry(t *testing.T) {
 	s.do("encryption off and on", func(t *testing.T) {
 		c.merge(t, "services: {kube-api: {secrets_encryption_config: {enabled: false}}}")
 		c.up(t)
-		same(t, "how Secrets are stored", "k8s", storedUnder(t, 1))
+		same(t, "how Secrets are stored", "k8s", storedUnder(t))
 		c.slipway("encrypt", "rotate-key").fails(t, "not encrypted")
 		c.merge(t, "services: {kube-api: {secrets_encryption_config: {enabled: true}}}")
 		c.up(t)
-		same(t, "how Secrets are stored", c.state(t).Encryption[0].Name, storedUnder(t, 1))
+		same(t, "how Secrets are stored", c.state(t).Encryption[0].Name, storedUnder(t))
 		c.hasSecret(t)
 	})
 }

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"net"
 	"net/http"
 	"os/exec"
 	"strings"
@@ -32,8 +31,7 @@ func (c *cluster) serveS3(t *testing.T) {
 
 // serveInstanceCredentials stands in for a cloud's metadata service, on the lab's own network. It answers only the hosts.
 func serveInstanceCredentials(t *testing.T) (url string) {
-	listener := must(inLab(func() (net.Listener, error) { return net.Listen("tcp", "10.77.0.1:0") }))
-	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case strings.HasPrefix(r.RemoteAddr, "10.77.0.1:"):
 			http.Error(w, "not an instance", http.StatusForbidden)
@@ -46,10 +44,7 @@ func serveInstanceCredentials(t *testing.T) (url string) {
 		default:
 			fmt.Fprint(w, "role")
 		}
-	})}
-	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(func() { _ = server.Close() })
-	return "http://" + listener.Addr().String()
+	}), nil).URL
 }
 
 const worker = `
@@ -135,7 +130,7 @@ func TestSnapshotsAndS3(t *testing.T) {
 		c.slipway("cert", "rotate", "--rotate-ca", "--force").ok(t)
 		before := c.certificates(t)
 		c.slipway("etcd", "snapshot-restore", "--name", "s3://bucket/a b/"+name).ok(t)
-		same(t, "the key in etcd", c.state(t).Encryption[0].Name, storedUnder(t, 1))
+		same(t, "the key in etcd", c.state(t).Encryption[0].Name, storedUnder(t))
 		same(t, "new certificates", "", changed(before, c.certificates(t)))
 		c.asSaved(t)
 	})

@@ -20,7 +20,7 @@ import (
 
 // Cache folders. Raise a number when its recipe changes.
 const (
-	debianDir    = "debian-1"
+	debianDir    = "debian-2"
 	manifestsDir = "manifests-1"
 )
 
@@ -49,6 +49,9 @@ func (l *lab) build(ctx context.Context) error {
 	g.Go(func() (err error) { from.own, err = l.buildOwnPrograms(gctx); return err })
 	g.Go(func() error { return l.fetchPrograms(gctx, &from) })
 	if err := g.Wait(); err != nil {
+		return err
+	}
+	if err := l.fetchAddOns(ctx); err != nil {
 		return err
 	}
 	return l.buildImages(ctx, from)
@@ -100,7 +103,7 @@ func privateMounts(argv ...string) []string { return append([]string{"unshare", 
 // bootstrapDebian makes the hosts' root, with the programs that only images hold moved out to "extra".
 func bootstrapDebian(ctx context.Context, dir string) error {
 	root := filepath.Join(dir, "root")
-	packages := "openssh-server,docker.io,docker-cli,containerd,runc,iptables,nftables,conntrack,iproute2,tini,procps," +
+	packages := "openssh-server,docker.io,docker-cli,containerd,runc,iptables,nftables,conntrack,ipset,iproute2,tini,procps," +
 		"busybox-static,etcd-server,etcd-client,haproxy"
 	err := runAll(ctx,
 		privateMounts("debootstrap", "--variant=minbase", "--include="+packages, "trixie", root),

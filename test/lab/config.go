@@ -80,9 +80,13 @@ func (l *lab) printConfig(w io.Writer, roles []string) error {
 	}
 	encoder := yaml.NewEncoder(w)
 	encoder.SetIndent(2)
-	if err := errors.Join(encoder.Encode(file), encoder.Close()); err != nil || (host{l, 1}).isVM() {
+	if err := errors.Join(encoder.Encode(file), encoder.Close()); err != nil {
 		return err
 	}
-	_, err = io.WriteString(w, namespaceHostSettings)
+	rest := leftOut(file.Images)
+	if !(host{l, 1}).isVM() {
+		rest += namespaceHostSettings
+	}
+	_, err = io.WriteString(w, rest)
 	return err
 }

@@ -113,7 +113,7 @@ func (l *lab) images(ctx context.Context, from sources) ([]image, error) {
 			}
 		}})
 	}
-	return images, nil
+	return append(images, l.addOnImages(busybox)...), nil
 }
 
 func entrypoint(user, path string) oci.ImageConfig {

@@ -157,9 +157,13 @@ func (l *lab) execAsWorkstation(argv []string) error {
 	if err != nil {
 		return err
 	}
-	path := strings.Join([]string{l.cached(l.release.toolsDir()), l.cached(rcloneDir, "bin"), filepath.Dir(self), os.Getenv("PATH")}, ":")
-	if err := errors.Join(os.Setenv("HOME", l.path("home")), os.Setenv("PATH", path)); err != nil {
+	path := strings.Join([]string{l.cached(l.release.toolsDir()), l.cached(rcloneDir, "bin"), l.cached(condaAddOnsDir, "bin"), filepath.Dir(self), os.Getenv("PATH")}, ":")
+	if err := errors.Join(os.Setenv("HOME", l.path("home")), os.Setenv("PATH", path), os.Setenv("SSL_CERT_FILE", l.path(registryCertificate))); err != nil {
 		return err
 	}
+	// In a mount namespace of its own, the workstation knows the registry by name, as the hosts do.
+	const withHosts = `printf '127.0.0.1 localhost\n::1 localhost\n%s\n' "$1" >"$0.$$"
+mount --make-slave "$(findmnt -no TARGET -T /etc/hosts | tail -n 1)"; mount --bind "$0.$$" /etc/hosts; rm "$0.$$"; shift; exec "$@"`
+	argv = append([]string{"unshare", "--mount", "--propagation", "unchanged", "sh", "-ec", withHosts, l.path("hosts"), gateway4 + " " + registryName}, argv...)
 	return become(os.Environ(), inNetns(l.netns(), argv...)...)
 }

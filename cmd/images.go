@@ -1,0 +1,61 @@
+package cmd
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/slipway-k8s/slipway/cluster"
+	"github.com/slipway-k8s/slipway/config"
+)
+
+func archiveFlag() cli.Flag {
+	return &cli.StringFlag{Name: "images", TakesFile: true, Usage: "take images, manifests and charts from the `FILE` of images save"}
+}
+
+func (p *program) imagesCommand() *cli.Command {
+	arch := func() cli.Flag {
+		return &cli.StringSliceFlag{Name: "arch", Usage: "an `ARCHITECTURE` that every image must have (default: whichever of amd64 and arm64 there are)"}
+	}
+	return &cli.Command{Name: "images", Usage: "list and move the images that the file needs", Subcommands: []*cli.Command{
+		{Name: "list", Usage: "print them", Flags: []cli.Flag{configFlag(), archiveFlag(), outputFlag("text, json")}, Action: p.withFile(p.listImages)},
+		{
+			Name: "save", Usage: "write them, with remote manifests and charts, to one file", Action: p.withFile(p.saveImages),
+			Flags: []cli.Flag{configFlag(), arch(), &cli.StringFlag{Name: "output", Aliases: []string{"o"}, Value: "slipway-images.tar", TakesFile: true, Usage: "the `FILE`"}},
+		},
+		{Name: "push", Usage: "copy them to a registry", ArgsUsage: "REGISTRY", Flags: []cli.Flag{configFlag(), arch(), archiveFlag()}, Action: p.withFile(p.pushImages)},
+	}}
+}
+
+func (p *program) listImages(c *cli.Context, file *config.Config) error {
+	names, err := cluster.ListImages(c.Context, file, p.options(c))
+	if err != nil {
+		return err
+	} else if c.String("output") == "json" {
+		return resultJSON(p, names)
+	}
+	return p.result(strings.Join(names, "\n") + "\n")
+}
+
+func (p *program) saveImages(c *cli.Context, file *config.Config) error {
+	ctx, stop := p.untilInterrupted(c.Context)
+	defer stop()
+	if err := cluster.SaveImages(ctx, file, p.options(c), c.String("output"), c.StringSlice("arch")); err != nil {
+		return err
+	}
+	return p.result("Wrote " + c.String("output") + ". Use it with: slipway up --images " + c.String("output") + "\n")
+}
+
+func (p *program) pushImages(c *cli.Context, file *config.Config) error {
+	if c.NArg() != 1 {
+		return usageError(c, errors.New("name one registry, after any flags"), true)
+	}
+	ctx, stop := p.untilInterrupted(c.Context)
+	defer stop()
+	pushed, err := cluster.PushImages(ctx, file, p.options(c), c.Args().First(), c.StringSlice("arch"))
+	if err != nil {
+		return err
+	}
+	return p.result(strings.Join(pushed, "\n") + "\n")
+}

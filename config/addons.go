@@ -1,0 +1,126 @@
+package config
+
+import (
+	"crypto/x509"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// Monitoring is the metrics server.
+type Monitoring struct {
+	Provider      string            `json:"provider" default:"metrics-server" doc:"metrics-server or none."`
+	Replicas      int               `json:"replicas" default:"1" doc:"How many pods."`
+	Options       map[string]string `json:"options" doc:"Its flags, without their dashes."`
+	PriorityClass string            `json:"metrics_server_priority_class_name" doc:"Of its pods."`
+	Placement
+}
+
+// A Chart is a Helm release.
+type Chart struct {
+	Name       string `json:"name" doc:"The release's name. Required."`
+	Chart      string `json:"chart" doc:"A chart's name in repository, oci://REGISTRY/PATH, or a folder or .tgz here. Required."`
+	Repository string `json:"repository" doc:"A repository's URL."`
+	Version    string `json:"version" doc:"Unset, the newest at each run."`
+	Namespace  string `json:"namespace" default:"default" doc:"It is made if it is missing."`
+	Values     Object `json:"values" doc:"The chart's values."`
+	User       string `json:"user" doc:"Login name for the repository. An OCI registry's is in private_registries."`
+	Password   Secret `json:"password" doc:"Its password."`
+	CACert     string `json:"ca_cert" doc:"The repository's CA, in PEM."`
+}
+
+// Remote reports whether the chart is downloaded.
+func (c Chart) Remote() bool { return c.Repository != "" || strings.Contains(c.Chart, "://") }
+
+// SplitInclude takes an entry of addons_include apart. The checksum is empty if it has none.
+func SplitInclude(entry string) (place, sha256 string, remote bool) {
+	place, sha256, _ = strings.Cut(entry, "#sha256=")
+	return place, strings.ToLower(sha256), strings.HasPrefix(place, "http://") || strings.HasPrefix(place, "https://")
+}
+
+func (c *Config) validateAddons(r *report) {
+	c.validateNetwork(r)
+	c.validateDNS(r)
+	c.Ingress.validate(r)
+	oneOf(r, "monitoring.provider", c.Monitoring.Provider, "metrics-server", None)
+	c.Monitoring.validatePlacement(r, "monitoring")
+	c.AddonTimeout.validate(r, "addon_timeout")
+	if c.Monitoring.Replicas < 0 {
+		r.errorf("monitoring.replicas", "cannot be negative")
+	}
+	for i, entry := range c.AddonsInclude {
+		switch place, sum, _ := SplitInclude(entry); {
+		case place != entry && !regexp.MustCompile(`^[0-9a-f]{64}$`).MatchString(sum):
+			r.errorf(item("addons_include", i), "the checksum after #sha256= is not 64 hexadecimal digits")
+		case strings.HasPrefix(place, "http://") && sum == "":
+			r.advisef(item("addons_include", i), "anyone on the way could change this: use https, or append #sha256=CHECKSUM")
+		}
+	}
+	seen := map[[2]string]bool{}
+	for i, chart := range c.HelmCharts {
+		at, key := item("helm_charts", i), [2]string{chart.Namespace, chart.Name}
+		switch {
+		case !isDomain(chart.Name) || len(chart.Name) > 53:
+			r.errorf(at+".name", "%q is not a release's name: use up to 53 lower-case letters, digits and dashes", chart.Name)
+		case len(validation.IsDNS1123Label(chart.Namespace)) > 0:
+			r.errorf(at+".namespace", "%q is not a namespace's name", chart.Namespace)
+		case seen[key]:
+			r.errorf(at+".name", "there is a release %s in that namespace already", chart.Name)
+		case chart.Chart == "":
+			r.errorf(at+".chart", "is missing: give a name with repository, an oci:// reference, or a folder")
+		}
+		seen[key] = true
+		r.checkCA(at+".ca_cert", chart.CACert)
+	}
+}
+
+func (r *report) checkCA(at, text string) {
+	if text != "" && !x509.NewCertPool().AppendCertsFromPEM([]byte(text)) {
+		r.errorf(at, "is not a certificate in PEM: paste the file's text")
+	}
+}
+
+// hideAddonSecrets replaces, and never changes, what the configuration shares with the original.
+func (c *Config) hideAddonSecrets() {
+	secret := regexp.MustCompile(`(?i)passw|\bpass\b|pwd|secret|token|credential|(access|api|license|encryption|private|signing|shared).?key|dsn\b|hooks?[./]|://[^/\s]*@`)
+	hideURL := func(text string) string {
+		if strings.Contains(text, "://") && regexp.MustCompile(`://[^/]*@|\?`).MatchString(text) {
+			return hidden
+		}
+		return text
+	}
+	hide := func(o Object) Object {
+		if secret.MatchString(string(o)) {
+			return `"` + hidden + `"`
+		}
+		return o
+	}
+	if secret.MatchString(c.Addons) {
+		c.Addons = hidden
+	}
+	c.AddonsInclude, c.HelmCharts = slices.Clone(c.AddonsInclude), slices.Clone(c.HelmCharts)
+	for i, entry := range c.AddonsInclude {
+		c.AddonsInclude[i] = hideURL(entry)
+	}
+	for i, chart := range c.HelmCharts {
+		c.HelmCharts[i].Values, c.HelmCharts[i].Repository, c.HelmCharts[i].Chart = hide(chart.Values), hideURL(chart.Repository), hideURL(chart.Chart)
+	}
+	c.Network.Manifest, c.Ingress.Options = hideURL(c.Network.Manifest), maps.Clone(c.Ingress.Options)
+	for name, value := range c.Ingress.Options {
+		c.Ingress.Options[name] = hideURL(value)
+	}
+	c.Ingress.ExtraEnvs, c.Ingress.ExtraArgs = slices.Clone(c.Ingress.ExtraEnvs), maps.Clone(c.Ingress.ExtraArgs)
+	for i, variable := range c.Ingress.ExtraEnvs {
+		if !strings.Contains(string(variable), `"valueFrom"`) {
+			c.Ingress.ExtraEnvs[i] = hide(variable)
+		}
+	}
+	for name, value := range c.Ingress.ExtraArgs {
+		if secret.MatchString(name + " " + value) {
+			c.Ingress.ExtraArgs[name] = hidden
+		}
+	}
+}

@@ -1,0 +1,52 @@
+package config
+
+import "regexp"
+
+// Placement is where an add-on's pods run, and how they are replaced.
+type Placement struct {
+	NodeSelector   map[string]string `json:"node_selector" doc:"Labels that a node must have."`
+	Tolerations    []Toleration      `json:"tolerations" doc:"Taints that the pods bear."`
+	UpdateStrategy UpdateStrategy    `json:"update_strategy" doc:"How the pods are replaced."`
+}
+
+// A Toleration lets pods onto a tainted node.
+type Toleration struct {
+	Key        string `json:"key" doc:"The taint's key; unset, any."`
+	Operator   string `json:"operator" doc:"Equal or Exists."`
+	Value      string `json:"value" doc:"The taint's value, for Equal."`
+	Effect     string `json:"effect" doc:"The taint's effect; unset, any."`
+	Seconds    *int   `json:"tolerationSeconds" doc:"How long a NoExecute taint is borne."`
+	RKESeconds *int   `json:"tolerationseconds" doc:"RKE's spelling of the same."`
+}
+
+// UpdateStrategy is how a workload's pods are replaced.
+type UpdateStrategy struct {
+	Strategy      string        `json:"strategy" doc:"RollingUpdate; or OnDelete for a DaemonSet, Recreate for a Deployment."`
+	RollingUpdate RollingUpdate `json:"rollingUpdate" doc:"Its limits."`
+}
+
+// RollingUpdate limits one.
+type RollingUpdate struct {
+	MaxUnavailable string `json:"maxUnavailable" doc:"A number or a percentage."`
+	MaxSurge       string `json:"maxSurge" doc:"A number or a percentage."`
+}
+
+func (p Placement) validatePlacement(r *report, at string) {
+	for i, t := range p.Tolerations {
+		if t.Operator != "" {
+			oneOf(r, item(at+".tolerations", i)+".operator", t.Operator, "Equal", "Exists")
+		}
+		if t.Effect != "" {
+			oneOf(r, item(at+".tolerations", i)+".effect", t.Effect, "NoSchedule", "PreferNoSchedule", "NoExecute")
+		}
+	}
+	if strategy := p.UpdateStrategy.Strategy; strategy != "" {
+		oneOf(r, at+".update_strategy.strategy", strategy, "RollingUpdate", map[bool]string{true: "Recreate", false: "OnDelete"}[at == "dns" || at == "monitoring"])
+	}
+	limits := p.UpdateStrategy.RollingUpdate
+	for key, text := range map[string]string{"maxUnavailable": limits.MaxUnavailable, "maxSurge": limits.MaxSurge} {
+		if !regexp.MustCompile(`^(\d{1,6}%?)?$`).MatchString(text) {
+			r.errorf(at+".update_strategy.rollingUpdate."+key, "%q is not a number or a percentage", text)
+		}
+	}
+}

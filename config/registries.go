@@ -1,0 +1,135 @@
+package config
+
+import (
+	"path"
+	"regexp"
+	"strings"
+
+	"github.com/distribution/reference"
+)
+
+// A Registry is an image registry.
+type Registry struct {
+	URL               string   `json:"url" default:"docker.io" doc:"HOST[:PORT][/PATH]."`
+	User              string   `json:"user" doc:"Login name."`
+	Password          Secret   `json:"password" doc:"Password or token."`
+	UserEnv           string   `json:"user_env" doc:"The workstation's environment variable that holds the login name."`
+	PasswordEnv       string   `json:"password_env" doc:"The one that holds the password."`
+	DockerCredentials bool     `json:"docker_credentials" doc:"Take the login from the workstation's Docker configuration and its credential helpers."`
+	CACert            string   `json:"ca_cert" doc:"The registry's CA, in PEM."`
+	Mirrors           []string `json:"mirrors" doc:"Registries to try first, as HOST[:PORT][/PATH]. A mirror's login and CA go in an entry of its own."`
+	IsDefault         bool     `json:"is_default" doc:"Take the built-in images from here: url replaces their registry's name."`
+}
+
+// Host is the registry's name and port, without a path.
+func (r Registry) Host() string {
+	host, _, _ := strings.Cut(r.URL, "/")
+	return host
+}
+
+// A CredentialProvider is a program on the hosts that gives the kubelet short-lived logins.
+type CredentialProvider struct {
+	Name          string   `json:"name" doc:"Its file's name in credential_provider_dir, such as ecr-credential-provider."`
+	MatchImages   []string `json:"match_images" doc:"The registries that it is for, such as *.dkr.ecr.*.amazonaws.com."`
+	CacheDuration Duration `json:"cache_duration" default:"1h" doc:"How long a login is kept, unless the program says."`
+	Args          []string `json:"args" doc:"Its arguments."`
+	Env           []string `json:"env" doc:"Its environment, as NAME=VALUE."`
+}
+
+// Provided reports whether a credential provider is for a registry, whose login then stays off the hosts.
+func (c *Config) Provided(r Registry) bool {
+	for _, provider := range c.Services.Kubelet.CredentialProviders {
+		for _, pattern := range provider.MatchImages {
+			// As for the kubelet, a star stands for one label, and a path for all below it.
+			host, folder, _ := strings.Cut(pattern, "/")
+			matches, _ := path.Match(strings.ReplaceAll(host, ".", "/"), strings.ReplaceAll(r.Host(), ".", "/"))
+			if matches && strings.HasPrefix(r.URL+"/", r.Host()+"/"+folder) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// RegistryFor returns the login for an image: that of the longest url that
+// it starts with. It is the zero Registry if there is none.
+func (c *Config) RegistryFor(image string) Registry {
+	var best Registry
+	named, err := reference.ParseNormalizedNamed(image)
+	if err != nil {
+		return best
+	}
+	for _, registry := range c.PrivateRegistries {
+		if registry.User != "" && strings.HasPrefix(named.Name()+"/", registry.URL+"/") && len(registry.URL) > len(best.URL) {
+			best = registry
+		}
+	}
+	return best
+}
+
+// RegistryCAs returns the CAs in PEM, by the registry's name and port.
+func (c *Config) RegistryCAs() map[string]string {
+	cas := map[string]string{}
+	for _, r := range c.PrivateRegistries {
+		if r.CACert != "" {
+			cas[r.Host()] += strings.TrimSpace(r.CACert) + "\n"
+		}
+	}
+	return cas
+}
+
+// Mirrored returns an image's names in its registry's mirrors.
+func (c *Config) Mirrored(image string) []string {
+	named, err := reference.ParseDockerRef(image)
+	if err != nil {
+		return nil
+	}
+	var names []string
+	for _, r := range c.PrivateRegistries {
+		for _, mirror := range r.Mirrors {
+			if rest, found := strings.CutPrefix(named.String(), r.URL+"/"); found {
+				names = append(names, mirror+"/"+rest)
+			}
+		}
+	}
+	return names
+}
+
+func bareRegistry(url string) string {
+	return strings.TrimSuffix(strings.TrimPrefix(url, "https://"), "/")
+}
+
+func (c *Config) validateRegistries(r *report) {
+	checkURL := func(at, url string) {
+		if _, err := reference.ParseNamed(url + "/library/image"); err != nil {
+			r.errorf(at, "%q is not HOST[:PORT][/PATH], such as registry.example.com:5000", url)
+		}
+	}
+	for i, registry := range c.PrivateRegistries {
+		at := item("private_registries", i)
+		checkURL(at+".url", registry.URL)
+		r.checkCA(at+".ca_cert", registry.CACert)
+		if hasUser := registry.User+registry.UserEnv != ""; hasUser != (registry.Password != "" || registry.PasswordEnv != "") {
+			r.errorf(at, "give both user and password, or neither")
+		} else if hasUser && registry.DockerCredentials {
+			r.errorf(at+".docker_credentials", "the entry has a login already: keep one or the other")
+		}
+		if registry.DockerCredentials && !c.Provided(registry) && regexp.MustCompile(`\.amazonaws\.com|gcr\.io|\.pkg\.dev|\.azurecr\.io`).MatchString(registry.URL) {
+			r.advisef(at+".docker_credentials", "this login is likely short-lived, and each new one restarts every kubelet: name a provider in services.kubelet.credential_providers")
+		}
+		for n, mirror := range registry.Mirrors {
+			checkURL(item(at+".mirrors", n), mirror)
+		}
+		if len(registry.Mirrors) > 0 && registry.URL != registry.Host() {
+			r.errorf(at+".mirrors", "are for a whole registry: put them in an entry whose url has no path")
+		}
+	}
+	for i, provider := range c.Services.Kubelet.CredentialProviders {
+		at := item("services.kubelet.credential_providers", i)
+		if !regexp.MustCompile(`^\w[\w.-]*$`).MatchString(provider.Name) || len(provider.MatchImages) == 0 {
+			r.errorf(at, "needs name, a program's file name, and match_images")
+		}
+		provider.CacheDuration.validate(r, at+".cache_duration")
+		validateEnv(r, at+".env", provider.Env)
+	}
+}

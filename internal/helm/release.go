@@ -1,0 +1,159 @@
+package helm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"helm.sh/helm/v4/pkg/action"
+	helmkube "helm.sh/helm/v4/pkg/kube"
+	anyrelease "helm.sh/helm/v4/pkg/release"
+	"helm.sh/helm/v4/pkg/release/common"
+	release "helm.sh/helm/v4/pkg/release/v1"
+	"helm.sh/helm/v4/pkg/storage/driver"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/restmapper"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/slipway-k8s/slipway/templates"
+)
+
+// sumLabel marks a release as ours, and holds [Chart.Sum].
+const sumLabel = "slipway-k8s.github.io/sum"
+
+// A Release names one.
+type Release struct {
+	Namespace, Name string
+}
+
+func (r Release) String() string { return "release " + r.Namespace + "/" + r.Name }
+
+// An Installed is a release's last revision.
+type Installed struct {
+	Sum      string // empty if Slipway has never installed or upgraded it
+	Status   string
+	Deployed bool
+	Objects  []templates.Object
+	// Waiting is for the caller to fill in, with why a workload is not ready.
+	Waiting string
+}
+
+// A Client works on the releases of one cluster.
+type Client struct{ REST *rest.Config }
+
+// getter is a cluster as Helm asks for one.
+type getter struct {
+	config    *rest.Config
+	namespace string
+	discovery discovery.CachedDiscoveryInterface
+}
+
+func (g getter) ToRESTConfig() (*rest.Config, error) { return rest.CopyConfig(g.config), nil }
+func (g getter) ToDiscoveryClient() (discovery.CachedDiscoveryInterface, error) {
+	return g.discovery, nil
+}
+
+func (g getter) ToRESTMapper() (meta.RESTMapper, error) {
+	return restmapper.NewDeferredDiscoveryRESTMapper(g.discovery), nil
+}
+
+func (g getter) ToRawKubeConfigLoader() clientcmd.ClientConfig {
+	return clientcmd.NewDefaultClientConfig(api.Config{}, &clientcmd.ConfigOverrides{
+		Context: api.Context{Namespace: g.namespace}, ClusterInfo: api.Cluster{Server: g.config.Host},
+	})
+}
+
+// open gives each request a deadline, since not all of Helm's calls take a context.
+func (c Client) open(namespace string, timeout time.Duration) (*action.Configuration, error) {
+	// By default it is the program's name, under which Helm would take over the fields of what Slipway applies.
+	helmkube.ManagedFieldsManager = "helm"
+	config := rest.CopyConfig(c.REST)
+	config.Timeout = timeout
+	finder, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	configuration := newConfiguration()
+	return configuration, configuration.Init(getter{config, namespace, memory.NewMemCacheClient(finder)}, namespace, "secret")
+}
+
+func releaseOf(some anyrelease.Releaser, err error) (*release.Release, error) {
+	if r, known := some.(*release.Release); err != nil || known {
+		return r, err
+	}
+	return nil, errors.New("the release is in a format that this Slipway does not know")
+}
+
+func objectsOf(r *release.Release) ([]templates.Object, error) {
+	objects, err := templates.Parse([]byte(r.Manifest))
+	for i := range objects {
+		objects[i].Namespace = cmp.Or(objects[i].Namespace, r.Namespace)
+	}
+	return objects, err
+}
+
+// Last returns nil if there is no such release.
+func (c Client) Last(r Release) (*Installed, error) {
+	configuration, err := c.open(r.Namespace, time.Minute)
+	if err != nil {
+		return nil, err
+	}
+	last, err := releaseOf(configuration.Releases.Last(r.Name))
+	if errors.Is(err, driver.ErrReleaseNotFound) || err == nil && last.Info.Status == common.StatusUninstalled {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("read the %s: %w", r, err)
+	}
+	objects, err := objectsOf(last)
+	return &Installed{last.Labels[sumLabel], last.Info.Status.String(), last.Info.Status == common.StatusDeployed, objects, ""}, err
+}
+
+// Deploy installs or upgrades a release, runs its hooks, and returns its objects.
+func (c Client) Deploy(ctx context.Context, chart Chart, timeout time.Duration) ([]templates.Object, error) {
+	configuration, err := c.open(chart.Namespace, timeout)
+	values, valuesErr := chart.values()
+	if err := cmp.Or(err, valuesErr); err != nil {
+		return nil, err
+	}
+	last, err := releaseOf(configuration.Releases.Last(chart.Name))
+	// Under the lock, an operation of ours that is still pending is one that was cut off.
+	if err == nil && last.Labels[sumLabel] != "" && (last.Info.Status.IsPending() || last.Info.Status == common.StatusUninstalling) {
+		last.SetStatus(common.StatusFailed, "cut off")
+		err = configuration.Releases.Update(last)
+	}
+	switch labels := map[string]string{sumLabel: chart.Sum}; {
+	case errors.Is(err, driver.ErrReleaseNotFound), err == nil && last.Info.Status == common.StatusUninstalled:
+		install := action.NewInstall(configuration)
+		install.ReleaseName, install.Namespace, install.CreateNamespace, install.Replace = chart.Name, chart.Namespace, true, true
+		install.Labels, install.Timeout, install.WaitStrategy = labels, timeout, helmkube.HookOnlyStrategy
+		last, err = releaseOf(install.RunWithContext(ctx, chart.loaded, values))
+	case err == nil:
+		upgrade := action.NewUpgrade(configuration)
+		upgrade.Namespace, upgrade.ResetValues, upgrade.MaxHistory = chart.Namespace, true, 10
+		upgrade.ForceConflicts = last.ApplyMethod == string(release.ApplyMethodServerSideApply)
+		upgrade.Labels, upgrade.Timeout, upgrade.WaitStrategy = labels, timeout, helmkube.HookOnlyStrategy
+		last, err = releaseOf(upgrade.RunWithContext(ctx, chart.Name, chart.loaded, values))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return objectsOf(last)
+}
+
+// Uninstall removes a release, if there is one.
+func (c Client) Uninstall(r Release, timeout time.Duration) error {
+	configuration, err := c.open(r.Namespace, timeout)
+	if err != nil {
+		return err
+	}
+	uninstall := action.NewUninstall(configuration)
+	uninstall.IgnoreNotFound, uninstall.Timeout, uninstall.WaitStrategy, uninstall.DeletionPropagation = true, timeout, helmkube.HookOnlyStrategy, "background"
+	_, err = uninstall.Run(r.Name)
+	return err
+}

@@ -1,0 +1,77 @@
+package sources
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/images"
+	"github.com/slipway-k8s/slipway/internal/state"
+)
+
+func sumOf(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }
+
+// read returns a file or a URL's content, which must have the checksum if there is one.
+func (g *gatherer) read(ctx context.Context, place, sum string) ([]byte, error) {
+	checked := func(content []byte, err error) ([]byte, error) {
+		if err == nil && sum != "" && sumOf(content) != sum {
+			return nil, fmt.Errorf("its SHA-256 is %s, and must be %s", sumOf(content), sum)
+		}
+		return content, err
+	}
+	if _, _, remote := config.SplitInclude(place); !remote {
+		return checked(os.ReadFile(place))
+	}
+	return checked(g.remote(cmp.Or(sum, sumOf([]byte(place))), sum != "", func() ([]byte, error) { return checked(g.download(ctx, place)) }))
+}
+
+// remote keeps on the workstation what can never change, so that later runs need no network.
+func (g *gatherer) remote(key string, fixed bool, download func() ([]byte, error)) (content []byte, err error) {
+	dir, dirErr := os.UserCacheDir()
+	cached, fixed := filepath.Join(dir, "slipway", "downloads", key), fixed && dirErr == nil
+	if content = g.archive.File(key); content == nil && fixed {
+		if content, err = os.ReadFile(cached); err == nil {
+			g.Downloads[key] = content
+			return content, nil
+		}
+	}
+	if content == nil {
+		if content, err = download(); err != nil {
+			return nil, err
+		}
+	}
+	if g.Downloads[key] = content; fixed && os.MkdirAll(filepath.Dir(cached), 0o700) == nil {
+		_ = state.WritePrivate(cached, string(content)) // it can be fetched again
+	}
+	return content, nil
+}
+
+func (g *gatherer) download(ctx context.Context, address string) ([]byte, error) {
+	const most = 64 << 20
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return nil, errors.New("it is not a URL")
+	}
+	// A login or a query may be a secret.
+	shown := request.URL.Host + request.URL.Path
+	response, err := (&http.Client{Transport: images.Transport(g.config)}).Do(request)
+	if err != nil {
+		return nil, fmt.Errorf("download %s: %w", shown, errors.Unwrap(err))
+	}
+	defer response.Body.Close()
+	content, err := io.ReadAll(io.LimitReader(response.Body, most+1))
+	if err != nil || response.StatusCode != http.StatusOK || len(content) > most {
+		return nil, fmt.Errorf("download %s: %w", shown, cmp.Or(err, fmt.Errorf("the answer is %s, with %d bytes", response.Status, len(content))))
+	}
+	return content, nil
+}

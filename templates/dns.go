@@ -1,0 +1,77 @@
+package templates
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Validation admits only domains, addresses and ranges to what is filled in here.
+const (
+	clusterZone = `.:53 {
+    errors
+    ready
+    health {
+        lameduck 5s
+    }
+    prometheus :9153
+    kubernetes %s %s {
+        pods insecure
+        fallthrough in-addr.arpa ip6.arpa
+    }
+    forward . %s
+    cache 30
+    loadbalance
+    loop
+    reload
+}
+`
+	stubZone = `%s:53 {
+    errors
+    forward . %s
+    cache 30
+}
+`
+	// Over TCP, no answer is lost to a race in connection tracking.
+	cacheZone = `.:53 {
+    errors
+    bind %s
+    health %[1]s:9254
+    forward . %s {
+        force_tcp
+    }
+    cache 30
+}
+`
+)
+
+func coreDNS(v Values) ([]Object, error) {
+	dns, kubelet := v.Config.DNS, v.Config.Services.Kubelet
+	corefile := fmt.Sprintf(clusterZone, kubelet.ClusterDomain,
+		cmp.Or(strings.Join(dns.ReverseCIDRs, " "), "in-addr.arpa ip6.arpa"), cmp.Or(strings.Join(dns.Upstream, " "), "/etc/resolv.conf"))
+	for _, domain := range slices.Sorted(maps.Keys(dns.StubDomains)) {
+		corefile += fmt.Sprintf(stubZone, domain, strings.Join(dns.StubDomains[domain], " "))
+	}
+	return render("coredns.yaml", struct {
+		pods
+		Address, Corefile, Hash string
+		Replicas                int
+	}{
+		v.place(v.Images.CoreDNS, cmp.Or(dns.Options["coredns_priority_class_name"], "system-cluster-critical"), "25%", dns.Placement),
+		kubelet.ClusterDNSServer, corefile, hashOf(corefile), v.DNSReplicas,
+	})
+}
+
+func nodeLocalDNS(v Values) ([]Object, error) {
+	local := v.Config.DNS.NodeLocal
+	corefile := fmt.Sprintf(cacheZone, local.Address, v.Config.Services.Kubelet.ClusterDNSServer)
+	return render("node-local-dns.yaml", struct {
+		pods
+		Helper, Address, Corefile, Hash string
+	}{
+		v.place(v.Images.CoreDNS, cmp.Or(local.PriorityClass, "system-node-critical"), "1", local.Placement).everywhere(),
+		v.Images.Helper, local.Address, corefile, hashOf(corefile),
+	})
+}

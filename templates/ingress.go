@@ -1,0 +1,40 @@
+package templates
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+
+	"github.com/slipway-k8s/slipway/config"
+)
+
+func traefik(v Values) ([]Object, error) {
+	i := v.Config.Ingress
+	values := struct {
+		pods
+		Ingress                config.Ingress
+		Args                   []string
+		HostNetwork, HostPorts bool
+		Web, WebSecure         int
+		Policy, IsDefault      string
+		Workers                bool
+	}{Ingress: i, HostNetwork: i.NetworkMode == "hostNetwork", HostPorts: i.NetworkMode != config.None, Web: 8000, WebSecure: 8443}
+	values.pods, values.Workers = v.place(v.Images.Traefik, i.PriorityClass, "1", i.Placement), len(i.NodeSelector) == 0 && len(v.Config.NodesWith(config.Worker)) > 0
+	if len(i.Tolerations) == 0 {
+		values.pods = values.everywhere()
+	}
+	if values.Policy, values.IsDefault = cmp.Or(i.DNSPolicy, "ClusterFirstWithHostNet"), strconv.FormatBool(*i.DefaultClass); values.HostNetwork {
+		values.Web, values.WebSecure = i.HTTPPort, i.HTTPSPort
+	}
+	theirs, _ := i.Flags()
+	values.Args = args(map[string]string{
+		"entrypoints.web.address": fmt.Sprint(":", values.Web), "entrypoints.websecure.address": fmt.Sprint(":", values.WebSecure),
+		"entrypoints.web.asdefault": "true", "entrypoints.websecure.asdefault": "true", "entrypoints.websecure.http.tls": "true",
+		"entrypoints.health.address": ":10254", "ping.entrypoint": "health",
+		"providers.kubernetesingress.ingressclass":                  "traefik",
+		"providers.kubernetesingressnginx.watchingresswithoutclass": values.IsDefault,
+		"providers.kubernetesingressnginx.httpentrypoint":           "web", "providers.kubernetesingressnginx.httpsentrypoint": "websecure",
+		"global.checknewversion": "false", "global.sendanonymoususage": "false", "log.level": "INFO",
+	}, theirs)
+	return render("traefik.yaml", values)
+}

@@ -1,0 +1,74 @@
+package templates
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/slipway-k8s/slipway/config"
+)
+
+// pods is what the file says of where a workload's pods run, in Kubernetes' form.
+type pods struct {
+	Image, Stamp, PriorityClass string
+	NodeSelector                map[string]string
+	Tolerations                 []corev1.Toleration
+	Strategy                    appsv1.DeploymentStrategy // a DaemonSet's is written alike
+}
+
+// place bears the taints that leave pods nowhere else to go, and those that the file names.
+func (v Values) place(image, priorityClass, maxUnavailable string, p config.Placement) pods {
+	placed := pods{Image: image, Stamp: v.Stamp, PriorityClass: priorityClass, NodeSelector: map[string]string{"kubernetes.io/os": "linux"}}
+	maps.Copy(placed.NodeSelector, p.NodeSelector)
+	placed.Tolerations = []corev1.Toleration{{Key: "CriticalAddonsOnly", Operator: corev1.TolerationOpExists}}
+	for _, t := range v.Taints {
+		placed.Tolerations = append(placed.Tolerations, corev1.Toleration{Key: t.Key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffect(t.Effect)})
+	}
+	for _, t := range p.Tolerations {
+		toleration := corev1.Toleration{Key: t.Key, Operator: corev1.TolerationOperator(t.Operator), Value: t.Value, Effect: corev1.TaintEffect(t.Effect)}
+		if seconds := cmp.Or(t.Seconds, t.RKESeconds); seconds != nil {
+			toleration.TolerationSeconds = new(int64(*seconds))
+		}
+		placed.Tolerations = append(placed.Tolerations, toleration)
+	}
+	limits := p.UpdateStrategy.RollingUpdate
+	if placed.Strategy.Type = appsv1.DeploymentStrategyType(cmp.Or(p.UpdateStrategy.Strategy, "RollingUpdate")); placed.Strategy.Type == "RollingUpdate" {
+		if limits.MaxSurge == "0" && maxUnavailable == "0" {
+			maxUnavailable = "1"
+		}
+		placed.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxUnavailable: new(intstr.Parse(cmp.Or(limits.MaxUnavailable, maxUnavailable)))}
+		if limits.MaxSurge != "" {
+			placed.Strategy.RollingUpdate.MaxSurge = new(intstr.Parse(limits.MaxSurge))
+		}
+	}
+	return placed
+}
+
+// everywhere bears every taint.
+func (p pods) everywhere() pods {
+	p.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	return p
+}
+
+// hashOf goes in a pod's template, for what its program reads only at start.
+func hashOf(parts ...string) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(parts, "\x00"))))
+}
+
+// args writes flags in the order of their names, the user's over ours.
+func args(ours, theirs map[string]string) []string {
+	all := maps.Clone(ours)
+	maps.Copy(all, theirs)
+	var list []string
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		list = append(list, "--"+name+"="+all[name])
+	}
+	return list
+}
