@@ -112,7 +112,7 @@ func filter(objects []templates.Object, keep func(templates.Ref) bool) []templat
 }
 
 // awaitWorkloads waits for ours, and for those of the user's that this run applies: one that broke by itself must not fail every run.
-func (p *planner) awaitWorkloads(disturbed bool) {
+func (p *planner) awaitWorkloads() {
 	// Pods on a host that is down never become ready, and with no network none does.
 	if len(p.absent) > 0 || p.Config.Network.Plugin == config.None {
 		return
@@ -125,7 +125,7 @@ func (p *planner) awaitWorkloads(disturbed bool) {
 		}
 		switch ours := i < len(p.Objects); {
 		case !kube.Awaited(o.Ref) || !ours && p.unseen():
-		case seen.Drift != kube.Same || ours && p.world.Sources.Own && (disturbed || seen.Waiting != ""):
+		case seen.Drift != kube.Same || ours && p.world.Sources.Own && (len(p.Stages) > 0 || seen.Waiting != ""):
 			steps = append(steps, step.AwaitRollout{Object: o.Ref, Timeout: p.Config.AddonTimeout.Value(), Reason: seen.Waiting})
 		case seen.Waiting != "":
 			p.Warnings = append(p.Warnings, o.String()+" is not ready: "+seen.Waiting)

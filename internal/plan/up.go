@@ -89,7 +89,6 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 	p.importImages(false)
 	p.start("nodes", services.Kubelet, services.KubeProxy)
 	p.rollNodes()
-	disturbed := slices.ContainsFunc(p.changes, change.deploys)
 	p.addOns()
 
 	p.await("Wait for the cluster")
@@ -107,7 +106,7 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 	p.ownAddOns()
 	p.prune(true)
 	p.unpinImages()
-	p.awaitWorkloads(disturbed)
+	p.awaitWorkloads()
 	return p.Plan, p.err
 }
 

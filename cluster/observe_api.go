@@ -1,0 +1,94 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/helm"
+	"github.com/slipway-k8s/slipway/internal/kube"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/templates"
+)
+
+// observeAPI leaves the API unobserved if it does not answer: the plan then does all that it might need.
+func (s *session) observeAPI(ctx context.Context, objects []templates.Object) {
+	if !slices.ContainsFunc(s.reached(), func(n config.Node) bool { return s.world.Hosts[n.Name].Containers[services.APIServer].Running }) {
+		return
+	}
+	// The first request also finds a server that works, if the first does not.
+	var snapshot kube.Snapshot
+	var err error
+	for range s.config.NodesWith(config.ControlPlane) {
+		if snapshot, err = s.env.API.Snapshot(ctx); err == nil {
+			break
+		}
+	}
+	if err != nil {
+		s.options.Log.Warnf("the API does not answer: %v", err)
+		return
+	}
+	api := &plan.API{Snapshot: snapshot, Objects: map[string]kube.Seen{}}
+	var g errgroup.Group
+	g.SetLimit(pool)
+	for _, o := range objects {
+		g.Go(func() error {
+			seen, err := s.env.API.Compare(ctx, o)
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			api.Objects[o.Key()] = seen
+			return err
+		})
+	}
+	if err := g.Wait(); err != nil {
+		s.options.Log.Warnf("the API does not answer: %v", err)
+		return
+	}
+	s.world.API = api
+}
+
+func (s *session) observeReleases(ctx context.Context, desired *plan.Desired) (err error) {
+	api := s.world.API
+	if api == nil {
+		return nil
+	}
+	api.Releases = map[helm.Release]*helm.Installed{}
+	for _, r := range desired.Releases(s.world) {
+		if api.Releases[r], err = (helm.Client{REST: s.env.API.REST()}).Last(r); err != nil {
+			return fmt.Errorf("%w\n%s", err, skipCure)
+		}
+		installed := cmp.Or(api.Releases[r], &helm.Installed{})
+		for _, o := range installed.Objects {
+			if kube.Rolls(o.Ref) && installed.Waiting == "" {
+				installed.Waiting, _, _ = s.env.API.Rollout(ctx, o.Ref) // it is only for a warning
+			}
+		}
+	}
+	return nil
+}
+
+// observePodImages costs a command on each host, so it is left out unless the plan can depend on it.
+func (s *session) observePodImages(ctx context.Context, desired *plan.Desired) error {
+	var g errgroup.Group
+	g.SetLimit(pool)
+	if s.world.Archive != nil {
+		g.Go(func() error { return s.renderCharts(ctx, desired.Version) })
+	}
+	for _, n := range s.nodes {
+		seen := s.world.Hosts[n.Name]
+		c, _ := desired.Component(n.Name, services.Containerd)
+		changes := len(c.Spec.Differences(seen.Containers[c.Spec.Name])) > 0
+		if seen.Healthy(services.Containerd) && (s.world.Archive != nil || desired.PauseNeedsImport() || changes) {
+			g.Go(func() error {
+				seen.Pinned, _ = s.env.Pinned(ctx, n.Name) // what is not seen is loaded again
+				return nil
+			})
+		}
+	}
+	return g.Wait()
+}
