@@ -1,8 +1,10 @@
 # `make help` lists the targets.
 PREFIX ?= /usr/local
 export CGO_ENABLED = 0
+# With these, the tests would not fit into CI's time on two cores.
+LONG = ^(TestAdopt|TestRotations)$$
 
-.PHONY: build install demo test test-short test-vm lint clean help
+.PHONY: build install demo test test-short test-long test-vm lint clean help
 
 build: ## build bin/slipway and bin/lab
 	go build -o bin/ ./cmd/slipway ./test/lab
@@ -17,13 +19,18 @@ demo: ## bring up a three-host cluster on this machine (Linux, root)
 
 test: test-short ## unit tests, then end-to-end tests in the lab (Linux, root)
 	@if why=$$(test/can-run-lab.sh); then \
-		$(MAKE) --no-print-directory build && go test -tags lab -count 1 -timeout 80m -v ./test/e2e; \
+		$(MAKE) --no-print-directory build && go test -tags lab -count 1 -timeout 80m -v -skip '$(LONG)' ./test/e2e; \
 	else \
 		echo "Only the unit tests ran. The end-to-end tests were left out: $$why"; \
 	fi
 
 test-short: ## unit tests only
 	go test ./...
+
+test-long: ## adoption and every rotation on four lab hosts, under traffic (Linux, root, slow)
+	@test/can-run-lab.sh
+	@$(MAKE) --no-print-directory build
+	go test -tags lab -count 1 -timeout 80m -v -run '$(LONG)' ./test/e2e
 
 test-vm: ## end-to-end test on a Debian virtual machine (Linux, root, slow)
 	@test/can-run-lab.sh

@@ -94,7 +94,7 @@ func (s *session) converge(ctx context.Context, apply bool) (Rotated, error) {
 
 // lookAgain comes between two plans of one run.
 func (s *session) lookAgain(ctx context.Context) error {
-	s.wish, s.rotating, s.world.API = plan.Wish{}, false, nil
+	s.wish, s.rotating, s.world.API = plan.Wish{AddOns: s.wish.AddOns}, false, nil
 	s.world.State, s.world.Unsaved = cmp.Or(s.env.Saved, s.world.State), ""
 	s.readKubeconfig()
 	s.departing = slices.DeleteFunc(s.departing, func(n config.Node) bool {
@@ -108,7 +108,7 @@ func (s *session) lookAgain(ctx context.Context) error {
 }
 
 func (s *session) planUp(ctx context.Context) (plan.Plan, error) {
-	if err := s.checkFlags(); err != nil {
+	if err := errors.Join(s.checkFlags(), s.gatherPlugin(ctx, plan.OwnPlugin(s.config, s.world, s.wish))); err != nil {
 		return plan.Plan{}, err
 	}
 	desired, err := s.observe(ctx, true)

@@ -23,9 +23,18 @@ func (s *session) gather(ctx context.Context, own bool) (err error) {
 	if err := s.resolveLogins(ctx); err != nil {
 		return err
 	}
-	if s.world.Sources, err = sources.Gather(ctx, s.config, s.world.Archive, own); err != nil && own {
+	if s.world.Sources, err = sources.Gather(ctx, s.config, s.world.Archive, own); err != nil {
 		return fmt.Errorf("%w\n%s", err, skipCure)
 	}
+	// Whether the pod network is Slipway's to install is not known yet.
+	if s.world.TakesRKE || s.world.State == nil && s.world.RKEState != "" {
+		return nil
+	}
+	return s.gatherPlugin(ctx, plan.OwnPlugin(s.config, s.world, s.wish))
+}
+
+func (s *session) gatherPlugin(ctx context.Context, plugin string) (err error) {
+	s.world.Sources, err = s.world.Sources.WithPlugin(ctx, s.config, s.world.Archive, plugin)
 	return err
 }
 
@@ -57,12 +66,12 @@ func (s *session) renderCharts(ctx context.Context, version config.Version) erro
 func (s *session) listImages(ctx context.Context) ([]string, error) {
 	version, err := plan.VersionOf(s.config, s.world)
 	if err == nil {
-		err = s.renderCharts(ctx, version)
+		err = errors.Join(s.renderCharts(ctx, version), s.gatherPlugin(ctx, plan.Inherit(s.config, s.world.State).Network.Plugin))
 	}
 	if err != nil {
 		return nil, err
 	}
-	c, w := *s.config, s.world
+	c, w := *plan.Inherit(s.config, s.world.State), s.world
 	c.KubernetesVersion, c.Certificates.KeyType, w.State = version.String(), "", nil
 	desired, err := plan.Desire(&c, w, plan.Wish{}, time.Now())
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -123,7 +124,14 @@ func (s *session) useKeys(keys *state.State) error {
 			servers = append(servers, func(ctx context.Context) (net.Conn, error) { return host.Dial(ctx, services.LocalAPI) })
 		}
 		if n.Is(config.Etcd) || has[services.Etcd].Running {
-			s.env.Etcd.Hosts[n.Name] = func(ctx context.Context) (net.Conn, error) { return host.Dial(ctx, services.LocalEtcd) }
+			s.env.Etcd.Hosts[n.Name] = func(ctx context.Context) (net.Conn, error) {
+				conn, err := host.Dial(ctx, services.LocalEtcd)
+				// RKE's does not listen on the loopback.
+				if err != nil && keys.Adoption.Reversible() {
+					return host.Dial(ctx, net.JoinHostPort(n.InternalAddress, strconv.Itoa(services.EtcdPort)))
+				}
+				return conn, err
+			}
 		}
 	}
 	s.env.API, err = kube.New(credentials, servers)
@@ -146,13 +154,22 @@ func (s *session) observe(ctx context.Context, objects bool) (*plan.Desired, err
 			compared = append(compared, templates.Object{Ref: dropped.Ref})
 		}
 	}
+	ctx, refuse := context.WithCancelCause(ctx)
+	defer refuse(nil)
 	var looks sync.WaitGroup
 	looks.Go(func() { s.probe(ctx, desired) })
 	looks.Go(func() { s.observeAPI(ctx, compared) })
-	looks.Go(func() { s.world.Etcd = s.env.Etcd.Members(ctx) })
-	looks.Wait()
-	if objects {
-		err = errors.Join(s.observeReleases(ctx, desired), s.observePodImages(ctx, desired))
+	looks.Go(func() {
+		s.world.Etcd = s.env.Etcd.Members(ctx)
+		// API servers hang for half a minute on a member that has just been cut off, and a refusal need not wait for them.
+		if objects && s.unreachable != nil && !s.rotating {
+			if err := plan.CheckMembers(desired, plan.World{Hosts: s.world.Hosts, State: s.world.State, Etcd: s.world.Etcd}); err != nil {
+				refuse(err)
+			}
+		}
+	})
+	if looks.Wait(); objects && ctx.Err() == nil {
+		err = errors.Join(s.observeReleases(ctx, desired), s.observePodImages(ctx, desired), s.observeInherited(ctx, desired))
 	}
 	return desired, cmp.Or(context.Cause(ctx), err)
 }
@@ -166,7 +183,7 @@ func (s *session) probe(ctx context.Context, desired *plan.Desired) {
 		for _, c := range desired.Components[n.Name] {
 			// A container that is about to change its probe with its spec cannot be asked that way yet.
 			container := seen.Containers[c.Spec.Name]
-			if !container.Running || c.Probe.URL == "" && len(c.Spec.Differences(container)) > 0 {
+			if !container.Running || !container.Ours() || c.Probe.URL == "" && len(c.Spec.Differences(container)) > 0 {
 				continue
 			}
 			g.Go(func() error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -12,6 +13,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/helm"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/rke"
 	"github.com/slipway-k8s/slipway/services"
 	"github.com/slipway-k8s/slipway/templates"
 )
@@ -29,8 +31,13 @@ func (s *session) observeAPI(ctx context.Context, objects []templates.Object) {
 			break
 		}
 	}
-	if err != nil {
-		s.options.Log.Warnf("the API does not answer: %v", err)
+	unanswered := func(err error) bool {
+		if err != nil && ctx.Err() == nil {
+			s.options.Log.Warnf("the API does not answer: %v", err)
+		}
+		return err != nil
+	}
+	if unanswered(err) {
 		return
 	}
 	api := &plan.API{Snapshot: snapshot, Objects: map[string]kube.Seen{}}
@@ -45,11 +52,9 @@ func (s *session) observeAPI(ctx context.Context, objects []templates.Object) {
 			return err
 		})
 	}
-	if err := g.Wait(); err != nil {
-		s.options.Log.Warnf("the API does not answer: %v", err)
-		return
+	if !unanswered(g.Wait()) {
+		s.world.API = api
 	}
-	s.world.API = api
 }
 
 func (s *session) observeReleases(ctx context.Context, desired *plan.Desired) (err error) {
@@ -91,4 +96,49 @@ func (s *session) observePodImages(ctx context.Context, desired *plan.Desired) e
 		}
 	}
 	return g.Wait()
+}
+
+// observeInherited reads what decides how RKE's add-ons give way.
+func (s *session) observeInherited(ctx context.Context, desired *plan.Desired) (err error) {
+	if s.world.API == nil || desired.Replacing == nil {
+		return nil
+	}
+	seen := &s.world.API.Inherited
+	seen.Objects = map[templates.AddOn][]templates.Object{}
+	for _, addOn := range desired.Replacing {
+		if seen.Objects[addOn], err = s.appliedByRKE(ctx, rke.Manifests(addOn)); err != nil {
+			return err
+		}
+	}
+	if !slices.Contains(desired.Replacing, templates.Ingress) {
+		return nil
+	}
+	for _, protocol := range []string{"tcp", "udp"} {
+		ports, err := s.env.API.ConfigMap(ctx, rke.NginxNamespace, protocol+"-services")
+		if err != nil {
+			return err
+		}
+		for _, port := range slices.Sorted(maps.Keys(ports)) {
+			seen.NginxPorts = append(seen.NginxPorts, port+"/"+protocol)
+		}
+	}
+	if seen.NginxOptions, err = s.env.API.ConfigMap(ctx, rke.NginxNamespace, "ingress-nginx-controller"); err == nil {
+		seen.Ingresses, err = s.env.API.Ingresses(ctx)
+	}
+	return err
+}
+
+func (s *session) appliedByRKE(ctx context.Context, manifests []string) (all []templates.Object, err error) {
+	for _, name := range manifests {
+		data, err := s.env.API.ConfigMap(ctx, templates.Namespace, name)
+		if err != nil {
+			return nil, err
+		}
+		objects, err := templates.Parse([]byte(data[name]))
+		if err != nil {
+			s.warnOnce(fmt.Sprintf("the ConfigMap %s cannot be read, so nothing that RKE applied from it will be deleted: %v", name, err))
+		}
+		all = append(all, objects...)
+	}
+	return all, nil
 }

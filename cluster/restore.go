@@ -13,6 +13,7 @@ import (
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/rke"
 	"github.com/slipway-k8s/slipway/internal/snapshot"
 	"github.com/slipway-k8s/slipway/internal/state"
 )
@@ -62,6 +63,7 @@ func restore(ctx context.Context, c *config.Config, o Options, source func(conte
 		return err
 	}
 	defer s.close(ctx)
+	s.world.TakesRKE = true
 	if err := errors.Join(s.readSupplied(), s.gather(ctx, false)); err != nil {
 		return err
 	}
@@ -80,6 +82,9 @@ func restore(ctx context.Context, c *config.Config, o Options, source func(conte
 		return err
 	}
 	defer fetched.File.Discard()
+	if err := s.gatherPlugin(ctx, plan.OwnPlugin(s.config, plan.World{State: fetched.State}, s.wish)); err != nil {
+		return err
+	}
 	p, err := plan.Restore(s.config, s.world, fetched, s.wish, time.Now())
 	if err != nil {
 		return err
@@ -157,6 +162,11 @@ func (s *session) fetchSnapshot(ctx context.Context, from SnapshotOptions, copie
 		if err = c.read(ctx, file); err == nil {
 			stored, err = file.Verify()
 		}
+		if errors.Is(err, snapshot.ErrNoState) && s.world.RKEState != "" && from.UseLocalState {
+			stored, err = os.ReadFile(s.world.RKEState)
+		} else if errors.Is(err, snapshot.ErrNoState) {
+			err = fmt.Errorf("%w\nif RKE made it, put its .rkestate beside the cluster file, and add --use-local-state", err)
+		}
 		var then *state.State
 		if err == nil {
 			then, err = s.stateOfSnapshot(stored, from.UseLocalState)
@@ -174,6 +184,9 @@ func (s *session) fetchSnapshot(ctx context.Context, from SnapshotOptions, copie
 }
 
 func (s *session) stateOfSnapshot(stored []byte, orLocal bool) (*state.State, error) {
+	if theirs, err := rke.Parse(stored); err == nil {
+		return theirs[0].Convert()
+	}
 	seal := s.files.Seal
 	if path := s.options.SnapshotKeyFile; path != "" {
 		var err error

@@ -27,6 +27,8 @@ type Status struct {
 	NewestSnapshot *Snapshot         `json:"newestSnapshot"`
 	// Rotations are those under way, among "ca", "encryption" and "service-account".
 	Rotations []string `json:"rotations"`
+	// Adoption is, for a cluster that RKE made, "converting", "reverting", "converted", "finishing" or "finished".
+	Adoption string `json:"adoption,omitempty"`
 }
 
 // A HostStatus is one node's.
@@ -91,7 +93,7 @@ func (s *session) status(ctx context.Context) (Status, error) {
 	}
 	if api := s.world.API; api == nil {
 		problem("no API server answers")
-	} else if s.config.DNS.Provider != config.None && (api.DNS == nil || api.DNS.Status.AvailableReplicas == 0) {
+	} else if desired.HasDNS(api) && (api.DNS == nil || api.DNS.Status.AvailableReplicas == 0) {
 		problem("cluster DNS is not available")
 	}
 	status.Etcd = membersOf(s.world.Etcd)
@@ -105,6 +107,9 @@ func (s *session) status(ctx context.Context) (Status, error) {
 	}
 	if !s.config.Services.Etcd.External() && !s.world.Etcd.Quorum() {
 		problem("etcd has no quorum")
+	}
+	if status.Adoption = string(s.world.State.Adoption.Standing); s.world.State.Adoption.Mixed() {
+		problem("an adoption was cut off: `slipway adopt` goes on with it, and `slipway adopt --rollback` goes back")
 	}
 	s.keyStatus(&status, problem)
 	if all := s.snapshots(ctx); len(all) > 0 {

@@ -44,7 +44,7 @@ func SplitInclude(entry string) (place, sha256 string, remote bool) {
 func (c *Config) validateAddons(r *report) {
 	c.validateNetwork(r)
 	c.validateDNS(r)
-	c.Ingress.validate(r)
+	c.validateIngress(r)
 	oneOf(r, "monitoring.provider", c.Monitoring.Provider, "metrics-server", None)
 	c.Monitoring.validatePlacement(r, "monitoring")
 	c.AddonTimeout.validate(r, "addon_timeout")

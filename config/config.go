@@ -47,6 +47,7 @@ type Config struct {
 	path     string
 	local    bool
 	lines    map[string]int
+	unset    map[string]bool
 	warnings Problems
 }
 
@@ -58,6 +59,10 @@ func (c *Config) Path() string { return c.path }
 
 // Warnings lists what is doubtful in the file but does not stop a run.
 func (c *Config) Warnings() Problems { return c.warnings }
+
+// Unset reports whether the file leaves a key to its default, which on an adopted cluster is what is running.
+// It knows network.plugin, network.policy, certificates.key_type, and the provider of dns, ingress and monitoring.
+func (c *Config) Unset(key string) bool { return c.unset[key] }
 
 // A Role is a job that a node does.
 type Role string

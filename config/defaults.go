@@ -10,6 +10,10 @@ import (
 // fillDefaults leaves unset what depends on more than the file: the version
 // and images (on the running cluster) and the SSH settings (on the workstation).
 func (c *Config) fillDefaults() {
+	c.unset = map[string]bool{
+		"network.plugin": c.Network.Plugin == "", "network.policy": c.Network.Policy == nil, "certificates.key_type": c.Certificates.KeyType == "",
+		"dns.provider": c.DNS.Provider == "", "ingress.provider": c.Ingress.Provider == "", "monitoring.provider": c.Monitoring.Provider == "",
+	}
 	c.Services.Etcd.fillFromOlderKeys()
 	fillTagged(reflect.ValueOf(c).Elem())
 	for i := range c.Nodes {

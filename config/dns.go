@@ -48,7 +48,7 @@ type NodeLocal struct {
 func (c *Config) validateDNS(r *report) {
 	d := c.DNS
 	if d.Provider == "kube-dns" {
-		r.warnf("dns.provider", "kube-dns is obsolete, and CoreDNS is used: write coredns")
+		r.warnf("dns.provider", "kube-dns is obsolete: an adopted cluster keeps it until you write coredns, and any other gets CoreDNS")
 	} else {
 		oneOf(r, "dns.provider", d.Provider, "coredns", None)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -84,9 +85,17 @@ func translateOption(name, value string, flags map[string]string) bool {
 
 const everyPeer = "0.0.0.0/0,::/0"
 
-func (i Ingress) validate(r *report) {
+// Guards returns the keys that limit access under ingress-nginx, and that Traefik has no counterpart for.
+func (i Ingress) Guards() []string {
+	_, lost := i.Flags()
+	guard := regexp.MustCompile(`source-range|^options\.(block-|global-auth)|modsecurity|owasp|snippet$|^extra_args\.watch-namespace`)
+	return slices.DeleteFunc(slices.Sorted(slices.Values(lost)), func(key string) bool { return !guard.MatchString(key) })
+}
+
+func (c *Config) validateIngress(r *report) {
+	i := c.Ingress
 	if i.Provider == "nginx" {
-		r.advisef("ingress.provider", "ingress-nginx is retired, so Traefik serves the class nginx: write traefik")
+		r.advisef("ingress.provider", "ingress-nginx is retired: an adopted cluster keeps it until you write traefik, and any other gets Traefik for the class nginx")
 	} else {
 		oneOf(r, "ingress.provider", i.Provider, "traefik", None)
 	}
@@ -101,9 +110,13 @@ func (i Ingress) validate(r *report) {
 	}
 	_, lost := i.Flags()
 	for _, key := range lost {
-		if regexp.MustCompile(`source-range|^options\.(block-|global-auth)|modsecurity|owasp|^extra_args\.watch-namespace`).MatchString(key) {
+		switch guards := slices.Contains(i.Guards(), key); {
+		case guards && i.Provider != "nginx" && !c.Unset("ingress.provider"):
 			r.errorf("ingress."+key, "guards access, and Traefik has no counterpart: move the rule to each Ingress or to a firewall, and remove it")
-		} else {
+		case guards:
+			// Only a run can tell whether nginx is there.
+			r.warnf("ingress."+key, "guards access, and Traefik has no counterpart: up refuses it, unless the cluster is an adopted one that still runs nginx")
+		default:
 			r.warnf("ingress."+key, "is ingress-nginx's, and Traefik has no counterpart: remove it, or give a flag of Traefik's in extra_args")
 		}
 	}

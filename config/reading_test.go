@@ -144,7 +144,7 @@ func TestAProviderKeepsOnlyItsOwnLoginsOffTheHosts(t *testing.T) {
 func TestWhatCannotBeDroppedIsRefused(t *testing.T) {
 	for _, c := range []struct{ text, path, says string }{
 		{"network: {plugin: weave}", "network.plugin", "Weave"},
-		{"ingress: {options: {whitelist-source-range: 10.0.0.0/8}}", "ingress.options.whitelist-source-range", "guards access"},
+		{"ingress: {provider: traefik, options: {whitelist-source-range: 10.0.0.0/8}}", "ingress.options.whitelist-source-range", "guards access"},
 		{"dns: {upstreamnameservers: ['192.0.2.1 }']}", "dns.upstreamnameservers[0]", "IP or IP:PORT"},
 		{"network: {aci_network_provider: {system_id: a}}", "network.aci_network_provider", "ACI"},
 		{"services: {kubelet: {win_extra_args: {v: 1}}}", "services.kubelet.win_extra_args", "Windows"},

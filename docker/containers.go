@@ -3,6 +3,7 @@ package docker
 import (
 	"context"
 	"fmt"
+	"path"
 	"strings"
 	"time"
 
@@ -41,9 +42,11 @@ func (e *Engine) Start(ctx context.Context, name string) error {
 }
 
 // Stop stops a container in good order.
-func (e *Engine) Stop(ctx context.Context, name string) error {
+func (e *Engine) Stop(ctx context.Context, name string) error { return e.stop(ctx, name, stopSeconds) }
+
+func (e *Engine) stop(ctx context.Context, name string, seconds int) error {
 	return call(ctx, "stop", name, func(ctx context.Context) error {
-		return e.api.ContainerStop(ctx, name, container.StopOptions{Timeout: new(stopSeconds)})
+		return e.api.ContainerStop(ctx, name, container.StopOptions{Timeout: &seconds})
 	})
 }
 
@@ -91,6 +94,8 @@ type Status struct {
 	Restarts int
 	ExitCode int
 	Uptime   time.Duration
+	Args     []string
+	Mounts   map[string]string // the host's paths, by the container's
 	process  int
 }
 
@@ -107,7 +112,13 @@ func (e *Engine) Inspect(ctx context.Context, name string) (Status, error) {
 		}
 		running := c.State.Status == container.StateRunning
 		started, _ := time.Parse(time.RFC3339Nano, c.State.StartedAt)
-		status = Status{Container{name, c.Config.Image, running, c.Config.Labels}, true, c.RestartCount, c.State.ExitCode, time.Since(started) + e.info.ClockAhead, c.State.Pid}
+		status = Status{
+			Container: Container{name, c.Config.Image, running, c.Config.Labels, c.ID}, Exists: true, Restarts: c.RestartCount, ExitCode: c.State.ExitCode,
+			Uptime: time.Since(started) + e.info.ClockAhead, Args: c.Args, Mounts: map[string]string{}, process: c.State.Pid,
+		}
+		for _, mount := range c.Mounts {
+			status.Mounts[path.Clean(mount.Destination)] = mount.Source
+		}
 		return nil
 	})
 	return status, err

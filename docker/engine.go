@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/registry"
 	"github.com/docker/docker/client"
 )
 
@@ -27,16 +29,19 @@ type Engine struct {
 
 // Info is what Docker says of itself and its host.
 type Info struct {
-	Version       string
-	OS            string
-	CgroupDriver  string
-	CgroupV1      bool
-	Rootless      bool
-	ClockAhead    time.Duration // of the host's clock over ours, at the least
-	Architecture  string        // as images name it
-	Cores         int
-	Proxy         Proxy
-	loggingDriver string
+	Version                 string
+	OS                      string
+	CgroupDriver            string
+	CgroupV1                bool
+	Rootless                bool
+	ClockAhead              time.Duration // of the host's clock over ours, at the least
+	Architecture            string        // as images name it
+	Cores                   int
+	Proxy                   Proxy
+	DataDir, DefaultRuntime string
+	// Mirrors are those of Docker Hub. Insecure are the registries and ranges that it does not verify.
+	Mirrors, Insecure []string
+	loggingDriver     string
 }
 
 // A Proxy is the one that Docker pulls through.
@@ -69,11 +74,31 @@ func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) 
 		Architecture: strings.NewReplacer("x86_64", "amd64", "aarch64", "arm64").Replace(info.Architecture),
 		Cores:        info.NCPU, Proxy: Proxy{info.HTTPProxy, info.HTTPSProxy, info.NoProxy},
 	}}
+	e.info.DataDir, e.info.DefaultRuntime = info.DockerRootDir, info.DefaultRuntime
+	if registries := info.RegistryConfig; registries != nil {
+		e.info.Mirrors, e.info.Insecure = registries.Mirrors, insecure(registries)
+	}
 	if theirs, err := time.Parse(time.RFC3339Nano, info.SystemTime); err == nil {
 		// The host read its clock at some time during the request, so only what lies outside that span is certain.
 		e.info.ClockAhead = max(0, time.Until(theirs)) + min(0, theirs.Sub(asked))
 	}
 	return e, nil
+}
+
+func insecure(registries *registry.ServiceConfig) []string {
+	var names []string
+	for name, index := range registries.IndexConfigs {
+		if !index.Secure {
+			names = append(names, name)
+		}
+	}
+	for _, network := range registries.InsecureRegistryCIDRs {
+		if !network.IP.IsLoopback() {
+			names = append(names, network.String())
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // Info returns what Docker said when it was connected to.
@@ -85,6 +110,7 @@ type Container struct {
 	Image   string
 	Running bool
 	Labels  map[string]string
+	ID      string
 }
 
 // Containers returns every container by name, running or not, whoever made it.
@@ -99,7 +125,7 @@ func (e *Engine) Containers(ctx context.Context) (map[string]Container, error) {
 	for _, c := range list {
 		for _, name := range c.Names {
 			name = strings.TrimPrefix(name, "/")
-			found[name] = Container{Name: name, Image: c.Image, Running: c.State == container.StateRunning, Labels: c.Labels}
+			found[name] = Container{Name: name, Image: c.Image, Running: c.State == container.StateRunning, Labels: c.Labels, ID: c.ID}
 		}
 	}
 	return found, nil

@@ -29,7 +29,7 @@ type Replacement struct {
 // container that fails stays for its log. Cut off anywhere, it can be called again.
 func (e *Engine) Replace(ctx context.Context, r Replacement) error {
 	name := r.Spec.Name
-	hasOld, err := e.setAside(ctx, name)
+	hasOld, err := e.SetAside(ctx, name)
 	if err == nil && r.Prepare != nil {
 		err = r.Prepare(ctx)
 	}
@@ -55,8 +55,8 @@ func (e *Engine) Replace(ctx context.Context, r Replacement) error {
 	return fmt.Errorf("%w\nthe old container was put back", err)
 }
 
-// setAside frees the name, and reports whether an old container now waits under its previous name.
-func (e *Engine) setAside(ctx context.Context, name string) (bool, error) {
+// SetAside frees the name, and reports whether an old container now waits, stopped, under its previous name.
+func (e *Engine) SetAside(ctx context.Context, name string) (bool, error) {
 	previous, err := e.Inspect(ctx, Previous(name))
 	if err != nil {
 		return false, err
@@ -72,14 +72,8 @@ func (e *Engine) setAside(ctx context.Context, name string) (bool, error) {
 		}
 	case current.Exists:
 		// Renaming comes first, since that is what a later run can see.
-		if e.rename(ctx, name, Previous(name)) != nil {
-			// Docker cannot rename a container that is between two restarts.
-			if err := e.Stop(ctx, name); err != nil {
-				return false, err
-			}
-			if err := e.rename(ctx, name, Previous(name)); err != nil {
-				return false, err
-			}
+		if err := e.renameAnyway(ctx, name, Previous(name)); err != nil {
+			return false, err
 		}
 	case !previous.Exists:
 		return false, nil
@@ -108,4 +102,15 @@ func (e *Engine) putBack(ctx context.Context, r Replacement) error {
 		return err
 	}
 	return e.Start(ctx, name)
+}
+
+// renameAnyway stops the container if it must: Docker cannot rename one that is between two restarts.
+func (e *Engine) renameAnyway(ctx context.Context, name, to string) error {
+	if e.rename(ctx, name, to) == nil {
+		return nil
+	}
+	if err := e.Stop(ctx, name); err != nil {
+		return err
+	}
+	return e.rename(ctx, name, to)
 }

@@ -21,10 +21,14 @@ func (b Bundle) Forget(chosen func(name string) bool) Bundle {
 }
 
 // TrustNext begins a rotation: new CAs are accepted beside those that issue. It makes those that were not supplied.
-func (b Bundle) TrustNext(supplied Set, p Policy, now time.Time) (Bundle, error) {
+// If any CAs are named, only those are replaced.
+func (b Bundle) TrustNext(supplied Set, p Policy, now time.Time, only ...string) (Bundle, error) {
 	b.Next = &Set{CAs: map[string]Pair{}, Leaves: supplied.Leaves}
 	b.Authorities = maps.Clone(b.Authorities)
 	for name, authority := range b.Authorities {
+		if only != nil && !slices.Contains(only, name) {
+			continue
+		}
 		next, given := supplied.CAs[name]
 		if !given {
 			var err error
@@ -46,7 +50,7 @@ func (b Bundle) TrustNext(supplied Set, p Policy, now time.Time) (Bundle, error)
 func (b Bundle) SkipExpired(now time.Time) Bundle {
 	b.Authorities = maps.Clone(b.Authorities)
 	for name, authority := range b.Authorities {
-		if b.Next != nil && authority.Issuer.Expired(now) {
+		if b.Next != nil && b.Next.CAs[name] != (Pair{}) && authority.Issuer.Expired(now) {
 			next := b.Next.CAs[name]
 			b.Authorities[name] = Authority{Issuer: next, Accepted: []string{next.Certificate}}
 			b = b.withLeavesOf(next, b.Next.Leaves)
@@ -81,7 +85,17 @@ func (b Bundle) Promote() Bundle {
 	for name, next := range b.Next.CAs {
 		b.Authorities[name] = Authority{Issuer: next, Accepted: b.Authorities[name].Accepted}
 	}
-	b.Leaves, b.Next = b.Next.Leaves, nil
+	next, old := b.Next, b.Leaves
+	b.Leaves, b.Next = next.Leaves, nil
+	for name, authority := range b.Authorities {
+		if _, replaced := next.CAs[name]; !replaced {
+			b = b.withLeavesOf(authority.Issuer, old)
+		}
+	}
+	// A CA that stays may have signed these as etcd's too.
+	if _, replaced := next.CAs[EtcdCA]; replaced && len(next.CAs) == 1 {
+		return b.Forget(func(name string) bool { return name == Etcd || name == EtcdClient })
+	}
 	return b
 }
 

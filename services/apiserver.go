@@ -49,6 +49,9 @@ func (h host) apiServer() *builder {
 		f["advertise-address"] = ip.String()
 	}
 	b.bindConfig(configDir)
+	if h.UnverifiedKubelets {
+		delete(f, "kubelet-certificate-authority")
+	}
 	if h.Config.Authorization.Mode == config.None {
 		f["authorization-mode"] = "AlwaysAllow"
 	}

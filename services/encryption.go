@@ -50,6 +50,23 @@ func EncryptionConfig(keys []EncryptionKey, custom string) string {
 	return string(encoded)
 }
 
+// EncryptionKeys is the reverse of [EncryptionConfig]. It reports false for a configuration that keys alone cannot describe.
+func EncryptionKeys(text string) ([]EncryptionKey, bool) {
+	all := ciphers(text)
+	var keys []EncryptionKey
+	for i, c := range all["secrets"] {
+		switch {
+		case c.provider != Plain && c.secret == "":
+			return nil, false
+		case c.provider != Plain:
+			keys = append(keys, EncryptionKey{c.provider, c.name, []byte(c.secret)})
+		case i == 0 && len(all["secrets"]) > 1:
+			keys = append(keys, EncryptionKey{Provider: Plain})
+		}
+	}
+	return keys, text == "" || len(all) == 1 && all["secrets"] != nil
+}
+
 func (b *builder) encryption(f flags) {
 	if text := EncryptionConfig(b.host.Encryption, string(b.host.Config.Services.KubeAPI.SecretsEncryption.Custom)); text != "" {
 		f["encryption-provider-config"] = b.file(sslPath("encryption.yaml"), EncryptionFile(b.host.Config, text).Content)

@@ -55,3 +55,9 @@ func (c Cluster) Kubeconfig(server, context, user string, credential pki.Pair) (
 		&api.Cluster{Server: server, CertificateAuthorityData: []byte(c.PKI.Authorities[pki.KubernetesCA].Chains())},
 		&api.AuthInfo{ClientCertificateData: []byte(credential.Certificate), ClientKeyData: []byte(credential.Key)})
 }
+
+// GivesAdmin reports whether a kubeconfig, whoever wrote it, has just the CAs and the admin's certificate of now.
+func (c Cluster) GivesAdmin(kubeconfig string) bool {
+	rest, err := clientcmd.RESTConfigFromKubeConfig([]byte(kubeconfig))
+	return err == nil && string(rest.CAData) == c.PKI.Authorities[pki.KubernetesCA].Chains() && string(rest.CertData) == c.PKI.Leaves[pki.Admin].Certificate
+}

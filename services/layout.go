@@ -47,6 +47,8 @@ type Marker struct {
 	// Plugin and Routed say what the pod network leaves on a host: Routed are the ranges that it has plain routes for.
 	Plugin string   `json:"plugin,omitempty"`
 	Routed []string `json:"routed,omitempty"`
+	// Adopted is set if RKE made the cluster, whose pod network then goes by RKE's names.
+	Adopted bool `json:"adopted,omitempty"`
 }
 
 // Folders are where a host's data is. They cannot move while the cluster runs.

@@ -62,7 +62,9 @@ type Cluster struct {
 	Identity Identity
 	// Established is set once etcd holds data. From then on, no member may start a new cluster.
 	Established bool
-	Encryption  []EncryptionKey // the first one writes; none means that Secrets are stored as they are
+	// UnverifiedKubelets is set while some of RKE's run, which sign their own certificates.
+	UnverifiedKubelets bool
+	Encryption         []EncryptionKey // the first one writes; none means that Secrets are stored as they are
 }
 
 // Identity is what a cluster is born with, and must keep for its tokens and etcd's data to stay good.

@@ -45,10 +45,12 @@ func flannel(v Values) ([]Object, error) {
 	return render("flannel.yaml", struct {
 		pods
 		Script, Network, Hash, Iface, MTU string
+		Adopted                           bool
 	}{
 		// Traffic flows while a pod is replaced, so many may be at once.
 		v.place(v.Images.Flannel, cmp.Or(network.Options["kube_flannel_priority_class_name"], "system-node-critical"), "25%", network.Placement).everywhere(),
 		string(script), conf, hashOf(string(script), conf), "--iface=" + cmp.Or(network.Iface(), "$(HOST_IP)"), strings.TrimPrefix(strconv.Itoa(network.MTU), "0"),
+		v.Adopted,
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"embed"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"text/template"
 
 	"github.com/slipway-k8s/slipway/config"
@@ -16,14 +17,29 @@ var manifests embed.FS
 
 // The add-ons' workloads, all in one namespace.
 const (
-	Namespace       = "kube-system"
-	ConfigMap       = "slipway-config"
-	DNSDeployment   = "coredns"
-	PolicyDaemonSet = "kube-router"
+	Namespace        = "kube-system"
+	ConfigMap        = "slipway-config"
+	DNSDeployment    = "coredns"
+	PolicyDaemonSet  = "kube-router"
+	IngressDaemonSet = "traefik"
 )
 
 // StampAnnotation holds [Values.Stamp] on each of the add-ons' pods.
 const StampAnnotation = "slipway-k8s.github.io/stamp"
+
+// An AddOn is a job that a built-in add-on does.
+type AddOn string
+
+// These are named as their blocks in the file.
+const (
+	Network    AddOn = "network"
+	DNS        AddOn = "dns"
+	Ingress    AddOn = "ingress"
+	Monitoring AddOn = "monitoring"
+)
+
+// AddOns lists them.
+func AddOns() []AddOn { return []AddOn{Network, DNS, Ingress, Monitoring} }
 
 // Values are what the manifests depend on.
 type Values struct {
@@ -36,6 +52,10 @@ type Values struct {
 	DNSReplicas int
 	// Stamp restarts the pods when it changes.
 	Stamp string
+	// Kept are the add-ons that someone else has installed, and that are left out.
+	Kept []AddOn
+	// Adopted is set if the pods have their addresses from RKE's Flannel, whose leases must carry on.
+	Adopted bool
 	// Calico is its published manifest, for the plugins that need one.
 	Calico []byte
 	// Metrics is the metrics server's certificate, its key, and the CAs that it may be of.
@@ -47,19 +67,20 @@ func Render(v Values) ([]Object, error) {
 	c := v.Config
 	var objects []Object
 	for _, addOn := range []struct {
+		job    AddOn
 		wanted bool
 		render func(Values) ([]Object, error)
 	}{
-		{true, func(v Values) ([]Object, error) { return render("rbac.yaml", v) }},
-		{c.Network.Plugin == config.Flannel, flannel},
-		{c.Network.Plugin == config.Flannel && *c.Network.Policy, kubeRouter},
-		{v.Calico != nil, calico},
-		{c.DNS.Provider != config.None, coreDNS},
-		{c.DNS.NodeLocal.Address != "", nodeLocalDNS},
-		{c.Ingress.Provider != config.None, traefik},
-		{c.Monitoring.Provider != config.None, metricsServer},
+		{"", true, func(v Values) ([]Object, error) { return render("rbac.yaml", v) }},
+		{Network, c.Network.Plugin == config.Flannel, flannel},
+		{Network, c.Network.Plugin == config.Flannel && *c.Network.Policy, kubeRouter},
+		{Network, v.Calico != nil, calico},
+		{DNS, c.DNS.Provider != config.None, coreDNS},
+		{DNS, c.DNS.NodeLocal.Address != "", nodeLocalDNS},
+		{Ingress, c.Ingress.Provider != config.None, traefik},
+		{Monitoring, c.Monitoring.Provider != config.None, metricsServer},
 	} {
-		if addOn.wanted {
+		if addOn.wanted && !slices.Contains(v.Kept, addOn.job) {
 			more, err := addOn.render(v)
 			if err != nil {
 				return nil, err

@@ -2,6 +2,7 @@
 package firewall
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -23,6 +24,10 @@ func UndoPolicies(saved string) string {
 
 // undo takes the chains with these prefixes, and the host ports of a CNI network if one is named.
 func undo(saved, network string, prefixes ...string) string {
+	return eachTable(saved, func(t table) []string { return t.undo(network, prefixes) })
+}
+
+func eachTable(saved string, commandsFor func(table) []string) string {
 	var undo strings.Builder
 	var t table
 	for line := range strings.Lines(saved) {
@@ -34,7 +39,7 @@ func undo(saved, network string, prefixes ...string) string {
 		case strings.HasPrefix(line, "-A "):
 			t.rules = append(t.rules, parseRule(line))
 		case line == "COMMIT":
-			if commands := t.undo(network, prefixes); len(commands) > 0 {
+			if commands := commandsFor(t); len(commands) > 0 {
 				undo.WriteString(t.name + "\n" + strings.Join(commands, "\n") + "\nCOMMIT\n")
 			}
 		}
@@ -77,7 +82,7 @@ func (t table) undo(network string, prefixes []string) []string {
 			ours[chain] = true
 		}
 	}
-	var unlink, flush, drop []string
+	var unlink []string
 	for _, r := range t.rules {
 		// kube-router and Calico also put rules of their own straight into the built-in chains.
 		marked := strings.Contains(r.text, "rule to explicitly ACCEPT traffic that comply") || strings.Contains(r.text, `"cali:`) && slices.Contains(prefixes, "cali-")
@@ -85,10 +90,35 @@ func (t table) undo(network string, prefixes []string) []string {
 			unlink = append(unlink, "-D "+r.text)
 		}
 	}
-	for _, chain := range t.chains {
-		if ours[chain] {
-			flush, drop = append(flush, "-F "+chain), append(drop, "-X "+chain)
+	return append(unlink, dropChains(slices.DeleteFunc(t.chains, func(chain string) bool { return !ours[chain] }))...)
+}
+
+// UndoSandboxes is [Undo] for what the CNI plugins made for some sandboxes, and for every sandbox of one network: host ports and masquerading.
+func UndoSandboxes(saved, network string, ids []string) string {
+	comment := regexp.MustCompile(`name: \\"([^"\\]*)\\" id: \\"([^"\\]*)\\"`)
+	return eachTable(saved, func(t table) []string {
+		var unlink, chains []string
+		for _, r := range t.rules {
+			if m := comment.FindStringSubmatch(r.text); m != nil && (m[1] == network || slices.Contains(ids, m[2])) && strings.HasPrefix(r.target, "CNI-") {
+				if unlink = append(unlink, "-D "+r.text); !slices.Contains(chains, r.target) {
+					chains = append(chains, r.target)
+				}
+			}
 		}
+		return append(unlink, dropChains(chains)...)
+	})
+}
+
+// UndoServices is [Undo] for kube-proxy's rules alone.
+func UndoServices(saved string) string {
+	return undo(saved, "", "KUBE-SERVICES", "KUBE-SVC-", "KUBE-SVL-", "KUBE-SEP-", "KUBE-EXT", "KUBE-FW-", "KUBE-NODE", "KUBE-PROXY-",
+		"KUBE-FORWARD", "KUBE-POSTROUTING", "KUBE-MARK-", "KUBE-LOAD-BALANCER", "KUBE-IPVS-", "KUBE-SOURCE-RANGES-")
+}
+
+func dropChains(chains []string) []string {
+	var flush, drop []string
+	for _, chain := range chains {
+		flush, drop = append(flush, "-F "+chain), append(drop, "-X "+chain)
 	}
-	return slices.Concat(unlink, flush, drop)
+	return append(flush, drop...)
 }

@@ -71,13 +71,24 @@ func (l lastLine) Write(p []byte) (int, error) {
 
 // Drain evicts a node's pods, as far as their disruption budgets allow.
 func (c *Client) Drain(ctx context.Context, name string, in config.DrainInput, note func(string)) error {
+	return c.drain(ctx, name, in, note)
+}
+
+func (c *Client) drain(ctx context.Context, name string, in config.DrainInput, note func(string), more ...drain.PodFilter) error {
+	keepsData := func(pod corev1.Pod) drain.PodDeleteStatus {
+		if hasLocalData(pod) && !in.DeleteLocalData {
+			return drain.MakePodDeleteStatusWithError("pods with emptyDir volumes")
+		}
+		return drain.MakePodDeleteStatusOkay()
+	}
 	timeout := time.Duration(in.Timeout) * time.Second
 	ctx, cancel := context.WithTimeout(ctx, timeout+requestTimeout)
 	defer cancel()
 	var refusal atomic.Value
 	refusal.Store("")
 	err := drain.RunNodeDrain(&drain.Helper{
-		Ctx: ctx, Client: c.typed, Force: in.Force, IgnoreAllDaemonSets: *in.IgnoreDaemonSets, DeleteEmptyDirData: in.DeleteLocalData,
+		Ctx: ctx, Client: c.typed, Force: in.Force, IgnoreAllDaemonSets: *in.IgnoreDaemonSets, DeleteEmptyDirData: true,
+		AdditionalFilters:  append([]drain.PodFilter{keepsData}, more...),
 		GracePeriodSeconds: in.GracePeriod, Timeout: timeout, EvictErrorRetryDelay: time.Second, Out: io.Discard,
 		ErrOut: lastLine(func(line string) {
 			if strings.HasPrefix(line, "error") {

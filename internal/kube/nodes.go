@@ -30,6 +30,9 @@ type Marks struct {
 	Taints []config.Taint
 }
 
+// OnlyRecords is the change to a node that has its marks already.
+const OnlyRecords = "record which labels and taints are Slipway's"
+
 func taintID(t corev1.Taint) string { return t.Key + ":" + string(t.Effect) }
 
 // Onto returns a copy of the node with the marks on it and our earlier ones
@@ -84,7 +87,7 @@ func (m Marks) Onto(node *corev1.Node) (*corev1.Node, []string) {
 
 	record, _ := json.Marshal(after) // strings always encode
 	if len(changes) == 0 && node.Annotations[ownedAnnotation] != string(record) {
-		changes = []string{"record which labels and taints are Slipway's"}
+		changes = []string{OnlyRecords}
 	}
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, ownedAnnotation, string(record))
 	return node, changes

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"strings"
 	"time"
@@ -39,6 +40,8 @@ type Seen struct {
 	Drift Drift
 	UID   string
 	Ours  bool // Slipway has applied it, and Helm has not taken it over
+	// Unmarked is set if it differs only in not saying that Slipway has applied it.
+	Unmarked bool
 	// Unreadable is the server's reason for not showing it.
 	Unreadable string
 	Images     []string
@@ -128,7 +131,19 @@ func (c *Client) get(ctx context.Context, r templates.Ref) (live *unstructured.U
 }
 
 // Compare asks the server what applying an object would make of it. Nothing is stored. One with no JSON is only looked for.
-func (c *Client) Compare(ctx context.Context, o templates.Object) (Seen, error) {
+func (c *Client) Compare(ctx context.Context, o templates.Object) (seen Seen, err error) {
+	for range 5 {
+		if seen, err = c.compare(ctx, o); !errors.Is(err, errMoved) {
+			return seen, err
+		}
+	}
+	return seen, nil
+}
+
+// errMoved is an object that someone wrote to between the two requests, so that the difference may be theirs.
+var errMoved = errors.New("the object has changed meanwhile")
+
+func (c *Client) compare(ctx context.Context, o templates.Object) (Seen, error) {
 	live, err := c.get(ctx, o.Ref)
 	if errors.As(err, new(*apierrors.StatusError)) {
 		return Seen{Drift: Differs, Unreadable: err.Error()}, nil
@@ -148,6 +163,7 @@ func (c *Client) Compare(ctx context.Context, o templates.Object) (Seen, error) 
 	} else if err != nil {
 		return Seen{}, fmt.Errorf("compare %s: %w", o, err)
 	}
+	moved := live.GetResourceVersion() != applied.GetResourceVersion()
 	for _, object := range []*unstructured.Unstructured{live, applied} {
 		object.SetManagedFields(nil)
 		object.SetResourceVersion("")
@@ -155,7 +171,16 @@ func (c *Client) Compare(ctx context.Context, o templates.Object) (Seen, error) 
 	}
 	if reflect.DeepEqual(live, applied) {
 		seen.Drift = Same
+	} else if moved {
+		return seen, errMoved
 	}
+	for _, object := range []*unstructured.Unstructured{live, applied} {
+		annotations := map[string]string{appliedAnnotation: "true"}
+		maps.Copy(annotations, object.GetAnnotations())
+		object.SetAnnotations(annotations)
+		object.SetGeneration(0)
+	}
+	seen.Unmarked = seen.Drift != Same && reflect.DeepEqual(live, applied)
 	return seen, nil
 }
 

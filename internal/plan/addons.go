@@ -6,6 +6,7 @@ import (
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/kube"
+	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/step"
 	"github.com/slipway-k8s/slipway/services"
 	"github.com/slipway-k8s/slipway/templates"
@@ -23,7 +24,8 @@ func (p *planner) addOns() {
 		objects = slices.Delete(objects, i, i+1)
 	}
 	for _, n := range p.present {
-		if s := p.mark(n); s != nil {
+		// An adoption leaves the nodes as it found them, though RKE may have failed to apply a taint.
+		if s := p.mark(n); s != nil && (!p.world.TakesRKE || p.State.Adoption.Standing != state.Converted || s.Describe().Reason == kube.OnlyRecords) {
 			objects = append(objects, s)
 		}
 	}
@@ -48,7 +50,7 @@ func (p *planner) await(title string) {
 	if p.Config.Network.Plugin == config.None {
 		return
 	}
-	ready := step.AwaitReady{Nodes: p.presentNames(), NoDNS: p.Config.DNS.Provider == config.None}
+	ready := step.AwaitReady{Nodes: p.presentNames(), NoDNS: !p.HasDNS(p.world.API)}
 	if api := p.world.API; api != nil {
 		if waiting := api.Waiting(ready.Nodes, !ready.NoDNS); len(waiting) > 0 {
 			ready.Reason = waiting[0]

@@ -53,7 +53,10 @@ func (p *planner) checkHosts() error {
 					"give it one, or choose cluster_cidr and service_cluster_ip_range in the family that it has", prefix))
 			}
 		}
-		errs = append(errs, p.checkPortsFree(n, h), p.checkFilesFree(n, h))
+		// RKE's ports and files are about to change hands.
+		if !h.HasRKE() || !p.State.Adopted() {
+			errs = append(errs, p.checkPortsFree(n, h), p.checkFilesFree(n, h))
+		}
 	}
 	return errors.Join(errs...)
 }

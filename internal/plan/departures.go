@@ -39,7 +39,7 @@ func (p *planner) retire(title string, parallel int, heirs bool, names ...string
 
 // departures takes away the nodes and roles that the file has dropped, once their successors work.
 func (p *planner) departures() {
-	var cordons, drains, deletions, cleans, helpers []step.Step
+	var cordons, drains, deletions, drops, cleans, helpers []step.Step
 	for _, n := range p.State.Nodes {
 		if !n.Leaving || p.lost(n) {
 			continue
@@ -52,6 +52,9 @@ func (p *planner) departures() {
 		h := p.world.Hosts[n.Name]
 		if h == nil {
 			continue
+		}
+		if h.HasRKE() {
+			drops = append(drops, p.dropRKE(n.Name))
 		}
 		clean := cleanOf(n.Name, h)
 		if clean.Marker != nil && clean.Marker.Folders.Etcd != "" {
@@ -71,6 +74,7 @@ func (p *planner) departures() {
 	p.add("Start API proxies", 0, proxies...)
 	p.add("Leave etcd", 1, p.members.living...)
 	p.retire("Stop departing components", 0, false, services.Kubelet, services.Snapshots, services.Etcd)
+	p.add("Remove RKE", 0, drops...)
 	p.add("Delete nodes", 0, deletions...)
 	p.add("Clean departed hosts", 0, append(cleans, p.dropData()...)...)
 	p.add("Remove their helpers", 0, helpers...)

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -24,8 +23,11 @@ type Desired struct {
 	Own        []templates.Object // the user's
 	Applied    templates.Object   // the file itself, to be stored when all else is done
 	overrides  map[string]bool    // those among Objects that are the user's
-	Now        time.Time
-	Unused     []string // among the supplied certificates
+	file       *config.Config     // as it is written; Config has what an adopted cluster inherits
+	// Replacing are the add-ons of RKE's that give way to ours, and kept are those that stay.
+	Replacing, kept []templates.AddOn
+	Now             time.Time
+	Unused          []string // among the supplied certificates
 	// unissued is of certificates that must be replaced and cannot be. The cluster can still be looked at.
 	unissued error
 }
@@ -36,13 +38,16 @@ func Desire(c *config.Config, w World, wish Wish, now time.Time) (*Desired, erro
 	if err != nil {
 		return nil, err
 	}
-	d := &Desired{Nodes: slices.Clone(c.Nodes), Components: map[string][]services.Component{}, Now: now}
+	d := &Desired{Nodes: slices.Clone(c.Nodes), Components: map[string][]services.Component{}, Now: now, file: c}
+	d.Replacing, d.kept = inheritedAddOns(c, w, wish)
+	c = Inherit(c, w.State)
 	slices.SortFunc(d.Nodes, func(a, b config.Node) int { return strings.Compare(a.Name, b.Name) })
 	facts := w.ServiceFacts(c)
 	if d.State, err = nextState(c, w.State, now); err != nil {
 		return nil, err
 	}
 	s := d.State
+	s.Adoption.Standing = nextStanding(s.Adoption, wish.Standing)
 	if s.Nodes = stateNodes(c, s, facts); !s.Established {
 		s.Version = version.String()
 	}
@@ -59,6 +64,7 @@ func Desire(c *config.Config, w World, wish Wish, now time.Time) (*Desired, erro
 		s.Serial++
 	}
 	d.Cluster = services.Cluster{ID: s.ClusterID, Config: c, Version: version, PKI: s.PKI, Identity: s.Identity, Encryption: s.Encryption, Established: s.Established}
+	d.UnverifiedKubelets = s.Adoption.Mixed() && s.Adoption.UnverifiedKubelets
 	for _, n := range d.Nodes {
 		if d.Components[n.Name], err = d.ForHost(n, facts[n.Name]); err != nil {
 			return nil, err
@@ -107,13 +113,7 @@ func nextState(c *config.Config, old *state.State, now time.Time) (*state.State,
 	}
 	s := *old
 	kubelet := c.Services.Kubelet
-	s.Network = state.Network{
-		Plugin: c.Network.Plugin, Pods: fmt.Sprint(c.PodCIDRs()), Services: fmt.Sprint(c.ServiceCIDRs()), Domain: kubelet.ClusterDomain, DNSServer: kubelet.ClusterDNSServer,
-	}
-	s.Network.Pods, s.Network.Services = strings.Trim(s.Network.Pods, "[]"), strings.Trim(s.Network.Services, "[]")
-	if b := c.Network.Backend(); b.Type != "" && b != (config.Backend{Type: "vxlan", Port: 8472, VNI: 1}) {
-		s.Network.Backend = strings.TrimSuffix(fmt.Sprintf("%s, port %d, VNI %d", b.Type, b.Port, b.VNI), ", port 0, VNI 0")
-	}
+	s.Network = state.NetworkOf(c)
 	s.CustomEncryption = string(c.Services.KubeAPI.SecretsEncryption.Custom)
 	if !s.Established {
 		issuer := "https://kubernetes.default.svc." + kubelet.ClusterDomain

@@ -14,6 +14,12 @@ import (
 	"github.com/slipway-k8s/slipway/services"
 )
 
+func (p *planner) saveState() {
+	if old := p.world.State; old == nil || old.Serial != p.State.Serial || p.world.Unsaved != "" {
+		p.add("Save the state", 0, step.SaveState{State: p.State, Reason: p.stateReason()})
+	}
+}
+
 func (p *planner) stateReason() string {
 	old := p.world.State
 	if old == nil {
@@ -24,6 +30,9 @@ func (p *planner) stateReason() string {
 		if p.PKI.Leaves[id] != old.PKI.Leaves[id] {
 			issued = append(issued, id)
 		}
+	}
+	if now := p.State.Adoption.Standing; now != old.Adoption.Standing || now == state.Converting {
+		return "the adoption is " + string(now)
 	}
 	if old.Rotations != p.State.Rotations {
 		return "keys are being rotated"
@@ -98,7 +107,7 @@ func (p *planner) writeFiles() {
 }
 
 func (p *planner) marker(n config.Node, h *Host) services.Marker {
-	marker := services.Marker{ClusterID: p.ID, Folders: services.FoldersOf(p.Config).On(n), Plugin: p.Config.Network.Plugin}
+	marker := services.Marker{ClusterID: p.ID, Folders: services.FoldersOf(p.Config).On(n), Plugin: p.Config.Network.Plugin, Adopted: p.State.Adopted()}
 	if marker.Plugin == config.Calico || p.Config.Network.Backend().Type == "host-gw" {
 		marker.Routed = strings.Fields(p.State.Network.Pods)
 	}
@@ -123,6 +132,10 @@ func (p *planner) needsPlugins(host string) bool {
 
 // saveKubeconfig keeps the server that the kubeconfig has, as long as it is still one.
 func (p *planner) saveKubeconfig() error {
+	// RKE's own may have been pointed at a load balancer since.
+	if p.State.Adoption.Reversible() && p.Config.APIEndpoint == "" && p.GivesAdmin(p.world.Kubeconfig) {
+		return nil
+	}
 	var first *step.SaveKubeconfig
 	for _, n := range p.present {
 		if !n.Is(config.ControlPlane) {

@@ -11,6 +11,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/pki"
 	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/templates"
 )
 
 // A Wish is what a command asks of the keys, beyond what the file says. A rotation that is under way is not begun again.
@@ -23,6 +24,10 @@ type Wish struct {
 	Supplied pki.Folder
 	// Gained are encryption keys that must be able to read.
 	Gained []services.EncryptionKey
+	// Standing, if set, is where an adoption is to go, if it can from where it is.
+	Standing state.Standing
+	// AddOns are those of RKE's to replace.
+	AddOns []templates.AddOn
 	// AsIs keeps the certificates that the state has, whether or not they fit.
 	AsIs bool
 }
@@ -31,6 +36,9 @@ type Wish struct {
 func (d *Desired) desireKeys(c *config.Config, rows []pki.Row, wish Wish) error {
 	s, policy := d.State, services.Policy(c)
 	s.GainKeys(wish.Gained)
+	if err := beginEtcdCA(s, policy, d.Now); err != nil {
+		return err
+	}
 	if err := errors.Join(d.desireCAs(rows, policy, wish), beginTokens(s, policy, wish), beginEncryption(c, s, wish)); err != nil {
 		return err
 	}

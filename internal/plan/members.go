@@ -23,7 +23,7 @@ type membership struct {
 
 func (p *planner) hasEtcdData(host string) bool {
 	h := p.world.Hosts[host]
-	return h != nil && (h.Facts == nil && h.has(services.Etcd) || h.Facts != nil && h.Facts.Exists[services.FoldersOf(p.Config).EtcdData()])
+	return h != nil && (h.Facts == nil && (h.has(services.Etcd) || h.HasRKE()) || h.Facts != nil && h.Facts.Exists[services.FoldersOf(p.Config).EtcdData()])
 }
 
 // whyJoin says why a node must join etcd. It is empty for a member in good standing.
@@ -61,7 +61,7 @@ func (p *planner) expectedMembers() (members etcd.Members, staying map[string]bo
 	if members == nil {
 		// None answered, so whoever has data is taken to be a member.
 		for _, url := range slices.Sorted(maps.Keys(owners)) {
-			if h := p.world.Hosts[owners[url]]; staying[url] || h != nil && p.hasEtcdData(owners[url]) && h.has(services.Etcd) {
+			if h := p.world.Hosts[owners[url]]; staying[url] || h != nil && p.hasEtcdData(owners[url]) && (h.has(services.Etcd) || h.HasRKE()) {
 				members = append(members, etcd.Member{Name: owners[url], PeerURL: url})
 			}
 		}
@@ -70,6 +70,15 @@ func (p *planner) expectedMembers() (members etcd.Members, staying map[string]bo
 		members[i].Healthy = m.Healthy && p.hasEtcdData(owners[m.PeerURL]) || staying[m.PeerURL] && p.world.Hosts[owners[m.PeerURL]] != nil
 	}
 	return members, staying
+}
+
+// CheckMembers gives those of [Up]'s refusals that depend on etcd's members, and not on the API.
+func CheckMembers(d *Desired, w World) error {
+	p := newPlanner(d, w, Options{})
+	if err := p.checkChanges(); err != nil {
+		return err
+	}
+	return p.planMembership()
 }
 
 func (p *planner) planMembership() error {

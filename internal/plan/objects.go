@@ -15,11 +15,12 @@ import (
 // desireObjects renders the built-in add-ons. An object of the user's takes the place of ours of the same name.
 func (d *Desired) desireObjects(w World) (err error) {
 	c, s := d.Config, d.State
-	if d.Applied, err = templates.Applied(c); err != nil {
+	if d.Applied, err = templates.Applied(d.file); err != nil {
 		return err
 	}
 	values := templates.Values{
 		Config: c, Images: c.Images(d.Version), KubeletClient: pki.KubeletClient, Taints: unavoidableTaints(d.Nodes), Stamp: s.AddOnStamp, Calico: w.Sources.Calico,
+		Kept: d.kept, Adopted: s.Adopted(),
 	}
 	if c.CloudProvider.External() {
 		// The cloud controller manager that lifts this taint may need DNS itself.

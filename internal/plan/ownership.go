@@ -10,11 +10,14 @@ import (
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/rke"
+	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/step"
+	"github.com/slipway-k8s/slipway/pki"
 	"github.com/slipway-k8s/slipway/services"
 )
 
-const rkeLabel = "io.rancher.rke.container.name"
+const adoptCure = "nothing was changed; `slipway adopt --check` says what it would take to adopt that cluster"
 
 func refuse(host, format string, args ...any) error {
 	return &step.Failure{Host: host, Step: "check", Err: fmt.Errorf(format, args...)}
@@ -22,9 +25,9 @@ func refuse(host, format string, args ...any) error {
 
 // CheckStrangers refuses hosts on which something else has our containers' names. It needs no helper, so it comes before one is made.
 func CheckStrangers(w World) error {
-	if w.RKEState != "" && w.State == nil {
-		return fmt.Errorf("%s belongs to a cluster that RKE made, and this Slipway cannot take one over\n"+
-			"nothing was changed; if that cluster is gone, move the file away", w.RKEState)
+	expected := w.TakesRKE || w.State.Adopted() && w.State.Adoption.Standing != state.Finished && !w.Fresh()
+	if w.RKEState != "" && w.State == nil && w.Fresh() && !expected {
+		return fmt.Errorf("%s belongs to a cluster that RKE made\n%s; if it is gone, move the file away", w.RKEState, adoptCure)
 	}
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(w.Hosts)) {
@@ -34,12 +37,12 @@ func CheckStrangers(w World) error {
 		}
 		for _, container := range append(services.Names(), docker.HelperName) {
 			c, exists := w.Hosts[name].Containers[container]
-			if !exists || c.Ours() {
+			theirs := rke.Owns(c) && w.Hosts[name].HasRKE()
+			if !exists || c.Ours() || theirs && expected {
 				continue
 			}
-			if c.Labels[rkeLabel] != "" {
-				errs = append(errs, refuse(name, "it runs a cluster that RKE made, and this Slipway cannot take one over\n"+
-					"nothing was changed; to start anew there, run `rke remove` first"))
+			if theirs {
+				errs = append(errs, refuse(name, "it runs a cluster that RKE made\n%s", adoptCure))
 			} else {
 				errs = append(errs, refuse(name, "it has a container named %s that Slipway did not make\nrename or remove it", container))
 			}
@@ -63,11 +66,20 @@ func CheckOwner(c *config.Config, w World) error {
 				"put it back, or try `slipway util get-state-file`"))
 		case id != "" && id != w.State.ClusterID:
 			errs = append(errs, otherCluster(n.Name, id, w.State.ClusterID))
+		case h.Facts != nil && id == "" && h.HasRKE() && w.TakesRKE:
+			// With no state yet, the hosts are about to be compared with RKE's.
+			if w.State != nil && !isCA(h.Facts.Contents[services.CAPath(c)], w.State, pki.KubernetesCA) {
+				errs = append(errs, refuse(n.Name, "RKE runs another cluster there, or has changed its CA\ncheck its address, and prefix_path"))
+			}
 		case h.Facts != nil:
 			errs = append(errs, checkLeftovers(c, n, h))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func isCA(text string, s *state.State, name string) bool {
+	return pki.Pair{Certificate: text}.Alone() == s.PKI.Authorities[name].Issuer.Alone()
 }
 
 // checkLeftovers refuses to move into a place that holds something, since `remove` would later clean it.

@@ -49,7 +49,7 @@ func (p *planner) claim() {
 		}
 		for i, o := range slices.Concat(p.Objects, p.Own) {
 			_, known := owned[o.Key()]
-			if builtIn := i < len(p.Objects); known || api == nil && (builtIn || !p.unseen()) || api != nil && api.Objects[o.Key()].Drift == kube.Missing {
+			if builtIn := i < len(p.Objects); known || builtIn && p.Replacing != nil || api == nil && (builtIn || !p.unseen()) || api != nil && api.Objects[o.Key()].Drift == kube.Missing {
 				owned[o.Key()] = state.Object{Ref: o.Ref, Own: !builtIn || p.overrides[o.Key()]}
 			}
 		}

@@ -39,7 +39,7 @@ func Restore(c *config.Config, w World, s Snapshot, wish Wish, now time.Time) (P
 		return Plan{}, fmt.Errorf("the snapshot %s cannot be restored: %w", s.Name, err)
 	}
 	// Whatever is stopped must be known to be able to start again.
-	var markers, stops []step.Step
+	var markers, drops, stops []step.Step
 	for _, n := range p.present {
 		for _, c := range p.Components[n.Name] {
 			p.changes = append(p.changes, change{host: n.Name, component: c, step: step.Deploy{}})
@@ -49,6 +49,9 @@ func Restore(c *config.Config, w World, s Snapshot, wish Wish, now time.Time) (P
 		}
 	}
 	for _, n := range p.present {
+		if w.Hosts[n.Name].HasRKE() {
+			drops = append(drops, p.dropRKE(n.Name))
+		}
 		// A kubelet registers only when it starts, and the snapshot may not have its node.
 		names := []string{services.Snapshots, services.Kubelet, services.ControllerManager, services.Scheduler, services.APIServer, services.Etcd}
 		if h := w.Hosts[n.Name]; slices.ContainsFunc(names, h.has) {
@@ -56,6 +59,12 @@ func Restore(c *config.Config, w World, s Snapshot, wish Wish, now time.Time) (P
 		}
 	}
 	p.checksAndPulls()
+	unpacks, swaps := p.unpackAndSwap(s)
+	// RKE's cluster stays its own until nothing is likely to fail any more.
+	if w.Fresh() && drops != nil {
+		p.add("Unpack the snapshot", 0, unpacks...)
+		unpacks = nil
+	}
 	if w.Fresh() {
 		p.State.Restoring = s.Name
 		p.add("Save the state", 0, step.SaveState{State: p.State, Reason: "for a cluster on new hosts", KeepOld: true})
@@ -64,9 +73,9 @@ func Restore(c *config.Config, w World, s Snapshot, wish Wish, now time.Time) (P
 	if s.Survivor != "" {
 		p.salvage(s)
 	}
-	unpacks, swaps := p.unpackAndSwap(s)
 	p.add("Unpack the snapshot", 0, unpacks...)
 	p.record("a restore begins", func(next *state.State) { next.Restoring = s.Name })
+	p.add("Remove RKE", 0, drops...)
 	p.add("Stop the cluster", 0, stops...)
 	p.add("Swap the data", 0, swaps...)
 	p.record("the data is restored", func(next *state.State) { restored(next, s.State, now) })
@@ -89,6 +98,9 @@ func restorePlanner(c *config.Config, w World, then *state.State, wish Wish, now
 		return nil, err
 	}
 	w.State.Nodes = nodesForRestore(c, w)
+	if err := endAdoption(w.State, services.Policy(Inherit(c, w.State)), now); err != nil {
+		return nil, err
+	}
 	wish.CA = slices.ContainsFunc(slices.Collect(maps.Values(w.State.PKI.Authorities)), func(a pki.Authority) bool { return a.Issuer.Expired(now) })
 	d, err := Desire(c, w, wish, now)
 	if err != nil {
@@ -109,7 +121,7 @@ func restorePlanner(c *config.Config, w World, then *state.State, wish Wish, now
 		return nil, fmt.Errorf("it is of Kubernetes %s\nset kubernetes_version to that", version)
 	}
 	// What would stop the run afterwards must do so now, while the cluster is as it was.
-	return p, errors.Join(d.unissued, p.checkFixed(), p.checkHosts())
+	return p, errors.Join(d.unissued, p.checkFixed(), p.checkHosts(), p.checkGuards())
 }
 
 // stateForRestore is a copy of the one that the restored cluster goes on from.
@@ -198,6 +210,7 @@ func (p *planner) unpackAndSwap(s Snapshot) (unpacks, swaps []step.Step) {
 
 func restored(s, then *state.State, now time.Time) {
 	s.Restoring, s.Restored, s.Version, s.AddOnStamp = "", true, then.Version, stamp(now)
+	s.Adoption.AddOns, s.Adoption.Replacing = then.Adoption.AddOns, then.Adoption.Replacing
 	s.Bumped = then.Bumped + bump(s, then)
 	otherKey := then.Rotations.Encryption.Phase != "" || then.EncryptionConfig() != s.EncryptionConfig()
 	if phase := &s.Rotations.Encryption.Phase; otherKey && (*phase == "" || *phase == state.Drop) {

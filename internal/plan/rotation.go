@@ -48,6 +48,9 @@ func CheckRotation(d *Desired, w World, everyHost bool) error {
 	if !sameNodes || w.State.Version != d.Version.String() {
 		return errors.New("the file's nodes or version are not the cluster's\nrun `slipway up` first, or put the file back")
 	}
+	if everyHost && w.State.Adopted() && w.State.Adoption.Standing != state.Finished {
+		return errors.New("this rotation must wait until the adoption is finished\nrun `slipway adopt --finish` first")
+	}
 	if everyHost && slices.ContainsFunc(d.Nodes, func(n config.Node) bool { return w.Hosts[n.Name] == nil }) {
 		return errors.New("this rotation needs every host\nbring back those that cannot be reached, or drop them from the file and run up")
 	}
@@ -81,13 +84,16 @@ func (p *planner) carries(asked bool) bool {
 func (p *planner) advance() error {
 	r, asked := p.State.Rotations, p.options.Rotate
 	if p.State.Restored {
+		p.closeHoles()
 		p.awaitAddOns()
 		p.record("the cluster has caught up with its data", func(s *state.State) { s.Restored = false })
 	}
 	if r.Encryption.Phase != "" {
 		p.advanceEncryption()
 	}
-	if r.CA.Phase != "" && p.carries(asked.CA) {
+	if p.State.Adoption.Standing == state.Finishing {
+		p.finishAdoption()
+	} else if r.CA.Phase != "" && p.carries(asked.CA) {
 		p.advanceCA()
 	} else if r.CA.Phase != "" && !asked.CA {
 		p.Warnings = append(p.Warnings, "a rotation of the CAs is under way: `slipway cert rotate --rotate-ca` goes on with it")

@@ -87,7 +87,7 @@ func (p *planner) snapshot() {
 		p.Warnings = append(p.Warnings, "etcd is external, so no snapshot is taken before this upgrade")
 		return
 	}
-	p.add("Take a snapshot", 0, step.Snapshot{Hosts: p.etcdHosts(), State: p.sealed(p.State), Reason: "before an upgrade"})
+	p.add("Take a snapshot", 0, step.Snapshot{Before: "upgrade", Hosts: p.etcdHosts(), State: p.sealed(p.State), Reason: "before an upgrade"})
 }
 
 // Defragment plans it for each member in turn, the leader last.

@@ -50,19 +50,27 @@ func newPlanner(d *Desired, w World, o Options) *planner {
 // Up plans the way from the world to the desired cluster. The plan is empty if they agree.
 func Up(d *Desired, w World, o Options) (Plan, error) {
 	p := newPlanner(d, w, o)
-	if err := errors.Join(p.checkChanges(), p.checkHosts()); err != nil {
+	if err := errors.Join(p.checkChanges(), p.checkHosts(), p.checkAdoption(), p.checkAddOns()); err != nil {
 		return Plan{}, err
 	}
 	if err := p.planMembership(); err != nil {
 		return Plan{}, err
 	}
+	switch p.State.Adoption.Standing {
+	case state.Converting:
+		return p.convert()
+	case state.Reverting:
+		return p.revert()
+	case state.Finishing:
+		p.options.Rotate.CA = true
+	default:
+	}
 	p.findChanges()
 	p.warnOfSnapshots()
 
 	p.checksAndPulls()
-	if old := w.State; old == nil || old.Serial != p.State.Serial || w.Unsaved != "" {
-		p.add("Save the state", 0, step.SaveState{State: p.State, Reason: p.stateReason()})
-	}
+	p.saveState()
+	p.keepMoreFiles()
 	p.writeFiles()
 	p.clearScratch()
 
@@ -89,9 +97,11 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 	p.importImages(false)
 	p.start("nodes", services.Kubelet, services.KubeProxy)
 	p.rollNodes()
+	p.makeWayForAddOns()
 	p.addOns()
 
 	p.await("Wait for the cluster")
+	p.retireAddOns()
 	before := len(p.Stages)
 	if p.departures(); len(p.Stages) > before && slices.ContainsFunc(p.State.Nodes, isLeaving) {
 		p.await("Wait for what has moved")

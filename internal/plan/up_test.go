@@ -8,6 +8,7 @@ import (
 
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/rke"
 	"github.com/slipway-k8s/slipway/internal/step"
 )
 
@@ -103,7 +104,7 @@ func TestRefusals(t *testing.T) {
 	for says, harm := range map[string]func(*model){
 		"belongs to the cluster": func(m *model) { m.Hosts["h4"] = running(t, standard).Hosts["h4"] },
 		"RKE made": func(m *model) {
-			m.Hosts["h1"].Containers["etcd"] = docker.Container{Labels: map[string]string{rkeLabel: "etcd"}}
+			m.Hosts["h1"].Containers["etcd"] = docker.Container{Labels: map[string]string{rke.Label: "etcd"}}
 		},
 		"Slipway did not make": func(m *model) { m.Hosts["h1"].Containers["containerd"] = docker.Container{} },
 		"another cluster's keys": func(m *model) {

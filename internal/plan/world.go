@@ -4,6 +4,7 @@ package plan
 
 import (
 	"encoding/json"
+	"maps"
 	"net/netip"
 	"path"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/helm"
 	"github.com/slipway-k8s/slipway/internal/images"
 	"github.com/slipway-k8s/slipway/internal/kube"
+	"github.com/slipway-k8s/slipway/internal/rke"
 	"github.com/slipway-k8s/slipway/internal/sources"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/step"
@@ -32,8 +34,10 @@ type World struct {
 	Unsaved    string
 	Kubeconfig string // the workstation's
 	RKEState   string // the path of RKE's state file, if there is one
-	Sources    sources.Sources
-	Archive    *images.Archive // nil if the run has none
+	// TakesRKE is set by a command that may take hosts from RKE.
+	TakesRKE bool
+	Sources  sources.Sources
+	Archive  *images.Archive // nil if the run has none
 	// ChartObjects are those that the charts would make. They are rendered only for their images.
 	ChartObjects []templates.Object
 }
@@ -43,6 +47,7 @@ type API struct {
 	kube.Snapshot
 	Objects   map[string]kube.Seen // by the object's Key
 	Releases  map[helm.Release]*helm.Installed
+	Inherited Inherited // only if an add-on of RKE's is to be replaced
 	Consumers Consumers // only if [Rotate.NeedsConsumers]
 }
 
@@ -61,13 +66,13 @@ type Host struct {
 // Query is what to ask a node's host.
 func Query(c *config.Config, n config.Node) hosts.Query {
 	folders := services.FoldersOf(c)
-	read := []string{services.MarkerPath, services.SnapshotFailure}
+	read := []string{services.MarkerPath, services.SnapshotFailure, services.CAPath(c)}
 	for registry := range c.RegistryCAs() {
 		read = append(read, docker.CAPath(registry))
 	}
 	return hosts.Query{
 		Name:   n.InternalAddress,
-		Exists: slices.Concat(services.PluginPaths(), folders.Shared(), []string{folders.EtcdData(), step.ScratchDir(folders), services.CAPath(c), services.ResolvedConf, services.SnapshotFailure}),
+		Exists: slices.Concat(services.PluginPaths(), folders.Shared(), []string{folders.EtcdData(), step.ScratchDir(folders), services.CAPath(c), services.ResolvedConf, services.SnapshotFailure, docker.KeptDir}),
 		List:   []string{folders.Config, folders.Kubelet, folders.Containerd, path.Dir(services.CNIConfig), docker.CertsDir},
 		Read:   read,
 		Shared: []string{folders.Kubelet, "/run"},
@@ -103,9 +108,20 @@ func (h *Host) Healthy(name string) bool {
 
 // has reports whether a component has a container, perhaps set aside by a run that was cut off.
 func (h *Host) has(name string) bool {
-	_, current := h.Containers[name]
-	_, previous := h.Containers[docker.Previous(name)]
-	return current || previous
+	return h.Containers[name].Ours() || h.Containers[docker.Previous(name)].Ours()
+}
+
+// HasRKE reports whether any of RKE's containers is there, running or kept.
+func (h *Host) HasRKE() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(h.Containers)), func(c docker.Container) bool { return c.Labels[rke.Label] != "" })
+}
+
+// theirs reports whether RKE has a container for one of our components, and whether that is parked.
+func (h *Host) theirs(component string) (exists, parked bool) {
+	name := rke.Counterpart(component)
+	c, named := h.Containers[name]
+	_, parked = h.Containers[rke.Parked(name)]
+	return parked || named && rke.Owns(c), parked
 }
 
 // proven returns a component's last container to have passed its gate.

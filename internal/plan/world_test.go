@@ -211,6 +211,8 @@ func (m *model) apply(c *config.Config, s step.Step) {
 				Spec: appsv1.DeploymentSpec{Replicas: new(int32(1))}, Status: appsv1.DeploymentStatus{AvailableReplicas: 1, UpdatedReplicas: 1},
 			}
 		}
+	case step.KeepFiles, step.TakeOver, step.GiveBack, step.DropRKE, step.Evacuate, step.Readmit:
+		m.handOver(c, s)
 	case step.Prune:
 		delete(m.objects, s.Object.Key())
 	case step.Mark:

@@ -87,11 +87,14 @@ func (f File) open(prefix, suffix string) (content io.ReadCloser, size int64, er
 			return content, entry.FileInfo().Size(), err
 		}
 	}
-	return nil, 0, fmt.Errorf("it has no %s*%s, so Slipway did not make it", prefix, suffix)
+	return nil, 0, fmt.Errorf("it has no %s*%s, so neither Slipway nor RKE made it", prefix, suffix)
 }
 
 // Data opens etcd's data.
 func (f File) Data() (content io.ReadCloser, size int64, err error) { return f.open("/backup/", "") }
+
+// ErrNoState is a snapshot whose data is good. RKE made such ones when it could not get at its state.
+var ErrNoState = errors.New("it has etcd's data, and no state with the keys")
 
 // Verify reads all of the snapshot, checks etcd's own hash, and returns the state in it, as it is stored.
 func (f File) Verify() ([]byte, error) {
@@ -109,7 +112,10 @@ func (f File) Verify() ([]byte, error) {
 	}
 	stored, _, err := f.open("/etc/kubernetes/", ".slipstate")
 	if err != nil {
-		return nil, err
+		stored, _, err = f.open("/etc/kubernetes/", ".rkestate")
+	}
+	if err != nil {
+		return nil, ErrNoState
 	}
 	defer stored.Close()
 	encoded, err := io.ReadAll(stored)

@@ -36,7 +36,7 @@ type gatherer struct {
 	archive *images.Archive
 }
 
-// Gather reads them all, or only what the built-in add-ons need. A remote file comes from the archive, if that has it.
+// Gather reads the user's own, if asked to. A remote file comes from the archive, if that has it.
 func Gather(ctx context.Context, c *config.Config, archive *images.Archive, own bool) (Sources, error) {
 	g := &gatherer{Sources{Own: own, Downloads: map[string][]byte{}}, c, archive}
 	var errs []error
@@ -45,14 +45,8 @@ func Gather(ctx context.Context, c *config.Config, archive *images.Archive, own 
 			errs = append(errs, fmt.Errorf("%s: %w", what, err))
 		}
 	}
-	if url, sum := config.CalicoManifest(c.Network.Plugin); url != "" {
-		var err error
-		if g.Calico, err = g.read(ctx, cmp.Or(c.Network.Manifest, url), sum); err != nil {
-			note("Calico's manifest", fmt.Errorf("%w\nnetwork.manifest can name a copy of %s", err, url))
-		}
-	}
 	if !own {
-		return g.Sources, errors.Join(errs...)
+		return g.Sources, nil
 	}
 	note("addons", g.add([]byte(c.Addons)))
 	for i, entry := range c.AddonsInclude {
@@ -62,6 +56,17 @@ func Gather(ctx context.Context, c *config.Config, archive *images.Archive, own 
 		note("the chart of "+wanted.Name, g.chart(wanted))
 	}
 	return g.Sources, errors.Join(errs...)
+}
+
+// WithPlugin adds what a pod network needs, unless that is there.
+func (s Sources) WithPlugin(ctx context.Context, c *config.Config, archive *images.Archive, plugin string) (_ Sources, err error) {
+	g := &gatherer{s, c, archive}
+	if url, sum := config.CalicoManifest(plugin); url != "" && s.Calico == nil {
+		if g.Calico, err = g.read(ctx, cmp.Or(c.Network.Manifest, url), sum); err != nil {
+			return s, fmt.Errorf("get Calico's manifest: %w\nnetwork.manifest can name a copy of %s", err, url)
+		}
+	}
+	return g.Sources, nil
 }
 
 // add lets a later copy of an object replace an earlier one.

@@ -38,6 +38,7 @@ type State struct {
 	// Ancestors are the ids of the clusters whose snapshot this one was made from.
 	Ancestors []string  `json:"ancestors,omitempty"`
 	Rotations Rotations `json:"rotations,omitzero"`
+	Adoption  Adoption  `json:"adoption,omitzero"`
 	// Objects and Releases are those that Slipway has made, and so may prune.
 	Objects  []Object  `json:"objects,omitempty"`
 	Releases []Release `json:"releases,omitempty"`
@@ -75,6 +76,17 @@ type Network struct {
 	DNSServer string `json:"dnsServer"`
 	// Backend is empty for VXLAN with its default port and VNI.
 	Backend string `json:"backend,omitempty"`
+}
+
+// NetworkOf is the one that a file asks for.
+func NetworkOf(c *config.Config) Network {
+	list := func(ranges []netip.Prefix) string { return strings.Trim(fmt.Sprint(ranges), "[]") }
+	kubelet := c.Services.Kubelet
+	n := Network{Plugin: c.Network.Plugin, Pods: list(c.PodCIDRs()), Services: list(c.ServiceCIDRs()), Domain: kubelet.ClusterDomain, DNSServer: kubelet.ClusterDNSServer}
+	if b := c.Network.Backend(); b.Type != "" && b != (config.Backend{Type: "vxlan", Port: 8472, VNI: 1}) {
+		n.Backend = strings.TrimSuffix(fmt.Sprintf("%s, port %d, VNI %d", b.Type, b.Port, b.VNI), ", port 0, VNI 0")
+	}
+	return n
 }
 
 // A Node is a host that belongs to the cluster.

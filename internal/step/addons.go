@@ -121,5 +121,5 @@ func (s ClearPolicies) Describe() Description {
 
 // Run implements [Step].
 func (s ClearPolicies) Run(ctx context.Context, env *Env, _ Report) error {
-	return cleanFirewall(ctx, env.Hosts[s.Host].Docker, firewall.UndoPolicies)
+	return cleanFirewall(ctx, env.Hosts[s.Host].Docker, func(_, saved string) string { return firewall.UndoPolicies(saved) })
 }

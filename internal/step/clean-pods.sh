@@ -1,6 +1,6 @@
 # Ends the pods' processes, and undoes their mounts and network. containerd and the kubelet are gone already.
-# Arguments: RUN-FOLDER SHIM-CGROUP KUBELET-FOLDER CONTAINERD-FOLDER CALICO ROUTED-RANGES
-run=$1 shims=$2 kubelet=$3 containerd=$4 calico=$5 routed=$6
+# Arguments: RUN-FOLDER SHIM-CGROUP KUBELET-FOLDER CONTAINERD-FOLDER GRACE-SECONDS
+run=$1 shims=$2 kubelet=$3 containerd=$4 grace=$5
 
 cgroups() {
 	for top in /sys/fs/cgroup /sys/fs/cgroup/*; do
@@ -10,6 +10,10 @@ cgroups() {
 	done
 }
 
+processes() { xargs -r -I {} cat {}/cgroup.procs 2>/dev/null | sort -u; }
+deadline=$(($(date +%s) + grace))
+[ "$grace" = 0 ] || kill $(cgroups | grep kubepods | processes) 2>/dev/null || true
+while [ "$(date +%s)" -lt $deadline ] && [ -n "$(cgroups | grep kubepods | processes)" ]; do usleep 200000; done
 tries=0
 while pids=$(cgroups | sed 's#$#/cgroup.procs#' | xargs -r cat 2>/dev/null | sort -u) && [ -n "$pids" ]; do
 	[ $((tries += 1)) -le 300 ] || { echo "these processes do not end:" $pids; exit 1; }
@@ -43,22 +47,3 @@ below | while IFS= read -r point; do mount --make-rprivate "$point" 2>/dev/null 
 below | while IFS= read -r point; do umount -l "$point" 2>/dev/null || true; done
 # What is still mounted may be a user's volume, and deleting the folder would empty it.
 [ -z "$(below)" ] || { echo "these stay mounted; unmount them, then run again:"; below; exit 1; }
-
-for device in $(ls /sys/class/net/cni0/brif 2>/dev/null) cni0 $(ls /sys/class/net | grep -E '^(flannel(-v6)?\.[0-9]+|kube-ipvs0)$'); do
-	ip link delete "$device" 2>/dev/null || [ ! -e "/sys/class/net/$device" ]
-done
-for table in "ip kube-proxy" "ip6 kube-proxy"; do
-	nft delete table $table 2>/dev/null || true
-done
-for range in $routed; do
-	case $range in *:*) family=-6 ;; *) family=-4 ;; esac
-	ip $family route flush root "$range" 2>/dev/null || true
-done
-ip -o addr show dev lo | awk '/ lo:slipway/ { print $4 }' | xargs -r -I {} ip addr del {} dev lo
-
-if [ "$calico" = true ]; then
-	ip addr flush dev tunl0 2>/dev/null || true
-	umount /run/calico/cgroup 2>/dev/null || true
-	rm -f /etc/cni/net.d/10-calico.conflist /etc/cni/net.d/10-canal.conflist /etc/cni/net.d/calico-kubeconfig /opt/cni/bin/calico /opt/cni/bin/calico-ipam
-	rm -rf /var/lib/calico /var/log/calico /var/lib/cni/networks/k8s-pod-network /var/lib/cni/results/k8s-pod-network-*
-fi

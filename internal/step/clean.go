@@ -21,6 +21,8 @@ import (
 var (
 	//go:embed clean-pods.sh
 	cleanPodsScript string
+	//go:embed clean-network.sh
+	cleanNetworkScript string
 	//go:embed clean-files.sh
 	cleanFilesScript string
 )
@@ -61,12 +63,19 @@ func (s Clean) Run(ctx context.Context, env *Env, report Report) error {
 	}
 	f, calico := s.Marker.Folders, s.Marker.Plugin == config.Canal || s.Marker.Plugin == config.Calico
 	report(0, 0, "pods")
-	if _, err := engine.Script(ctx, cleanPodsScript, services.RunDir, services.ShimCgroup, f.Kubelet, f.Containerd,
-		strconv.FormatBool(calico), strings.Join(s.Marker.Routed, " ")); err != nil {
+	if _, err := engine.Script(ctx, cleanPodsScript, services.RunDir, services.ShimCgroup, f.Kubelet, f.Containerd, "0"); err != nil {
 		return fmt.Errorf("end the pods: %w", err)
 	}
+	if s.Marker.Adopted {
+		if err := releaseSandboxes(ctx, engine, f, nil); err != nil {
+			return err
+		}
+	}
+	if _, err := engine.Script(ctx, cleanNetworkScript, strconv.FormatBool(calico), strings.Join(s.Marker.Routed, " "), strconv.FormatBool(s.Marker.Adopted)); err != nil {
+		return fmt.Errorf("clean the network: %w", err)
+	}
 	report(0, 0, "firewall")
-	if err := cleanFirewall(ctx, engine, func(saved string) string { return firewall.Undo(saved, calico) }); err != nil {
+	if err := cleanFirewall(ctx, engine, func(_, saved string) string { return firewall.Undo(saved, calico) }); err != nil {
 		return fmt.Errorf("clean the firewall: %w", err)
 	}
 	report(0, 0, "files")
@@ -79,7 +88,7 @@ func (s Clean) Run(ctx context.Context, env *Env, report Report) error {
 }
 
 // cleanFirewall looks at both of iptables' back ends, since the containers choose theirs by themselves.
-func cleanFirewall(ctx context.Context, engine *docker.Engine, undoOf func(saved string) string) error {
+func cleanFirewall(ctx context.Context, engine *docker.Engine, undoOf func(program, saved string) string) error {
 	const save = `for family in iptables ip6tables; do
 	found=
 	for program in $family-nft $family-legacy $family; do
@@ -96,7 +105,7 @@ done`
 	}
 	for _, dump := range slices.Collect(strings.SplitSeq("\n"+saved, "\n@"))[1:] {
 		program, rules, _ := strings.Cut(dump, "\n")
-		if undo := undoOf(rules); undo != "" {
+		if undo := undoOf(program, rules); undo != "" {
 			if _, err := engine.ScriptWithInput(ctx, `"$1-restore" --noflush --wait`, undo, program); err != nil {
 				return err
 			}

@@ -19,7 +19,8 @@ import (
 
 // Snapshot saves etcd's data, with the state that reads it, on each of the hosts.
 type Snapshot struct {
-	Name   string // empty for one before an upgrade, which is named by its time
+	Name   string
+	Before string // with no Name, it is named by this event and its time
 	Hosts  []string
 	State  string // as it is to be stored
 	Reason string
@@ -35,7 +36,7 @@ func (s Snapshot) Describe() Description {
 
 // Run implements [Step]. Of the hosts, one that gets a copy is enough.
 func (s Snapshot) Run(ctx context.Context, env *Env, _ Report) error {
-	s.Name = cmp.Or(s.Name, "before-upgrade-"+time.Now().UTC().Format("20060102T150405Z"))
+	s.Name = cmp.Or(s.Name, "before-"+s.Before+"-"+time.Now().UTC().Format("20060102T150405Z"))
 	file, err := snapshot.NewFile()
 	if err != nil {
 		return err

@@ -153,7 +153,7 @@ func (r Runner) runStep(ctx context.Context, s Step) error {
 	d := s.Describe()
 	report, finish := r.Watcher.Step(d)
 	// Any moment is a safe point in these.
-	if slices.Contains([]string{"await", "pull", "load", "drain", "rewrite", "publish"}, d.Action) {
+	if slices.Contains([]string{"await", "pull", "load", "drain", "rewrite", "publish", "copy"}, d.Action) {
 		var cancel context.CancelCauseFunc
 		ctx, cancel = context.WithCancelCause(ctx)
 		defer cancel(nil)

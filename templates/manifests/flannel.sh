@@ -16,11 +16,11 @@ rm -f $lease
 	cat >/host/cni/.slipway.new <<-END
 		{
 		  "cniVersion": "1.0.0",
-		  "name": "slipway",
+		  "name": "${CNI_NAME:-slipway}",
 		  "plugins": [
 		    {
 		      "type": "bridge", "bridge": "cni0", "mtu": ${POD_MTU:-$FLANNEL_MTU}, "isDefaultGateway": true, "hairpinMode": true,
-		      "ipam": {"type": "host-local", "dataDir": "/run/slipway/leases", "ranges": [$ranges], "routes": [$routes]}
+		      "ipam": {"type": "host-local", "dataDir": "${CNI_LEASES:-/run/slipway/leases}", "ranges": [$ranges], "routes": [$routes]}
 		    },
 		    {"type": "portmap", "capabilities": {"portMappings": true}}
 		  ]
@@ -28,5 +28,6 @@ rm -f $lease
 	END
 	sync /host/cni/.slipway.new
 	mv /host/cni/.slipway.new /host/cni/10-slipway.conflist
+	[ -z "$CNI_REPLACES" ] || rm -f "/host/cni/$CNI_REPLACES"
 ) &
 exec /opt/bin/flanneld "$@"

@@ -50,6 +50,11 @@ spec:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
             - {name: POD_MTU, value: {{json .MTU}}}
+            {{- if .Adopted}}
+            - {name: CNI_NAME, value: cbr0}
+            - {name: CNI_LEASES, value: /var/lib/cni/networks}
+            - {name: CNI_REPLACES, value: 10-flannel.conflist}
+            {{- end}}
             # The host's own way to the API, which does not depend on kube-proxy.
             - {name: KUBERNETES_SERVICE_HOST, value: 127.0.0.1}
             - {name: KUBERNETES_SERVICE_PORT, value: "6443"}

@@ -78,6 +78,7 @@ func (l *lab) printConfig(w io.Writer, roles []string) error {
 	if err := json.Unmarshal(images, &file.Images); err != nil {
 		return err
 	}
+	delete(file.Images, "kubernetes_services_sidecar")
 	encoder := yaml.NewEncoder(w)
 	encoder.SetIndent(2)
 	if err := errors.Join(encoder.Encode(file), encoder.Close()); err != nil {

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
@@ -113,7 +114,7 @@ func (l *lab) images(ctx context.Context, from sources) ([]image, error) {
 			}
 		}})
 	}
-	return append(images, l.addOnImages(busybox)...), nil
+	return slices.Concat(images, l.addOnImages(busybox), l.rkeImages(from, busybox)), nil
 }
 
 func entrypoint(user, path string) oci.ImageConfig {

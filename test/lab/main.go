@@ -21,6 +21,7 @@ const usage = `Usage: lab COMMAND
   up N              start hosts 1 to N, first building what is missing
   vm                start host 1 as a Debian virtual machine
   config ROLES...   print a cluster.yml; one argument a host, of the letters e, c, w
+  rke ROLES...      set the hosts up as RKE would, and write its files in this folder
   run CMD...        run a command as the workstation, with kubectl on its path
   on I CMD...       run a command as root on host I
   kill I, start I   cut host I's power, and restore it
@@ -61,6 +62,8 @@ func dispatch(ctx context.Context, args []string) error {
 	switch command {
 	case "build":
 		return l.build(ctx)
+	case "rke":
+		return l.imitateRKE(ctx, args)
 	case "vm":
 		return l.upVM(ctx)
 	case "down":

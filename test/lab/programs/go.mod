@@ -2,7 +2,12 @@ module github.com/slipway-k8s/slipway/test/lab/programs
 
 go 1.26.8
 
-require github.com/flannel-io/flannel v0.28.11
+require (
+	github.com/containernetworking/cni v1.3.1
+	github.com/flannel-io/flannel v0.28.11
+	google.golang.org/grpc v1.85.0
+	k8s.io/cri-api v0.37.2
+)
 
 require (
 	github.com/Microsoft/go-winio v0.6.4 // indirect
@@ -61,6 +66,7 @@ require (
 	golang.org/x/text v0.44.0 // indirect
 	golang.org/x/time v0.15.0 // indirect
 	golang.org/x/tools v0.52.1-0.20261106145633-d407941a339a // indirect
+	google.golang.org/genproto/googleapis/rpc v0.0.0-20260928230214-8a89bd6388cc // indirect
 	google.golang.org/protobuf v1.36.12 // indirect
 	gopkg.in/evanphx/json-patch.v4 v4.13.0 // indirect
 	gopkg.in/inf.v0 v0.9.1 // indirect

@@ -1,0 +1,83 @@
+package cmd
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/slipway-k8s/slipway/cluster"
+	"github.com/slipway-k8s/slipway/config"
+)
+
+func (p *program) adoptCommand() *cli.Command {
+	return &cli.Command{
+		Name: "adopt", Usage: "take over a running cluster that RKE made",
+		Flags: append(hostFlags(),
+			&cli.BoolFlag{Name: "check", Aliases: []string{"dry-run"}, Usage: "change nothing: say what carries over, changes and blocks, or show the plan of the next step"},
+			&cli.BoolFlag{Name: "finish", Usage: "remove RKE's containers and close its holes; there is no way back"},
+			&cli.BoolFlag{Name: "rollback", Usage: "give every host back to RKE's containers"},
+			&cli.StringSliceFlag{Name: "addon", Usage: "replace an add-on of RKE's with Slipway's, by `NAME`: " + strings.Join(cluster.AdoptableAddOns(), ", ")},
+			&cli.StringSliceFlag{Name: "ignore", Usage: "go on in spite of the blockers of a `TOPIC`: " + strings.Join(cluster.IgnorableTopics(), ", ")},
+			&cli.BoolFlag{Name: "skip-addons", Usage: "leave your manifests and charts as they are"},
+			outputFlag("text, json"), strictFlag(), yesFlag(), archiveFlag(), customCertsFlag(), certDirFlag(),
+		),
+		Action: p.withFile(p.adopt),
+	}
+}
+
+func (p *program) adopt(c *cli.Context, file *config.Config) error {
+	a := cluster.Adoption{Check: c.Bool("check"), Finish: c.Bool("finish"), Rollback: c.Bool("rollback"), AddOns: c.StringSlice("addon"), Ignore: c.StringSlice("ignore")}
+	o := p.options(c)
+	if a.Finish && !a.Check && o.Confirm != nil {
+		// Its first plan deletes nothing yet, and ends the way back all the same.
+		if yes, err := p.confirm("After this, the cluster cannot go back to RKE. Go on?"); !yes {
+			return errors.Join(errors.New("stopped before any change; --yes skips this question"), err)
+		}
+		if a.AddOns == nil {
+			o.Confirm = nil
+		}
+	}
+	done, err := cluster.Adopt(c.Context, file, o, a)
+	switch blocked := errors.Is(err, cluster.ErrBlocked); {
+	case err != nil && !blocked:
+		return err
+	case c.String("output") == "json":
+		return errors.Join(resultJSON(p, done), err)
+	case done.Report != nil && (a.Check || blocked):
+		return errors.Join(p.result(renderReport(*done.Report)), err)
+	case a.Check:
+		return p.result(renderPlan(done.Plan))
+	case a.Rollback:
+		return p.result("The cluster is RKE's again.\n")
+	case a.Finish:
+		return p.result("The adoption is finished. Under RKE, any node could read the CA's key and the key that signs tokens, so replace both:\n" +
+			"  slipway cert rotate --rotate-ca\n  slipway cert rotate --service-account\n")
+	case len(done.Plan.Stages) == 0 && done.Finished:
+		return p.result(nothingToDo)
+	case done.Finished:
+		return p.result("The cluster is as the file says.\n")
+	}
+	return p.result("Slipway runs the cluster, and RKE's containers are kept. Do not run rke on it any more.\n" +
+		"When you are satisfied, run `slipway adopt --finish`. Until then, `slipway adopt --rollback` goes back.\n")
+}
+
+func renderReport(r cluster.AdoptionReport) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "RKE's state is read from %s.\n\nCarries over:\n  - %s\n\nChanges:\n  - %s\n\n", r.Source, strings.Join(r.Kept, "\n  - "), strings.Join(r.Changes, "\n  - "))
+	if len(r.Blockers) == 0 {
+		return text.String() + "Nothing blocks it: run `slipway adopt`.\n"
+	}
+	text.WriteString("Blocks:\n")
+	for _, b := range r.Blockers {
+		cure := b.Cure
+		if b.Ignored {
+			cure = "(ignored)"
+		} else if b.Topic != "" {
+			cure += " (or --ignore " + b.Topic + ")"
+		}
+		text.WriteString(strings.TrimRight("  - "+b.Problem+"\n    "+cure, "\n ") + "\n")
+	}
+	return text.String()
+}

@@ -1,0 +1,149 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/image"
+)
+
+// KeptDir holds, at their own paths, copies of the files that [Engine.Claim] has taken from someone else.
+const KeptDir = "/var/lib/slipway/kept"
+
+// parkSeconds is short, since a server that takes longer is waiting for its clients' watches to end.
+const parkSeconds = 10
+
+// Park keeps someone else's container under another name, stopped and unable to start at boot. It is no error if there is none.
+func (e *Engine) Park(ctx context.Context, name, as string) error {
+	current, err := e.Inspect(ctx, name)
+	if err == nil && current.Exists && !current.Ours() {
+		err = e.renameAnyway(ctx, name, as)
+	}
+	if err != nil {
+		return err
+	}
+	if parked, err := e.Inspect(ctx, as); err != nil || !parked.Exists {
+		return err
+	}
+	if err := e.setRestart(ctx, as, container.RestartPolicyDisabled); err != nil {
+		return err
+	}
+	return e.stop(ctx, as, parkSeconds)
+}
+
+// Unpark undoes [Engine.Park]. The name comes back last, since that is what a later run can see.
+func (e *Engine) Unpark(ctx context.Context, name, as string) error {
+	if parked, err := e.Inspect(ctx, as); err != nil || !parked.Exists {
+		return err
+	}
+	// Docker may still be stopping it for a run that was killed, and would then take a start for done.
+	if err := e.stop(ctx, as, parkSeconds); err != nil {
+		return err
+	}
+	if err := e.setRestart(ctx, as, container.RestartPolicyAlways); err != nil {
+		return err
+	}
+	if err := e.Start(ctx, as); err != nil {
+		return err
+	}
+	if err := e.renameAnyway(ctx, as, name); err != nil {
+		return err
+	}
+	return e.Start(ctx, name)
+}
+
+// Claim lets [Engine.Put] write over those of the files that are someone else's, and keeps a copy of each.
+func (e *Engine) Claim(ctx context.Context, paths []string) error {
+	const script = `ledger=$1 kept=$2; shift 2
+mkdir -p "${ledger%/*}"; touch "$ledger"
+mkdir -p "$kept"; chmod 700 "$kept"
+for path; do
+	[ -e "$path" ] && ! grep -qxF "$path" "$ledger" || continue
+	mkdir -p "$kept${path%/*}"
+	cp -a "$path" "$kept$path"
+	sync "$kept${path%/*}" "$kept$path" 2>/dev/null || sync
+	echo "$path" >>"$ledger"
+done
+sync "$ledger"`
+	if _, err := e.Script(ctx, script, append([]string{Ledger, KeptDir}, paths...)...); err != nil {
+		return fmt.Errorf("keep a copy of files: %w", err)
+	}
+	return nil
+}
+
+// ChangedSinceClaim lists the files that are not as their kept copies.
+func (e *Engine) ChangedSinceClaim(ctx context.Context) ([]string, error) {
+	out, err := e.Script(ctx, `cd "$1" 2>/dev/null || exit 0
+find . ! -type d | while IFS= read -r file; do cmp -s "$file" "${file#.}" || echo "${file#.}"; done`, KeptDir)
+	return strings.Fields(out), err
+}
+
+// GiveBack puts back what [Engine.Claim] kept of these files, or of all if none is named. The copies stay.
+func (e *Engine) GiveBack(ctx context.Context, files []File) error {
+	const script = `kept=$1; shift
+[ -d "$kept" ] || exit 0
+paths=$(if [ $# -gt 0 ]; then printf '%s\n' "$@"; else cd "$kept"; find . ! -type d | cut -c 2-; fi)
+each() { printf '%s\n' "$paths" | while IFS= read -r path; do [ -z "$path" ] || [ ! -e "$kept$path" ] || "$1"; done; }
+stage() { mkdir -p "${path%/*}"; rm -f "$path".slipway-*; cp -a "$kept$path" "$path.slipway-new"; sync "$path.slipway-new"; }
+swap() { mv "$path.slipway-new" "$path"; }
+settle() { sync "${path%/*}"; }
+each stage; each swap; each settle`
+	args := []string{KeptDir}
+	for _, f := range files {
+		args = append(args, f.Path)
+	}
+	if _, err := e.Script(ctx, script, args...); err != nil {
+		return fmt.Errorf("put files back: %w", err)
+	}
+	return nil
+}
+
+// Peek runs a script that only reads, in any privileged container that has a shell and the host's processes.
+// It finds the host's files under $HOST. So a host can be looked at that has no helper.
+func (e *Engine) Peek(ctx context.Context, through string, to io.Writer, script string, args ...string) error {
+	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
+	defer cancel()
+	return e.stream(ctx, through, append([]string{"/bin/sh", "-c", "HOST=/proc/1/root\n" + script, "sh"}, args...), nil, to)
+}
+
+// A LocalImage is what Docker knows of one that it has. It is zero if it has none.
+type LocalImage struct {
+	Size   int64
+	Pulled bool // as far as Docker can tell, it was not built or loaded here
+}
+
+// LocalImage looks one up.
+func (e *Engine) LocalImage(ctx context.Context, reference string) (found LocalImage, err error) {
+	err = call(ctx, "inspect the image of", reference, func(ctx context.Context) error {
+		image, err := e.api.ImageInspect(ctx, reference)
+		if found = (LocalImage{image.Size, len(image.RepoDigests) > 0}); errdefs.IsNotFound(err) || errdefs.IsInvalidArgument(err) {
+			return nil
+		}
+		return err
+	})
+	return found, err
+}
+
+// PipeImage feeds an image's archive to a command in a container, with the host's own client, so that it does not leave the host.
+func (e *Engine) PipeImage(ctx context.Context, socket, reference, name string, argv []string) error {
+	const script = `export DOCKER_HOST=unix://$1; image=$2; shift 2
+set -o pipefail
+docker save "$image" | docker exec -i "$@"`
+	return e.Feed(ctx, HelperName, scriptCommand(script, append([]string{socket, reference, name}, argv...)), nil)
+}
+
+// WithTag gives an image another name for as long as some work takes.
+func (e *Engine) WithTag(ctx context.Context, reference, tag string, work func() error) error {
+	if err := call(ctx, "tag the image of", reference, func(ctx context.Context) error { return e.api.ImageTag(ctx, reference, tag) }); err != nil {
+		return err
+	}
+	return errors.Join(work(), call(context.WithoutCancel(ctx), "untag the image of", reference, func(ctx context.Context) error {
+		_, err := e.api.ImageRemove(ctx, tag, image.RemoveOptions{})
+		return err
+	}))
+}

@@ -1,0 +1,185 @@
+package rke
+
+import (
+	"cmp"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/pki"
+	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/templates"
+)
+
+// A State is as much of one of RKE's as Slipway needs.
+type State struct {
+	Config       settings               `json:"rkeConfig"`
+	Certificates map[string]certificate `json:"certificatesBundle"`
+	Encryption   string                 `json:"encryptionConfig"` // in YAML
+}
+
+type certificate struct {
+	Certificate string  `json:"certificatePEM"`
+	Key         pki.Key `json:"keyPEM"`
+}
+
+// settings are the cluster file with RKE's defaults filled in. JSON's keys match these names, but for their case.
+type settings struct {
+	KubernetesVersion string
+	Nodes             []struct {
+		Address, InternalAddress, HostnameOverride string
+		Role                                       []config.Role
+	}
+	Services struct {
+		Etcd struct {
+			service
+			ExternalURLs []string
+			Path         string
+		}
+		KubeAPI struct {
+			service
+			ServiceClusterIPRange string
+		}
+		KubeController struct {
+			service
+			ClusterCIDR string
+		}
+		Kubelet struct {
+			service
+			ClusterDomain, ClusterDNSServer string
+			GenerateServingCertificate      bool
+		}
+		Scheduler, KubeProxy service
+	}
+	Network struct {
+		Plugin  string
+		Options map[string]string
+	}
+	DNS, Ingress, Monitoring struct{ Provider string }
+	CloudProvider            struct{ Name string }
+}
+
+type service struct{ ExtraArgs map[string]string }
+
+// ErrNotState is data that is no state of RKE's.
+var ErrNotState = errors.New("it is not a state of RKE's")
+
+// Parse returns the state that RKE last reached, and then the one that it was on its way to.
+func Parse(data []byte) ([]*State, error) {
+	var both struct{ CurrentState, DesiredState State }
+	if err := json.Unmarshal(data, &both); err != nil {
+		return nil, fmt.Errorf("%w, or is damaged: %w", ErrNotState, err)
+	}
+	states := slices.DeleteFunc([]*State{&both.CurrentState, &both.DesiredState}, func(s *State) bool { return s.pair(pki.KubernetesCA).Parsed() == nil })
+	if len(states) == 0 {
+		return nil, ErrNotState
+	}
+	return states, nil
+}
+
+func (s *State) pair(name string) pki.Pair {
+	return pki.Pair{Certificate: s.Certificates[name].Certificate, Key: s.Certificates[name].Key}
+}
+
+// TokenKey names the certificate whose key signs tokens, and its files.
+const TokenKey = "kube-service-account-token"
+
+// ExtraArgs returns those of a component, by its key under services.
+func (s *State) ExtraArgs() map[string]map[string]string {
+	all := s.Config.Services
+	return map[string]map[string]string{
+		"etcd": all.Etcd.ExtraArgs, "kube-api": all.KubeAPI.ExtraArgs, "kube-controller": all.KubeController.ExtraArgs,
+		"scheduler": all.Scheduler.ExtraArgs, "kubelet": all.Kubelet.ExtraArgs, "kubeproxy": all.KubeProxy.ExtraArgs,
+	}
+}
+
+// Convert returns the same cluster as a state of Slipway's, with none of its own certificates yet.
+// Every state of one cluster gets the same id, so that a snapshot can be told to be of it.
+func (s *State) Convert() (*state.State, error) {
+	version, err := config.ParseVersion(s.Config.KubernetesVersion)
+	if err != nil {
+		return nil, fmt.Errorf("the cluster's version: %w", err)
+	}
+	converted := &state.State{
+		Format: state.Format, Established: true, Version: version.String(), Network: s.network(), PKI: s.bundle(),
+		Identity: services.Identity{TokenIssuer: "rke", TokenAudiences: []string{"unknown"}, EtcdCA: pki.EtcdCA, EtcdMembers: map[string]string{}},
+		Adoption: state.Adoption{
+			Standing: state.Converting, UnverifiedKubelets: !s.Config.Services.Kubelet.GenerateServingCertificate,
+			AddOns: map[templates.AddOn]string{
+				templates.Network: cmp.Or(s.Config.Network.Plugin, config.Canal), templates.DNS: cmp.Or(s.Config.DNS.Provider, "coredns"),
+				templates.Ingress: cmp.Or(s.Config.Ingress.Provider, "nginx"), templates.Monitoring: cmp.Or(s.Config.Monitoring.Provider, "metrics-server"),
+			},
+		},
+	}
+	if err := converted.PKI.Check(); err != nil {
+		return nil, fmt.Errorf("RKE's state is damaged: %w", err)
+	}
+	converted.ClusterID = "rke-" + docker.Sum(converted.PKI.Tokens.KeyID())[:22]
+	if etcd := s.Config.Services.Etcd; len(etcd.ExternalURLs) > 0 {
+		converted.Identity.ExternalEtcd = etcd.Path
+	}
+	for _, n := range s.Config.Nodes {
+		name := cmp.Or(n.HostnameOverride, n.Address)
+		node := state.Node{Name: strings.ToLower(name), InternalAddress: cmp.Or(n.InternalAddress, n.Address), Roles: slices.Sorted(slices.Values(n.Role))}
+		if converted.Nodes = append(converted.Nodes, node); slices.Contains(n.Role, config.Etcd) {
+			converted.Identity.EtcdMembers[node.Name] = "etcd-" + name
+		}
+	}
+	slices.SortFunc(converted.Nodes, func(a, b state.Node) int { return strings.Compare(a.Name, b.Name) })
+	return converted, SetEncryption(converted, s.Encryption)
+}
+
+// SetEncryption gives a state the keys in an EncryptionConfiguration, which may be empty.
+func SetEncryption(s *state.State, text string) error {
+	var encoded []byte
+	if strings.TrimSpace(text) != "" {
+		var err error
+		// The parser's own error may quote a key.
+		if encoded, err = yaml.YAMLToJSON([]byte(text)); err != nil {
+			return errors.New("RKE's encryption configuration is not YAML")
+		}
+	}
+	var simple bool
+	s.CustomEncryption = ""
+	if s.Encryption, simple = services.EncryptionKeys(string(encoded)); !simple {
+		s.Encryption, s.CustomEncryption = nil, string(encoded)
+	}
+	return nil
+}
+
+func (s *State) network() state.Network {
+	var c config.Config
+	from, to := s.Config.Services, &c.Services
+	c.Network.Plugin, c.Network.Options = cmp.Or(s.Config.Network.Plugin, config.Canal), s.Config.Network.Options
+	to.KubeAPI.ServiceClusterIPRange, to.KubeController.ClusterCIDR = from.KubeAPI.ServiceClusterIPRange, from.KubeController.ClusterCIDR
+	to.Kubelet.ClusterDomain, to.Kubelet.ClusterDNSServer = strings.TrimSuffix(from.Kubelet.ClusterDomain, "."), from.Kubelet.ClusterDNSServer
+	return state.NetworkOf(&c)
+}
+
+// bundle has etcd's CA as a copy of the one of Kubernetes. Of the leaves, only the admin's fits Slipway's table.
+func (s *State) bundle() pki.Bundle {
+	authority := func(name string) pki.Authority {
+		a := pki.Authority{Issuer: s.pair(name)}
+		a.Issuer.Supplied = a.Issuer.Key == ""
+		// RKE's components accept every certificate in the file.
+		for block, rest := pem.Decode([]byte(a.Issuer.Certificate)); block != nil; block, rest = pem.Decode(rest) {
+			a.Accepted = append(a.Accepted, string(pem.EncodeToMemory(block)))
+		}
+		return a
+	}
+	return pki.Bundle{
+		Authorities: map[string]pki.Authority{
+			pki.KubernetesCA: authority(pki.KubernetesCA), pki.EtcdCA: authority(pki.KubernetesCA), pki.FrontProxyCA: authority(pki.FrontProxyCA),
+		},
+		Leaves: map[string]pki.Pair{pki.Admin: s.pair(pki.Admin)},
+		Tokens: pki.TokenKeys{Signing: s.pair(TokenKey).Key}.DropOld(),
+	}
+}

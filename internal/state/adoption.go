@@ -1,0 +1,50 @@
+package state
+
+import (
+	"slices"
+
+	"github.com/slipway-k8s/slipway/pki"
+	"github.com/slipway-k8s/slipway/templates"
+)
+
+// A Standing is how far a cluster has come from RKE.
+type Standing string
+
+// The standings. Until Finishing, RKE's containers and files are kept.
+const (
+	Converting Standing = "converting" // hosts are being taken over
+	Reverting  Standing = "reverting"  // hosts are being given back
+	Converted  Standing = "converted"
+	Finishing  Standing = "finishing"
+	Finished   Standing = "finished"
+)
+
+// An Adoption is what a cluster that RKE made has differently. It is zero for any other.
+type Adoption struct {
+	Standing Standing `json:"standing"`
+	// UnverifiedKubelets is set if RKE's kubelets signed their own certificates.
+	UnverifiedKubelets bool `json:"unverifiedKubelets,omitempty"`
+	// AddOns has the provider, or "none", of each add-on that is still as RKE left it.
+	AddOns map[templates.AddOn]string `json:"addOns,omitempty"`
+	// Replacing are those that are on their way from there to being Slipway's.
+	Replacing []templates.AddOn `json:"replacing,omitempty"`
+}
+
+// Adopted reports whether RKE made the cluster.
+func (s *State) Adopted() bool { return s != nil && s.Adoption.Standing != "" }
+
+// Mixed reports whether some hosts may run RKE's containers, and others Slipway's.
+func (a Adoption) Mixed() bool { return a.Standing == Converting || a.Standing == Reverting }
+
+// Reversible reports whether the cluster can still go back to RKE.
+func (a Adoption) Reversible() bool { return a.Mixed() || a.Standing == Converted }
+
+// Keeps reports whether an add-on is left as it is.
+func (a Adoption) Keeps(addOn templates.AddOn) bool {
+	return a.AddOns[addOn] != "" && !slices.Contains(a.Replacing, addOn)
+}
+
+// SharesEtcdCA reports whether any node's certificate opens etcd.
+func (s *State) SharesEtcdCA() bool {
+	return s.PKI.Authorities[pki.EtcdCA].Issuer.Alone() == s.PKI.Authorities[pki.KubernetesCA].Issuer.Alone()
+}
