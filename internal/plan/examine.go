@@ -91,7 +91,7 @@ func (e *examiner) examineKind() {
 
 func (e *examiner) examineHost(n config.Node) {
 	const asRKE = "adopt with the nodes as RKE runs them, and change them afterwards"
-	h, folders := e.Sight.Hosts[n.Name], services.FoldersOf(e.Config)
+	h, folders := e.Hosts[n.Name], services.FoldersOf(e.Config)
 	if mismatch := e.rolesMismatch(n.Name); mismatch != "" {
 		e.block("", asRKE, "%s: %s", n.Name, mismatch)
 		return

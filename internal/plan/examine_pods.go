@@ -50,7 +50,7 @@ func (e *examiner) examineDocker() {
 	settings := e.Config.Services.Containerd
 	hosts := map[[2]string][]string{}
 	for _, n := range e.present {
-		info, has := e.world.Hosts[n.Name].Info, e.Sight.Hosts[n.Name].Has
+		info, has := e.world.Hosts[n.Name].Info, e.Hosts[n.Name].Has
 		found := func(problem, cure string) {
 			hosts[[2]string{problem, cure}] = append(hosts[[2]string{problem, cure}], n.Name)
 		}
@@ -145,7 +145,7 @@ func (e *examiner) examineVolumes() {
 	for _, kind := range slices.Sorted(maps.Keys(users)) {
 		var lacking []string
 		for _, n := range e.present {
-			has := e.Sight.Hosts[n.Name].Has
+			has := e.Hosts[n.Name].Has
 			if (n.Is(config.Worker) || runsPods[n.Name]) && !slices.ContainsFunc(placesOf(volumeTools()[kind]), func(place string) bool { return has[place] }) {
 				lacking = append(lacking, n.Name)
 			}
@@ -174,7 +174,7 @@ func (e *examiner) examineHiddenData() {
 			} else if claimed.Local != nil && !strings.HasPrefix(claimed.Local.Path, "/dev/") {
 				place = path.Clean(claimed.Local.Path)
 			}
-			if h := e.Sight.Hosts[pod.Spec.NodeName]; h != nil && place != "" && h.HostPath(services.Kubelet, place) != place {
+			if h := e.Hosts[pod.Spec.NodeName]; h != nil && place != "" && h.HostPath(services.Kubelet, place) != place {
 				hidden[fmt.Sprintf("%s on %s (%s/%s)", place, pod.Spec.NodeName, pod.Namespace, pod.Name)] = true
 			}
 		}

@@ -51,7 +51,7 @@ func newPlanner(d *Desired, w World, o Options) *planner {
 func Up(d *Desired, w World, o Options) (Plan, error) {
 	p := newPlanner(d, w, o)
 	if err := errors.Join(p.checkChanges(), p.checkHosts(), p.checkAdoption(), p.checkAddOns()); err != nil {
-		return Plan{}, err
+		return Plan{Warnings: p.Warnings}, err
 	}
 	if err := p.planMembership(); err != nil {
 		return Plan{}, err

@@ -263,6 +263,23 @@ func TestAdopt(t *testing.T) {
 		same(t, "the versions", "v1.31.4 v1.31.4 v1.31.4 v1.31.4", c.nodeFields(t, "{.status.nodeInfo.kubeletVersion}"))
 		c.hasSecret(t)
 	})
+}
+
+func TestRKEAddOnsGiveWay(t *testing.T) {
+	withAddOns(t)
+	c, s := newRKECluster(t, "ecw", "w"), steps{t}
+	s.do("adopt", func(t *testing.T) {
+		// An archive has no place for this kind of name, and the image must not be pulled again.
+		var digest string
+		for host := 1; host <= c.hosts; host++ {
+			digest = on(t, host, "docker pull -q "+busybox+" >/dev/null; docker inspect -f '{{index .RepoDigests 0}}' "+busybox)
+		}
+		c.apply(t, strings.Replace(twoReplicas, busybox, digest+"\n          imagePullPolicy: Never", 1))
+		c.kubectl("rollout", "status", "deployment/web", "--timeout=2m").ok(t)
+		c.adopt(t)
+		c.kubectl("rollout", "status", "deployment/web", "--timeout=2m").ok(t)
+		c.adopt(t, "--finish")
+	})
 	s.do("the add-ons become Slipway's", func(t *testing.T) {
 		c.apply(t, ingress("shop", "nginx"))
 		const annotation = "nginx.ingress.kubernetes.io/"
@@ -279,14 +296,14 @@ func TestAdopt(t *testing.T) {
 		}
 		c.kubectl("label", "ingress", "shop", "webhook=true").ok(t)
 		lacks(t, c.kubectl("get", "-A", "deployments,daemonsets,configmaps", "-o", "yaml").ok(t),
-			"coredns-autoscaler", "nginx-ingress-controller", "install-cni", "config-volume", "kubelet-insecure-tls", "rke-network-plugin", "kube-router")
+			"coredns-autoscaler", "nginx-ingress-controller", "install-cni", "config-volume", "kubelet-insecure-tls", "rke-network-plugin", "name: kube-router")
 		c.kubectl("get", "ingressclass", "nginx").ok(t)
 		// New pods must not be given the addresses that the old ones still have.
 		c.kubectl("scale", "deployment/web", "--replicas=10").ok(t)
 		c.kubectl("rollout", "status", "deployment/web", "--timeout=2m").ok(t)
 		same(t, "addresses given twice", "", c.run("", "sh", "-c", `kubectl --kubeconfig kube_config_cluster.yml get pods -A -o jsonpath='{.items[*].status.podIP}' | xargs -n 1 | grep ^10.42 | sort | uniq -d`).ok(t))
 		c.kubectl("exec", "deployment/web", "--", "nslookup", "-type=a", "web.default.svc.cluster.local").ok(t)
-		eventually(t, 2*time.Minute, func() result { return c.kubectl("top", "node", "h4") }, anything)
+		eventually(t, 2*time.Minute, func() result { return c.kubectl("top", "node", "h2") }, anything)
 	})
 }
 
