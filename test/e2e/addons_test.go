@@ -213,7 +213,8 @@ func TestCalicoManifestsAreAccepted(t *testing.T) {
 			live := c.kubectl("get", "configmaps,daemonsets,deployments", "-n", "kube-system", "-o", "json").ok(t)
 			contains(t, live, append(wanted, `"veth_mtu": "1400"`)...)
 			lacks(t, live, "quay.io", "docker.io")
-			c.kubectl("get", "ippools.crd.projectcalico.org").ok(t)
+			// A kind is served a moment after its definition.
+			eventually(t, time.Minute, func() result { return c.kubectl("get", "ippools.crd.projectcalico.org") }, anything)
 			lacks(t, c.slipway("plan").ok(t), "it differs", "DaemonSet kube-system/"+plugin+" (it is missing")
 			defer c.set(t, "/network", "{plugin: flannel}")()
 			c.refuses(t, "network.plugin changes")
