@@ -76,7 +76,12 @@ spec:
 func (c *cluster) deploy(t *testing.T, image string, server, client int) {
 	t.Helper()
 	on(t, server, "rm -rf /srv/host /srv/local; mkdir -p /srv/host /srv/local")
-	c.apply(t, fmt.Sprintf(workloads, image, server, client))
+	// A pod that the scheduler tries while its claim is being bound may not be tried again for five minutes.
+	all := fmt.Sprintf(workloads, image, server, client)
+	volumes, _, _ := strings.Cut(all, "---\napiVersion: v1\nkind: Pod\n")
+	c.apply(t, volumes)
+	c.kubectl("wait", "--for=jsonpath={.status.phase}=Bound", "--timeout=5m", "pvc/local").ok(t)
+	c.apply(t, all)
 	c.awaitPods(t, "server", "client")
 }
 
