@@ -128,7 +128,7 @@ func (c *Client) LastWords(ctx context.Context, pod *corev1.Pod) string {
 }
 
 func podTrouble(pod corev1.Pod) string {
-	if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded {
+	if pod.DeletionTimestamp != nil || Ended(pod) {
 		return ""
 	}
 	name := "pod " + pod.Namespace + "/" + pod.Name

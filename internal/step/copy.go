@@ -34,12 +34,12 @@ func (s CopyImages) Run(ctx context.Context, env *Env, report Report) error {
 	if err != nil {
 		return err
 	}
-	has, err := engine.Exec(ctx, services.Containerd, []string{"ctr", "images", "ls", "-q", `labels."` + copiedLabel + `"==true`}, "")
+	has, err := env.imagesLabelled(ctx, s.Host, copiedLabel)
 	if err != nil {
 		return err
 	}
 	for _, name := range wanted {
-		if !slices.Contains(strings.Fields(has), name) {
+		if !slices.Contains(has, name) {
 			report(0, 0, name)
 			if err := s.copy(ctx, engine, name); err != nil {
 				return fmt.Errorf("%s: %w", name, err)

@@ -93,7 +93,11 @@ const pinnedLabel, ourLabel = "io.cri-containerd.pinned", "slipway.pinned"
 
 // Pinned lists the images that Slipway has put into a host's containerd.
 func (env *Env) Pinned(ctx context.Context, host string) ([]string, error) {
-	out, err := env.Hosts[host].Docker.Exec(ctx, services.Containerd, []string{"ctr", "images", "ls", "-q", `labels."` + ourLabel + `"==true`}, "")
+	return env.imagesLabelled(ctx, host, ourLabel)
+}
+
+func (env *Env) imagesLabelled(ctx context.Context, host, label string) ([]string, error) {
+	out, err := env.Hosts[host].Docker.Exec(ctx, services.Containerd, []string{"ctr", "images", "ls", "-q", `labels."` + label + `"==true`}, "")
 	return strings.Fields(out), err
 }
 
