@@ -128,18 +128,12 @@ func (c *Client) Consumers(ctx context.Context, node string) (consumers []Consum
 	if node != "" {
 		options.FieldSelector = "spec.nodeName=" + node
 	}
-	err = c.pages(ctx, options, func(ctx context.Context, options metav1.ListOptions) (string, error) {
-		list, err := c.typed.CoreV1().Pods("").List(ctx, options)
-		if err != nil {
-			return "", fmt.Errorf("list the pods: %w", err)
+	pods, err := c.Pods(ctx, "", options)
+	for _, pod := range pods {
+		if consumer := consumerOf(pod); (consumer.CA || consumer.Token) && !consumer.Started.IsZero() && pod.DeletionTimestamp == nil {
+			consumers = append(consumers, consumer)
 		}
-		for _, pod := range list.Items {
-			if consumer := consumerOf(pod); (consumer.CA || consumer.Token) && !consumer.Started.IsZero() && pod.DeletionTimestamp == nil {
-				consumers = append(consumers, consumer)
-			}
-		}
-		return list.Continue, nil
-	}, nil)
+	}
 	return consumers, err
 }
 

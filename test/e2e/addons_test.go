@@ -91,7 +91,7 @@ func TestAddOns(t *testing.T) {
 	const reaches, isBlocked = "wget -q -T 2 -O - http://web", "nslookup -type=a web.default.svc.cluster.local && ! wget -q -T 2 -O - http://web"
 	s.do("up, with host-gw and a DNS cache", func(t *testing.T) {
 		c.merge(t, fmt.Sprintf(`{network: {mtu: 1300, options: {flannel_backend_type: host-gw, flannel_iface: eth0}},
-			dns: {upstreamnameservers: [%q], stubdomains: {corp.example: [%q]}, nodelocal: {ip_address: 169.254.20.10}, linear_autoscaler_params: {nodes_per_replica: 0.7}},
+			dns: {reversecidrs: [10.43.0.0/24], upstreamnameservers: [%q], stubdomains: {corp.example: [%q]}, nodelocal: {ip_address: 169.254.20.10}, linear_autoscaler_params: {nodes_per_replica: 0.7}},
 			ingress: {provider: nginx, options: {proxy-body-size: 8m, use-forwarded-headers: "true", use-geoip: "true"}, extra_args: {accesslog: ""},
 				extra_envs: [{name: TZ, value: UTC}], extra_volumes: [{name: v, emptyDir: {}}], extra_volume_mounts: [{name: v, mountPath: /v}]}}`, serveDNS(s.t, 1), serveDNS(s.t, 2)))
 		contains(t, c.up(t).stderr, "ingress-nginx is retired", "options.use-geoip")
@@ -101,8 +101,25 @@ func TestAddOns(t *testing.T) {
 		same(t, "the MTU", "1300", visit("cat /sys/class/net/eth0/mtu")().ok(t))
 		contains(t, visit("nslookup -type=a a.example. ; nslookup -type=a a.corp.example.")().ok(t), "169.254.20.10", "192.0.2.1\n", "192.0.2.2")
 		same(t, "DNS replicas", "3", c.kubectl("get", "deployment", "-n", "kube-system", "coredns", "-o", "jsonpath={.status.readyReplicas}").ok(t))
+		// Of two Services, only the one in reversecidrs is known by its address.
+		c.apply(t, "{apiVersion: v1, kind: Service, metadata: {name: inside}, spec: {clusterIP: 10.43.0.9, ports: [{port: 80}]}}")
+		c.apply(t, "{apiVersion: v1, kind: Service, metadata: {name: outside}, spec: {clusterIP: 10.43.255.9, ports: [{port: 80}]}}")
+		eventually(t, time.Minute, visit("nslookup -type=a outside.default.svc.cluster.local && nslookup 10.43.0.9 | grep inside.default"), anything)
+		lacks(t, visit("nslookup 10.43.255.9")().stdout, "outside")
 		defer c.merge(t, "network: {options: {flannel_backend_type: vxlan}}")()
 		c.refuses(t, "backend changes")
+	})
+	s.do("only one DNS pod may be evicted at a time", func(t *testing.T) {
+		c.kubectl("wait", "-n", "kube-system", "pdb/coredns", "--for=jsonpath={.status.disruptionsAllowed}=1").ok(t)
+		c.kubectl("cordon", "h1", "h2").ok(t)
+		defer c.kubectl("uncordon", "h1", "h2")
+		pods := strings.Fields(c.kubectl("get", "pods", "-n", "kube-system", "-l", "k8s-app=kube-dns", "-o", "jsonpath={.items[*].metadata.name}").ok(t))
+		evict := func(pod string) result {
+			c.write(t, "eviction", fmt.Sprintf(`{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": %q}}`, pod))
+			return c.kubectl("create", "--raw", "/api/v1/namespaces/kube-system/pods/"+pod+"/eviction", "-f", "eviction")
+		}
+		evict(pods[0]).ok(t)
+		evict(pods[1]).fails(t, "disruption budget")
 	})
 	s.do("metrics, and all that follows, under new CAs", func(t *testing.T) {
 		c.slipway("cert", "rotate", "--rotate-ca", "--force").ok(t)
@@ -115,11 +132,21 @@ func TestAddOns(t *testing.T) {
 				eventually(t, time.Minute, func() result { return c.run("", "curl", "-sfk", "--noproxy", "*", "-H", "Host: "+host, url) }, is("ok"))
 			}
 		}
-		c.merge(t, "ingress: {network_mode: hostNetwork, http_port: 81, https_port: 444}")
+		same(t, "the extra variable and volume", "UTC", c.kubectl("exec", "-n", "kube-system", "daemonset/traefik", "--", "sh", "-c", "touch /v/a && echo $TZ").ok(t))
+		contains(t, c.kubectl("logs", "-n", "kube-system", "-l", "k8s-app=traefik").ok(t), `"GET / HTTP/1.1" 200`)
+
+		const placed = "node_selector: {kubernetes.io/hostname: h2}, tolerations: [{key: kept, value: apart, effect: NoSchedule}]"
+		c.set(t, "/nodes/1/taints", "[{key: kept, value: apart, effect: NoSchedule}]")
 		c.up(t)
+		c.merge(t, fmt.Sprintf("{ingress: {network_mode: hostNetwork, http_port: 81, https_port: 444, %s}, dns: {%[1]s}, monitoring: {%[1]s}}", placed))
+		c.up(t)
+		eventually(t, time.Minute, func() result {
+			return c.kubectl("get", "pods", "-n", "kube-system", "-l", "k8s-app in (traefik, kube-dns, metrics-server)", "-o", "jsonpath={.items[*].spec.nodeName}")
+		}, is("h2 h2 h2 h2 h2"))
 		eventually(t, time.Minute, func() result {
 			return c.run("", "curl", "-sf", "--noproxy", "*", "-H", "Host: a", "http://10.77.0.12:81")
 		}, is("ok"))
+		c.set(t, "/nodes/1/taints", "[]")
 	})
 	s.do("NetworkPolicy", func(t *testing.T) {
 		eventually(t, time.Minute, visit(reaches), is("ok"))

@@ -17,6 +17,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/google/go-containerregistry/pkg/registry"
 )
@@ -95,6 +96,7 @@ func TestOwnRegistryAndAirGap(t *testing.T) {
 	s.do("with a password and its own CA, exactly the listed images are pulled", func(t *testing.T) {
 		c.set(t, "/addons", fmt.Sprintf("%q", visitor))
 		c.set(t, "/private_registries/-", entry+"}")
+		c.merge(t, "network: {options: {flannel_backend_port: 4789, flannel_backend_vni: 4096}}")
 		c.slipway("images", "push", own.address).ok(t)
 		c.write(t, "cluster.yml", strings.ReplaceAll(c.read(t, "cluster.yml"), "registry.lab", own.address))
 		c.set(t, "/private_registries", "["+entry+", is_default: true}]")
@@ -103,6 +105,13 @@ func TestOwnRegistryAndAirGap(t *testing.T) {
 		same(t, "the images", c.slipway("images", "list").ok(t), own.pulls())
 		c.settled(t)
 		lacks(t, c.kubectl("get", "configmap", "-n", "kube-system", "slipway-config", "-o", "yaml").ok(t), "sesame")
+	})
+	s.do("pods reach each other over VXLAN with another port and VNI", func(t *testing.T) {
+		contains(t, on(t, 2, "ip -d link show flannel.4096"), "vxlan id 4096", "dstport 4789")
+		for _, node := range []string{"h1", "h2"} {
+			subnet := c.kubectl("get", "node", node, "-o", "jsonpath={.spec.podCIDR}").ok(t)
+			c.kubectl("exec", "visitor", "--", "ping", "-c", "1", "-w", "20", strings.TrimSuffix(subnet, "0/24")+"1").ok(t)
+		}
 	})
 	s.do("a missing image stops the run before any restart", func(t *testing.T) {
 		defer c.merge(t, fmt.Sprintf("{system_images: {traefik: %s/none:1}, services: {scheduler: {extra_env: [A=1]}}}", own.address))()
@@ -127,6 +136,18 @@ func TestOwnRegistryAndAirGap(t *testing.T) {
 		lacks(t, on(t, 2, "docker images"), "kube-apiserver")
 		contains(t, on(t, 2, `docker exec containerd ctr images ls -q 'labels."io.cri-containerd.pinned"==pinned'`), "traefik", "library/busybox:latest")
 		contains(t, c.up(t, "--images", "images.tar").stdout, "Nothing to do")
+	})
+	s.do("a kubelet that is short of disk collects other images, and not those", func(t *testing.T) {
+		c.kubectl("delete", "pod", "visitor").ok(t)
+		on(t, 2, `docker save $(docker inspect -f {{.Config.Image}} api-proxy) | docker exec -i containerd ctr images import -
+			sed -i 's/"memory.available": "100Mi"/"imagefs.available": "99%"/' /etc/kubernetes/kubelet.yaml`)
+		list := func() result { return tryOn(2, "docker exec containerd ctr images ls -q") }
+		contains(t, list().ok(t), "haproxy")
+		on(t, 2, "docker restart kubelet")
+		// It turns to pods once it has collected all that it may.
+		eventually(t, 2*time.Minute, func() result { return tryOn(2, "docker logs kubelet 2>&1 | grep 'must evict pod'") }, anything)
+		lacks(t, list().ok(t), "haproxy")
+		contains(t, list().ok(t), "library/busybox:latest")
 	})
 }
 
