@@ -113,6 +113,9 @@ func (a Adoption) check(s *state.State) error {
 // RKE's state file is only ever read.
 func Adopt(ctx context.Context, c *config.Config, o Options, a Adoption) (Adopted, error) {
 	done := Adopted{Plan: describe(plan.Plan{})}
+	if c.Tunnels() {
+		return done, errors.New("RKE has neither hosted control planes nor edge nodes: adopt with the file as RKE last ran it")
+	}
 	s, err := open(c, o)
 	if err != nil {
 		return done, err

@@ -107,17 +107,25 @@ func (s *session) compare(ctx context.Context, desired *plan.Desired, entry *Cer
 		}
 		differs := slices.ContainsFunc(files, func(f docker.File) bool { return !strings.HasPrefix(h.Facts.Files[f.Path], docker.Sum(f.Content)) })
 		if address != "" {
-			if served, err := s.env.Served(ctx, n.Name, address); err != nil {
-				entry.Unchecked = append(entry.Unchecked, n.Name)
-			} else {
-				entry.Served, differs = append(entry.Served, Served{n.Name, address, serialOf(served)}), differs || serialOf(served) != entry.Serial
-			}
+			differs = entry.note(n.Name, address, func() (*x509.Certificate, error) { return s.env.Served(ctx, n.Name, address) }) || differs
 		}
 		if differs {
 			entry.Differs = append(entry.Differs, n.Name)
 		}
 	}
+	s.comparePods(ctx, desired, entry)
 	entry.Matches = len(entry.Differs)+len(entry.Unchecked) == 0
+}
+
+// note asks what is served at an address, and reports whether that is another certificate.
+func (c *Certificate) note(host, address string, ask func() (*x509.Certificate, error)) bool {
+	served, err := ask()
+	if err != nil {
+		c.Unchecked = append(c.Unchecked, host)
+		return false
+	}
+	c.Served = append(c.Served, Served{host, address, serialOf(served)})
+	return serialOf(served) != c.Serial
 }
 
 // filesOf finds a leaf, or else the file of a CA, among a host's components.

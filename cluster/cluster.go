@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -33,6 +34,8 @@ type Options struct {
 	UpdateOnly bool
 	// PruneData lets a CustomResourceDefinition, a namespace or a volume be deleted once the file has dropped it.
 	PruneData bool
+	// DeleteVolumes has [Remove] delete a hosted etcd's data and snapshots too.
+	DeleteVolumes bool
 	// SkipAddOns leaves the user's manifests and charts unread, and prunes nothing.
 	SkipAddOns bool
 	// ImageArchive, if set, is a file from [SaveImages]. What it holds is not downloaded.
@@ -55,6 +58,12 @@ func SSHUsers() func(address string) string { return hosts.ConfiguredUsers() }
 
 // KubeconfigPath is where [Up] writes a cluster's kubeconfig.
 func KubeconfigPath(c *config.Config) string { return state.FilesBeside(c.Path()).Kubeconfig }
+
+// Endpoint returns the server of that kubeconfig. It is empty if there is none.
+func Endpoint(c *config.Config) string {
+	kubeconfig, _ := os.ReadFile(KubeconfigPath(c)) // one that cannot be read has none
+	return serverOf(string(kubeconfig), c)
+}
 
 // Init writes the state of a new cluster, with its keys, and contacts no host. A state that exists stays as it is.
 func Init(c *config.Config, o Options) (path string, err error) {
@@ -100,7 +109,7 @@ func up(ctx context.Context, c *config.Config, o Options, apply bool) (Plan, err
 }
 
 // Remove takes the cluster off its hosts, with etcd's data and every key, and
-// then deletes the state and the kubeconfig. It keeps those if a host was not cleaned.
+// then deletes the state and the kubeconfig. It keeps those if a host was not cleaned; see [KeepsVolumes] too.
 func Remove(ctx context.Context, c *config.Config, o Options) error {
 	o.Confirm = nil // calling this is the confirmation
 	s, err := open(c, o)
@@ -108,6 +117,10 @@ func Remove(ctx context.Context, c *config.Config, o Options) error {
 		return err
 	}
 	defer s.close(ctx)
+	ctx, hosted, err := s.readyToRemove(ctx)
+	if err != nil {
+		return err
+	}
 	var unreachable error
 	s.nodes, unreachable = s.connect(ctx, s.nodes)
 	if ctx, err = s.occupy(ctx, s.nodes, true); err != nil {
@@ -120,11 +133,15 @@ func Remove(ctx context.Context, c *config.Config, o Options) error {
 	if err != nil {
 		return errors.Join(unreachable, err)
 	}
+	p.Stages = append(p.Stages, hosted.Stages...)
 	s.expectLocksToGo()
 	defer func() { s.world.State = nil }() // its expiry is of no concern
 	if err := errors.Join(unreachable, s.apply(ctx, p)); err != nil {
 		return fmt.Errorf("%w\nnot every host is clean, so the state is kept: run `slipway remove` again, "+
 			"or first drop from the file any host that is gone for good", err)
+	}
+	if KeepsVolumes(c, o) {
+		return s.files.DeleteKubeconfig()
 	}
 	return s.forget()
 }

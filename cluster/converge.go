@@ -62,6 +62,9 @@ func (s *session) checkExists() error {
 	return nil
 }
 
+// mostUnseen is how many plans may come before the API runs: for a hosted one's address, for etcd's quorum, and for the API.
+const mostUnseen = 3
+
 // converge observes, plans and applies, once for each phase.
 func (s *session) converge(ctx context.Context, apply bool) (Rotated, error) {
 	done := Rotated{Plan: describe(plan.Plan{})}
@@ -69,7 +72,7 @@ func (s *session) converge(ctx context.Context, apply bool) (Rotated, error) {
 		p, err := s.planUp(ctx)
 		if s.world.API == nil {
 			// The first plan may have had to start it. A later one that cannot see it would be followed by another, without end.
-			if unseen++; unseen > 2 && err == nil {
+			if unseen++; unseen > mostUnseen && err == nil {
 				err = errors.New("the API cannot be read, so the rest cannot be planned\nsee `slipway status`")
 			}
 		}
@@ -82,7 +85,7 @@ func (s *session) converge(ctx context.Context, apply bool) (Rotated, error) {
 		done.Plan.Stages = append(done.Plan.Stages, describe(p).Stages...)
 		if !p.More || !apply {
 			for _, pause := range p.Pauses {
-				done.Pauses = append(done.Pauses, Pause{pause.Tokens, pause.Dependents})
+				done.Pauses = append(done.Pauses, Pause{pause.Tokens, pause.Dependents, pause.Offline, pause.Switched})
 			}
 			return done, nil
 		}
@@ -104,7 +107,7 @@ func (s *session) lookAgain(ctx context.Context) error {
 		}
 		return !still
 	})
-	return s.gatherFacts(ctx, s.reached())
+	return errors.Join(s.lookAtHostCluster(ctx), s.gatherFacts(ctx, s.reached()))
 }
 
 func (s *session) planUp(ctx context.Context) (plan.Plan, error) {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/pki"
 	"github.com/slipway-k8s/slipway/services"
 )
@@ -19,11 +20,15 @@ type Credential struct {
 	User   string
 	Groups []string
 	TTL    time.Duration
+	// StaticToken asks for the cluster's static token instead, whose user the file names.
+	StaticToken bool
 }
 
 // IssueKubeconfig returns a kubeconfig for a user, whose one context is USER@CLUSTER. It contacts no host.
 func IssueKubeconfig(ctx context.Context, c *config.Config, o Options, who Credential) (string, error) {
-	if who.User == "" || who.TTL <= 0 {
+	if who.StaticToken && (who.User != "" || len(who.Groups) > 0) {
+		return "", errors.New("the static token's user and groups are those of authentication.token: leave out --user and --group")
+	} else if !who.StaticToken && (who.User == "" || who.TTL <= 0) {
 		return "", errors.New("a credential needs a user and a lifetime, such as --user alice --ttl 8h")
 	}
 	s, err := open(c, o)
@@ -34,7 +39,14 @@ func IssueKubeconfig(ctx context.Context, c *config.Config, o Options, who Crede
 	if s.world.State == nil {
 		return "", fmt.Errorf("there is no state at %s: run `slipway util get-state-file`, or `slipway up`", s.files.State)
 	}
-	keys, policy := services.Cluster{Config: c, PKI: s.world.State.PKI}, services.Policy(c)
+	keys, policy := keysOf(c, s.world.State), services.Policy(c)
+	// The admin's kubeconfig names a server that has been seen to work.
+	server := cmp.Or(serverOf(s.world.Kubeconfig, c), keys.AdminServers(c.NodesWith(config.ControlPlane))[0])
+	if who.StaticToken && keys.StaticToken == "" {
+		return "", errors.New("the cluster has no static token: set authentication.strategy to x509|token, and run `slipway up`")
+	} else if who.StaticToken {
+		return keys.TokenKubeconfig(server, c.Authentication.Token.User+"@"+c.ClusterName)
+	}
 	authority := keys.PKI.Authorities[pki.KubernetesCA]
 	if authority.Issuer.Key == "" {
 		return "", errors.New("the key of the cluster's CA is not here, so whoever has it must issue users' certificates")
@@ -44,13 +56,19 @@ func IssueKubeconfig(ctx context.Context, c *config.Config, o Options, who Crede
 	if err != nil {
 		return "", err
 	}
-	// The admin's kubeconfig names a server that has been seen to work.
-	server := keys.AdminServer(c.NodesWith(config.ControlPlane)[0])
-	if admin, err := clientcmd.Load([]byte(s.world.Kubeconfig)); err == nil && admin.Clusters[c.ClusterName] != nil {
-		server = admin.Clusters[c.ClusterName].Server
-	}
 	name := who.User + "@" + c.ClusterName
 	return keys.Kubeconfig(server, name, name, pair)
+}
+
+func serverOf(kubeconfig string, c *config.Config) string {
+	if admin, err := clientcmd.Load([]byte(kubeconfig)); err == nil && admin.Clusters[c.ClusterName] != nil {
+		return admin.Clusters[c.ClusterName].Server
+	}
+	return ""
+}
+
+func keysOf(c *config.Config, s *state.State) services.Cluster {
+	return services.Cluster{Config: c, PKI: s.PKI, StaticToken: s.StaticToken, Endpoint: s.Hosted.Endpoint}
 }
 
 // MergeKubeconfig adds the context of [IssueKubeconfig] to the user's own kubeconfig, and returns its name there. It replaces

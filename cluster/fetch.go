@@ -58,7 +58,7 @@ func rebuild(applied kube.Applied) (text string, warnings []string, err error) {
 		}
 	}
 	for _, address := range applied.APIServers {
-		if !addresses[address] {
+		if !addresses[address] && c.Hosted == nil {
 			warn("there is an API server at %s, which is no control-plane node's address", address)
 		}
 	}
@@ -74,7 +74,7 @@ func internalIP(node corev1.Node) string {
 }
 
 func nodeOf(live corev1.Node, apiServers []string, others []config.Node) config.Node {
-	n := config.Node{Name: live.Name, Address: internalIP(live)}
+	n := config.Node{Name: live.Name, Address: internalIP(live), Edge: live.Labels[config.EdgeLabel] != ""}
 	if len(others) > 0 {
 		n.User, n.SSHKeyPath = others[0].User, others[0].SSHKeyPath
 	}

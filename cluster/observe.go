@@ -50,6 +50,10 @@ func (s *session) reachControlPlane(ctx context.Context) error {
 	if s.world.State == nil {
 		return fmt.Errorf("there is no state at %s: run `slipway up` first", s.files.State)
 	}
+	if s.config.Hosted != nil {
+		s.nodes = nil
+		return cmp.Or(s.lookAtHostCluster(ctx), s.useKeys(s.world.State))
+	}
 	var err error
 	if s.nodes, err = s.connect(ctx, s.config.NodesWith(config.ControlPlane)); len(s.nodes) == 0 {
 		return err
@@ -61,6 +65,9 @@ func (s *session) reachControlPlane(ctx context.Context) error {
 
 // connect logs in to every host, and lists its containers and images. It returns those that it reached.
 func (s *session) connect(ctx context.Context, nodes []config.Node) ([]config.Node, error) {
+	if len(nodes) == 0 {
+		return nil, nil
+	}
 	s.watcher.Stage("Connect", len(nodes))
 	err := s.onHosts(nodes, step.Description{Action: "connect", Subject: "to Docker"}, func(n config.Node, _ step.Report) error {
 		host, err := s.dial(ctx, n)
@@ -84,6 +91,9 @@ func (s *session) connect(ctx context.Context, nodes []config.Node) ([]config.No
 
 // gatherFacts looks at each host whose helper runs.
 func (s *session) gatherFacts(ctx context.Context, nodes []config.Node) error {
+	if len(nodes) == 0 {
+		return nil
+	}
 	s.watcher.Stage("Observe", len(nodes))
 	return s.onHosts(nodes, step.Description{Action: "read", Subject: "facts and files"}, func(n config.Node, _ step.Report) error {
 		host, seen := s.env.Hosts[n.Name], s.world.Hosts[n.Name]
@@ -117,7 +127,7 @@ func (s *session) useKeys(keys *state.State) error {
 	if s.env.Etcd.TLS, err = keys.PKI.ClientTLS(keys.Identity.EtcdCA, pki.EtcdClient); err != nil {
 		return err
 	}
-	var servers []kube.Dial
+	servers := s.hostedWays(keys)
 	for _, n := range s.reached() {
 		host, has := s.env.Hosts[n.Name], s.world.Hosts[n.Name].Containers
 		if n.Is(config.ControlPlane) || has[services.APIServer].Running {
@@ -156,19 +166,28 @@ func (s *session) observe(ctx context.Context, objects bool) (*plan.Desired, err
 	}
 	ctx, refuse := context.WithCancelCause(ctx)
 	defer refuse(nil)
+	hosted := s.world.Hosted
 	var looks sync.WaitGroup
 	looks.Go(func() { s.probe(ctx, desired) })
+	if objects && desired.Hosted != nil {
+		looks.Go(func() {
+			if err := s.compareHosted(ctx, desired); err != nil {
+				refuse(err)
+			}
+		})
+	}
 	looks.Go(func() { s.observeAPI(ctx, compared) })
 	looks.Go(func() {
 		s.world.Etcd = s.env.Etcd.Members(ctx)
 		// API servers hang for half a minute on a member that has just been cut off, and a refusal need not wait for them.
 		if objects && s.unreachable != nil && !s.rotating {
-			if err := plan.CheckMembers(desired, plan.World{Hosts: s.world.Hosts, State: s.world.State, Etcd: s.world.Etcd}); err != nil {
+			if err := plan.CheckMembers(desired, plan.World{Hosted: hosted, Hosts: s.world.Hosts, State: s.world.State, Etcd: s.world.Etcd}); err != nil {
 				refuse(err)
 			}
 		}
 	})
-	if looks.Wait(); objects && ctx.Err() == nil {
+	looks.Wait()
+	if s.setAsideCutOff(ctx, desired); objects && ctx.Err() == nil {
 		err = errors.Join(s.observeReleases(ctx, desired), s.observePodImages(ctx, desired), s.observeInherited(ctx, desired))
 	}
 	return desired, cmp.Or(context.Cause(ctx), err)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/helm"
+	"github.com/slipway-k8s/slipway/internal/hosting"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/rke"
@@ -20,13 +21,14 @@ import (
 
 // observeAPI leaves the API unobserved if it does not answer: the plan then does all that it might need.
 func (s *session) observeAPI(ctx context.Context, objects []templates.Object) {
-	if !slices.ContainsFunc(s.reached(), func(n config.Node) bool { return s.world.Hosts[n.Name].Containers[services.APIServer].Running }) {
+	if !slices.ContainsFunc(s.reached(), func(n config.Node) bool { return s.world.Hosts[n.Name].Containers[services.APIServer].Running }) &&
+		!slices.ContainsFunc(s.world.Hosted.Pods, func(pod hosting.Pod) bool { return pod.Workload == services.APIServer && pod.Trouble == "" }) {
 		return
 	}
 	// The first request also finds a server that works, if the first does not.
 	var snapshot kube.Snapshot
 	var err error
-	for range s.config.NodesWith(config.ControlPlane) {
+	for range max(1, len(s.config.NodesWith(config.ControlPlane))) {
 		if snapshot, err = s.env.API.Snapshot(ctx); err == nil {
 			break
 		}

@@ -32,14 +32,11 @@ func (s *session) occupy(ctx context.Context, nodes []config.Node, vital bool) (
 		if lock == nil {
 			return err
 		}
-		go func() {
-			if <-lock.Gone(); vital && !s.releasing.Load() {
-				lose(fmt.Errorf("the connection to %s broke, and the lock with it; run the same command again to go on", n.Name))
+		s.keep(lock, n.Name, func(err error) {
+			if vital {
+				lose(err)
 			}
-		}()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.locks = append(s.locks, lock)
+		})
 		return err
 	}
 	// One host goes first, so that of two runs that start together one gets through.
@@ -57,6 +54,18 @@ func (s *session) occupy(ctx context.Context, nodes []config.Node, vital bool) (
 	}
 	// A run that ended just now may have changed them.
 	return guarded, s.loadFiles()
+}
+
+// keep holds a lock until the session closes, and says if it is lost.
+func (s *session) keep(l lock, place string, lose func(error)) {
+	go func() {
+		if <-l.Gone(); !s.releasing.Load() {
+			lose(fmt.Errorf("the connection to %s broke, and the lock with it; run the same command again to go on", place))
+		}
+	}()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.locks = append(s.locks, l)
 }
 
 // Two runs on one cluster share an etcd or control-plane host, whatever their files say of workers.

@@ -28,12 +28,9 @@ func RecoverState(ctx context.Context, c *config.Config, o Options) (string, err
 // RecoverKubeconfig is [RecoverState] for the admin's kubeconfig.
 func RecoverKubeconfig(ctx context.Context, c *config.Config, o Options) (string, error) {
 	return recoverFile(ctx, c, o, func(s *session, found *state.State) (string, error) {
-		keys := services.Cluster{Config: c, PKI: found.PKI}
-		server := c.NodesWith(config.ControlPlane)[0]
-		if i := slices.IndexFunc(s.nodes, func(n config.Node) bool { return s.world.Hosts[n.Name].Containers[services.APIServer].Running }); i >= 0 {
-			server = s.nodes[i]
-		}
-		content, err := keys.AdminKubeconfig(keys.AdminServer(server))
+		keys := keysOf(c, found)
+		running := slices.DeleteFunc(slices.Clone(s.nodes), func(n config.Node) bool { return !s.world.Hosts[n.Name].Containers[services.APIServer].Running })
+		content, err := keys.AdminKubeconfig(keys.AdminServers(append(running, c.NodesWith(config.ControlPlane)...))[0])
 		if err == nil {
 			err = s.setAside(s.files.Kubeconfig)
 		}
@@ -60,8 +57,11 @@ func recoverFile(ctx context.Context, c *config.Config, o Options, write func(*s
 	defer s.close(ctx)
 	// The workstation's state may be the very thing that is broken.
 	s.stateless = true
+	if err := s.lookAtHostCluster(ctx); err != nil {
+		return "", err
+	}
 	s.nodes, err = s.connect(ctx, slices.DeleteFunc(s.nodes, func(n config.Node) bool { return !holdsLock(n) }))
-	if len(s.nodes) == 0 {
+	if len(s.nodes) == 0 && err != nil {
 		return "", err
 	} else if err != nil {
 		s.options.Log.Warn(err)
@@ -95,7 +95,7 @@ func (s *session) stateFromSnapshot(ctx context.Context) (*state.State, error) {
 		}
 		fetched.File.Discard()
 		// Snapshots outlive their cluster, so one may be of an earlier cluster on these hosts.
-		if slices.ContainsFunc(s.nodes, func(n config.Node) bool { return s.world.Hosts[n.Name].ClusterID() == fetched.State.ClusterID }) {
+		if s.world.Hosted.ClusterID == fetched.State.ClusterID || slices.ContainsFunc(s.nodes, func(n config.Node) bool { return s.world.Hosts[n.Name].ClusterID() == fetched.State.ClusterID }) {
 			s.options.Log.Warnf("no host has a copy of the state, so the one in the snapshot %s is used", listed.Name)
 			return fetched.State, nil
 		}

@@ -37,6 +37,9 @@ func RestoreSnapshot(ctx context.Context, c *config.Config, o Options, from Snap
 
 // RecoverEtcd rebuilds a cluster whose etcd has lost its quorum, from the data on one host. That data is first saved as a snapshot.
 func RecoverEtcd(ctx context.Context, c *config.Config, o Options, host string) error {
+	if c.Hosted != nil {
+		return errors.New("a hosted etcd cannot be rebuilt from one member: run `slipway etcd snapshot-restore`")
+	}
 	i := slices.IndexFunc(c.Nodes, func(n config.Node) bool { return n.Is(config.Etcd) && (n.Name == host || n.Address == host) })
 	if i < 0 {
 		return fmt.Errorf("the file has no etcd node %q: give --from its hostname_override or address", host)
@@ -144,7 +147,7 @@ func (s *session) hostCopies(found Snapshot) []snapshotCopy {
 	var copies []snapshotCopy
 	for _, host := range found.Hosts {
 		copies = append(copies, snapshotCopy{host, func(ctx context.Context, to io.Writer) error {
-			return s.env.Hosts[host].Docker.Download(ctx, snapshot.Path(found.Name), to)
+			return s.env.Shell(host).Download(ctx, snapshot.Path(found.Name), to)
 		}})
 	}
 	return copies

@@ -46,6 +46,10 @@ type Pause struct {
 	ServiceAccount bool // or else the CAs
 	// Dependents are the pods and Secrets that may know only the old key.
 	Dependents []string
+	// Offline are the edge nodes that the next phase would cut off.
+	Offline []string
+	// Switched is set if the new CAs issue already, and only the old ones are left to drop.
+	Switched bool
 }
 
 func (r Rotation) check(o Options) error {

@@ -34,6 +34,7 @@ type session struct {
 	watcher     watcher
 	nodes       []config.Node // sorted by name; after connect, those that were reached
 	departing   []config.Node // reached, and not in the file
+	pending     []string      // edge nodes that are offline
 	unreachable error         // of the file's hosts, if the run goes on without them
 	stateless   bool          // the workstation's state is not read
 	recovered   bool          // the state is the hosts'
@@ -47,9 +48,15 @@ type session struct {
 	mu    sync.Mutex // of the maps and locks, while hosts are worked on
 	env   step.Env
 	world plan.World
-	locks []*hosts.Lock
+	locks []lock
 
 	releasing atomic.Bool // a lock that goes now is not lost
+}
+
+// A lock is a host's, or a namespace's.
+type lock interface {
+	Gone() <-chan struct{}
+	Release(context.Context)
 }
 
 // open is newSession, with the workstation's files read.
@@ -183,6 +190,7 @@ func (s *session) forget() error {
 			left = append(left, fmt.Sprintf("%s (%s) is not in the file, and was not cleaned", n.Name, n.Address))
 		}
 	}
+	left = append(left, s.leftInHostCluster()...)
 	if old.Established && old.Identity.ExternalEtcd != "" {
 		left = append(left, "the external etcd still has the data under "+old.Identity.ExternalEtcd)
 	}

@@ -109,11 +109,15 @@ func SaveSnapshot(ctx context.Context, c *config.Config, o Options, where Snapsh
 			save.Hosts = append(save.Hosts, n.Name)
 		}
 	}
+	save.Hosts = append(save.Hosts, s.world.Hosted.Keepers()...)
 	recipients := c.Services.Etcd.Backup.AgeRecipients
 	if save.Bucket, err = s.bucket(where.S3); err != nil {
 		return "", err
 	} else if save.Bucket != nil && len(recipients) == 0 {
 		s.options.Log.Warn(plan.KeysLeave)
+	}
+	if c.Hosted != nil && c.Hosted.Etcd.Storage.Type == config.EmptyDir && save.Bucket == nil && save.Output == "" {
+		s.options.Log.Warn("with emptyDir, the snapshot goes with the pods: keep a copy with --output")
 	}
 	if save.State, err = s.world.State.SealedTo(recipients); err != nil {
 		return "", err
@@ -134,8 +138,9 @@ func ListSnapshots(ctx context.Context, c *config.Config, o Options, s3 *config.
 	defer s.close(ctx)
 	var unreachable error
 	s.nodes, unreachable = s.connect(ctx, s.nodes)
+	unreachable = errors.Join(unreachable, s.lookAtHostCluster(ctx))
 	remote, err := s.bucket(s3)
-	if err != nil || remote == nil && len(s.nodes) == 0 {
+	if err != nil || remote == nil && len(s.nodes) == 0 && unreachable != nil {
 		return nil, cmp.Or(err, unreachable)
 	} else if unreachable != nil {
 		s.options.Log.Warn(unreachable)
@@ -222,23 +227,26 @@ func (s *session) allSnapshots(ctx context.Context, remote *bucket.Bucket) ([]Sn
 	return all, err
 }
 
-// snapshots lists those on the etcd and control-plane hosts, newest first.
+// snapshots lists those on the etcd and control-plane hosts, or in the members' pods, newest first.
 func (s *session) snapshots(ctx context.Context) []Snapshot {
 	found := map[string]Snapshot{}
+	places := s.world.Hosted.Keepers()
 	for _, n := range s.reached() {
-		if !holdsLock(n) || !s.world.Hosts[n.Name].Containers[docker.HelperName].Running {
-			continue
+		if holdsLock(n) && s.world.Hosts[n.Name].Containers[docker.HelperName].Running {
+			places = append(places, n.Name)
 		}
-		out, err := s.env.Hosts[n.Name].Docker.Script(ctx, `cd "$1" 2>/dev/null && stat -c '%Y %s %n' -- *.zip 2>/dev/null || true`, snapshot.Dir)
+	}
+	for _, place := range places {
+		out, err := s.env.Shell(place).Script(ctx, `cd "$1" 2>/dev/null && stat -c '%Y %s %n' -- *.zip 2>/dev/null || true`, snapshot.Dir)
 		if err != nil {
-			s.options.Log.Warnf("%s: list the snapshots: %v", n.Name, err)
+			s.options.Log.Warnf("%s: list the snapshots: %v", place, err)
 		}
 		for line := range strings.Lines(out) {
 			if fields := strings.SplitN(strings.TrimSuffix(line, ".zip\n"), " ", 3); len(fields) == 3 {
 				seconds, _ := strconv.ParseInt(fields[0], 10, 64)
 				size, _ := strconv.ParseInt(fields[1], 10, 64)
 				name := fields[2]
-				found[name] = Snapshot{Name: name, Time: time.Unix(seconds, 0).UTC(), Bytes: size, Hosts: append(found[name].Hosts, n.Name)}
+				found[name] = Snapshot{Name: name, Time: time.Unix(seconds, 0).UTC(), Bytes: size, Hosts: append(found[name].Hosts, place)}
 			}
 		}
 	}

@@ -22,6 +22,8 @@ type Status struct {
 	Problems []string       `json:"problems"`
 	Hosts    []HostStatus   `json:"hosts"`
 	Etcd     []MemberStatus `json:"etcd"`
+	// ControlPlane is the pods of a hosted one.
+	ControlPlane []PodStatus `json:"controlPlane,omitempty"`
 	// Certificate is the one that expires first.
 	Certificate    CertificateStatus `json:"certificate"`
 	NewestSnapshot *Snapshot         `json:"newestSnapshot"`
@@ -33,10 +35,15 @@ type Status struct {
 
 // A HostStatus is one node's.
 type HostStatus struct {
-	Name       string            `json:"name"`
-	Roles      []config.Role     `json:"roles"`
-	Reachable  bool              `json:"reachable"`
-	Ready      bool              `json:"ready"`
+	Name      string        `json:"name"`
+	Roles     []config.Role `json:"roles"`
+	Reachable bool          `json:"reachable"`
+	Ready     bool          `json:"ready"`
+	Edge      bool          `json:"edge,omitempty"`
+	// Connected says whether the API reaches its kubelet through the tunnel. It is nil for a node that needs none.
+	Connected *bool `json:"connected,omitempty"`
+	// Pending is set for an edge node that is offline, which leaves the cluster healthy.
+	Pending    bool              `json:"pending,omitempty"`
 	Kubelet    string            `json:"kubeletVersion"`
 	Docker     string            `json:"dockerVersion"`
 	Containers []ContainerStatus `json:"containers"`
@@ -88,8 +95,18 @@ func (s *session) status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
+	connected := s.connected(ctx)
+	status.Hosts, status.ControlPlane = []HostStatus{}, s.hostedStatus(problem)
 	for _, n := range desired.Nodes {
-		status.Hosts = append(status.Hosts, s.hostStatus(n, desired, problem))
+		pending, problem := slices.Contains(s.pending, n.Name), problem
+		if pending {
+			problem = func(string, ...any) {}
+		}
+		h := s.hostStatus(n, desired, problem)
+		if h.Edge, h.Pending, h.Connected = n.Edge, pending, connected[n.Name]; h.Connected != nil && !*h.Connected {
+			problem("%s is not connected to the tunnel", n.Name)
+		}
+		status.Hosts = append(status.Hosts, h)
 	}
 	if api := s.world.API; api == nil {
 		problem("no API server answers")
@@ -190,7 +207,9 @@ func Logs(ctx context.Context, c *config.Config, o Options, q LogQuery, to io.Wr
 	}
 	defer s.close(ctx)
 	i := slices.IndexFunc(s.nodes, func(n config.Node) bool { return n.Name == q.Host || n.Address == q.Host })
-	if i < 0 {
+	if i < 0 && c.Hosted != nil {
+		return fmt.Errorf("the file has no node %s; for the control plane, use `kubectl -n %s logs` in the host cluster", q.Host, c.Hosted.Namespace)
+	} else if i < 0 {
 		return fmt.Errorf("the file has no node %s: give its hostname_override or address", q.Host)
 	}
 	n := s.nodes[i]

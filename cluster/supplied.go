@@ -71,12 +71,18 @@ func GenerateCSRs(ctx context.Context, c *config.Config, o Options, askHosts boo
 			return nil, errors.Join(err, s.unreachable)
 		}
 	}
+	endpoint := cmp.Or(s.world.State, &state.State{}).Hosted.Endpoint
+	if c.Hosted != nil {
+		if endpoint.Address = cmp.Or(c.Hosted.AdvertiseAddress, endpoint.Address); endpoint.Address == "" {
+			return nil, errors.New("the control plane's address is not known yet, and its certificate needs it: set hosted.advertise_address")
+		}
+	}
 	dir := cmp.Or(o.CertDir, s.files.Certificates)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
 	requests := map[string][]string{}
-	for _, row := range services.Certificates(c, s.world.ServiceFacts(c)) {
+	for _, row := range services.Certificates(c, s.world.ServiceFacts(c), endpoint) {
 		if err := writeRequest(filepath.Join(dir, row.Stem()), row, services.Policy(c).KeyType); err != nil {
 			return nil, err
 		}

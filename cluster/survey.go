@@ -20,22 +20,28 @@ import (
 // survey reaches the file's hosts and those that it has dropped, and settles which state counts.
 // To change things it takes the locks, and the context that it returns ends if one is lost.
 func (s *session) survey(ctx context.Context, toChange bool) (context.Context, error) {
-	var err error
-	if s.nodes, err = s.connect(ctx, s.nodes); err != nil {
+	if err := s.lookAtHostCluster(ctx); err != nil {
+		return ctx, err
+	}
+	err := s.connectAll(ctx)
+	if err != nil {
 		// A host that answers and refuses is a mistake to correct, and not one to work around.
-		if len(s.nodes) == 0 || !allUnreachable(err) || s.isNew() {
+		if len(s.nodes) == 0 && s.config.Hosted == nil || !allUnreachable(err) || s.isNew() {
 			return ctx, err
 		}
 		s.unreachable = err
 		s.options.Log.Warnf("%v\ngoing on with what is safe without it", err)
 	}
-	if err := plan.CheckStrangers(s.world); err != nil {
+	if err := errors.Join(plan.CheckStrangers(s.world), plan.CheckHostCluster(s.config, s.world, s.restoring)); err != nil {
 		return ctx, err
 	}
 	if s.mustExist && s.isNew() {
 		return ctx, errNoCluster
 	}
 	if toChange {
+		if ctx, err = s.occupyHostCluster(ctx); err != nil {
+			return ctx, err
+		}
 		if ctx, err = s.occupy(ctx, s.nodes, true); err != nil {
 			return ctx, err
 		}
@@ -62,8 +68,10 @@ func (s *session) look(ctx context.Context) error {
 	if err := s.resolveLogins(ctx); err != nil {
 		s.options.Log.Warn(err)
 	}
-	var unreachable error
-	s.nodes, unreachable = s.connect(ctx, s.nodes)
+	if err := s.lookAtHostCluster(ctx); err != nil {
+		return err
+	}
+	unreachable := s.connectAll(ctx)
 	if err := s.gatherFacts(ctx, s.nodes); err != nil {
 		s.options.Log.Warn(err)
 	}
@@ -85,9 +93,7 @@ func allUnreachable(err error) bool {
 	return joined != nil && !slices.ContainsFunc(joined.Unwrap(), func(err error) bool { return !errors.Is(err, hosts.ErrUnreachable) })
 }
 
-func (s *session) isNew() bool {
-	return s.world.State == nil && !slices.ContainsFunc(s.nodes, func(n config.Node) bool { return s.world.Hosts[n.Name].ClusterID() != "" })
-}
+func (s *session) isNew() bool { return s.world.State == nil && s.world.Fresh() }
 
 // stateCopies reads the hosts' copies, other than those equal to the given state.
 func (s *session) stateCopies(ctx context.Context, known *state.State) ([]*state.State, error) {
@@ -96,6 +102,22 @@ func (s *session) stateCopies(ctx context.Context, known *state.State) ([]*state
 		seen[docker.Sum(known.Encode())] = true
 	}
 	var copies []*state.State
+	read := func(place string, text []byte) error {
+		theirs, err := state.Decode(text)
+		if _, newer := errors.AsType[*state.NewerError](err); newer {
+			return fmt.Errorf("%s: cannot use its copy of the state: %w", place, err)
+		} else if err != nil {
+			s.options.Log.Warnf("%s: its copy of the state is not used: %v", place, err)
+		} else {
+			copies = append(copies, theirs)
+		}
+		return nil
+	}
+	if text := s.world.Hosted.State; text != nil && !seen[docker.Sum(string(text))] {
+		if err := read("the host cluster", text); err != nil {
+			return nil, err
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(s.world.Hosts)) {
 		facts := s.world.Hosts[name].Facts
 		if facts == nil {
@@ -110,14 +132,9 @@ func (s *session) stateCopies(ctx context.Context, known *state.State) ([]*state
 		if err := s.env.Hosts[name].Docker.Download(ctx, services.StatePath, &text); err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
-		theirs, err := state.Decode([]byte(text.String()))
-		if _, newer := errors.AsType[*state.NewerError](err); newer {
-			return nil, fmt.Errorf("%s: cannot use its copy of the state: %w", name, err)
-		} else if err != nil {
-			s.options.Log.Warnf("%s: its copy of the state is not used: %v", name, err)
-			continue
+		if err := read(name, []byte(text.String())); err != nil {
+			return nil, err
 		}
-		copies = append(copies, theirs)
 	}
 	return copies, nil
 }
@@ -153,7 +170,7 @@ func (s *session) loginOf(l state.Login) config.Login {
 		Port: l.Port, User: l.User, SSHKeyPath: cmp.Or(l.KeyPath, c.SSHKeyPath), SSHCertPath: c.SSHCertPath, SSHAgentAuth: c.SSHAgentAuth, HostKey: l.HostKey,
 	}
 	// An inline key is not in the state; the best guess is that the nodes share one.
-	if login.SSHKeyPath == "" {
+	if login.SSHKeyPath == "" && len(c.Nodes) > 0 {
 		login.SSHKey = c.Nodes[0].SSHKey
 	}
 	if l.Bastion != nil {

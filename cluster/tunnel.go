@@ -65,6 +65,9 @@ func Tunnel(ctx context.Context, c *config.Config, o Options, listener net.Liste
 
 // dialHealthyAPI starts at the host that last worked.
 func (s *session) dialHealthyAPI(ctx context.Context, current *atomic.Int64) (net.Conn, error) {
+	if s.env.Host != nil {
+		return s.env.Host.DialAPI(ctx)
+	}
 	errs := []error{errors.New("no API server is ready")}
 	first := int(current.Load())
 	for i := range s.nodes {

@@ -28,7 +28,7 @@ func (p *program) certCommand() *cli.Command {
 				&cli.BoolFlag{Name: "rotate-ca", Usage: "replace the CAs too"},
 				&cli.BoolFlag{Name: "service-account", Usage: "sign tokens with a new key, and accept both until --finish"},
 				&cli.BoolFlag{Name: "finish", Usage: "go on with a rotation that has paused"},
-				&cli.BoolFlag{Name: "force", Usage: "go on though pods or Secrets depend on the old key"},
+				&cli.BoolFlag{Name: "force", Usage: "go on though pods, Secrets or offline edge nodes depend on the old key"},
 				&cli.StringFlag{Name: "cert-dir", TakesFile: true, Usage: "with --rotate-ca, a `FOLDER` that has your own new CAs"}),
 		},
 		{
@@ -86,9 +86,19 @@ func (p *program) rotate(c *cli.Context, file *config.Config) error {
 
 func pauseText(pause cluster.Pause) string {
 	list := "  " + strings.Join(pause.Dependents, "\n  ") + "\n"
+	var offline string
+	if len(pause.Offline) > 0 {
+		offline = "These edge nodes are offline, and the next phase would cut them off until a run reaches them:\n  " + strings.Join(pause.Offline, "\n  ") + "\n"
+	}
+	const paused = "The rotation has paused: both CAs are trusted, and the old one still issues. "
 	switch {
+	case pause.Switched:
+		return "The rotation has paused: the new CAs issue, and the old ones are still trusted. " + offline +
+			"Once they are back, run: slipway cert rotate --finish (--force goes on without them)\n"
+	case !pause.ServiceAccount && len(pause.Dependents) == 0:
+		return paused + offline + "Once they are back, run: slipway cert rotate --finish\n"
 	case !pause.ServiceAccount:
-		return "The rotation has paused: both CAs are trusted, and the old one still issues. These pods started before they had the new one:\n" +
+		return paused + offline + "These pods started before they had the new one:\n" +
 			list + "Restart those that read the CA only at start, then run: slipway cert rotate --finish\n"
 	case len(pause.Dependents) > 0:
 		return "Tokens are signed with the new key, and both keys are accepted. These may still hold a token of the old one:\n" +

@@ -107,7 +107,7 @@ func (p *program) options(c *cli.Context) cluster.Options {
 		Log: p.log, Progress: p.display.show, Interrupt: p.interrupt,
 		SkipPortCheck: c.Bool("disable-port-check"), UpdateOnly: c.Bool("update-only"), SSHAgentAuth: c.Bool("ssh-agent-auth"),
 		StrictHostKeys: c.Bool("strict-host-keys"), IgnoreDockerVersion: c.Bool("ignore-docker-version"),
-		PruneData: c.Bool("prune-data"), SkipAddOns: c.Bool("skip-addons"), ImageArchive: c.String("images"),
+		PruneData: c.Bool("prune-data"), DeleteVolumes: c.Bool("delete-volumes"), SkipAddOns: c.Bool("skip-addons"), ImageArchive: c.String("images"),
 		SnapshotKeyFile: os.Getenv("SLIPWAY_SNAPSHOT_KEY_FILE"),
 		AgeKeyFile:      os.Getenv("SLIPWAY_AGE_KEY_FILE"), StatePassphrase: config.Secret(os.Getenv("SLIPWAY_STATE_PASSPHRASE")),
 	}

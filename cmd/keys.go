@@ -27,7 +27,10 @@ func defaultsFile(minimal bool) string {
 			if key.Type == "" || minimal && !example && key.Name != "nodes" {
 				continue
 			}
-			if !example {
+			// Any value there would make the cluster a hosted one.
+			if strings.HasPrefix(path, "hosted.") && key.Default != "" {
+				key.Doc += " Default: " + key.Default + "."
+			} else if !example {
 				value = key.Default
 			}
 			fmt.Fprintf(&text, "%s# %s\n%s\n", indent, key.Doc, strings.TrimRight(first+key.Name+": "+value, " "))

@@ -15,13 +15,14 @@ func (p *program) kubeconfigCommand() *cli.Command {
 			&cli.StringFlag{Name: "user", Usage: "the user's `NAME`"},
 			&cli.StringSliceFlag{Name: "group", Usage: "a `GROUP` of the user's"},
 			&cli.StringFlag{Name: "ttl", Value: "8h", Usage: "how long it works, as a `DURATION` such as 30m, 8h or 7d"},
+			&cli.BoolFlag{Name: "static-token", Usage: "use the cluster's static token, which does not expire"},
 			&cli.BoolFlag{Name: "merge", Usage: "add it to your own kubeconfig as a context, and do not print it"},
 		},
 	}
 }
 
 func (p *program) kubeconfig(c *cli.Context, file *config.Config) error {
-	who := cluster.Credential{User: c.String("user"), Groups: c.StringSlice("group"), TTL: config.Duration(c.String("ttl")).Value()}
+	who := cluster.Credential{User: c.String("user"), Groups: c.StringSlice("group"), TTL: config.Duration(c.String("ttl")).Value(), StaticToken: c.Bool("static-token")}
 	issued, err := cluster.IssueKubeconfig(c.Context, file, p.options(c), who)
 	if err != nil {
 		return err

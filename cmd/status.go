@@ -62,10 +62,17 @@ func statusText(s cluster.Status) string {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, h := range s.Hosts {
-		fmt.Fprintf(table, "%s\t%s\t%s %s\n", h.Name, either(h.Ready, "Ready", "not Ready"), h.Roles, either(h.Reachable, "Docker "+h.Docker, "unreachable"))
+		var tunnel string
+		if h.Connected != nil {
+			tunnel = either(h.Edge, ", edge", "") + either(h.Pending, ", pending", "") + either(*h.Connected, ", connected", ", not connected")
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s %s%s\n", h.Name, either(h.Ready, "Ready", "not Ready"), h.Roles, either(h.Reachable, "Docker "+h.Docker, "unreachable"), tunnel)
 		for _, c := range h.Containers {
 			fmt.Fprintf(table, "  %s\t%s\t%s\n", c.Name, either(c.Healthy, "healthy", either(c.Running, "unhealthy", "stopped")), path.Base(c.Image))
 		}
+	}
+	for _, pod := range s.ControlPlane {
+		fmt.Fprintf(table, "%s\t%s\tin the host cluster\n", pod.Name, either(pod.Ready, "ready", "not ready"))
 	}
 	fmt.Fprintln(table, "\t\t")
 	for _, m := range s.Etcd {
@@ -105,6 +112,9 @@ func statusMetrics(clusterName string, s cluster.Status) string {
 	for _, h := range s.Hosts {
 		add("host_reachable", one[h.Reachable], "host", h.Name)
 		add("node_ready", one[h.Ready], "host", h.Name)
+		if h.Connected != nil {
+			add("node_connected", one[*h.Connected], "host", h.Name)
+		}
 		for _, c := range h.Containers {
 			add("container_healthy", one[c.Healthy], "host", h.Name, "container", c.Name)
 		}

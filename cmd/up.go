@@ -50,6 +50,8 @@ func (p *program) up(c *cli.Context) error {
 		return err
 	case len(plan.Stages) == 0:
 		return p.result(nothingToDo)
+	case file.Hosted != nil:
+		return p.result(fmt.Sprintf("The control plane is at %s. Try: kubectl --kubeconfig %s get nodes\n", cluster.Endpoint(file), cluster.KubeconfigPath(file)))
 	case file.Network.Plugin == config.None:
 		return p.result("The cluster is up. Its nodes are Ready once it has your pod network. The kubeconfig is " + cluster.KubeconfigPath(file) + "\n")
 	}

@@ -72,7 +72,7 @@ func (s S3) validate(r *report, at string) {
 	r.checkCA(at+"custom_ca", s.CustomCA)
 }
 
-// Schedule returns the time between scheduled snapshots, which is zero if none are taken.
+// Schedule returns the time between scheduled snapshots, which is zero if none are asked for.
 func (e EtcdService) Schedule() time.Duration {
 	if e.External() || !*e.Backup.Enabled || e.Snapshot != nil && !*e.Snapshot {
 		return 0

@@ -15,10 +15,13 @@ import (
 
 // Config is a cluster.yml with its defaults filled in. Get one from [Load], [Parse] or a [Reader].
 type Config struct {
-	ClusterName         string          `json:"cluster_name" default:"local" doc:"Name of the cluster and of its context in the kubeconfig."`
-	KubernetesVersion   string          `json:"kubernetes_version" doc:"v1.32.6, 1.32.6, 1.32 or v1.32.6-rancher1-1. Unset, a new cluster gets the default version and a running one keeps its own."`
-	APIEndpoint         string          `json:"api_endpoint" doc:"NAME or NAME:PORT of a load balancer in front of the API servers. It goes into their certificates and the kubeconfig."`
-	Nodes               []Node          `json:"nodes" doc:"The hosts."`
+	ClusterName       string       `json:"cluster_name" default:"local" doc:"Name of the cluster and of its context in the kubeconfig."`
+	KubernetesVersion string       `json:"kubernetes_version" doc:"v1.32.6, 1.32.6, 1.32 or v1.32.6-rancher1-1. Unset, a new cluster gets the default version and a running one keeps its own."`
+	APIEndpoint       string       `json:"api_endpoint" doc:"NAME or NAME:PORT of a load balancer in front of the API servers. It goes into their certificates and the kubeconfig."`
+	Nodes             []Node       `json:"nodes" doc:"The hosts."`
+	Hosted            *Hosted      `json:"hosted" doc:"Run etcd and the control plane in another cluster. nodes then lists only workers, or none."`
+	Konnectivity      Konnectivity `json:"konnectivity" doc:"The tunnel to edge nodes, and to a hosted control plane's workers. A cluster with neither has none."`
+
 	SSHKeyPath          string          `json:"ssh_key_path" doc:"Private key for every host that names none. Unset: IdentityFile of ~/.ssh/config, else ~/.ssh/id_rsa, id_ecdsa, id_ed25519 and the agent."`
 	SSHCertPath         string          `json:"ssh_cert_path" doc:"User certificate for every host that names none."`
 	SSHAgentAuth        bool            `json:"ssh_agent_auth" doc:"Offer every key of the SSH agent, after the configured one."`
@@ -80,6 +83,7 @@ type Node struct {
 	InternalAddress string            `json:"internal_address" doc:"Name or IP address at which other hosts reach it. Default: address."`
 	Name            string            `json:"hostname_override" doc:"The Kubernetes node's name. Default: address."`
 	Roles           []Role            `json:"role" doc:"Any of controlplane, etcd and worker. Required."`
+	Edge            bool              `json:"edge" doc:"The worker accepts no connection from the cluster, and only dials out."`
 	Labels          map[string]string `json:"labels" doc:"Labels of the node."`
 	Taints          []Taint           `json:"taints" doc:"Taints of the node."`
 	DockerSocket    string            `json:"docker_socket" default:"/var/run/docker.sock" doc:"Docker's socket on the host."`
@@ -117,9 +121,21 @@ type Taint struct {
 
 // Authentication is how clients prove who they are.
 type Authentication struct {
-	Strategy string   `json:"strategy" default:"x509" doc:"x509, or x509|webhook."`
+	Strategy string   `json:"strategy" default:"x509" doc:"x509, and any of |webhook and |token."`
 	SANs     []string `json:"sans" doc:"More names and addresses for the API servers' certificates."`
 	Webhook  Webhook  `json:"webhook" doc:"A service that checks bearer tokens."`
+	Token    Token    `json:"token" doc:"Whom the generated static token stands for."`
+}
+
+// Token is the user of the static token.
+type Token struct {
+	User   string   `json:"user" default:"static-token" doc:"The user's name."`
+	Groups []string `json:"groups" doc:"The user's groups. With none, it has only the rights that you bind to it."`
+}
+
+// UsesToken reports whether the strategy includes the static token.
+func (a Authentication) UsesToken() bool {
+	return strings.Contains(strings.ToLower(a.Strategy), "token")
 }
 
 // UsesWebhook reports whether the strategy includes the webhook.

@@ -14,6 +14,10 @@ func (c *Config) fillDefaults() {
 		"network.plugin": c.Network.Plugin == "", "network.policy": c.Network.Policy == nil, "certificates.key_type": c.Certificates.KeyType == "",
 		"dns.provider": c.DNS.Provider == "", "ingress.provider": c.Ingress.Provider == "", "monitoring.provider": c.Monitoring.Provider == "",
 	}
+	// A block of empty values is unset, as any empty value is.
+	if c.Hosted != nil && reflect.ValueOf(*c.Hosted).IsZero() {
+		c.Hosted = nil
+	}
 	c.Services.Etcd.fillFromOlderKeys()
 	fillTagged(reflect.ValueOf(c).Elem())
 	for i := range c.Nodes {

@@ -25,6 +25,8 @@ type Images struct {
 	KubeRouter            string `json:"kube_router" doc:"Holds /usr/local/bin/kube-router, iptables and ipset."`
 	Traefik               string `json:"traefik" doc:"Holds /usr/local/bin/traefik, 3.7 or later."`
 	MetricsServer         string `json:"metrics_server" doc:"Holds /metrics-server."`
+	KonnectivityServer    string `json:"konnectivity_server" doc:"Holds /proxy-server, 0.36 or later."`
+	KonnectivityAgent     string `json:"konnectivity_agent" doc:"Holds /proxy-agent."`
 	CalicoNode            string `json:"calico_node" doc:"For calico and canal."`
 	CalicoCNI             string `json:"calico_cni" doc:"For calico and canal."`
 	CalicoControllers     string `json:"calico_controllers" doc:"For calico and canal."`
@@ -50,6 +52,8 @@ func builtInImages(v Version) Images {
 		KubeRouter:            "docker.io/cloudnativelabs/kube-router:v2.11.2",
 		Traefik:               "docker.io/library/traefik:v3.7.11",
 		MetricsServer:         "registry.k8s.io/metrics-server/metrics-server:" + row.metricsServer,
+		KonnectivityServer:    "registry.k8s.io/kas-network-proxy/proxy-server:v0.36.0",
+		KonnectivityAgent:     "registry.k8s.io/kas-network-proxy/proxy-agent:v0.36.0",
 		CalicoNode:            "quay.io/calico/node:" + CalicoVersion,
 		CalicoCNI:             "quay.io/calico/cni:" + CalicoVersion,
 		CalicoControllers:     "quay.io/calico/kube-controllers:" + CalicoVersion,

@@ -24,6 +24,7 @@ type Network struct {
 	Options  map[string]string `json:"options" doc:"flannel_iface, flannel_backend_type (vxlan or host-gw), flannel_backend_port, flannel_backend_vni; canal_iface, canal_flannel_backend_type, _port and _vni; calico_iface; and kube_flannel, canal, calico_node or calico_kube_controllers with _priority_class_name."`
 	Flannel  Interface         `json:"flannel_network_provider" doc:"Another way to write flannel_iface."`
 	Canal    Interface         `json:"canal_network_provider" doc:"Another way to write canal_iface."`
+	EdgeCIDR string            `json:"edge_cidr" default:"10.44.0.0/16" doc:"An IPv4 range of which each edge node gets a /24 for its pods."`
 	Manifest string            `json:"manifest" doc:"A file or URL with a copy of Calico's canal.yaml or calico.yaml, in place of the download. It must have the same checksum."`
 	Placement
 }

@@ -32,6 +32,9 @@ func (c *Config) validate(r *report) {
 	c.UpgradeStrategy.validate(r)
 	c.Certificates.validate(r)
 	c.validateBackup(r)
+	c.validateHosted(r)
+	c.validateEdge(r)
+	c.validateKonnectivity(r)
 }
 
 func isHost(text string) bool {

@@ -38,6 +38,9 @@ func (c *Config) validateAPI(r *report) {
 		requireList(r, at+"secrets_encryption_config.custom_config", Object(e.Custom), "resources")
 	}
 	c.Authentication.validate(r)
+	if c.Authentication.UsesToken() && api.ExtraArgs["token-auth-file"] != "" {
+		r.errorf(at+"extra_args.token-auth-file", "would undo the strategy token: keep one of them")
+	}
 	if oneOf(r, "authorization.mode", c.Authorization.Mode, "rbac", None); c.Authorization.Mode == None {
 		r.advisef("authorization.mode", "none lets every pod and every node do anything in the cluster: prefer rbac")
 	}
@@ -121,9 +124,18 @@ func (api KubeAPI) validateAdmission(r *report, at string) {
 func (a Authentication) validate(r *report) {
 	const at = "authentication.webhook."
 	for strategy := range strings.SplitSeq(strings.ToLower(a.Strategy), "|") {
-		if strategy = strings.TrimSpace(strategy); strategy != "x509" && strategy != "webhook" {
-			r.errorf("authentication.strategy", "%q is not known: use x509 or x509|webhook", a.Strategy)
+		switch strings.TrimSpace(strategy) {
+		case "x509", "webhook", "token":
+		case "basic":
+			r.errorf("authentication.strategy", "basic authentication left Kubernetes in 1.19: use x509|token")
+		default:
+			r.errorf("authentication.strategy", "%q is not known: use x509, x509|webhook or x509|token", a.Strategy)
 		}
+	}
+	if len(a.Token.Groups) > 0 && !a.UsesToken() {
+		r.warnf("authentication.token", "has no effect: set strategy to x509|token")
+	} else if strings.Contains(strings.Join(a.Token.Groups, ""), ",") {
+		r.errorf("authentication.token.groups", "a group's name cannot hold a comma: list each by itself")
 	}
 	if _, err := time.ParseDuration(a.Webhook.CacheTimeout); err != nil {
 		r.errorf(at+"cache_timeout", "%q is not a duration, such as 5s", a.Webhook.CacheTimeout)

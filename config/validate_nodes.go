@@ -11,7 +11,7 @@ import (
 
 func (c *Config) validateNodes(r *report) {
 	c.Bastion.validate(r, "bastion_host")
-	if len(c.Nodes) == 0 {
+	if len(c.Nodes) == 0 && c.Hosted == nil {
 		r.errorf("nodes", "no hosts are listed: give each an address, a user and a role")
 		return
 	}
@@ -32,7 +32,7 @@ func (c *Config) validateNodes(r *report) {
 		}
 	}
 	for _, role := range []Role{Etcd, ControlPlane} {
-		if len(c.NodesWith(role)) == 0 && (role != Etcd || !c.Services.Etcd.External()) {
+		if len(c.NodesWith(role)) == 0 && c.Hosted == nil && (role != Etcd || !c.Services.Etcd.External()) {
 			r.errorf("nodes", "no node has the role %s: give it to at least one", role)
 		}
 	}

@@ -5,6 +5,7 @@ package docker
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"slices"
@@ -22,6 +23,8 @@ const callTimeout = 3 * time.Minute
 
 // An Engine is one host's Docker.
 type Engine struct {
+	Shell // the helper's, among the host's own files
+
 	putting sync.Mutex
 	api     *client.Client
 	info    Info
@@ -74,6 +77,9 @@ func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) 
 		Architecture: strings.NewReplacer("x86_64", "amd64", "aarch64", "arm64").Replace(info.Architecture),
 		Cores:        info.NCPU, Proxy: Proxy{info.HTTPProxy, info.HTTPSProxy, info.NoProxy},
 	}}
+	e.Shell = func(ctx context.Context, script string, args []string, stdin io.Reader, stdout io.Writer) error {
+		return e.stream(ctx, HelperName, scriptCommand(script, args), stdin, stdout)
+	}
 	e.info.DataDir, e.info.DefaultRuntime = info.DockerRootDir, info.DefaultRuntime
 	if registries := info.RegistryConfig; registries != nil {
 		e.info.Mirrors, e.info.Insecure = registries.Mirrors, insecure(registries)

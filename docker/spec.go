@@ -24,6 +24,7 @@ type Spec struct {
 	Binds      []string
 	User       string            // UID:GID; root if empty
 	Privileged bool              // with the host's processes and cgroups
+	Abrupt     bool              // it is killed to stop it, since it would wait for its clients to leave
 	Reads      map[string]string // hashes of the files that it reads only at start, by path
 	Labels     map[string]string
 }
@@ -101,6 +102,9 @@ func (e *Engine) translate(s Spec, restart container.RestartPolicyMode) (*contai
 	config := &container.Config{
 		Image: s.Image, Entrypoint: s.Command[:1], Cmd: slices.Concat(s.Command[1:], s.FirstStart),
 		Env: s.Env, User: s.User, Labels: s.AsCreated().Labels, StopSignal: "SIGTERM",
+	}
+	if s.Abrupt {
+		config.StopSignal = "SIGKILL"
 	}
 	if config.User == "" {
 		config.User = "0:0"

@@ -28,6 +28,8 @@ const (
 	Etcd              = "kube-etcd"
 	Node              = "kube-node"
 	Kubelet           = "kube-kubelet"
+	TunnelServer      = "konnectivity-server"
+	TunnelAgent       = "konnectivity-agent"
 	MetricsServer     = "metrics-server" // in a Secret, and on no host
 )
 
@@ -66,7 +68,7 @@ func Table(hosts []Host, apiNames []string) []Row {
 	client := []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
 	server := []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
 	both := slices.Concat(server, client)
-	loopback := []string{"localhost", "127.0.0.1", "::1"}
+	loopback := loopbackNames()
 	rows := []Row{
 		{Admin, "", KubernetesCA, Admin, []string{"system:masters"}, client, nil},
 		{KubeletClient, "", KubernetesCA, KubeletClient, nil, client, nil},
@@ -87,8 +89,7 @@ func Table(hosts []Host, apiNames []string) []Row {
 		if h.ControlPlane {
 			rows = append(rows, Row{APIServer, h.Name, KubernetesCA, APIServer, nil, server, slices.Concat(own, loopback, apiNames)})
 		} else {
-			// No role is bound to this user: it may read /readyz, as anyone who is authenticated may.
-			rows = append(rows, Row{APIProxy, h.Name, KubernetesCA, "slipway:api-proxy", nil, client, nil})
+			rows = append(rows, proxyRow(h.Name))
 		}
 	}
 	return rows
@@ -102,4 +103,31 @@ func UserRow(user string, groups []string) Row {
 // MetricsRow describes the certificate by which the API servers know the metrics server.
 func MetricsRow() Row {
 	return Row{MetricsServer, "", FrontProxyCA, MetricsServer, nil, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}, []string{MetricsServer + ".kube-system.svc"}}
+}
+
+func loopbackNames() []string { return []string{"localhost", "127.0.0.1", "::1"} }
+
+// No role is bound to this user: it may read /readyz, as anyone who is authenticated may.
+func proxyRow(host string) Row {
+	return Row{APIProxy, host, KubernetesCA, "slipway:api-proxy", nil, []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}, nil}
+}
+
+// HostedRows describes the certificates of a hosted control plane, which its replicas share.
+func HostedRows(apiNames []string, etcdName string) []Row {
+	server := []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+	return []Row{
+		{APIServer, "", KubernetesCA, APIServer, nil, server, append(loopbackNames(), apiNames...)},
+		{Etcd, "", EtcdCA, Etcd, nil, append(server, x509.ExtKeyUsageClientAuth), append(loopbackNames(), etcdName)},
+		proxyRow(""),
+	}
+}
+
+// TunnelRows describes the certificates of Konnectivity's servers, and of the agents on some hosts.
+// They are not of the Kubernetes CA, or any user could pass for an agent.
+func TunnelRows(hosts []string) []Row {
+	rows := []Row{{TunnelServer, "", FrontProxyCA, TunnelServer, nil, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}, loopbackNames()}}
+	for _, host := range hosts {
+		rows = append(rows, Row{TunnelAgent, host, FrontProxyCA, TunnelAgent + ":" + host, nil, []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}, nil})
+	}
+	return rows
 }

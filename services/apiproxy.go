@@ -2,6 +2,7 @@ package services
 
 import (
 	"fmt"
+	"io"
 	"path"
 	"strings"
 
@@ -32,24 +33,63 @@ listen api
   default-server inter 1s fall 3 rise 2 on-marked-down shutdown-sessions init-addr libc,none
 `
 
+// An agent dials until it has met every server, so each must get its turn.
+const haproxyTunnel = `listen konnectivity
+  bind 127.0.0.1:%d
+  balance roundrobin
+  default-server check inter 2s fall 3 rise 1 on-marked-down shutdown-sessions init-addr libc,none
+`
+
 func (h host) apiProxy() *builder {
 	b := h.begin(APIProxy, h.images.APIProxy, "")
 	// A folder of its own: the proxy has no need to see the node's keys.
 	dir := path.Join(configDir, "api-proxy")
-	id, client := b.pair(pki.APIProxy)
-	b.Leaves = []Leaf{{ID: id, Paths: []string{b.hostPath(dir + "/client.pem")}}}
+	ca, client := b.proxyFiles(dir)
 	var text strings.Builder
-	fmt.Fprintf(&text, haproxyConfig, LocalAPI,
-		b.liveFile(dir+"/ca.pem", h.PKI.Authorities[pki.KubernetesCA].Chains()),
-		b.liveFile(dir+"/client.pem", client.Certificate+string(client.Key)))
-	for _, n := range h.Config.NodesWith(config.ControlPlane) {
-		// Validation admits only DNS names and IP addresses here.
-		fmt.Fprintf(&text, "  server %q %q\n", n.Name, hostPort(n.InternalAddress, APIPort))
+	fmt.Fprintf(&text, haproxyConfig, LocalAPI, ca, client)
+	api, tunnel := h.ControlPlaneFrom(h.node)
+	listServers(&text, api)
+	b.Ports = []int{APIPort}
+	if port := h.Config.Konnectivity.Port; runsAgent(h.Config, h.node) {
+		fmt.Fprintf(&text, haproxyTunnel, port)
+		listServers(&text, tunnel)
+		b.Ports = append(b.Ports, port)
 	}
 	b.bindConfig(dir)
 	b.Spec.Command = []string{"/usr/local/sbin/haproxy", "-W", "-db", "-f", b.liveFile(dir+"/haproxy.cfg", text.String())}
 	b.Reload = "SIGUSR2"
-	b.Ports = []int{APIPort}
 	b.Probe = APIProbe()
 	return b
+}
+
+func (b *builder) proxyFiles(dir string) (ca, client string) {
+	id, pair := b.pair(pki.APIProxy)
+	b.Leaves = []Leaf{{ID: id, Paths: []string{b.hostPath(dir + "/client.pem")}}}
+	return b.liveFile(dir+"/ca.pem", b.host.PKI.Authorities[pki.KubernetesCA].Chains()), b.liveFile(dir+"/client.pem", pair.Certificate+string(pair.Key))
+}
+
+// AddressFrom is where one node reaches another. An edge node is outside the hosts' own network.
+func AddressFrom(from, to config.Node) string {
+	if from.Edge {
+		return to.Address
+	}
+	return to.InternalAddress
+}
+
+// ControlPlaneFrom lists where a node finds the API servers, and the tunnel's.
+func (c Cluster) ControlPlaneFrom(from config.Node) (api, tunnel []string) {
+	if e := c.Endpoint; c.Config.Hosted != nil {
+		return []string{hostPort(e.Address, e.APIPort)}, []string{hostPort(e.Address, e.TunnelPort)}
+	}
+	for _, n := range c.Config.NodesWith(config.ControlPlane) {
+		api, tunnel = append(api, hostPort(AddressFrom(from, n), APIPort)), append(tunnel, hostPort(AddressFrom(from, n), c.Config.Konnectivity.Port))
+	}
+	return api, tunnel
+}
+
+// Only names and addresses get here, and they are quoted.
+func listServers(to io.Writer, addresses []string) {
+	for _, address := range addresses {
+		fmt.Fprintf(to, "  server %q %q\n", strings.Trim(strings.ReplaceAll(address, "]", ""), "["), address)
+	}
 }

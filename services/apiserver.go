@@ -1,6 +1,8 @@
 package services
 
 import (
+	"encoding/csv"
+	"errors"
 	"net/netip"
 	"path"
 	"strings"
@@ -59,6 +61,8 @@ func (h host) apiServer() *builder {
 		f["authentication-token-webhook-config-file"] = b.file(path.Join(configDir, "kube-api-authn-webhook.yaml"), string(auth.Webhook.ConfigFile))
 		f["authentication-token-webhook-cache-ttl"] = auth.Webhook.CacheTimeout
 	}
+	b.staticToken(f)
+	b.egress(f)
 	b.etcdClient(f)
 	b.admission(f)
 	b.audit(f)
@@ -88,4 +92,18 @@ func (h host) advertiseAddress() (netip.Addr, bool) {
 
 func (b *builder) tokenKey() string {
 	return b.file(sslPath("kube-service-account-token-key.pem"), string(b.host.PKI.Tokens.Signing))
+}
+
+func (b *builder) staticToken(f flags) {
+	if b.host.StaticToken == "" {
+		return
+	}
+	user := b.host.Config.Authentication.Token
+	record := []string{b.host.StaticToken, user.User, user.User}
+	if len(user.Groups) > 0 {
+		record = append(record, strings.Join(user.Groups, ","))
+	}
+	var text strings.Builder
+	b.err = errors.Join(b.err, csv.NewWriter(&text).WriteAll([][]string{record}))
+	f["token-auth-file"] = b.file(sslPath("static-token.csv"), text.String())
 }

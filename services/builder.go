@@ -61,7 +61,7 @@ func (b *builder) file(path, content string) string {
 }
 
 func (b *builder) hostPath(path string) string {
-	if strings.HasPrefix(path+"/", configDir+"/") {
+	if strings.HasPrefix(path+"/", configDir+"/") && b.host.inPod == nil {
 		return b.host.Config.HostPath(path)
 	}
 	return path
@@ -96,9 +96,10 @@ type flags map[string]string
 // run sets the command, with the user's flags over the built-in ones, and returns the result.
 func (b *builder) run(program []string, builtIn flags, user config.Service) flags {
 	all := maps.Clone(builtIn)
+	maps.Copy(all, b.host.inPod[b.Spec.Name])
 	maps.Copy(all, user.ExtraArgs)
 	// These are lists, to which users mean to add.
-	for _, name := range []string{"enable-admission-plugins", "feature-gates"} {
+	for _, name := range []string{"enable-admission-plugins", "feature-gates", "node-labels"} {
 		if builtIn[name] != "" && user.ExtraArgs[name] != "" {
 			all[name] = mergeLists(builtIn[name], user.ExtraArgs[name], user.ExtraArgs["disable-admission-plugins"])
 		}

@@ -74,6 +74,8 @@ func LeavesOf(service string) []string {
 		Kubelet:           {pki.Node, pki.Kubelet},
 		KubeProxy:         {pki.KubeProxy},
 		APIProxy:          {pki.APIProxy},
+		TunnelServer:      {pki.TunnelServer},
+		TunnelAgent:       {pki.TunnelAgent},
 		"admin":           {pki.Admin},
 	}[service]
 }

@@ -19,6 +19,14 @@ const hostPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 // A table is a TOML table. It has no Go type, because the user's patch may set any key of any containerd.
 type table = map[string]any
 
+// edgeNetwork is a bridge that leads to no other node's pods.
+const edgeNetwork = `{"cniVersion": "1.0.0", "name": "slipway", "plugins": [
+  {"type": "bridge", "bridge": "cni0", "isDefaultGateway": true, "hairpinMode": true,
+   "ipam": {"type": "host-local", "dataDir": "` + RunDir + `/leases", "ranges": [[{"subnet": %q}]]}},
+  {"type": "portmap", "capabilities": {"portMappings": true}}
+]}
+`
+
 func (h host) containerd() *builder {
 	settings := h.Config.Services.Containerd
 	b := h.begin(Containerd, h.images.Containerd, "services.containerd")
@@ -29,6 +37,10 @@ func (h host) containerd() *builder {
 	b.Spec.Env = []string{"PATH=" + dir + ":" + hostPath, "CONTAINERD_ADDRESS=" + containerdSocket, "CONTAINERD_NAMESPACE=k8s.io"}
 	b.addEnv(append(h.proxyEnv(), settings.ExtraEnv...))
 	b.mirrors()
+	if pods := h.facts.EdgePods; pods.IsValid() {
+		b.addEnv([]string{"EDGE_PODS=" + pods.String()})
+		b.liveFile(CNIConfig, fmt.Sprintf(edgeNetwork, pods))
+	}
 	content, err := patchTOML(h.containerdConfig(), settings.ConfigPatch)
 	b.err = errors.Join(b.err, err)
 	ipv6 := slices.ContainsFunc(h.Config.PodCIDRs(), func(p netip.Prefix) bool { return p.Addr().Is6() })

@@ -27,20 +27,30 @@ func writeKubeconfig(name, user string, cluster *api.Cluster, login *api.AuthInf
 
 // kubeconfig leaves the cluster's name out, so that renaming it restarts nothing.
 func (b *builder) kubeconfig(leaf string) string {
-	login := &api.AuthInfo{}
+	login, server := &api.AuthInfo{}, LocalAPI
+	if b.host.inPod != nil {
+		server = hostPort(inHostCluster(b.host.Config, APIServer), APIPort)
+	}
 	login.ClientCertificate, login.ClientKey = b.leaf(leaf)
 	content, err := writeKubeconfig("local", leaf,
-		&api.Cluster{Server: "https://" + LocalAPI, CertificateAuthority: b.trust(pki.KubernetesCA)}, login)
+		&api.Cluster{Server: "https://" + server, CertificateAuthority: b.trust(pki.KubernetesCA)}, login)
 	b.err = errors.Join(b.err, err)
 	return b.file(sslPath("kubecfg-"+leaf+".yaml"), content)
 }
 
-// AdminServer is the URL at which admins reach the API: api_endpoint, or else the given node.
-func (c Cluster) AdminServer(n config.Node) string {
+// AdminServers lists the URLs at which admins reach the API: api_endpoint, or else the hosted Service, or else the control-plane nodes among these.
+func (c Cluster) AdminServers(nodes []config.Node) (urls []string) {
 	if host, port := c.Config.Endpoint(); host != "" {
-		return "https://" + net.JoinHostPort(host, port)
+		return []string{"https://" + net.JoinHostPort(host, port)}
+	} else if c.Config.Hosted != nil {
+		return []string{"https://" + hostPort(c.Endpoint.Host(), c.Endpoint.APIPort)}
 	}
-	return "https://" + hostPort(n.Address, APIPort)
+	for _, n := range nodes {
+		if n.Is(config.ControlPlane) {
+			urls = append(urls, "https://"+hostPort(n.Address, APIPort))
+		}
+	}
+	return urls
 }
 
 // AdminKubeconfig returns the admin's kubeconfig, with its credentials inside.
@@ -51,9 +61,16 @@ func (c Cluster) AdminKubeconfig(server string) (string, error) {
 
 // Kubeconfig returns one with a context and a user of these names, and a credential inside.
 func (c Cluster) Kubeconfig(server, context, user string, credential pki.Pair) (string, error) {
-	return writeKubeconfig(context, user,
-		&api.Cluster{Server: server, CertificateAuthorityData: []byte(c.PKI.Authorities[pki.KubernetesCA].Chains())},
-		&api.AuthInfo{ClientCertificateData: []byte(credential.Certificate), ClientKeyData: []byte(credential.Key)})
+	return writeKubeconfig(context, user, c.at(server), &api.AuthInfo{ClientCertificateData: []byte(credential.Certificate), ClientKeyData: []byte(credential.Key)})
+}
+
+// TokenKubeconfig returns one with the static token, whose context and user have one name.
+func (c Cluster) TokenKubeconfig(server, name string) (string, error) {
+	return writeKubeconfig(name, name, c.at(server), &api.AuthInfo{Token: c.StaticToken})
+}
+
+func (c Cluster) at(server string) *api.Cluster {
+	return &api.Cluster{Server: server, CertificateAuthorityData: []byte(c.PKI.Authorities[pki.KubernetesCA].Chains())}
 }
 
 // GivesAdmin reports whether a kubeconfig, whoever wrote it, has just the CAs and the admin's certificate of now.

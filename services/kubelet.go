@@ -77,6 +77,9 @@ func (h host) kubelet() *builder {
 		"hostname-override": h.node.Name,
 		"root-dir":          root,
 	}
+	if h.node.Edge {
+		f["node-labels"] = config.EdgeLabel + "=true"
+	}
 	if ips := nodeIPs(h.Config, h.facts); len(ips) > 0 {
 		f["node-ip"] = join(ips)
 	}
@@ -107,6 +110,9 @@ func (b *builder) kubeletConfig() (content string, healthPort int) {
 		FailSwapOn: settings.FailSwapOn, CgroupDriver: h.facts.CgroupDriver, ResolvConf: h.facts.ResolvConf,
 		ClusterDomain: settings.ClusterDomain, ClusterDNS: []string{cmp.Or(h.Config.DNS.NodeLocal.Address, settings.ClusterDNSServer)},
 		VolumePluginDir: path.Join(FoldersOf(h.Config).Kubelet, "volumeplugins"),
+	}
+	if h.node.Edge {
+		c.ClusterDNS = nil // its pods cannot reach it, and so get the host's
 	}
 	c.Authentication.Webhook.Enabled = true
 	c.Authentication.X509.ClientCAFile = b.trust(pki.KubernetesCA)

@@ -26,7 +26,7 @@ const (
 	// ResolvedConf lists the real name servers behind systemd-resolved's stub.
 	ResolvedConf = "/run/systemd/resolve/resolv.conf"
 
-	// CNIConfig is written by Flannel's pod. Of the files in its folder, containerd uses the first by name.
+	// CNIConfig is written by Flannel's pod, or for an edge node by a run. Of the files in its folder, containerd uses the first by name.
 	CNIConfig = "/etc/cni/net.d/10-slipway.conflist"
 
 	configDir        = "/etc/kubernetes"

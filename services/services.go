@@ -23,11 +23,13 @@ const (
 	Kubelet           = "kubelet"
 	KubeProxy         = "kube-proxy"
 	Snapshots         = "etcd-rolling-snapshots"
+	TunnelServer      = "konnectivity-server"
+	TunnelAgent       = "konnectivity-agent"
 )
 
 // Names lists the containers in the order in which they depend on each other.
 func Names() []string {
-	return []string{Etcd, APIServer, ControllerManager, Scheduler, APIProxy, Containerd, Kubelet, KubeProxy, Snapshots}
+	return []string{Etcd, TunnelServer, APIServer, ControllerManager, Scheduler, APIProxy, TunnelAgent, Containerd, Kubelet, KubeProxy, Snapshots}
 }
 
 // The ports that hosts reach each other on.
@@ -65,6 +67,8 @@ type Cluster struct {
 	// UnverifiedKubelets is set while some of RKE's run, which sign their own certificates.
 	UnverifiedKubelets bool
 	Encryption         []EncryptionKey // the first one writes; none means that Secrets are stored as they are
+	StaticToken        string          // empty if there is none
+	Endpoint           Endpoint        // of a hosted control plane
 }
 
 // Identity is what a cluster is born with, and must keep for its tokens and etcd's data to stay good.
@@ -95,6 +99,7 @@ type Facts struct {
 	ResolvConf   string // for pods that use the host's DNS
 	Cores        int
 	Proxy        docker.Proxy
+	EdgePods     netip.Prefix // the range of an edge node's pods
 }
 
 // A Component is one container, with all that it needs.
@@ -135,28 +140,40 @@ type host struct {
 	node   config.Node
 	facts  Facts
 	images config.Images
+	// inPod, if the host stands for a hosted control plane, has the flags that differ there, by component.
+	inPod map[string]flags
 }
 
 // ForHost returns a node's components, in the order of [Names].
 func (c Cluster) ForHost(node config.Node, facts Facts) ([]Component, error) {
-	h := host{c, node, facts, c.Config.Images(c.Version)}
+	h := host{Cluster: c, node: node, facts: facts, images: c.Config.Images(c.Version)}
 	var builders []*builder
 	if node.Is(config.Etcd) {
 		builders = append(builders, h.etcd())
+	}
+	if node.Is(config.ControlPlane) && c.Config.Tunnels() {
+		builders = append(builders, h.tunnelServer())
 	}
 	if node.Is(config.ControlPlane) {
 		builders = append(builders, h.apiServer(), h.controllerManager(), h.scheduler())
 	} else {
 		builders = append(builders, h.apiProxy())
 	}
+	if runsAgent(c.Config, node) {
+		builders = append(builders, h.tunnelAgent())
+	}
 	builders = append(builders, h.containerd(), h.kubelet(), h.kubeProxy())
 	if node.Is(config.Etcd) && c.Config.Services.Etcd.Schedule() > 0 {
 		builders = append(builders, h.snapshots())
 	}
+	return finish(builders...)
+}
+
+func finish(builders ...*builder) ([]Component, error) {
 	var components []Component
 	for _, b := range builders {
 		if b.err != nil {
-			return nil, fmt.Errorf("describe %s on %s: %w", b.Spec.Name, node.Name, b.err)
+			return nil, fmt.Errorf("describe %s on %s: %w", b.Spec.Name, b.host.node.Name, b.err)
 		}
 		components = append(components, b.Component)
 	}
@@ -168,10 +185,14 @@ func Policy(c *config.Config) pki.Policy {
 	return pki.Policy{KeyType: pki.KeyType(c.Certificates.KeyType), Lifetime: c.Certificates.Lifetime.Value(), CALifetime: c.Certificates.CALifetime.Value()}
 }
 
-// Certificates returns the table of leaves for a cluster whose hosts have these facts.
-func Certificates(c *config.Config, facts map[string]Facts) []pki.Row {
+// Certificates returns the table of leaves for a cluster whose hosts have these facts. Only a hosted one has an endpoint.
+func Certificates(c *config.Config, facts map[string]Facts, hosted Endpoint) []pki.Row {
 	var hosts []pki.Host
+	var agents []string
 	for _, n := range c.Nodes {
+		if runsAgent(c, n) {
+			agents = append(agents, n.Name)
+		}
 		addresses := []string{n.Address, n.InternalAddress}
 		for _, ip := range nodeIPs(c, facts[n.Name]) {
 			addresses = append(addresses, ip.String())
@@ -185,10 +206,17 @@ func Certificates(c *config.Config, facts map[string]Facts) []pki.Row {
 	for _, prefix := range c.ServiceCIDRs() {
 		names = append(names, prefix.Addr().Next().String())
 	}
+	rows := pki.Table(hosts, names)
 	if c.Monitoring.Provider != config.None {
-		return append(pki.Table(hosts, names), pki.MetricsRow())
+		rows = append(rows, pki.MetricsRow())
 	}
-	return pki.Table(hosts, names)
+	if c.Tunnels() {
+		rows = append(rows, pki.TunnelRows(agents)...)
+	}
+	if c.Hosted != nil {
+		rows = append(rows, pki.HostedRows(append(names, inHostCluster(c, APIServer), hosted.Name, hosted.Address), MemberName(c, "*"))...)
+	}
+	return rows
 }
 
 // nodeIPs picks the host's first address in each IP family of the Service network.

@@ -75,7 +75,7 @@ func (v Values) calicoNode(set *appsv1.DaemonSet) {
 	placed := v.place("", network.Options[strings.ReplaceAll(set.Name, "-", "_")+"_priority_class_name"], "1", network.Placement)
 	v.calicoPods(&set.Spec.Template, placed)
 	set.Spec.Template.Annotations[configAnnotation] = hashOf(netConf(v.Config), network.Iface(), strconv.Itoa(network.MTU))
-	spec.NodeSelector = placed.NodeSelector
+	spec.NodeSelector, spec.Affinity = placed.NodeSelector, placed.Affinity
 	set.Spec.UpdateStrategy = appsv1.DaemonSetUpdateStrategy{
 		Type: appsv1.DaemonSetUpdateStrategyType(placed.Strategy.Type), RollingUpdate: (*appsv1.RollingUpdateDaemonSet)(placed.Strategy.RollingUpdate),
 	}

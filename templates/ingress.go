@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strconv"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/slipway-k8s/slipway/config"
 )
 
@@ -17,9 +19,11 @@ func traefik(v Values) ([]Object, error) {
 		HostNetwork, HostPorts bool
 		Web, WebSecure         int
 		Policy, IsDefault      string
-		Workers                bool
 	}{Ingress: i, HostNetwork: i.NetworkMode == "hostNetwork", HostPorts: i.NetworkMode != config.None, Web: 8000, WebSecure: 8443}
-	values.pods, values.Workers = v.place(v.Images.Traefik, i.PriorityClass, "1", i.Placement), len(i.NodeSelector) == 0 && len(v.Config.NodesWith(config.Worker)) > 0
+	values.pods = v.place(v.Images.Traefik, i.PriorityClass, "1", i.Placement)
+	if len(i.NodeSelector) == 0 && len(v.Config.NodesWith(config.Worker)) > len(v.Config.EdgeNodes()) {
+		values.Affinity = offEdge(corev1.NodeSelectorRequirement{Key: "node-role.kubernetes.io/worker", Operator: corev1.NodeSelectorOpExists})
+	}
 	if len(i.Tolerations) == 0 {
 		values.pods = values.everywhere()
 	}

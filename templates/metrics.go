@@ -1,6 +1,10 @@
 package templates
 
-import "cmp"
+import (
+	"cmp"
+
+	"github.com/slipway-k8s/slipway/config"
+)
 
 func metricsServer(v Values) ([]Object, error) {
 	m := v.Config.Monitoring
@@ -14,6 +18,7 @@ func metricsServer(v Values) ([]Object, error) {
 		v.place(v.Images.MetricsServer, cmp.Or(m.PriorityClass, "system-cluster-critical"), "0", m.Placement), m.Replicas,
 		args(map[string]string{
 			"secure-port": "10250", "tls-cert-file": "/tls/tls.crt", "tls-private-key-file": "/tls/tls.key", "metric-resolution": "15s",
+			"node-selector":                 "!" + config.EdgeLabel, // it cannot reach those
 			"kubelet-certificate-authority": "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt", "kubelet-preferred-address-types": "InternalIP,ExternalIP,Hostname",
 		}, m.Options),
 		v.Metrics.Certificate, v.Metrics.Key, v.Metrics.CAs, hashOf(string(v.Metrics.Certificate)),

@@ -20,6 +20,7 @@ type pods struct {
 	Image, Stamp, PriorityClass string
 	NodeSelector                map[string]string
 	Tolerations                 []corev1.Toleration
+	Affinity                    *corev1.Affinity
 	Strategy                    appsv1.DeploymentStrategy // a DaemonSet's is written alike
 }
 
@@ -27,6 +28,7 @@ type pods struct {
 func (v Values) place(image, priorityClass, maxUnavailable string, p config.Placement) pods {
 	placed := pods{Image: image, Stamp: v.Stamp, PriorityClass: priorityClass, NodeSelector: map[string]string{"kubernetes.io/os": "linux"}}
 	maps.Copy(placed.NodeSelector, p.NodeSelector)
+	placed.Affinity = offEdge()
 	placed.Tolerations = []corev1.Toleration{{Key: "CriticalAddonsOnly", Operator: corev1.TolerationOpExists}}
 	for _, t := range v.Taints {
 		placed.Tolerations = append(placed.Tolerations, corev1.Toleration{Key: t.Key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffect(t.Effect)})
@@ -49,6 +51,12 @@ func (v Values) place(image, priorityClass, maxUnavailable string, p config.Plac
 		}
 	}
 	return placed
+}
+
+// offEdge keeps pods off the edge nodes, whatever taints they bear, and on those that meet more.
+func offEdge(more ...corev1.NodeSelectorRequirement) *corev1.Affinity {
+	terms := []corev1.NodeSelectorTerm{{MatchExpressions: append(more, corev1.NodeSelectorRequirement{Key: config.EdgeLabel, Operator: corev1.NodeSelectorOpDoesNotExist})}}
+	return &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: terms}}}
 }
 
 // everywhere bears every taint.

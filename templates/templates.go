@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"text/template"
 
 	"github.com/slipway-k8s/slipway/config"
@@ -58,6 +59,11 @@ type Values struct {
 	Adopted bool
 	// Calico is its published manifest, for the plugins that need one.
 	Calico []byte
+	// API is where pods reach a hosted control plane.
+	API struct {
+		Address string
+		Port    int
+	}
 	// Metrics is the metrics server's certificate, its key, and the CAs that it may be of.
 	Metrics struct{ Certificate, Key, CAs []byte }
 }
@@ -72,6 +78,7 @@ func Render(v Values) ([]Object, error) {
 		render func(Values) ([]Object, error)
 	}{
 		{"", true, func(v Values) ([]Object, error) { return render("rbac.yaml", v) }},
+		{"", v.API.Address != "", apiEndpoint},
 		{Network, c.Network.Plugin == config.Flannel, flannel},
 		{Network, c.Network.Plugin == config.Flannel && *c.Network.Policy, kubeRouter},
 		{Network, v.Calico != nil, calico},
@@ -89,6 +96,13 @@ func Render(v Values) ([]Object, error) {
 		}
 	}
 	return objects, nil
+}
+
+func apiEndpoint(v Values) ([]Object, error) {
+	return render("api-endpoint.yaml", struct {
+		Address, Family string
+		Port            int
+	}{v.API.Address, map[bool]string{false: "IPv4", true: "IPv6"}[strings.Contains(v.API.Address, ":")], v.API.Port})
 }
 
 // Applied returns the ConfigMap that holds the cluster file, without its secrets.

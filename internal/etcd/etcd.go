@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -106,7 +107,9 @@ func (c *Client) on(ctx context.Context, host string, limit time.Duration, reque
 	}
 	defer first.Close()
 	unused := make(chan net.Conn, 1)
-	unused <- first
+	ctx, refuse := context.WithCancel(ctx)
+	defer refuse()
+	unused <- &unanswered{Conn: first, refuse: refuse}
 	client, err := clientv3.New(clientv3.Config{
 		Endpoints: []string{endpoint}, TLS: c.TLS, Logger: zap.NewNop(), Context: ctx,
 		DialOptions: []grpc.DialOption{grpc.WithNoProxy(), grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
@@ -123,6 +126,23 @@ func (c *Client) on(ctx context.Context, host string, limit time.Duration, reque
 	}
 	defer client.Close()
 	return request(ctx, client)
+}
+
+// A way into a pod opens though nothing listens there. It is then closed with nothing read, which is its refusal.
+type unanswered struct {
+	net.Conn
+	answered atomic.Bool
+	refuse   func()
+}
+
+func (u *unanswered) Read(p []byte) (int, error) {
+	n, err := u.Conn.Read(p)
+	if n > 0 {
+		u.answered.Store(true)
+	} else if err != nil && !u.answered.Load() {
+		u.refuse()
+	}
+	return n, err
 }
 
 type view struct {

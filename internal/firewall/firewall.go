@@ -12,9 +12,9 @@ import (
 // kubelet, kube-proxy, the pod network and our pods' host ports. It is empty if there are none.
 func Undo(saved string, calico bool) string {
 	if calico {
-		return undo(saved, "k8s-pod-network", "KUBE-", "FLANNEL-", "cali-")
+		return undo(saved, "k8s-pod-network", "KUBE-", "FLANNEL-", "SLIPWAY-", "cali-")
 	}
-	return undo(saved, "slipway", "KUBE-", "FLANNEL-")
+	return undo(saved, "slipway", "KUBE-", "FLANNEL-", "SLIPWAY-")
 }
 
 // UndoPolicies is [Undo] for kube-router's rules alone.

@@ -3,12 +3,9 @@ package kube
 import (
 	"context"
 	"fmt"
-	"net/http"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/slipway-k8s/slipway/templates"
 )
@@ -22,15 +19,9 @@ type Applied struct {
 
 // ReadApplied asks the cluster of a kubeconfig, directly. An empty path is kubectl's default.
 func ReadApplied(ctx context.Context, kubeconfig string) (Applied, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = kubeconfig
-	rest, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
-	c := &Client{transport: &http.Transport{}}
-	if err == nil {
-		c.typed, err = kubernetes.NewForConfig(rest)
-	}
+	c, err := Open(kubeconfig, "")
 	if err != nil {
-		return Applied{}, fmt.Errorf("read the kubeconfig: %w", err)
+		return Applied{}, err
 	}
 	var a Applied
 	err = c.retryFor(ctx, 2*requestTimeout, func(ctx context.Context) error {

@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/transport"
 
 	"github.com/slipway-k8s/slipway/internal/poll"
@@ -58,7 +59,27 @@ func New(credentials *tls.Config, servers []Dial) (*Client, error) {
 	web := &http.Client{Transport: transport.NewUserAgentRoundTripper(fieldManager, c.transport)}
 	c.rest = rest.CopyConfig(config)
 	c.rest.Transport = c.transport
-	var err error
+	return c, c.use(config, web)
+}
+
+// Open returns a client that asks the cluster of a kubeconfig, directly. An empty path or context is kubectl's default.
+func Open(kubeconfig, context string) (*Client, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = kubeconfig
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context}).ClientConfig()
+	var web *http.Client
+	if err == nil {
+		config.QPS, config.UserAgent, config.WarningHandler = -1, fieldManager, rest.NoWarnings{}
+		web, err = rest.HTTPClientFor(config)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the kubeconfig: %w", err)
+	}
+	c := &Client{transport: &http.Transport{}, rest: config, kinds: map[string]metav1.APIResource{}}
+	return c, c.use(config, web)
+}
+
+func (c *Client) use(config *rest.Config, web *http.Client) (err error) {
 	if c.typed, err = kubernetes.NewForConfigAndClient(config, web); err == nil {
 		c.dynamic, err = dynamic.NewForConfigAndClient(config, web)
 	}
@@ -66,9 +87,9 @@ func New(credentials *tls.Config, servers []Dial) (*Client, error) {
 		c.metadata, err = metadata.NewForConfigAndClient(config, web)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("make a Kubernetes client: %w", err)
+		return fmt.Errorf("make a Kubernetes client: %w", err)
 	}
-	return c, nil
+	return nil
 }
 
 // REST is the same way in, for other libraries.

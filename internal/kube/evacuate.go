@@ -125,7 +125,7 @@ func (c *Client) MarkUnready(ctx context.Context, node string) error {
 
 // Serves reports whether a pod is ready, and not on its way out.
 func Serves(pod corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && !Ended(pod) && podTrouble(pod) == ""
+	return pod.DeletionTimestamp == nil && !Ended(pod) && PodTrouble(pod) == ""
 }
 
 // LongBroken reports whether a pod has not been ready for some time.

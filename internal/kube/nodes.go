@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -111,4 +112,11 @@ func (c *Client) Mark(ctx context.Context, name string, m Marks) error {
 		return fmt.Errorf("label the node %s: %w", name, err)
 	}
 	return nil
+}
+
+// ReachKubelet has an API server ask a node's kubelet for its health, as it would for a pod's log.
+func (c *Client) ReachKubelet(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	return c.typed.CoreV1().RESTClient().Get().Resource("nodes").Name(name).SubResource("proxy").Suffix("healthz").Do(ctx).Error()
 }

@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
@@ -184,10 +185,10 @@ func (c *Client) compare(ctx context.Context, o templates.Object) (Seen, error) 
 	return seen, nil
 }
 
-// Delete removes the very object that was seen, and waits until a workload's pods have gone.
-func (c *Client) Delete(ctx context.Context, r templates.Ref, uid string) error {
+// Delete removes the very object that was seen, and if asked waits until a workload's pods have gone.
+func (c *Client) Delete(ctx context.Context, r templates.Ref, uid string, wait bool) error {
 	policy := metav1.DeletePropagationBackground
-	if Rolls(r) {
+	if wait = wait && Rolls(r); wait {
 		policy = metav1.DeletePropagationForeground
 	}
 	return poll.Until(ctx, retryTimeout, func(ctx context.Context) error {
@@ -195,7 +196,7 @@ func (c *Client) Delete(ctx context.Context, r templates.Ref, uid string) error 
 		if live == nil || string(live.GetUID()) != uid {
 			return poll.NotYet(err)
 		} else if live.GetDeletionTimestamp() != nil {
-			if Rolls(r) {
+			if wait {
 				return poll.NotYet(errors.New("its pods have not ended"))
 			}
 			return nil
@@ -212,4 +213,34 @@ func (c *Client) Delete(ctx context.Context, r templates.Ref, uid string) error 
 		}
 		return err
 	})
+}
+
+// Read returns an object as its Go type, or nil if there is none.
+func Read[T any](ctx context.Context, c *Client, r templates.Ref) (*T, error) {
+	live, err := c.get(ctx, r)
+	if live == nil {
+		return nil, err
+	}
+	typed := new(T)
+	return typed, runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, typed)
+}
+
+// List names the objects of a kind and namespace that have some labels.
+func (c *Client) List(ctx context.Context, kind templates.Ref, selector string) (found []templates.Ref, err error) {
+	err = c.retry(ctx, func(ctx context.Context) error {
+		resource, err := c.resource(ctx, kind)
+		if err != nil {
+			return err
+		}
+		list, err := resource.List(ctx, metav1.ListOptions{LabelSelector: selector})
+		if err != nil {
+			return fmt.Errorf("list the %ss: %w", kind.Kind, err)
+		}
+		for _, item := range list.Items {
+			kind.Name = item.GetName()
+			found = append(found, kind)
+		}
+		return nil
+	})
+	return found, err
 }

@@ -88,7 +88,7 @@ func (s Snapshot) Waiting(nodes []string, dns bool) []string {
 	for _, pod := range s.Pods {
 		// A pod on a node that was not asked about is not waited for.
 		asked := pod.Spec.NodeName == "" || slices.Contains(nodes, pod.Spec.NodeName)
-		if why := podTrouble(pod); why != "" && asked && (dns || pod.Labels["k8s-app"] != "kube-dns") {
+		if why := PodTrouble(pod); why != "" && asked && (dns || pod.Labels["k8s-app"] != "kube-dns") {
 			waiting = append(waiting, why)
 		}
 	}
@@ -102,7 +102,7 @@ func (s Snapshot) Crashing(restarts map[string]int32) *corev1.Pod {
 			first, seen := restarts[pod.Name+"/"+status.Name]
 			if !seen {
 				restarts[pod.Name+"/"+status.Name] = status.RestartCount
-			} else if status.RestartCount >= first+3 && podTrouble(pod) != "" {
+			} else if status.RestartCount >= first+3 && PodTrouble(pod) != "" {
 				return &s.Pods[i]
 			}
 		}
@@ -127,7 +127,8 @@ func (c *Client) LastWords(ctx context.Context, pod *corev1.Pod) string {
 	return "  | " + strings.ReplaceAll(strings.TrimSpace(string(log)), "\n", "\n  | ")
 }
 
-func podTrouble(pod corev1.Pod) string {
+// PodTrouble says why a pod is not ready. It is empty if it is, or is on its way out.
+func PodTrouble(pod corev1.Pod) string {
 	if pod.DeletionTimestamp != nil || Ended(pod) {
 		return ""
 	}

@@ -99,7 +99,7 @@ func (c *Client) Rollout(ctx context.Context, r templates.Ref) (waiting string, 
 		return err
 	})
 	for _, pod := range pods.Pods {
-		if why := podTrouble(pod); why != "" {
+		if why := PodTrouble(pod); why != "" {
 			return why, pods, err
 		}
 	}

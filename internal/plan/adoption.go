@@ -63,6 +63,8 @@ func (p *planner) checkAdoption() error {
 		return errors.New("an adoption was cut off\n`slipway adopt` goes on with it, and `slipway adopt --rollback` goes back")
 	case old.Adoption.Mixed() && len(p.absent) > 0:
 		return errors.New("this needs every host\nbring back those that cannot be reached, or drop them from the file")
+	case p.Config.Tunnels():
+		return errors.New("RKE's API servers have no tunnel, so there can be no edge nodes" + cure)
 	case p.Version.Minor != version.Minor:
 		return fmt.Errorf("kubernetes_version is %s, and RKE ran %s"+cure, p.Version, version)
 	case now.Rotations.Encryption.Phase != "" || services.DroppedBy(before, after)+services.DroppedBy(after, before) != "":

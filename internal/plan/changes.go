@@ -18,7 +18,7 @@ func (p *planner) checkChanges() error {
 		return p.unissued
 	case len(p.absent) > 0 && (old == nil || !old.Established):
 		return errors.New("a new cluster needs every host")
-	case len(p.apiServersBut("")) == 0:
+	case len(p.apiServersBut("")) == 0 && p.Hosted == nil:
 		return errors.New("no control-plane host can be reached")
 	case old == nil:
 		return nil

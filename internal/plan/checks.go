@@ -102,7 +102,7 @@ func (p *planner) checkPortsFree(n config.Node, h *Host) error {
 			}
 		}
 	}
-	if port := p.Config.Network.Backend().Port; h.ClusterID() == "" && port != 0 {
+	if port := p.Config.Network.Backend().Port; h.ClusterID() == "" && port != 0 && !n.Edge {
 		check(hosts.Port{Number: port, UDP: true}, "Flannel")
 	}
 	if len(taken) == 0 {
@@ -118,6 +118,8 @@ func (p *planner) checkPaths() []step.Step {
 		return slices.DeleteFunc(slices.Clone(p.present), func(n config.Node) bool { return !n.Is(role) })
 	}
 	etcd, controlPlane := with(config.Etcd), with(config.ControlPlane)
+	inner := slices.DeleteFunc(slices.Clone(p.present), isEdge)
+	edges := slices.DeleteFunc(slices.Clone(p.present), func(n config.Node) bool { return !n.Edge })
 	for _, need := range []struct {
 		from, to       []config.Node
 		client, server string
@@ -126,7 +128,8 @@ func (p *planner) checkPaths() []step.Step {
 		{etcd, etcd, services.Etcd, services.Etcd, services.EtcdPeerPort},
 		{controlPlane, etcd, services.APIServer, services.Etcd, services.EtcdPort},
 		{p.present, controlPlane, services.Kubelet, services.APIServer, services.APIPort},
-		{controlPlane, p.present, services.APIServer, services.Kubelet, services.KubeletPort},
+		{controlPlane, inner, services.APIServer, services.Kubelet, services.KubeletPort},
+		{edges, controlPlane, services.TunnelAgent, services.TunnelServer, p.Config.Konnectivity.Port},
 	} {
 		for _, to := range need.to {
 			server := p.world.Hosts[to.Name]
@@ -137,7 +140,7 @@ func (p *planner) checkPaths() []step.Step {
 			before := len(check.Paths)
 			for _, from := range need.from {
 				if !server.has(need.server) || !p.world.Hosts[from.Name].has(need.client) {
-					check.Paths = append(check.Paths, step.Path{From: from.Name, To: to.Name, Address: to.InternalAddress, Port: need.port})
+					check.Paths = append(check.Paths, step.Path{From: from.Name, To: to.Name, Address: services.AddressFrom(from, to), Port: need.port})
 				}
 			}
 			if !listening && len(check.Paths) > before {
@@ -163,8 +166,9 @@ func (p *planner) checkPaths() []step.Step {
 // checkOverlay tries the VXLAN port of each new host, from its neighbour in the list.
 func (p *planner) checkOverlay() []step.Step {
 	var checks []step.Step
-	for i, to := range p.present {
-		from := p.present[(i+1)%len(p.present)]
+	inner := slices.DeleteFunc(slices.Clone(p.present), isEdge)
+	for i, to := range inner {
+		from := inner[(i+1)%len(inner)]
 		if port := p.Config.Network.Backend().Port; from.Name != to.Name && p.world.Hosts[to.Name].ClusterID() == "" && port != 0 {
 			checks = append(checks, step.CheckDatagram{From: from.Name, To: to.Name, Address: to.InternalAddress, Port: port})
 		}

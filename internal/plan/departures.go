@@ -44,7 +44,8 @@ func (p *planner) departures() {
 		if !n.Leaving || p.lost(n) {
 			continue
 		}
-		if api := p.world.API; api == nil || api.Nodes[n.Name] != nil {
+		// A hosted cluster that comes back from its volumes still shows as Ready the nodes that `remove` has cleaned.
+		if api := p.world.API; api == nil && (p.Hosted == nil || p.world.Hosts[n.Name] != nil) || api != nil && api.Nodes[n.Name] != nil {
 			cordons = append(cordons, step.Cordon{Host: n.Name})
 			drains = append(drains, step.Drain{Host: n.Name, Input: p.Config.UpgradeStrategy.DrainInput})
 		}
@@ -65,6 +66,10 @@ func (p *planner) departures() {
 	p.add("Cordon departing nodes", 0, cordons...)
 	p.add("Drain departing nodes", 1, drains...)
 	p.retire("Stop departing control planes", 1, true, services.ControllerManager, services.Scheduler, services.APIServer)
+	// An API server that was held back still depends on it.
+	if !p.apiServersHeldBack() {
+		p.retire("Close the tunnel", 0, false, services.TunnelServer, services.TunnelAgent)
+	}
 	var proxies []step.Step
 	for _, ch := range p.changes {
 		if ch.late {

@@ -1,12 +1,14 @@
 package plan
 
 import (
+	"crypto/rand"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/hosting"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/pki"
 	"github.com/slipway-k8s/slipway/services"
@@ -19,11 +21,13 @@ type Desired struct {
 	State      *state.State
 	Nodes      []config.Node // sorted by name
 	Components map[string][]services.Component
-	Objects    []templates.Object // of the built-in add-ons
-	Own        []templates.Object // the user's
-	Applied    templates.Object   // the file itself, to be stored when all else is done
-	overrides  map[string]bool    // those among Objects that are the user's
-	file       *config.Config     // as it is written; Config has what an adopted cluster inherits
+	Hosted     *hosting.Plane // nil unless the control plane is
+
+	Objects   []templates.Object // of the built-in add-ons
+	Own       []templates.Object // the user's
+	Applied   templates.Object   // the file itself, to be stored when all else is done
+	overrides map[string]bool    // those among Objects that are the user's
+	file      *config.Config     // as it is written; Config has what an adopted cluster inherits
 	// Replacing are the add-ons of RKE's that give way to ours, and kept are those that stay.
 	Replacing, kept []templates.AddOn
 	Now             time.Time
@@ -40,7 +44,7 @@ func Desire(c *config.Config, w World, wish Wish, now time.Time) (*Desired, erro
 	}
 	d := &Desired{Nodes: slices.Clone(c.Nodes), Components: map[string][]services.Component{}, Now: now, file: c}
 	d.Replacing, d.kept = inheritedAddOns(c, w, wish)
-	c = Inherit(c, w.State)
+	c = withoutHomeless(Inherit(c, w.State))
 	slices.SortFunc(d.Nodes, func(a, b config.Node) int { return strings.Compare(a.Name, b.Name) })
 	facts := w.ServiceFacts(c)
 	if d.State, err = nextState(c, w.State, now); err != nil {
@@ -51,22 +55,30 @@ func Desire(c *config.Config, w World, wish Wish, now time.Time) (*Desired, erro
 	if s.Nodes = stateNodes(c, s, facts); !s.Established {
 		s.Version = version.String()
 	}
+	giveEdgeRanges(c, s, facts)
+	desireHosted(c, w, s)
 	// A way in that did not work may be a slip, so the one that last did is kept.
 	for i, n := range s.Nodes {
 		if old, known := w.State.Node(n.Name); known && w.Hosts[n.Name] == nil {
 			s.Nodes[i].Login = old.Login
 		}
 	}
-	if err := d.desireKeys(c, services.Certificates(c, facts), wish); err != nil {
+	if err := d.desireKeys(c, services.Certificates(c, facts, s.Hosted.Endpoint), wish); err != nil {
 		return nil, err
 	}
 	if w.State == nil || s.Encode() != w.State.Encode() {
 		s.Serial++
 	}
 	d.Cluster = services.Cluster{ID: s.ClusterID, Config: c, Version: version, PKI: s.PKI, Identity: s.Identity, Encryption: s.Encryption, Established: s.Established}
+	d.StaticToken, d.Endpoint = s.StaticToken, s.Hosted.Endpoint
 	d.UnverifiedKubelets = s.Adoption.Mixed() && s.Adoption.UnverifiedKubelets
 	for _, n := range d.Nodes {
 		if d.Components[n.Name], err = d.ForHost(n, facts[n.Name]); err != nil {
+			return nil, err
+		}
+	}
+	if c.Hosted != nil {
+		if d.Hosted, err = hosting.Describe(d.Cluster); err != nil {
 			return nil, err
 		}
 	}
@@ -77,7 +89,10 @@ func Desire(c *config.Config, w World, wish Wish, now time.Time) (*Desired, erro
 func stateNodes(c *config.Config, old *state.State, facts map[string]services.Facts) []state.Node {
 	var nodes []state.Node
 	for _, n := range c.Nodes {
+		known, _ := old.Node(n.Name)
 		nodes = append(nodes, state.Node{
+			CAPhase: known.CAPhase,
+
 			Name: n.Name, InternalAddress: n.InternalAddress, Roles: slices.Compact(slices.Sorted(slices.Values(n.Roles))),
 			IPs: facts[n.Name].Addresses, Cores: facts[n.Name].Cores, DockerSocket: n.DockerSocket, Login: *stateLogin(c, n.Address, n.Login),
 		})
@@ -114,6 +129,11 @@ func nextState(c *config.Config, old *state.State, now time.Time) (*state.State,
 	s := *old
 	kubelet := c.Services.Kubelet
 	s.Network = state.NetworkOf(c)
+	if !c.Authentication.UsesToken() {
+		s.StaticToken = ""
+	} else if s.StaticToken == "" {
+		s.StaticToken = rand.Text()
+	}
 	s.CustomEncryption = string(c.Services.KubeAPI.SecretsEncryption.Custom)
 	if !s.Established {
 		issuer := "https://kubernetes.default.svc." + kubelet.ClusterDomain

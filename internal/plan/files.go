@@ -18,6 +18,9 @@ func (p *planner) saveState() {
 	if old := p.world.State; old == nil || old.Serial != p.State.Serial || p.world.Unsaved != "" {
 		p.add("Save the state", 0, step.SaveState{State: p.State, Reason: p.stateReason()})
 	}
+	if p.Hosted != nil {
+		p.add("Copy the state", 0, p.place(p.Hosted.State(p.State.Encode()))...)
+	}
 }
 
 func (p *planner) stateReason() string {
@@ -63,6 +66,9 @@ func (p *planner) record(reason string, change func(*state.State)) {
 		}
 	}
 	p.add("Save the state", 0, step.SaveState{State: &next, Reason: reason})
+	if p.Hosted != nil {
+		copies = append(copies, step.Place{Object: p.Hosted.State(next.Encode())})
+	}
 	p.add("Copy the state", 0, copies...)
 }
 
@@ -137,17 +143,12 @@ func (p *planner) saveKubeconfig() error {
 		return nil
 	}
 	var first *step.SaveKubeconfig
-	for _, n := range p.present {
-		if !n.Is(config.ControlPlane) {
-			continue
-		}
-		content, err := p.AdminKubeconfig(p.AdminServer(n))
+	for _, server := range p.AdminServers(p.present) {
+		content, err := p.AdminKubeconfig(server)
 		if err != nil || content == p.world.Kubeconfig {
 			return err
 		}
-		if first == nil {
-			first = &step.SaveKubeconfig{Content: content, Server: p.AdminServer(n)}
-		}
+		first = cmp.Or(first, &step.SaveKubeconfig{Content: content, Server: server})
 	}
 	p.add("Save the kubeconfig", 0, *first)
 	return nil

@@ -53,6 +53,9 @@ func (d *Desired) Images(w World) []string {
 			all = append(all, c.Spec.Image)
 		}
 	}
+	if d.Hosted != nil {
+		all = append(all, imagesOf(d.Hosted.Objects())...)
+	}
 	for i, image := range all {
 		all[i] = images.Normal(image)
 	}
@@ -144,8 +147,8 @@ func (p *planner) checkPodImages() []step.Step {
 	api := p.world.API
 	for _, image := range imagesOf(p.Objects) {
 		inUse := api != nil && slices.ContainsFunc(p.Objects, func(o templates.Object) bool { return slices.Contains(api.Objects[o.Key()].Images, image) })
-		if !p.State.Established || api != nil && !inUse {
-			check(p.present[0].Name, image)
+		if i := slices.IndexFunc(p.present, func(n config.Node) bool { return !n.Edge }); i >= 0 && (!p.State.Established || api != nil && !inUse) {
+			check(p.present[i].Name, image)
 		}
 	}
 	return checks

@@ -152,6 +152,7 @@ func (p *planner) checkEncryption() error {
 		return fmt.Errorf("secrets_encryption_config would drop %s, with which stored data is written\n"+
 			"keep it in custom_config, after the new one, for a run of up, which rewrites the Secrets", lost)
 	}
+	// A hosted API server's successor starts beside it.
 	if len(p.Config.NodesWith(config.ControlPlane)) == 1 {
 		return nil
 	}
@@ -167,6 +168,9 @@ func (p *planner) checkEncryption() error {
 
 // apiServersRun reports whether every API server is seen to have started with this configuration.
 func (p *planner) apiServersRun(encryption string) bool {
+	if p.Hosted != nil {
+		return p.hostedServersRun(encryption)
+	}
 	file, seen := services.EncryptionFile(p.Config, encryption), false
 	for _, n := range p.Config.NodesWith(config.ControlPlane) {
 		h := p.world.Hosts[n.Name]

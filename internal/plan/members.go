@@ -19,6 +19,7 @@ import (
 type membership struct {
 	dead, living []step.Step
 	joins        []step.Step
+	late         []step.Step // mend hosted members that nothing waits for
 }
 
 func (p *planner) hasEtcdData(host string) bool {
@@ -82,7 +83,7 @@ func CheckMembers(d *Desired, w World) error {
 }
 
 func (p *planner) planMembership() error {
-	if !p.State.Established || p.Config.Services.Etcd.External() {
+	if !p.State.Established || p.Config.Services.Etcd.External() || p.Hosted != nil {
 		return nil
 	}
 	const restore = "\nbring the hosts back; if they are lost, run `slipway etcd recover --from SURVIVOR` or `slipway etcd snapshot-restore`"

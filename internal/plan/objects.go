@@ -22,13 +22,17 @@ func (d *Desired) desireObjects(w World) (err error) {
 		Config: c, Images: c.Images(d.Version), KubeletClient: pki.KubeletClient, Taints: unavoidableTaints(d.Nodes), Stamp: s.AddOnStamp, Calico: w.Sources.Calico,
 		Kept: d.kept, Adopted: s.Adopted(),
 	}
+	if len(c.Nodes) == len(c.EdgeNodes()) {
+		values.Calico = nil // no node could run its controllers
+	}
+	values.API.Address, values.API.Port = s.Hosted.Endpoint.Address, s.Hosted.Endpoint.APIPort
 	if c.CloudProvider.External() {
 		// The cloud controller manager that lifts this taint may need DNS itself.
 		values.Taints = append(values.Taints, config.Taint{Key: "node.cloudprovider.kubernetes.io/uninitialized", Effect: "NoSchedule"})
 	}
 	var workers, cores int
 	for _, n := range s.Nodes {
-		if !n.Leaving && slices.Contains(n.Roles, config.Worker) {
+		if !n.Leaving && !n.EdgePods.IsValid() && slices.Contains(n.Roles, config.Worker) {
 			workers, cores = workers+1, cores+n.Cores
 		}
 	}
@@ -53,6 +57,7 @@ func (d *Desired) desireObjects(w World) (err error) {
 
 // unavoidableTaints is empty if some node takes ordinary pods. Otherwise add-ons must bear the taints of the workers, or of any node if there are none.
 func unavoidableTaints(nodes []config.Node) []config.Taint {
+	nodes = slices.DeleteFunc(slices.Clone(nodes), isEdge)
 	if workers := slices.DeleteFunc(slices.Clone(nodes), func(n config.Node) bool { return !n.Is(config.Worker) }); len(workers) > 0 {
 		nodes = workers
 	}
@@ -81,7 +86,7 @@ func (p *planner) ownAddOns() {
 	p.addInOrder("Your manifests", p.objects(filter(p.Own, func(r templates.Ref) bool { return kube.Native(r) && !goesFirst(r) })...)...)
 	var charts []step.Step
 	for _, chart := range p.world.Sources.Charts {
-		release := step.Release{Chart: chart, Action: "install", Reason: chart.String(), Timeout: p.Config.AddonTimeout.Value(), NoWait: len(p.absent) > 0}
+		release := step.Release{Chart: chart, Action: "install", Reason: chart.String(), Timeout: p.Config.AddonTimeout.Value(), NoWait: len(p.present) < max(1, len(p.Nodes))}
 		if api := p.world.API; api != nil && api.Releases[chart.Ref()] != nil {
 			switch installed := api.Releases[chart.Ref()]; {
 			case installed.Sum == "":
@@ -115,7 +120,7 @@ func filter(objects []templates.Object, keep func(templates.Ref) bool) []templat
 // awaitWorkloads waits for ours, and for those of the user's that this run applies: one that broke by itself must not fail every run.
 func (p *planner) awaitWorkloads() {
 	// Pods on a host that is down never become ready, and with no network none does.
-	if len(p.absent) > 0 || p.Config.Network.Plugin == config.None {
+	if len(p.absent) > 0 || len(p.present) == 0 || p.Config.Network.Plugin == config.None {
 		return
 	}
 	var steps []step.Step
@@ -125,7 +130,7 @@ func (p *planner) awaitWorkloads() {
 			seen = api.Objects[o.Key()]
 		}
 		switch ours := i < len(p.Objects); {
-		case !kube.Awaited(o.Ref) || !ours && p.unseen():
+		case !kube.Awaited(o.Ref) || !ours && (p.unseen() || kube.Rolls(o.Ref) && p.pending != nil):
 		case seen.Drift != kube.Same || ours && p.world.Sources.Own && (len(p.Stages) > 0 || seen.Waiting != ""):
 			steps = append(steps, step.AwaitRollout{Object: o.Ref, Timeout: p.Config.AddonTimeout.Value(), Reason: seen.Waiting})
 		case seen.Waiting != "":
@@ -133,4 +138,14 @@ func (p *planner) awaitWorkloads() {
 		}
 	}
 	p.add("Wait for the add-ons", 0, steps...)
+}
+
+// withoutHomeless turns off the add-ons that only an ordinary node can run, while there is none.
+func withoutHomeless(c *config.Config) *config.Config {
+	if len(c.Nodes) > len(c.EdgeNodes()) {
+		return c
+	}
+	own := *c
+	own.DNS.Provider, own.Ingress.Provider, own.Monitoring.Provider = config.None, config.None, config.None
+	return &own
 }

@@ -54,7 +54,7 @@ func TestEveryImageIsFromTheDefaultRegistry(t *testing.T) {
 		t.Fatal(err)
 	}
 	all := d.Images(World{})
-	if calico := 3; len(all) != len(c.Images(d.Version).All())-calico || slices.ContainsFunc(all, func(image string) bool { return !strings.HasPrefix(image, "r.example/all/") }) {
+	if calico, konnectivity := 3, 2; len(all) != len(c.Images(d.Version).All())-calico-konnectivity || slices.ContainsFunc(all, func(image string) bool { return !strings.HasPrefix(image, "r.example/all/") }) {
 		t.Error(all)
 	}
 }

@@ -55,6 +55,9 @@ func CheckStrangers(w World) error {
 // CheckOwner refuses hosts that hold a cluster other than the state's, so that keys and data are never written over.
 func CheckOwner(c *config.Config, w World) error {
 	var errs []error
+	if w.Hosted.ClusterID != "" && w.State == nil {
+		errs = append(errs, fmt.Errorf("the namespace %s holds a cluster, but there is no good state here, nor there\nput it back", c.Hosted.Namespace))
+	}
 	for _, n := range c.Nodes {
 		h := w.Hosts[n.Name]
 		if h == nil {

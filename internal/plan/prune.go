@@ -83,7 +83,7 @@ func (p *planner) prune(own bool) {
 	gone := map[string]bool{}
 	for _, o := range dropped {
 		seen := p.world.API.Objects[o.Key()]
-		prune := step.Prune{Object: o.Ref, UID: seen.UID}
+		prune := step.Prune{Object: o.Ref, UID: seen.UID, NoWait: own && p.pending != nil}
 		switch why := p.whyKeep(o.Ref, seen); {
 		case why != "":
 			p.Warnings = append(p.Warnings, o.String()+" is not in the file any more, and is kept: "+why)

@@ -11,11 +11,14 @@ import (
 
 // Remove plans taking the cluster off the hosts that were observed. It refuses if they are not all of one cluster.
 func Remove(w World) (Plan, error) {
-	var cluster string
+	cluster := w.Hosted.ClusterID
 	if w.State != nil {
 		cluster = w.State.ClusterID
 	}
 	var errs []error
+	if theirs := w.Hosted.ClusterID; theirs != "" && theirs != cluster {
+		errs = append(errs, otherCluster("the namespace", theirs, cluster))
+	}
 	var drops, cleans, helpers []step.Step
 	for _, name := range slices.Sorted(maps.Keys(w.Hosts)) {
 		h := w.Hosts[name]

@@ -27,9 +27,9 @@ type Snapshot struct {
 	Survivor string
 }
 
-// Fresh reports whether no host holds a cluster.
+// Fresh reports whether no host holds a cluster, nor any namespace.
 func (w World) Fresh() bool {
-	return !slices.ContainsFunc(slices.Collect(maps.Values(w.Hosts)), func(h *Host) bool { return h.ClusterID() != "" })
+	return w.Hosted.ClusterID == "" && !slices.ContainsFunc(slices.Collect(maps.Values(w.Hosts)), func(h *Host) bool { return h.ClusterID() != "" })
 }
 
 // Restore plans putting a snapshot's data on every etcd node. It leaves etcd, the control plane and the kubelets for [Up] to start.
@@ -59,6 +59,7 @@ func Restore(c *config.Config, w World, s Snapshot, wish Wish, now time.Time) (P
 		}
 	}
 	p.checksAndPulls()
+	p.checkMembersRoom(s)
 	unpacks, swaps := p.unpackAndSwap(s)
 	// RKE's cluster stays its own until nothing is likely to fail any more.
 	if w.Fresh() && drops != nil {
@@ -69,16 +70,24 @@ func Restore(c *config.Config, w World, s Snapshot, wish Wish, now time.Time) (P
 		p.State.Restoring = s.Name
 		p.add("Save the state", 0, step.SaveState{State: p.State, Reason: "for a cluster on new hosts", KeepOld: true})
 	}
+	if p.Hosted != nil {
+		p.add("Copy the state", 0, step.Place{Object: p.Hosted.State(p.State.Encode())})
+	}
 	p.add("Mark new hosts", 0, markers...)
 	if s.Survivor != "" {
 		p.salvage(s)
 	}
 	p.add("Unpack the snapshot", 0, unpacks...)
-	p.record("a restore begins", func(next *state.State) { next.Restoring = s.Name })
+	spare := p.keepSpare(s)
+	p.record("a restore begins", func(next *state.State) { next.Restoring = cmp.Or(spare.Path, s.Name) })
 	p.add("Remove RKE", 0, drops...)
 	p.add("Stop the cluster", 0, stops...)
 	p.add("Swap the data", 0, swaps...)
+	p.restoreHosted(s)
 	p.record("the data is restored", func(next *state.State) { restored(next, s.State, now) })
+	if spare.Path != "" {
+		p.add("Delete the spare snapshot", 0, step.DropSpare(spare))
+	}
 	p.More = true
 	return p.Plan, p.err
 }
@@ -87,6 +96,11 @@ func restorePlanner(c *config.Config, w World, then *state.State, wish Wish, now
 	if w.State != nil && !w.State.Inherits(then) {
 		return nil, fmt.Errorf("it is of the cluster %s, not of %s\nto put it on these hosts, first take that cluster off them with `slipway remove`", then.ClusterID, w.State.ClusterID)
 	}
+	for _, n := range c.EdgeNodes() {
+		if w.Fresh() && w.Hosts[n.Name] == nil {
+			return nil, refuse(n.Name, "it is offline, so it would come back as a node of the old cluster\ndrop it from the file, and wipe it before you add it again")
+		}
+	}
 	wish.Gained = then.Encryption
 	if w.State != nil {
 		wish.Gained = slices.Concat(wish.Gained, w.State.Encryption)
@@ -94,7 +108,7 @@ func restorePlanner(c *config.Config, w World, then *state.State, wish Wish, now
 	if w.State = stateForRestore(w, then, now); !w.State.Established {
 		return nil, errors.New("these hosts hold a part of a cluster that never had data\ntake it off them with `slipway remove`")
 	}
-	if err := errors.Join(CheckOwner(c, w), checkNobodyLeaves(c, w)); err != nil {
+	if err := errors.Join(CheckOwner(c, w), CheckHostCluster(c, w, true), checkNobodyLeaves(c, w)); err != nil {
 		return nil, err
 	}
 	w.State.Nodes = nodesForRestore(c, w)
@@ -121,7 +135,7 @@ func restorePlanner(c *config.Config, w World, then *state.State, wish Wish, now
 		return nil, fmt.Errorf("it is of Kubernetes %s\nset kubernetes_version to that", version)
 	}
 	// What would stop the run afterwards must do so now, while the cluster is as it was.
-	return p, errors.Join(d.unissued, p.checkFixed(), p.checkHosts(), p.checkGuards())
+	return p, errors.Join(d.unissued, p.checkFixed(), p.checkHosts(), p.checkGuards(), p.checkEdges(), p.checkHosted())
 }
 
 // stateForRestore is a copy of the one that the restored cluster goes on from.
@@ -162,7 +176,7 @@ func nodesForRestore(c *config.Config, w World) []state.Node {
 	for _, n := range w.State.Nodes {
 		if !slices.ContainsFunc(c.Nodes, func(listed config.Node) bool { return listed.Name == n.Name }) {
 			nodes = append(nodes, state.Node{Name: n.Name, Leaving: true})
-		} else if w.Hosts[n.Name].ClusterID() != "" {
+		} else if h := w.Hosts[n.Name]; h == nil || h.ClusterID() != "" {
 			nodes = append(nodes, n)
 		}
 	}
@@ -177,7 +191,7 @@ func (p *planner) clearScratch() {
 	var steps []step.Step
 	folders := services.FoldersOf(p.Config)
 	for _, host := range p.etcdHosts() {
-		if h := p.world.Hosts[host]; h.Facts != nil && h.Facts.Exists[step.ScratchDir(folders)] {
+		if h := p.world.Hosts[host]; p.Hosted == nil && h.Facts != nil && h.Facts.Exists[step.ScratchDir(folders)] {
 			steps = append(steps, step.ClearScratch{Host: host, Folders: folders})
 		}
 	}
@@ -197,15 +211,20 @@ func (p *planner) salvage(s Snapshot) {
 func (p *planner) unpackAndSwap(s Snapshot) (unpacks, swaps []step.Step) {
 	folders, image := services.FoldersOf(p.Config), p.Config.Images(p.Version).Etcd
 	for _, n := range p.Config.NodesWith(config.Etcd) {
-		// A token of its own keeps a member that missed the restore from being taken for one of these.
-		unpacks = append(unpacks, step.Unpack{Host: n.Name, Snapshot: s.File, Folders: folders, Image: image, Flags: []string{
-			"--name=" + p.Identity.EtcdMembers[n.Name], "--initial-advertise-peer-urls=" + services.PeerURL(n),
-			"--initial-cluster=" + p.InitialCluster(), fmt.Sprintf("--initial-cluster-token=%s-%d", p.ID, p.State.Serial),
-			fmt.Sprint("--bump-revision=", bump(p.State, s.State)), "--mark-compacted",
-		}})
+		flags := p.restoreFlags(s, p.Identity.EtcdMembers[n.Name], services.PeerURL(n), p.InitialCluster())
+		unpacks = append(unpacks, step.Unpack{Host: n.Name, Snapshot: s.File, Folders: folders, Image: image, Flags: flags})
 		swaps = append(swaps, step.Swap{Host: n.Name, Folders: folders})
 	}
 	return unpacks, swaps
+}
+
+func (p *planner) restoreFlags(s Snapshot, name, peerURL, members string) []string {
+	return []string{
+		"--name=" + name, "--initial-advertise-peer-urls=" + peerURL, "--initial-cluster=" + members,
+		// A token of its own keeps a member that missed the restore from being taken for one of these.
+		fmt.Sprintf("--initial-cluster-token=%s-%d", p.ID, p.State.Serial),
+		fmt.Sprint("--bump-revision=", bump(p.State, s.State)), "--mark-compacted",
+	}
 }
 
 func restored(s, then *state.State, now time.Time) {

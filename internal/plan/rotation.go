@@ -29,6 +29,9 @@ type Rotate struct {
 type Pause struct {
 	Tokens     bool // or else the CAs
 	Dependents []string
+	// Offline are the edge nodes that are behind. Switched is set if the new CAs issue already.
+	Offline  []string
+	Switched bool
 }
 
 // Consumers are what may depend on an old key.
@@ -51,7 +54,7 @@ func CheckRotation(d *Desired, w World, everyHost bool) error {
 	if everyHost && w.State.Adopted() && w.State.Adoption.Standing != state.Finished {
 		return errors.New("this rotation must wait until the adoption is finished\nrun `slipway adopt --finish` first")
 	}
-	if everyHost && slices.ContainsFunc(d.Nodes, func(n config.Node) bool { return w.Hosts[n.Name] == nil }) {
+	if everyHost && slices.ContainsFunc(d.Nodes, func(n config.Node) bool { return w.Hosts[n.Name] == nil && !n.Edge }) {
 		return errors.New("this rotation needs every host\nbring back those that cannot be reached, or drop them from the file and run up")
 	}
 	return nil
@@ -144,17 +147,29 @@ func (p *planner) advanceCA() {
 			p.More = true
 			return
 		}
-		if pods := p.podsBefore(r.Since, func(c kube.Consumer) bool { return c.CA }); pods != nil && !asked.Force && !asked.FinishCA {
-			p.Pauses = append(p.Pauses, Pause{Dependents: pods})
+		offline := p.behind(state.Trust, state.Pods)
+		if pods := p.podsBefore(r.Since, func(c kube.Consumer) bool { return c.CA }); len(pods)+len(offline) > 0 && !asked.Force && !asked.FinishCA {
+			p.Pauses = append(p.Pauses, Pause{Dependents: pods, Offline: offline})
 			return
 		} else if pods != nil {
 			p.Warnings = append(p.Warnings, "unless they read the CA again, these lose the API until they are restarted: "+step.Few(pods))
 		}
 		p.nextPhase("next, the new CAs issue every certificate", func(s *state.State) { s.Rotations.CA.Phase = state.Switch })
 	case state.Switch:
+		if offline := p.behind(state.Switch); offline != nil && !asked.Force {
+			p.Pauses = append(p.Pauses, Pause{Offline: offline, Switched: true})
+			return
+		} else if offline != nil {
+			p.Warnings = append(p.Warnings, "these edge nodes are cut off until a run of up reaches them: "+step.Few(offline))
+		}
 		p.nextPhase("next, the old CAs are dropped", func(s *state.State) { s.PKI, s.Rotations.CA.Phase = s.PKI.DropOld(), state.Drop })
 	case state.Drop:
-		p.record("the old CAs are gone", func(s *state.State) { s.Rotations.CA = state.Rotation{} })
+		p.record("the old CAs are gone", func(s *state.State) {
+			s.Rotations.CA = state.Rotation{}
+			for i := range s.Nodes {
+				s.Nodes[i].CAPhase = ""
+			}
+		})
 	}
 }
 

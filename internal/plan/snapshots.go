@@ -48,7 +48,7 @@ func (p *planner) sealed(s *state.State) string {
 }
 
 func (p *planner) etcdHosts() []string {
-	var hosts []string
+	hosts := p.world.Hosted.Keepers()
 	for _, n := range p.present {
 		if n.Is(config.Etcd) {
 			hosts = append(hosts, n.Name)
@@ -80,14 +80,18 @@ func (p *planner) warnOfSnapshots() {
 // snapshot comes before the first thing that an upgrade stops.
 func (p *planner) snapshot() {
 	begins := p.upgrading() && !slices.Contains(p.world.running(services.APIServer), p.Version)
-	if !p.State.Established || !begins && !slices.ContainsFunc(p.rolling(services.Etcd), change.changesImage) {
+	if !p.State.Established || !begins && !slices.ContainsFunc(p.rolling(services.Etcd), change.changesImage) && !p.hostedEtcdChanges() {
 		return
 	}
 	if p.Config.Services.Etcd.External() {
 		p.Warnings = append(p.Warnings, "etcd is external, so no snapshot is taken before this upgrade")
 		return
 	}
-	p.add("Take a snapshot", 0, step.Snapshot{Before: "upgrade", Hosts: p.etcdHosts(), State: p.sealed(p.State), Reason: "before an upgrade"})
+	save := step.Snapshot{Before: "upgrade", Hosts: p.etcdHosts(), State: p.sealed(p.State), Reason: "before an upgrade"}
+	if p.Hosted != nil && !p.Hosted.Persistent() {
+		save.Beside = p.State
+	}
+	p.add("Take a snapshot", 0, save)
 }
 
 // Defragment plans it for each member in turn, the leader last.
@@ -97,12 +101,16 @@ func Defragment(c *config.Config, w World) (Plan, error) {
 	} else if dead := w.Etcd.Dead(); dead != nil {
 		return Plan{}, fmt.Errorf("a member answers nothing while it is defragmented, and %s is down already\nmend or remove that one first", strings.Join(dead, ", "))
 	}
+	folders := services.FoldersOf(c)
+	if c.Hosted != nil {
+		folders.Etcd = config.EtcdMount
+	}
 	var steps []step.Step
 	var last string
 	for _, leader := range []bool{false, true} {
 		for _, m := range w.Etcd {
 			if m.Leader == leader && !m.Learner {
-				steps, last = append(steps, step.Defragment{Host: m.Host, Folders: services.FoldersOf(c), Size: m.Size}), m.Host
+				steps, last = append(steps, step.Defragment{Host: m.Host, Folders: folders, Size: m.Size}), m.Host
 			}
 		}
 	}

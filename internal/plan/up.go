@@ -27,12 +27,12 @@ type planner struct {
 	Plan
 	world   World
 	options Options
-	// The file's nodes, by whether they could be reached.
-	present, absent []config.Node
-	changes         []change
-	members         membership
-	saved           *state.State // as the stages so far leave it
-	err             error        // of sealing a state
+	// The file's nodes, by whether they could be reached. An edge node that could not is pending, and holds up nothing.
+	present, absent, pending []config.Node
+	changes                  []change
+	members                  membership
+	saved                    *state.State // as the stages so far leave it
+	err                      error        // of sealing a state
 }
 
 func newPlanner(d *Desired, w World, o Options) *planner {
@@ -40,6 +40,8 @@ func newPlanner(d *Desired, w World, o Options) *planner {
 	for _, n := range d.Nodes {
 		if w.Hosts[n.Name] != nil {
 			p.present = append(p.present, n)
+		} else if n.Edge {
+			p.pending = append(p.pending, n)
 		} else {
 			p.absent = append(p.absent, n)
 		}
@@ -50,7 +52,7 @@ func newPlanner(d *Desired, w World, o Options) *planner {
 // Up plans the way from the world to the desired cluster. The plan is empty if they agree.
 func Up(d *Desired, w World, o Options) (Plan, error) {
 	p := newPlanner(d, w, o)
-	if err := errors.Join(p.checkChanges(), p.checkHosts(), p.checkAdoption(), p.checkAddOns()); err != nil {
+	if err := errors.Join(p.checkChanges(), p.checkHosts(), p.checkAdoption(), p.checkAddOns(), p.checkEdges(), p.checkHosted()); err != nil {
 		return Plan{Warnings: p.Warnings}, err
 	}
 	if err := p.planMembership(); err != nil {
@@ -65,6 +67,9 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 		p.options.Rotate.CA = true
 	default:
 	}
+	if p.awaitsAddress() {
+		return p.Plan, p.err
+	}
 	p.findChanges()
 	p.warnOfSnapshots()
 
@@ -75,15 +80,21 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 	p.clearScratch()
 
 	p.start("etcd", services.Etcd)
+	if p.awaitsHostedEtcd() {
+		return p.Plan, p.err
+	}
 	p.record("etcd holds data from here on", func(s *state.State) { s.Established = true })
 	p.add("Drop dead etcd members", 1, p.members.dead...)
 	p.snapshot()
 	p.roll(services.Etcd)
 	p.add("Join etcd", 1, p.members.joins...)
 
+	p.changeHostedEtcd()
 	p.retire("Make way for API servers", 0, false, services.APIProxy)
+	p.tunnelEnds()
 	p.start("API servers", services.APIServer)
 	p.roll(services.APIServer)
+	p.rollHosted()
 	p.renew()
 	p.deleteLostNodes()
 	if err := p.saveKubeconfig(); err != nil {
@@ -93,6 +104,7 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 	for _, name := range []string{services.ControllerManager, services.Scheduler, services.APIProxy, services.Snapshots} {
 		p.roll(name)
 	}
+	p.agents()
 	p.publish()
 	p.importImages(false)
 	p.start("nodes", services.Kubelet, services.KubeProxy)
@@ -101,13 +113,18 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 	p.addOns()
 
 	p.await("Wait for the cluster")
+	p.awaitTunnels()
 	p.retireAddOns()
 	before := len(p.Stages)
 	if p.departures(); len(p.Stages) > before && slices.ContainsFunc(p.State.Nodes, isLeaving) {
 		p.await("Wait for what has moved")
 	}
-	p.record("the run is done", func(s *state.State) { s.Version, s.Nodes = p.Version.String(), slices.DeleteFunc(s.Nodes, isLeaving) })
+	p.record("the run is done", func(s *state.State) {
+		s.Version, s.Nodes = p.Version.String(), slices.DeleteFunc(s.Nodes, isLeaving)
+		p.caughtUp(s)
+	})
 	p.storeConfig()
+	p.add("Mend etcd", 1, p.members.late...)
 	if err := p.advance(); err != nil {
 		return Plan{}, err
 	}
@@ -135,11 +152,15 @@ func (p *planner) findChanges() {
 			switch {
 			case name == services.Etcd && p.whyJoin(n) != "":
 				p.changes = append(p.changes, change{host: n.Name, component: c, files: h.stale(c.Files...), joins: true})
-			case updateOnly && isControlPlane(name) && h.has(name):
+			case updateOnly && (isControlPlane(name) || name == services.TunnelAgent && n.Is(config.ControlPlane)) && h.has(name):
 			default:
 				ch := p.changeOf(n.Name, c)
 				if name == services.Kubelet && ch.rolls() && services.OnlyKeys(ch.differences) && p.State.Rotations.Tokens.Phase == state.Switch && p.apiServersHeldBack() {
 					continue // it would fetch tokens of the old key
+				}
+				// A kubelet registers only when it starts, and this one may have missed a restore.
+				if api := p.world.API; n.Edge && name == services.Kubelet && ch.step == nil && api != nil && api.Nodes[n.Name] == nil {
+					ch.step, ch.serving = step.Deploy{Host: n.Name, Component: c, Replaces: true, Reason: "its node is not in the API"}, false
 				}
 				ch.late = name == services.APIProxy && h.has(services.APIServer) && ch.step != nil
 				if _, cutOff := h.Containers[docker.Previous(name)]; name == services.Etcd && p.State.Established && ch.changesImage() && !ch.serving && !cutOff {
@@ -156,5 +177,5 @@ func (p *planner) findChanges() {
 }
 
 func isControlPlane(name string) bool {
-	return slices.Contains([]string{services.Etcd, services.APIServer, services.ControllerManager, services.Scheduler}, name)
+	return slices.Contains([]string{services.Etcd, services.APIServer, services.ControllerManager, services.Scheduler, services.TunnelServer}, name)
 }

@@ -16,7 +16,16 @@ import (
 // running lists the versions of some components, oldest first.
 func (w World) running(names ...string) []config.Version {
 	var versions []config.Version
-	for _, h := range w.Hosts {
+	for _, pod := range w.Hosted.Pods {
+		if v, err := config.ParseVersion(pod.Version); err == nil && pod.Trouble == "" && slices.Contains(names, pod.Workload) {
+			versions = append(versions, v)
+		}
+	}
+	for host, h := range w.Hosts {
+		// An edge node may have missed upgrades, and catches up in one step.
+		if n, _ := w.State.Node(host); n.EdgePods.IsValid() {
+			continue
+		}
 		for _, name := range names {
 			if v, err := config.ParseVersion(h.proven(name).Labels[services.VersionLabel]); err == nil {
 				versions = append(versions, v)
@@ -61,6 +70,8 @@ func (p *planner) checkVersions() error {
 		return fmt.Errorf("kubernetes_version is %s, and the cluster runs %s: a minor cannot be skipped\nupgrade to 1.%d first", p.Version, oldest, oldest.Minor+1)
 	case p.upgrading() && len(p.absent) > 0:
 		return errors.New("an upgrade needs every host\nbring back those that cannot be reached, or drop them from the file")
+	case p.upgrading() && p.Hosted != nil && !p.world.Etcd.Quorum() && !p.State.Restored && p.Version.Compare(current) > 0:
+		return errors.New("etcd has no quorum, so no snapshot can be taken before the upgrade\nfirst run up with the version as it was")
 	case p.upgrading() && p.options.UpdateOnly:
 		return errors.New("an upgrade begins with the control plane, so leave out --update-only")
 	}

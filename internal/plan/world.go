@@ -14,6 +14,7 @@ import (
 	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/etcd"
 	"github.com/slipway-k8s/slipway/internal/helm"
+	"github.com/slipway-k8s/slipway/internal/hosting"
 	"github.com/slipway-k8s/slipway/internal/images"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/rke"
@@ -26,10 +27,11 @@ import (
 
 // A World is what was observed.
 type World struct {
-	Hosts map[string]*Host // by node name; those that could not be reached are left out
-	Etcd  etcd.Members     // nil if no member answered
-	API   *API             // nil if no API server answered
-	State *state.State     // the newest copy, or nil
+	Hosts  map[string]*Host // by node name; those that could not be reached are left out
+	Hosted hosting.Sight    // of the host cluster
+	Etcd   etcd.Members     // nil if no member answered
+	API    *API             // nil if no API server answered
+	State  *state.State     // the newest copy, or nil
 	// Unsaved says why the workstation's file must be written even if the state does not change.
 	Unsaved    string
 	Kubeconfig string // the workstation's
@@ -144,7 +146,7 @@ func (w World) ServiceFacts(c *config.Config) map[string]services.Facts {
 // serviceFacts takes the addresses from the state if the host could not be looked at.
 func (w World) serviceFacts(name string) services.Facts {
 	known, _ := w.State.Node(name)
-	facts, h := services.Facts{Addresses: known.IPs, Cores: known.Cores, ResolvConf: "/etc/resolv.conf"}, w.Hosts[name]
+	facts, h := services.Facts{Addresses: known.IPs, Cores: known.Cores, EdgePods: known.EdgePods, ResolvConf: "/etc/resolv.conf"}, w.Hosts[name]
 	if h == nil {
 		return facts
 	}

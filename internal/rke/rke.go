@@ -21,7 +21,7 @@ func Counterpart(component string) string {
 	switch component {
 	case services.APIProxy:
 		return "nginx-proxy"
-	case services.Containerd:
+	case services.Containerd, services.TunnelServer, services.TunnelAgent:
 		return ""
 	}
 	return component

@@ -64,6 +64,9 @@ func (s *State) SealedTo(recipients []string) (string, error) {
 	return Seal{recipients: parsed}.close(s.Encode())
 }
 
+// Encode is [State.Encode], encrypted if the seal is set.
+func (s Seal) Encode(plain *State) (string, error) { return s.close(plain.Encode()) }
+
 // Decode is the function of that name, for a state that may be encrypted.
 func (s Seal) Decode(data []byte) (*State, error) {
 	data, err := s.open(data)

@@ -125,6 +125,14 @@ func (f Files) Delete() error {
 	return nil
 }
 
+// DeleteKubeconfig is [Files.Delete] for a cluster whose data stays.
+func (f Files) DeleteKubeconfig() error {
+	if err := os.Remove(f.Kubeconfig); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
 // Retire is [Files.Delete], but keeps the state under a name that no run uses, and returns that.
 func (f Files) Retire(s *State) (string, error) {
 	path := f.State + ".removed-" + s.ClusterID

@@ -39,6 +39,7 @@ type State struct {
 	Ancestors []string  `json:"ancestors,omitempty"`
 	Rotations Rotations `json:"rotations,omitzero"`
 	Adoption  Adoption  `json:"adoption,omitzero"`
+	Hosted    Hosted    `json:"hosted,omitzero"`
 	// Objects and Releases are those that Slipway has made, and so may prune.
 	Objects  []Object  `json:"objects,omitempty"`
 	Releases []Release `json:"releases,omitempty"`
@@ -53,6 +54,17 @@ type State struct {
 	// CustomEncryption is the file's custom_config as last applied. It is used in place of Encryption.
 	CustomEncryption string     `json:"customEncryption,omitempty"`
 	PKI              pki.Bundle `json:"pki"`
+	StaticToken      string     `json:"staticToken,omitempty"`
+}
+
+// Hosted is where a hosted control plane is. It is zero for any other.
+type Hosted struct {
+	Namespace   string `json:"namespace"`
+	ServiceType string `json:"serviceType"`
+	Storage     string `json:"storage"`
+	// Members is how many of etcd's pods may be members. It rises before one joins, and falls after one has left.
+	Members  int               `json:"members"`
+	Endpoint services.Endpoint `json:"endpoint,omitzero"`
 }
 
 // An Object is one that Slipway has applied.
@@ -98,6 +110,9 @@ type Node struct {
 	IPs          []netip.Addr `json:"ips,omitempty"`
 	Cores        int          `json:"cores,omitempty"`
 	DockerSocket string       `json:"dockerSocket"`
+	// EdgePods is the range of an edge node's pods. CAPhase is the last of the present rotation that it has been given.
+	EdgePods netip.Prefix `json:"edgePods,omitzero"`
+	CAPhase  Phase        `json:"caPhase,omitempty"`
 	// Leaving is set from when the file drops the node until it has been removed. With no Login, only a snapshot knows the node.
 	Leaving bool `json:"leaving,omitempty"`
 	Login

@@ -30,14 +30,18 @@ func (s AwaitRollout) Describe() Description {
 
 // Run implements [Step].
 func (s AwaitRollout) Run(ctx context.Context, env *Env, report Report) error {
+	return s.await(ctx, env.API, report)
+}
+
+func (s AwaitRollout) await(ctx context.Context, api *kube.Client, report Report) error {
 	began, restarts := time.Now(), map[string]int32{}
 	return poll.Until(ctx, s.Timeout, func(ctx context.Context) error {
-		waiting, pods, err := env.API.Rollout(ctx, s.Object)
+		waiting, pods, err := api.Rollout(ctx, s.Object)
 		if err != nil || waiting == "" {
 			return poll.NotYet(err)
 		}
 		if pod := pods.Crashing(restarts); pod != nil {
-			return crashing(ctx, env, pod)
+			return crashing(ctx, api, pod)
 		}
 		report(0, 0, waiting)
 		// The wait leaves time for a pod of the template before this one to be replaced.
@@ -48,14 +52,15 @@ func (s AwaitRollout) Run(ctx context.Context, env *Env, report Report) error {
 	})
 }
 
-func crashing(ctx context.Context, env *Env, pod *corev1.Pod) error {
-	return fmt.Errorf("the pod %s/%s on %s keeps exiting; its log ends:\n%s", pod.Namespace, pod.Name, pod.Spec.NodeName, env.API.LastWords(ctx, pod))
+func crashing(ctx context.Context, api *kube.Client, pod *corev1.Pod) error {
+	return fmt.Errorf("the pod %s/%s on %s keeps exiting; its log ends:\n%s", pod.Namespace, pod.Name, pod.Spec.NodeName, api.LastWords(ctx, pod))
 }
 
 // Prune deletes an object that the file has dropped.
 type Prune struct {
 	Object templates.Ref
 	UID    string
+	NoWait bool // for its pods, since an edge node is offline
 }
 
 // Describe implements [Step].
@@ -65,7 +70,7 @@ func (s Prune) Describe() Description {
 
 // Run implements [Step].
 func (s Prune) Run(ctx context.Context, env *Env, _ Report) error {
-	return env.API.Delete(ctx, s.Object, s.UID)
+	return env.API.Delete(ctx, s.Object, s.UID, !s.NoWait)
 }
 
 // Release installs or upgrades a chart, and waits for its workloads.

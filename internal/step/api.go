@@ -76,7 +76,7 @@ func (s AwaitReady) Run(ctx context.Context, env *Env, report Report) error {
 			return nil
 		}
 		if pod := snapshot.Crashing(restarts); pod != nil {
-			return crashing(ctx, env, pod)
+			return crashing(ctx, env.API, pod)
 		}
 		report(0, 0, waiting[0])
 		return poll.NotYet(errors.New(strings.Join(waiting, "\n")))

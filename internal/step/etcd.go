@@ -43,14 +43,18 @@ func (s Join) Run(ctx context.Context, env *Env, report Report) error {
 	if err := env.Etcd.AddLearner(ctx, s.PeerURL); err != nil {
 		return err
 	}
-	// The new member's list must be the cluster's, which one of them has just changed.
-	peers := []string{s.Name + "=" + s.PeerURL}
-	for _, m := range env.Etcd.Members(ctx).Without(s.PeerURL) {
+	c := s.Component
+	c.Spec.FirstStart = []string{"--initial-cluster=" + env.peersOf(ctx, s.Name, s.PeerURL), "--initial-cluster-state=existing"}
+	return Deploy{Host: s.Host, Component: c, first: func(ctx context.Context) error { return env.Etcd.Promote(ctx, s.PeerURL) }}.Run(ctx, env, report)
+}
+
+// peersOf is a new member's initial cluster. It must be the list that the others have, which one of them has just changed.
+func (env *Env) peersOf(ctx context.Context, name, peerURL string) string {
+	peers := []string{name + "=" + peerURL}
+	for _, m := range env.Etcd.Members(ctx).Without(peerURL) {
 		peers = append(peers, fmt.Sprintf("%x=%s", m.ID, m.PeerURL))
 	}
-	c := s.Component
-	c.Spec.FirstStart = []string{"--initial-cluster=" + strings.Join(peers, ","), "--initial-cluster-state=existing"}
-	return Deploy{Host: s.Host, Component: c, first: func(ctx context.Context) error { return env.Etcd.Promote(ctx, s.PeerURL) }}.Run(ctx, env, report)
+	return strings.Join(peers, ",")
 }
 
 // setDataAside keeps a member's data under another name, and puts any restored data in its place.
@@ -122,7 +126,7 @@ func (s DropData) Run(ctx context.Context, env *Env, _ Report) error {
 
 // checkLeft comes before a copy of the data is deleted: the others must be seen to carry on without it.
 func (env *Env) checkLeft(ctx context.Context, host, peerURL string) error {
-	if kept, _ := env.Hosts[host].Docker.Script(ctx, `ls "$1"/*.zip 2>/dev/null || true`, snapshot.Dir); kept != "" {
+	if kept, _ := env.Shell(host).Script(ctx, `ls "$1"/*.zip 2>/dev/null || true`, snapshot.Dir); kept != "" {
 		env.Log.Warnf("%s keeps its snapshots in %s, and they hold the cluster's keys: move or delete them", host, snapshot.Dir)
 	}
 	return poll.Until(ctx, probeTimeout, func(ctx context.Context) error {
@@ -148,7 +152,7 @@ func (s Defragment) Describe() Description {
 
 // Run implements [Step]. etcd writes a second database beside the first.
 func (s Defragment) Run(ctx context.Context, env *Env, _ Report) error {
-	if err := env.Hosts[s.Host].Docker.CheckRoom(ctx, s.Folders.Etcd, s.Size); err != nil {
+	if err := env.Shell(s.Host).CheckRoom(ctx, s.Folders.Etcd, s.Size); err != nil {
 		return err
 	}
 	if err := env.spareMember(ctx, s.Host); err != nil {

@@ -181,3 +181,20 @@ func (s DeleteFiles) Describe() Description {
 func (s DeleteFiles) Run(ctx context.Context, env *Env, _ Report) error {
 	return env.Hosts[s.Host].Docker.Delete(ctx, s.Paths)
 }
+
+// AwaitTunnel waits until an API server reaches a node's kubelet.
+type AwaitTunnel struct{ Host string }
+
+// Describe implements [Step].
+func (s AwaitTunnel) Describe() Description {
+	return Description{Host: s.Host, Action: "await", Subject: "its kubelet, through the tunnel"}
+}
+
+// Run implements [Step].
+func (s AwaitTunnel) Run(ctx context.Context, env *Env, _ Report) error {
+	err := poll.Until(ctx, gateTimeout, func(ctx context.Context) error { return poll.NotYet(env.API.ReachKubelet(ctx, s.Host)) })
+	if err != nil && ctx.Err() == nil {
+		return fmt.Errorf("%w\nsee `slipway logs %s %s`", err, s.Host, services.TunnelAgent)
+	}
+	return err
+}

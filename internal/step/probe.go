@@ -74,9 +74,16 @@ func (env *Env) Served(ctx context.Context, host, address string) (*x509.Certifi
 	if err != nil {
 		return nil, fmt.Errorf("%s does not answer: %w", address, err)
 	}
+	return Presented(ctx, conn, address)
+}
+
+// Presented is [Env.Served] for a connection that is open. It closes it.
+func Presented(ctx context.Context, conn net.Conn, address string) (*x509.Certificate, error) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
 	defer conn.Close()
 	// With no CA to go by, the handshake fails, and its error has what was presented.
-	err = tls.Client(conn, &tls.Config{MinVersion: tls.VersionTLS12, ServerName: "127.0.0.1", RootCAs: x509.NewCertPool()}).HandshakeContext(ctx)
+	err := tls.Client(conn, &tls.Config{MinVersion: tls.VersionTLS12, ServerName: "127.0.0.1", RootCAs: x509.NewCertPool()}).HandshakeContext(ctx)
 	if refused, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return refused.UnverifiedCertificates[0], nil
 	}

@@ -54,15 +54,20 @@ func (s Unpack) Run(ctx context.Context, env *Env, _ Report) error {
 	return nil
 }
 
-func (s Unpack) unpack(ctx context.Context, engine *docker.Engine) error {
+func roomToUnpack(size int64) int64 {
 	const newLog = 128e6 // etcd makes two files of its log, each at its full size
+	return 2*size + newLog
+}
+
+func (s Unpack) unpack(ctx context.Context, engine *docker.Engine) error {
+
 	dir := ScratchDir(s.Folders)
 	data, size, err := s.Snapshot.Data()
 	if err != nil {
 		return err
 	}
 	defer data.Close()
-	if err := engine.CheckRoom(ctx, s.Folders.Etcd, 2*size+newLog); err != nil {
+	if err := engine.CheckRoom(ctx, s.Folders.Etcd, roomToUnpack(size)); err != nil {
 		return err
 	}
 	if err := engine.Upload(ctx, dir+"/db", data); err != nil {

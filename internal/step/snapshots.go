@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -27,6 +28,8 @@ type Snapshot struct {
 	// These, if set, get a copy too.
 	Bucket *bucket.Bucket
 	Output string
+	// Beside, if set, is the state to store in a snapshot that goes beside the cluster file, since the members' volumes may not last.
+	Beside *state.State
 }
 
 // Describe implements [Step].
@@ -37,6 +40,14 @@ func (s Snapshot) Describe() Description {
 // Run implements [Step]. Of the hosts, one that gets a copy is enough.
 func (s Snapshot) Run(ctx context.Context, env *Env, _ Report) error {
 	s.Name = cmp.Or(s.Name, "before-"+s.Before+"-"+time.Now().UTC().Format("20060102T150405Z"))
+	if s.Beside != nil {
+		var err error
+		if s.State, err = env.Files.Seal.Encode(s.Beside); err != nil {
+			return err
+		}
+		s.Output = filepath.Join(filepath.Dir(env.Files.State), s.Name+".zip")
+		env.Log.Warnf("the members' volumes may not last, so the snapshot goes to %s, with the cluster's keys in it", s.Output)
+	}
 	file, err := snapshot.NewFile()
 	if err != nil {
 		return err
@@ -66,6 +77,9 @@ func (s Snapshot) take(ctx context.Context, env *Env, from *etcd.Client, file sn
 			env.Log.Infof("the snapshot is %s", s.Bucket.URL(s.Name+".zip"))
 		}
 	}
+	if s.Beside != nil {
+		return nil
+	}
 	return errors.Join(s.copyToHosts(ctx, env, file), outage)
 }
 
@@ -74,10 +88,10 @@ func (s Snapshot) copyToHosts(ctx context.Context, env *Env, file snapshot.File)
 	var copies sync.WaitGroup
 	for i, host := range s.Hosts {
 		copies.Go(func() {
-			engine := env.Hosts[host].Docker
-			err := engine.CheckRoom(ctx, snapshot.Dir, file.Reader().Size())
+			shell := env.Shell(host)
+			err := shell.CheckRoom(ctx, snapshot.Dir, file.Reader().Size())
 			if err == nil {
-				err = engine.Upload(ctx, snapshot.Path(s.Name), file.Reader())
+				err = shell.Upload(ctx, snapshot.Path(s.Name), file.Reader())
 			}
 			if err != nil {
 				errs[i] = fmt.Errorf("%s: %w", host, err)
@@ -90,7 +104,7 @@ func (s Snapshot) copyToHosts(ctx context.Context, env *Env, file snapshot.File)
 	} else if err != nil {
 		env.Log.Warnf("not every host has the snapshot: %v", err)
 	}
-	env.Log.Infof("the snapshot is %s on the etcd hosts", snapshot.Path(s.Name))
+	env.Log.Infof("the snapshot is %s on %s", snapshot.Path(s.Name), Few(s.Hosts))
 	env.LastSnapshot = s.Name
 	return nil
 }
@@ -114,6 +128,6 @@ func (s RemoveSnapshot) Run(ctx context.Context, env *Env, _ Report) error {
 	if s.Host == "" {
 		return s.Bucket.Remove(ctx, s.Name+".zip")
 	}
-	_, err := env.Hosts[s.Host].Docker.Script(ctx, `rm -f "$1"`, snapshot.Path(s.Name))
+	_, err := env.Shell(s.Host).Script(ctx, `rm -f "$1"`, snapshot.Path(s.Name))
 	return err
 }

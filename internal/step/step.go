@@ -13,8 +13,10 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/etcd"
+	"github.com/slipway-k8s/slipway/internal/hosting"
 	"github.com/slipway-k8s/slipway/internal/images"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/state"
@@ -50,6 +52,7 @@ type Stage struct {
 // Env is what steps act on.
 type Env struct {
 	Hosts   map[string]*hosts.Host
+	Host    *hosting.Client // of a hosted control plane
 	API     *kube.Client
 	Etcd    *etcd.Client
 	Archive *images.Archive
@@ -60,6 +63,14 @@ type Env struct {
 	PKI   pki.Bundle
 	Files state.Files
 	Log   logrus.FieldLogger
+}
+
+// Shell runs scripts beside a member of etcd: on its host, or in its pod.
+func (env *Env) Shell(place string) docker.Shell {
+	if env.Host != nil {
+		return env.Host.Shell(place)
+	}
+	return env.Hosts[place].Docker.Shell
 }
 
 // A Report takes a running step's news: a count towards a total, or a few words.

@@ -19,6 +19,23 @@ if [ "$ipv6" = true ]; then
 	echo 1 >/proc/sys/net/ipv6/conf/all/forwarding
 fi
 
+if [ -n "${EDGE_PODS:-}" ]; then
+	# No Flannel lets an edge node's pods out, and Docker drops what is forwarded.
+	iptables-restore --noflush --wait <<-END
+		*filter
+		:SLIPWAY-EDGE - [0:0]
+		-A SLIPWAY-EDGE -s $EDGE_PODS -j ACCEPT
+		-A SLIPWAY-EDGE -d $EDGE_PODS -m conntrack --ctstate RELATED,ESTABLISHED,DNAT -j ACCEPT
+		COMMIT
+		*nat
+		:SLIPWAY-EDGE - [0:0]
+		-A SLIPWAY-EDGE -s $EDGE_PODS ! -d $EDGE_PODS -j MASQUERADE
+		COMMIT
+	END
+	iptables -w -C FORWARD -j SLIPWAY-EDGE 2>/dev/null || iptables -w -A FORWARD -j SLIPWAY-EDGE
+	iptables -w -t nat -C POSTROUTING -j SLIPWAY-EDGE 2>/dev/null || iptables -w -t nat -A POSTROUTING -j SLIPWAY-EDGE
+fi
+
 if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
 	mkdir -p "/sys/fs/cgroup$shims"
 else

@@ -57,6 +57,7 @@ spec:
       priorityClassName: {{json .PriorityClass}}
       nodeSelector: {{json .NodeSelector}}
       tolerations: {{json .Tolerations}}
+      affinity: {{json .Affinity}}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1

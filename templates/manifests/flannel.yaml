@@ -41,6 +41,7 @@ spec:
       priorityClassName: {{json .PriorityClass}}
       nodeSelector: {{json .NodeSelector}}
       tolerations: {{json .Tolerations}}
+      affinity: {{json .Affinity}}
       containers:
         - name: flannel
           image: {{json .Image}}

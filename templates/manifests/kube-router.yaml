@@ -32,6 +32,7 @@ spec:
       priorityClassName: {{json .PriorityClass}}
       nodeSelector: {{json .NodeSelector}}
       tolerations: {{json .Tolerations}}
+      affinity: {{json .Affinity}}
       serviceAccountName: kube-router
       hostNetwork: true
       containers:

@@ -62,6 +62,7 @@ spec:
       priorityClassName: {{json .PriorityClass}}
       nodeSelector: {{json .NodeSelector}}
       tolerations: {{json .Tolerations}}
+      affinity: {{json .Affinity}}
       serviceAccountName: metrics-server
       containers:
         - name: metrics-server

@@ -19,6 +19,7 @@ spec:
       priorityClassName: {{json .PriorityClass}}
       nodeSelector: {{json .NodeSelector}}
       tolerations: {{json .Tolerations}}
+      affinity: {{json .Affinity}}
       hostNetwork: true
       automountServiceAccountToken: false
       # The label is how the address is found again, to be taken away.

@@ -46,15 +46,10 @@ spec:
       priorityClassName: {{json .PriorityClass}}
       nodeSelector: {{json .NodeSelector}}
       tolerations: {{json .Tolerations}}
+      affinity: {{json .Affinity}}
       serviceAccountName: traefik
       hostNetwork: {{json .HostNetwork}}
       dnsPolicy: {{json .Policy}}
-      {{- if .Workers}}
-      affinity:
-        nodeAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            nodeSelectorTerms: [{matchExpressions: [{key: node-role.kubernetes.io/worker, operator: Exists}]}]
-      {{- end}}
       containers:
         - name: traefik
           image: {{json .Image}}

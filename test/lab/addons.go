@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 
@@ -12,6 +13,32 @@ import (
 )
 
 const kubeRouterVersion, metricsServerVersion, traefikVersion, helmVersion = "2.1.0", "0.8.1", "3.7.1", "4.2.0"
+
+const konnectivityVersion = "0.36.0"
+
+// withTunnel is true only if asked for, since Konnectivity takes minutes to build.
+func withTunnel() bool { return os.Getenv("LAB_TUNNEL") == "1" }
+
+func (l *lab) fetchTunnel(ctx context.Context) error {
+	if !withTunnel() {
+		return nil
+	}
+	const module = "sigs.k8s.io/apiserver-network-proxy"
+	return l.once(ctx, "konnectivity-"+konnectivityVersion, func(ctx context.Context, dir string) error {
+		return goBuild(ctx, dir, fmt.Sprintf("require %s v%s\nrequire %[1]s/konnectivity-client v%[2]s", module, konnectivityVersion), "", module+"/cmd/server", module+"/cmd/agent")
+	})
+}
+
+func (l *lab) tunnelImages() (images []image) {
+	for _, end := range []string{"server", "agent"} {
+		if program := "/proxy-" + end; withTunnel() {
+			images = append(images, image{"", "kas-network-proxy" + program + ":v" + konnectivityVersion, entrypoint("65532", program), func(y *layer) {
+				y.program(l.cached("konnectivity-"+konnectivityVersion, "bin", end), program)
+			}})
+		}
+	}
+	return images
+}
 
 // withAddOns is false if the add-ons that take minutes to build are to be left out.
 func withAddOns() bool { return os.Getenv("LAB_ADDONS") != "0" }

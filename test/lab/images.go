@@ -114,7 +114,7 @@ func (l *lab) images(ctx context.Context, from sources) ([]image, error) {
 			}
 		}})
 	}
-	return slices.Concat(images, l.addOnImages(busybox), l.rkeImages(from, busybox)), nil
+	return slices.Concat(images, l.addOnImages(busybox), l.tunnelImages(), l.rkeImages(from, busybox)), nil
 }
 
 func entrypoint(user, path string) oci.ImageConfig {

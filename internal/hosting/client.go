@@ -1,0 +1,235 @@
+package hosting
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/kube"
+	"github.com/slipway-k8s/slipway/internal/poll"
+	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/templates"
+)
+
+// A Client works in one namespace of a host cluster.
+type Client struct {
+	*kube.Client
+	settings config.Hosted
+}
+
+// Open reads the host cluster's kubeconfig. It does not connect yet.
+func Open(settings config.Hosted) (*Client, error) {
+	if rest, inHome := strings.CutPrefix(settings.Kubeconfig, "~/"); inHome {
+		home, _ := os.UserHomeDir() // without one, the file is not found
+		settings.Kubeconfig = filepath.Join(home, rest)
+	}
+	api, err := kube.Open(settings.Kubeconfig, settings.Context)
+	if err != nil {
+		return nil, fmt.Errorf("%w\ncorrect hosted.kubeconfig or hosted.context", err)
+	}
+	return &Client{api, settings}, nil
+}
+
+func (c *Client) ref(apiVersion, kind, name string) templates.Ref {
+	return templates.Ref{APIVersion: apiVersion, Kind: kind, Namespace: c.settings.Namespace, Name: name}
+}
+
+func (c *Client) pod(name string) kube.Pod {
+	return kube.Pod{Namespace: c.settings.Namespace, Name: name}
+}
+
+// Occupy makes the namespace if it is missing, and takes the lock there.
+func (c *Client) Occupy(ctx context.Context, holder string) (*kube.Lock, error) {
+	namespace := object(corev1.Namespace{TypeMeta: kind("v1", "Namespace"), ObjectMeta: metav1.ObjectMeta{Name: c.settings.Namespace}})
+	// One who may not read it may still have been given it.
+	if found, err := kube.Read[corev1.Namespace](ctx, c.Client, namespace.Ref); found == nil && err == nil {
+		if err := c.Apply(ctx, namespace); err != nil {
+			return nil, fmt.Errorf("make the namespace %s: %w", namespace.Name, err)
+		}
+	}
+	return c.Lock(ctx, namespace.Name, holder)
+}
+
+// A Sight is what a namespace showed. It is zero for a cluster that is not hosted.
+type Sight struct {
+	ClusterID string // empty if it holds none
+	State     []byte // nil if it has no copy
+	Endpoint  services.Endpoint
+	Pods      []Pod
+	// Secrets are those of the components.
+	Secrets []templates.Ref
+	// Objects is how those of a [Plane] compare, by their Key, if they have been.
+	Objects map[string]kube.Seen
+}
+
+// A Pod is one of the control plane's.
+type Pod struct {
+	Name, Workload string
+	Spec, Files    string // as in [Workload]
+	Version        string // of Kubernetes; empty for etcd
+	// Containers are as a host would list them.
+	Containers map[string]docker.Container
+	Trouble    string // empty if it is ready
+	// These are of a member's: scripts can run in it, and it is seen to have no data.
+	Helper, Empty bool
+}
+
+func describePod(pod corev1.Pod) Pod {
+	notes := pod.Annotations
+	p := Pod{Name: pod.Name, Workload: pod.Labels[nameLabel], Spec: notes[specNote], Files: notes[filesNote], Version: notes[versionNote], Helper: runs(pod, helper)}
+	var made map[string]map[string]string
+	_ = json.Unmarshal([]byte(notes[madeNote]), &made) // an unreadable one differs in every part
+	p.Containers = map[string]docker.Container{}
+	for name, labels := range made {
+		p.Containers[name] = docker.Container{Name: name, Labels: labels}
+	}
+	if !kube.Serves(pod) {
+		p.Trouble = cmp.Or(kube.PodTrouble(pod), "pod "+pod.Name+" is ending")
+	}
+	return p
+}
+
+func runs(pod corev1.Pod, container string) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.Name == container && c.State.Running != nil })
+}
+
+// Pod returns the pod of a name, which is zero if there is none.
+func (s Sight) Pod(name string) Pod {
+	if i := slices.IndexFunc(s.Pods, func(p Pod) bool { return p.Name == name }); i >= 0 {
+		return s.Pods[i]
+	}
+	return Pod{}
+}
+
+// Keepers names the pods whose snapshots can be reached.
+func (s Sight) Keepers() (names []string) {
+	for _, p := range s.Pods {
+		if p.Helper {
+			names = append(names, p.Name)
+		}
+	}
+	return names
+}
+
+// PodsOf lists those of a workload.
+func (c *Client) PodsOf(ctx context.Context, workload string) ([]corev1.Pod, error) {
+	return c.Pods(ctx, c.settings.Namespace, metav1.ListOptions{LabelSelector: ours + "," + nameLabel + "=" + workload})
+}
+
+// Look reads the namespace, and changes nothing. The endpoint stays as it was for as long as that is a right one.
+func (c *Client) Look(ctx context.Context, was services.Endpoint) (s Sight, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("look at the namespace %s of the host cluster: %w", c.settings.Namespace, err)
+		}
+	}()
+	stored, err := kube.Read[corev1.Secret](ctx, c.Client, c.ref("v1", "Secret", stateSecret))
+	if stored != nil && err == nil {
+		s.ClusterID, s.State = stored.Annotations[clusterNote], unpack(stored.Data[stateKey])
+	}
+	if err != nil {
+		return s, err
+	}
+	pods, err := c.Pods(ctx, c.settings.Namespace, metav1.ListOptions{LabelSelector: ours})
+	if err != nil {
+		return s, err
+	}
+	for _, pod := range slices.DeleteFunc(pods, kube.Ended) {
+		p := describePod(pod)
+		if p.Helper && p.Trouble != "" {
+			has, err := c.HasData(ctx, p.Name)
+			p.Empty = !has && err == nil
+		}
+		s.Pods, s.ClusterID = append(s.Pods, p), cmp.Or(s.ClusterID, pod.Annotations[clusterNote])
+	}
+	if s.Secrets, err = c.List(ctx, c.ref("v1", "Secret", ""), ours+","+nameLabel+"!=state"); err != nil {
+		return s, err
+	}
+	if s.Endpoint, err = c.Endpoint(ctx, was); errors.Is(err, ErrNoAddress) || errors.Is(err, ErrOnlyName) {
+		err = nil
+	}
+	return s, err
+}
+
+// unpack gives what it can: the state's reader says that it is damaged.
+func unpack(packed []byte) []byte {
+	reader, err := gzip.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		return []byte{}
+	}
+	text, _ := io.ReadAll(reader)
+	return text
+}
+
+// Claims lists the members' PersistentVolumeClaims.
+func (c *Client) Claims(ctx context.Context) ([]templates.Ref, error) {
+	return c.List(ctx, c.ref("v1", "PersistentVolumeClaim", ""), ours)
+}
+
+// Others lists the objects that are neither workloads nor volumes, the state last, and only if asked.
+func (c *Client) Others(ctx context.Context, withState bool) (all []templates.Ref, err error) {
+	for _, kind := range []templates.Ref{c.ref("v1", "Service", ""), c.ref("policy/v1", "PodDisruptionBudget", ""), c.ref("v1", "Secret", "")} {
+		found, err := c.List(ctx, kind, ours+","+nameLabel+"!=state")
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, found...)
+	}
+	if withState {
+		all = append(all, c.ref("v1", "Secret", stateSecret))
+	}
+	return all, nil
+}
+
+// Stop deletes a workload, and waits until its pods have ended.
+func (c *Client) Stop(ctx context.Context, workload string) error {
+	ref := c.ref("apps/v1", map[bool]string{true: "StatefulSet", false: "Deployment"}[workload == services.Etcd], workload)
+	if live, err := kube.Read[metav1.PartialObjectMetadata](ctx, c.Client, ref); err != nil {
+		return err
+	} else if live != nil && live.Labels[managerLabel] == "slipway" {
+		if err := c.Remove(ctx, ref, false); err != nil {
+			return err
+		}
+	}
+	return poll.Until(ctx, podTimeout, func(ctx context.Context) error {
+		pods, err := c.PodsOf(ctx, workload)
+		if len(pods) > 0 {
+			return poll.NotYet(fmt.Errorf("the pod %s has not ended", pods[0].Name))
+		}
+		return err
+	})
+}
+
+// Dial opens a connection to a port of a pod.
+func (c *Client) Dial(ctx context.Context, pod string, port int) (net.Conn, error) {
+	return c.Forward(ctx, c.pod(pod), port)
+}
+
+// DialAPI opens one to the newest API server that is ready.
+func (c *Client) DialAPI(ctx context.Context) (net.Conn, error) {
+	pods, err := c.PodsOf(ctx, services.APIServer)
+	slices.SortFunc(pods, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+	if i := slices.IndexFunc(pods, kube.Serves); i >= 0 {
+		for _, container := range pods[i].Spec.Containers {
+			if container.Name == services.APIServer && len(container.Ports) > 0 {
+				return c.Dial(ctx, pods[i].Name, int(container.Ports[0].ContainerPort))
+			}
+		}
+	}
+	return nil, cmp.Or(err, errors.New("no API server's pod is ready"))
+}

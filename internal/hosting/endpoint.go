@@ -1,0 +1,86 @@
+package hosting
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/kube"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// ErrNoAddress is a Service that may yet get one.
+var ErrNoAddress = errors.New("the Service " + services.APIServer + " has no address")
+
+// Endpoint works out where the API's Service is reached.
+func (c *Client) Endpoint(ctx context.Context, was services.Endpoint) (services.Endpoint, error) {
+	service, err := kube.Read[corev1.Service](ctx, c.Client, c.ref("v1", "Service", services.APIServer))
+	if service == nil || err != nil || string(service.Spec.Type) != c.settings.ServiceType {
+		return services.Endpoint{}, cmp.Or(err, ErrNoAddress)
+	}
+	var addresses []string
+	if c.settings.ServiceType == config.NodePort && c.settings.AdvertiseAddress == "" {
+		cluster, err := c.Snapshot(ctx)
+		if err != nil {
+			return services.Endpoint{}, fmt.Errorf("%w\nto do without the nodes' addresses, set hosted.advertise_address", err)
+		}
+		addresses = nodeAddresses(cluster.Nodes)
+	}
+	return endpointOf(service, c.settings.AdvertiseAddress, addresses, was)
+}
+
+// nodeAddresses are those of the nodes that are Ready.
+func nodeAddresses(nodes map[string]*corev1.Node) (addresses []string) {
+	for _, name := range slices.Sorted(maps.Keys(nodes)) {
+		for _, a := range nodes[name].Status.Addresses {
+			if a.Type == corev1.NodeInternalIP && kube.NotReady(nodes[name]) == "" && nodes[name].Labels[config.EdgeLabel] == "" {
+				addresses = append(addresses, a.Address)
+			}
+		}
+	}
+	return addresses
+}
+
+func endpointOf(service *corev1.Service, advertised string, addresses []string, was services.Endpoint) (services.Endpoint, error) {
+	e := services.Endpoint{Address: advertised}
+	for _, port := range service.Spec.Ports {
+		number := int(port.Port)
+		if service.Spec.Type == corev1.ServiceTypeNodePort {
+			number = int(port.NodePort)
+		}
+		switch port.Name {
+		case apiPort:
+			e.APIPort = number
+		case tunnelPort:
+			e.TunnelPort = number
+		}
+	}
+	for _, balancer := range service.Status.LoadBalancer.Ingress {
+		if e.Name = cmp.Or(e.Name, balancer.Hostname); balancer.IP != "" {
+			addresses = append(addresses, balancer.IP)
+		}
+	}
+	switch {
+	case e.APIPort == 0 || e.TunnelPort == 0:
+		return services.Endpoint{}, ErrNoAddress
+	case e.Address != "":
+	case slices.Contains(addresses, was.Address):
+		e.Address = was.Address
+	case len(addresses) > 0:
+		e.Address = addresses[0]
+	case e.Name != "":
+		return services.Endpoint{}, fmt.Errorf("%w, only the name %s, and the kubernetes Service needs an IP address\nset hosted.advertise_address to one that leads there", ErrOnlyName, e.Name)
+	default:
+		return services.Endpoint{}, ErrNoAddress
+	}
+	return e, nil
+}
+
+// ErrOnlyName is a load balancer that will get no address.
+var ErrOnlyName = errors.New("the load balancer has no address")

@@ -1,0 +1,97 @@
+package hosting
+
+import (
+	_ "embed"
+	"maps"
+	"math"
+	"path"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/templates"
+)
+
+//go:embed member.sh
+var memberScript string
+
+const (
+	// helper is the idle container beside each member, through which scripts reach its volume.
+	helper = "helper"
+	// toolsDir lasts as long as the pod. It has a shell for etcd's image, and what a run tells member.sh.
+	toolsDir = "/tools"
+	filesSum = services.ConfigDir + "/sum"
+)
+
+// statefulSet leaves it to runs to replace its pods, since only they know when etcd can spare one.
+func (p *Plane) statefulSet(c services.Component) {
+	settings, spec := p.Config.Hosted.Etcd, p.pod(services.Etcd)
+	w := Workload{Components: []services.Component{c}, Files: sum(c.Files)}
+	// This Secret keeps its name, so that a member takes new keys in the pod that has its data.
+	secret, volume := p.secretOf(services.Etcd, services.Etcd, append(slices.Clone(c.Files), docker.File{Path: filesSum, Content: w.Files}))
+	w.Needs = []templates.Object{p.budget(services.Etcd), secret}
+	spec.Volumes, spec.ShareProcessNamespace = []corev1.Volume{volume, scratch("tools")}, new(true)
+	spec.InitContainers, spec.Containers = p.memberContainers(c)
+	maps.Copy(spec.NodeSelector, settings.NodeSelector)
+	p.etcd = appsv1.StatefulSet{TypeMeta: kind("apps/v1", "StatefulSet"), ObjectMeta: p.meta(services.Etcd, services.Etcd), Spec: appsv1.StatefulSetSpec{
+		ServiceName: services.Etcd, Selector: &metav1.LabelSelector{MatchLabels: labels(services.Etcd)},
+		PodManagementPolicy: appsv1.ParallelPodManagement, UpdateStrategy: appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType},
+	}}
+	switch storage := settings.Storage; storage.Type {
+	case config.EmptyDir:
+		spec.Volumes = append(spec.Volumes, scratch("data"))
+	case config.HostPath:
+		source := &corev1.HostPathVolumeSource{Path: path.Join(storage.Path, p.Config.Hosted.Namespace), Type: new(corev1.HostPathDirectoryOrCreate)}
+		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: "data", VolumeSource: corev1.VolumeSource{HostPath: source}})
+		// The kubelet makes that folder root's, and gives it to no group.
+		spec.SecurityContext.RunAsNonRoot, spec.SecurityContext.RunAsUser = nil, new(int64(0))
+	default:
+		claim := corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "data"}, Spec: corev1.PersistentVolumeClaimSpec{
+			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+			Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse(storage.Size)}},
+		}}
+		if storage.Class != "" {
+			claim.Spec.StorageClassName = &storage.Class
+		}
+		p.etcd.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{claim}
+	}
+	p.etcd.Spec.Template = p.template(&w, spec)
+	w.Object = p.Members(settings.Replicas)
+	p.Workloads[services.Etcd] = w
+}
+
+// Members returns the StatefulSet with so many pods.
+func (p *Plane) Members(n int) templates.Object {
+	set := p.etcd
+	set.Spec.Replicas = new(int32(n))
+	return object(set)
+}
+
+func (p *Plane) memberContainers(c services.Component) (first, running []corev1.Container) {
+	member, tools := containerOf(c), corev1.VolumeMount{Name: "tools", MountPath: toolsDir}
+	member.VolumeMounts = append(member.VolumeMounts, tools,
+		corev1.VolumeMount{Name: "data", MountPath: config.EtcdMount, SubPathExpr: services.PodName + "/data"})
+	env := []corev1.EnvVar{{Name: "TOOLS", Value: toolsDir}, {Name: "DATA", Value: config.EtcdMount}, {Name: "CLUSTER_ID", Value: p.ID}}
+	idle := corev1.Container{
+		Name: helper, Image: p.Config.Images(p.Version).Helper, Command: docker.HelperSpec("").Command, SecurityContext: confined(), Resources: requests("1m", "8Mi"),
+		Env: append(env, member.Env[0]), VolumeMounts: append(slices.Clone(member.VolumeMounts),
+			corev1.VolumeMount{Name: "data", MountPath: services.SnapshotDir, SubPathExpr: services.PodName + "/snapshots"}),
+	}
+	member.Command = append([]string{toolsDir + "/busybox", "sh", "-c", literal(memberScript), "sh"}, member.Command...)
+	member.Env, member.Resources = append(member.Env, env...), requests("50m", "128Mi")
+	const alive = "/health?serializable=true&exclude=NOSPACE"
+	// It may wait for a run for any length of time.
+	member.StartupProbe = probe(corev1.URISchemeHTTP, services.EtcdHealthPort, alive, 2, math.MaxInt32)
+	member.ReadinessProbe = probe(corev1.URISchemeHTTP, services.EtcdHealthPort, "/health?exclude=NOSPACE", 2, 3)
+	member.LivenessProbe = probe(corev1.URISchemeHTTP, services.EtcdHealthPort, alive, 30, 10)
+	return []corev1.Container{{
+		Name: "tools", Image: idle.Image, Command: []string{"/bin/cp", "/bin/busybox", toolsDir}, SecurityContext: confined(), Resources: idle.Resources,
+		VolumeMounts: []corev1.VolumeMount{tools},
+	}}, []corev1.Container{member, idle}
+}

@@ -1,0 +1,178 @@
+package hosting
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/kube"
+	"github.com/slipway-k8s/slipway/internal/poll"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// podTimeout leaves time for a volume to be made, and for images to be pulled.
+const podTimeout = 5 * time.Minute
+
+// Shell runs scripts beside a member's data and snapshots.
+func (c *Client) Shell(pod string) docker.Shell { return c.shellIn(pod, helper) }
+
+func (c *Client) shellIn(pod, container string) docker.Shell {
+	return func(ctx context.Context, script string, args []string, stdin io.Reader, stdout io.Writer) error {
+		command := append([]string{toolsDir + "/busybox", "sh", "-euc", script, "sh"}, args...)
+		return c.Exec(ctx, c.pod(pod), corev1.PodExecOptions{Container: container, Command: command}, stdin, stdout)
+	}
+}
+
+func (c *Client) script(ctx context.Context, pod, script string, args ...string) error {
+	_, err := c.Shell(pod).Script(ctx, script, args...)
+	return err
+}
+
+// HasData reports whether a member's volume has this cluster's.
+func (c *Client) HasData(ctx context.Context, pod string) (bool, error) {
+	out, err := c.Shell(pod).Script(ctx, `[ ! -d "$DATA/member/wal" ] || [ "$(cat "$DATA/cluster-id")" != "$CLUSTER_ID" ] || echo yes`)
+	return out != "", err
+}
+
+// A Member is a member's pod as it is now.
+type Member struct {
+	Pod
+	UID string
+	// Crashing is set if its etcd container waits to be started again.
+	Crashing bool
+}
+
+// Await returns a member's pod once scripts can run in it. It replaces the pod with the UID of stale, if
+// one is given, and then any whose spec is not w's. Otherwise it replaces only one that has not begun to run.
+func (c *Client) Await(ctx context.Context, name string, w Workload, stale string, note func(string)) (m Member, err error) {
+	ref := c.ref("v1", "Pod", name)
+	err = poll.Until(ctx, podTimeout, func(ctx context.Context) error {
+		pod, err := kube.Read[corev1.Pod](ctx, c.Client, ref)
+		if pod == nil {
+			return poll.NotYet(cmp.Or(err, errors.New("the StatefulSet has not made the pod\nsee `kubectl describe statefulset etcd` in the host cluster")))
+		}
+		m = Member{Pod: describePod(*pod), UID: string(pod.UID), Crashing: !runs(*pod, services.Etcd)}
+		pending := pod.Status.Phase == corev1.PodPending
+		if pod.DeletionTimestamp == nil && (m.UID == stale || m.Spec != w.Spec && (stale != "" || pending && !hasRun(*pod))) {
+			return poll.NotYet(cmp.Or(c.Delete(ctx, ref, m.UID, false), errors.New("the pod is being replaced")))
+		} else if !m.Helper || pending {
+			note(m.Trouble)
+			return poll.NotYet(errors.New(cmp.Or(m.Trouble, "its helper does not run")))
+		}
+		return nil
+	})
+	return m, err
+}
+
+// hasRun tells a pod that is Pending after its node's reboot from a new one.
+func hasRun(pod corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
+		return c.Name == services.Etcd && (c.ContainerID != "" || c.RestartCount > 0 || c.LastTerminationState.Terminated != nil)
+	})
+}
+
+// Hold stops a member's etcd, and keeps it stopped for as long as its pod lasts, or until [Client.Release].
+func (c *Client) Hold(ctx context.Context, pod string) error {
+	// The wait also covers a start that had been decided on just before.
+	return c.script(ctx, pod, `touch "$TOOLS/hold"; killall -q etcd || true
+tries=0
+while usleep 100000; pidof etcd >/dev/null; do [ $((tries += 1)) -lt 300 ] || killall -q -9 etcd || true; done`)
+}
+
+// Release lets a member run, if it has data.
+func (c *Client) Release(ctx context.Context, pod string) error {
+	return c.script(ctx, pod, `rm -f "$TOOLS/hold"`)
+}
+
+// FirstStart lets a member with no data run: state is new or existing, and members is etcd's initial cluster.
+func (c *Client) FirstStart(ctx context.Context, pod, state, members string) error {
+	return c.script(ctx, pod, `if [ -e "$DATA/member" ] && [ "$(cat "$DATA/cluster-id")" != "$CLUSTER_ID" ]; then
+	echo "its volume has the data of another cluster: if that one is gone, empty the volume" >&2
+	exit 1
+fi
+echo "$CLUSTER_ID" >"$DATA/cluster-id"; sync "$DATA/cluster-id"
+echo "$1 $2" >"$TOOLS/first-start.new"; mv "$TOOLS/first-start.new" "$TOOLS/first-start"; rm -f "$TOOLS/hold"`, state, members)
+}
+
+// Started takes back [Client.FirstStart], so that a member which loses its data does not begin anew.
+func (c *Client) Started(ctx context.Context, pod string) error {
+	return c.script(ctx, pod, `rm -f "$TOOLS/first-start"`)
+}
+
+// SetAside stops a member that etcd does not list, and keeps its data as member.left.
+func (c *Client) SetAside(ctx context.Context, pod string) error {
+	if err := c.Hold(ctx, pod); err != nil {
+		return err
+	}
+	// Another cluster's data is not this one's to move, and keeps the member from starting.
+	return c.script(ctx, pod, `cd "$DATA"; rm -f "$TOOLS/first-start"
+[ ! -e member ] || [ "$(cat cluster-id)" != "$CLUSTER_ID" ] || { rm -rf member.left; mv member member.left; }`)
+}
+
+// Refresh restarts a member in its pod, once that has w's files.
+func (c *Client) Refresh(ctx context.Context, pod string, w Workload) error {
+	err := poll.Until(ctx, podTimeout, func(ctx context.Context) error {
+		if has, err := c.Shell(pod).Script(ctx, `cat "$1"`, filesSum); err != nil || has == w.Files {
+			return err
+		}
+		// Any change to a pod has its kubelet refresh its volumes at once.
+		return poll.NotYet(cmp.Or(c.Annotate(ctx, c.pod(pod), filesNote, "due "+time.Now().UTC().Format(time.RFC3339)), errors.New("the kubelet has not refreshed its Secret")))
+	})
+	if err == nil {
+		err = c.Hold(ctx, pod)
+	}
+	if err == nil {
+		err = c.Release(ctx, pod)
+	}
+	if err != nil {
+		return err
+	}
+	return c.Annotate(ctx, c.pod(pod), filesNote, w.Files)
+}
+
+const restoring = config.EtcdMount + "/member.restoring"
+
+// Unpack makes a member's data from etcd's snapshot, beside the data in use. The flags are those of etcd's tool.
+func (c *Client) Unpack(ctx context.Context, pod string, snapshot io.Reader, flags []string) error {
+	if err := c.script(ctx, pod, `rm -rf "$1"`, restoring); err != nil {
+		return err
+	}
+	if err := c.Shell(pod).Upload(ctx, restoring+"/db", snapshot); err != nil {
+		return err
+	}
+	// A container that was crashing comes back after a pause.
+	shell := c.shellIn(pod, services.Etcd)
+	err := poll.Until(ctx, podTimeout, func(ctx context.Context) error { _, err := shell.Script(ctx, "true"); return poll.NotYet(err) })
+	if err == nil {
+		// Older images have no etcdutl, and a newer etcdctl cannot restore.
+		_, err = shell.Script(ctx, `tool=/usr/local/bin/etcdutl; [ -x $tool ] || tool=/usr/local/bin/etcdctl; exec $tool snapshot restore "$@"`,
+			append([]string{restoring + "/db", "--data-dir=" + restoring + "/data"}, flags...)...)
+	}
+	return err
+}
+
+// Swap puts unpacked data in place, keeps the old beside it, and lets the member run.
+func (c *Client) Swap(ctx context.Context, pod string) error {
+	if err := c.Hold(ctx, pod); err != nil {
+		return err
+	}
+	return c.script(ctx, pod, `cd "$DATA"; [ -d "$1/data/member" ]
+[ ! -e member ] || mv member "member.before-$(date -u +%Y%m%dT%H%M%SZ)"
+mv "$1/data/member" member; echo "$CLUSTER_ID" >cluster-id; rm -r "$1"; sync . cluster-id; rm -f "$TOOLS/first-start" "$TOOLS/hold"`, restoring)
+}
+
+// Wipe deletes this cluster's data from a member's volume, and if asked its snapshots.
+func (c *Client) Wipe(ctx context.Context, pod string, snapshots bool) error {
+	if err := c.Hold(ctx, pod); err != nil {
+		return err
+	}
+	return c.script(ctx, pod, `[ "$(cat "$DATA/cluster-id")" != "$CLUSTER_ID" ] || rm -rf "$DATA"/member "$DATA"/member.* ${1:+"$1"/*} "$DATA/cluster-id"`,
+		map[bool]string{true: services.SnapshotDir}[snapshots])
+}
