@@ -74,6 +74,10 @@ func (p *planner) checkAddOns() error {
 			return err
 		}
 	}
+	// One of its definitions has a rule with isCIDR, which older API servers refuse.
+	if p.world.Sources.Calico != nil && !slices.Contains(p.kept, templates.Network) && p.Version.Minor < 31 {
+		return fmt.Errorf("Calico %s needs Kubernetes 1.31 or later\nraise kubernetes_version; on an adopted cluster, upgrade before you replace the network", config.CalicoVersion) //nolint:staticcheck // it is a name
+	}
 	if version, _ := config.ParseVersion(p.State.Version); p.Version.Minor > version.Minor {
 		for _, addOn := range p.kept {
 			if provider := p.State.Adoption.AddOns[addOn]; provider != config.None {

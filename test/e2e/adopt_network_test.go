@@ -45,6 +45,8 @@ spec:
 
 // Calico's images cannot be had here, so the handover is followed as far as the API.
 func TestRKEOfOtherKinds(t *testing.T) {
+	t.Setenv("LAB_KUBERNETES", "1.31")
+	lab(t, "build")
 	c, s := newRKECluster(t, "ecw"), steps{t}
 	rkeState := c.read(t, "cluster.rkestate")
 	stateSays := func(t *testing.T, was, now string) {
@@ -85,6 +87,10 @@ func TestRKEOfOtherKinds(t *testing.T) {
 		same(t, "Canal", before, live())
 
 		c.merge(t, fmt.Sprintf("{network: {manifest: %q}, system_images: {calico_node: %s, calico_cni: %[2]s, calico_controllers: %[2]s}}", manifest, busybox))
+		c.slipway("adopt", "--addon", "network").fails(t, "needs Kubernetes 1.31")
+		c.merge(t, "{kubernetes_version: v1.31.4, upgrade_strategy: {drain: false}}")
+		contains(t, c.up(t).stderr, "leaves RKE's canal behind")
+		same(t, "Canal", before, live())
 		c.killAt(t, "await Ready nodes", 0, "adopt --addon network")
 		contains(t, live(), busybox, `"name":"calico-node"}`, `\"Network\":\"10.42.0.0/16\"`)
 		lacks(t, live(), "stale", "flexvol-driver")
