@@ -112,7 +112,7 @@ func (p *planner) changeHostedEtcd() {
 	p.add("Roll etcd", 1, rolls...)
 }
 
-// shrinkHostedEtcd takes out the members that the file has no place for.  Their volumes stay, with their snapshots.
+// shrinkHostedEtcd takes out the members that the file has no place for. Their volumes stay, with their snapshots.
 func (p *planner) shrinkHostedEtcd() {
 	wanted := p.Config.Hosted.Etcd.Replicas
 	if p.saved.Hosted.Members <= wanted || p.options.UpdateOnly {
