@@ -164,7 +164,7 @@ func TestRotationsWaitForWhatDependsOnTheOldKey(t *testing.T) {
 		{Name: "kube-system/ours", Started: time.Now(), CA: true, Token: true, AddOn: true},
 	}}
 	m.wish, m.options.Rotate = Wish{CA: true, Tokens: true}, Rotate{CA: true, Tokens: true}
-	if p, _ := m.finish(t, c, 1000, nothing); fmt.Sprint(p.Pauses) != "[{false [pod a/old]} {true [pod a/old Secret a/old]}]" {
+	if p, _ := m.finish(t, c, 1000, nothing); fmt.Sprint(p.Pauses) != "[{false [pod a/old] [] false} {true [pod a/old Secret a/old] [] false}]" {
 		t.Fatal(p.Pauses)
 	}
 	m.options.Rotate = Rotate{}
