@@ -2,7 +2,7 @@
 PREFIX ?= /usr/local
 export CGO_ENABLED = 0
 # With these, the tests would not fit into CI's time on two cores.
-LONG = ^(TestAdopt|TestRKEAddOnsGiveWay|TestRKEOfOtherKinds|TestRotations|TestHosted|TestEdge)$$
+LONG = ^(TestAdopt|TestRKEAddOnsGiveWay|TestRKEOfOtherKinds|TestRotations|TestGrowShrinkAndReplace|TestSeparateRoles|TestHosted|TestEdge)$$
 
 .PHONY: build install demo test test-short test-long test-vm lint clean help
 
@@ -27,7 +27,7 @@ test: test-short ## unit tests, then end-to-end tests in the lab (Linux, root)
 test-short: ## unit tests only
 	go test ./...
 
-test-long: ## adoptions, every rotation, hosted control planes and edge nodes (Linux, root, slow)
+test-long: ## adoptions, every rotation, changes of nodes, hosted control planes and edge nodes (Linux, root, slow)
 	@test/can-run-lab.sh
 	@$(MAKE) --no-print-directory build
 	go test -tags lab -count 1 -timeout 120m -v -run '$(LONG)' ./test/e2e

@@ -140,13 +140,16 @@ func TestOwnRegistryAndAirGap(t *testing.T) {
 	s.do("a kubelet that is short of disk collects other images, and not those", func(t *testing.T) {
 		c.kubectl("delete", "pod", "visitor").ok(t)
 		on(t, 2, `docker save $(docker inspect -f {{.Config.Image}} api-proxy) | docker exec -i containerd ctr images import -
-			sed -i 's/"memory.available": "100Mi"/"imagefs.available": "99%"/' /etc/kubernetes/kubelet.yaml`)
+			sed -i 's/"memory.available": "100Mi"/"imagefs.available": "99%"/; s/"imageGCHigh/"imageMinimumGCAge": "1ms", &/' /etc/kubernetes/kubelet.yaml`)
 		list := func() result { return tryOn(2, "docker exec containerd ctr images ls -q") }
 		contains(t, list().ok(t), "haproxy")
 		on(t, 2, "docker restart kubelet")
-		// It turns to pods once it has collected all that it may.
-		eventually(t, 2*time.Minute, func() result { return tryOn(2, "docker logs kubelet 2>&1 | grep 'must evict pod'") }, anything)
-		lacks(t, list().ok(t), "haproxy")
+		eventually(t, 2*time.Minute, list, func(images string) bool { return !strings.Contains(images, "haproxy") })
+		// Each round ends by turning to pods, once it has collected all that it may.
+		since := time.Now().Unix() + 1
+		eventually(t, time.Minute, func() result {
+			return tryOn(2, fmt.Sprintf("docker logs --since %d kubelet 2>&1 | grep 'must evict pod'", since))
+		}, anything)
 		contains(t, list().ok(t), "library/busybox:latest")
 	})
 }
