@@ -3,14 +3,16 @@ PREFIX ?= /usr/local
 export CGO_ENABLED = 0
 # With these, the tests would not fit into CI's time on two cores.
 LONG = ^(TestAdopt|TestRKEAddOnsGiveWay|TestRKEOfOtherKinds|TestRotations|TestGrowShrinkAndReplace|TestSeparateRoles|TestHosted|TestEdge)$$
+# Beside its own two tests, test-latest has those that depend most on etcd's and containerd's versions.
+LATEST = ^(TestDefaultVersion|TestUpgradeThroughEveryMinor|TestRecoverAndDefragment|TestOwnRegistryAndAirGap|TestMirrorsHelpersAndProxies)$$
 
-.PHONY: build install demo test test-short test-long test-vm lint clean help
+.PHONY: build install demo test test-short test-long test-vm test-latest test-release bench dist lint clean help
 
 build: ## build bin/slipway and bin/lab
 	go build -o bin/ ./cmd/slipway ./test/lab
 
 install: ## install slipway under PREFIX (/usr/local)
-	go build -o bin/ ./cmd/slipway
+	go build -buildvcs=auto -o bin/ ./cmd/slipway
 	install -d "$(DESTDIR)$(PREFIX)/bin"
 	install -m 755 bin/slipway "$(DESTDIR)$(PREFIX)/bin/slipway"
 
@@ -37,11 +39,29 @@ test-vm: ## end-to-end test on a Debian virtual machine (Linux, root, slow)
 	@$(MAKE) --no-print-directory build
 	LAB_NAME=vm go test -tags lab,vm -count 1 -timeout 120m -v -run VirtualMachine ./test/e2e
 
+test-latest: ## the default versions, compiled from source, and an upgrade through every minor (Linux, root, slow)
+	@test/can-run-lab.sh
+	@$(MAKE) --no-print-directory build
+	LAB_KUBERNETES=1.37 go test -tags lab,latest -count 1 -timeout 240m -v -run '$(LATEST)' ./test/e2e
+
+test-release: ## install from dist/ and from a clone, and bring up a cluster with each (Linux, root; after make dist)
+	@test/can-run-lab.sh
+	@$(MAKE) --no-print-directory build
+	go test -tags lab,release -count 1 -timeout 60m -v -run '^TestRelease' ./test/e2e
+
+bench: ## measure speed and scale in the lab; BENCH=Speed, TwelveHosts or SimulatedHosts picks one (Linux, root, slow)
+	@test/can-run-lab.sh
+	@$(MAKE) --no-print-directory build
+	go test -tags lab,bench -count 1 -timeout 120m -v -run '^TestBench$(BENCH)' ./test/e2e
+
+dist: ## build binaries, packages and checksums in dist/
+	@release/dist.sh
+
 lint: ## golangci-lint, installed outside the checkout if need be
 	@test/lint.sh
 
-clean: ## delete bin/
-	rm -rf bin
+clean: ## delete bin/ and dist/
+	rm -rf bin dist
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-11s %s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-13s %s\n", $$1, $$2 }'

@@ -75,7 +75,7 @@ func ListCertificates(ctx context.Context, c *config.Config, o Options) ([]Certi
 		list = append(list, certificateOf(id, keys.Leaves[id]))
 	}
 	var g errgroup.Group
-	g.SetLimit(pool)
+	g.SetLimit(s.options.Parallel)
 	for i := range list {
 		g.Go(func() error { s.compare(ctx, desired, &list[i]); return nil })
 	}

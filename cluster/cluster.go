@@ -17,6 +17,9 @@ import (
 	"github.com/slipway-k8s/slipway/internal/state"
 )
 
+// DefaultParallel is the pool's size unless [Options] says otherwise.
+const DefaultParallel = 50
+
 // Options are the choices of one run. The zero value works.
 type Options struct {
 	// Log takes warnings and details. Nil discards them.
@@ -28,6 +31,8 @@ type Options struct {
 	Interrupt <-chan struct{}
 	// Confirm, if set, is shown a plan that has a destructive step. An error stops the run before any change.
 	Confirm func(Plan) error
+	// Parallel is how many hosts are worked on at once, at the most. Zero means [DefaultParallel].
+	Parallel int
 	// SkipPortCheck leaves out the check of ports between hosts.
 	SkipPortCheck bool
 	// UpdateOnly leaves alone the etcd and control-plane containers that exist.

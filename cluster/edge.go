@@ -52,7 +52,7 @@ func (s *session) setAsideCutOff(ctx context.Context, desired *plan.Desired) {
 	}
 	cut := make([]bool, len(s.nodes))
 	var g errgroup.Group
-	g.SetLimit(pool)
+	g.SetLimit(s.options.Parallel)
 	for i, n := range s.nodes {
 		h := s.world.Hosts[n.Name]
 		if n.Edge && h.Containers[services.TunnelAgent].Ours() && (!h.Healthy(services.APIProxy) || !h.Healthy(services.TunnelAgent)) {
@@ -91,7 +91,7 @@ func (s *session) links(ctx context.Context, host string, addresses []string, or
 func (s *session) connected(ctx context.Context) map[string]*bool {
 	found := map[string]*bool{}
 	var g errgroup.Group
-	g.SetLimit(pool)
+	g.SetLimit(s.options.Parallel)
 	for _, n := range s.config.Nodes {
 		if n.Edge || s.config.Hosted != nil {
 			reached := new(bool)

@@ -131,7 +131,7 @@ func (s *session) examineCluster(ctx context.Context, desired *plan.Desired, sig
 func (s *session) findLocalImages(ctx context.Context, sight *plan.Sight) error {
 	sight.OnlyLocal = map[string][]string{}
 	var g errgroup.Group
-	g.SetLimit(pool)
+	g.SetLimit(s.options.Parallel)
 	for _, n := range s.nodes {
 		mayPull := map[string]bool{}
 		for _, pod := range sight.Pods {

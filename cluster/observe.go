@@ -195,7 +195,7 @@ func (s *session) observe(ctx context.Context, objects bool) (*plan.Desired, err
 
 func (s *session) probe(ctx context.Context, desired *plan.Desired) {
 	var g errgroup.Group
-	g.SetLimit(pool * len(services.Names()))
+	g.SetLimit(s.options.Parallel * len(services.Names()))
 	for _, n := range s.nodes {
 		seen := s.world.Hosts[n.Name]
 		seen.Unhealthy = map[string]string{}

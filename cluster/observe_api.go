@@ -19,6 +19,9 @@ import (
 	"github.com/slipway-k8s/slipway/templates"
 )
 
+// mostRequests is how many the API is asked at once.
+const mostRequests = 50
+
 // observeAPI leaves the API unobserved if it does not answer: the plan then does all that it might need.
 func (s *session) observeAPI(ctx context.Context, objects []templates.Object) {
 	if !slices.ContainsFunc(s.reached(), func(n config.Node) bool { return s.world.Hosts[n.Name].Containers[services.APIServer].Running }) &&
@@ -44,7 +47,7 @@ func (s *session) observeAPI(ctx context.Context, objects []templates.Object) {
 	}
 	api := &plan.API{Snapshot: snapshot, Objects: map[string]kube.Seen{}}
 	var g errgroup.Group
-	g.SetLimit(pool)
+	g.SetLimit(mostRequests)
 	for _, o := range objects {
 		g.Go(func() error {
 			seen, err := s.env.API.Compare(ctx, o)
@@ -82,7 +85,7 @@ func (s *session) observeReleases(ctx context.Context, desired *plan.Desired) (e
 // observePodImages costs a command on each host, so it is left out unless the plan can depend on it.
 func (s *session) observePodImages(ctx context.Context, desired *plan.Desired) error {
 	var g errgroup.Group
-	g.SetLimit(pool)
+	g.SetLimit(s.options.Parallel)
 	if s.world.Archive != nil {
 		g.Go(func() error { return s.renderCharts(ctx, desired.Version) })
 	}

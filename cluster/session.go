@@ -22,9 +22,6 @@ import (
 	"github.com/slipway-k8s/slipway/internal/step"
 )
 
-// pool is how many hosts are worked on at once.
-const pool = 50
-
 // A session is one run's connections, and what it has seen through them.
 type session struct {
 	config      *config.Config
@@ -76,6 +73,9 @@ func newSession(c *config.Config, o Options) (*session, error) {
 		silent := logrus.New()
 		silent.SetOutput(io.Discard)
 		o.Log = silent
+	}
+	if o.Parallel <= 0 {
+		o.Parallel = DefaultParallel
 	}
 	if o.Progress == nil {
 		o.Progress = func(Event) {}
@@ -151,7 +151,7 @@ func (s *session) reached() []config.Node { return slices.Concat(s.nodes, s.depa
 func (s *session) onHosts(nodes []config.Node, what step.Description, do func(config.Node, step.Report) error) error {
 	errs := make([]error, len(nodes))
 	var g errgroup.Group
-	g.SetLimit(pool)
+	g.SetLimit(s.options.Parallel)
 	for i, n := range nodes {
 		g.Go(func() error {
 			d := what
@@ -173,7 +173,7 @@ func (s *session) apply(ctx context.Context, p plan.Plan) error {
 			return err
 		}
 	}
-	return step.Runner{Env: &s.env, Watcher: s.watcher, Pool: pool, Interrupted: s.options.Interrupt}.Run(ctx, p.Stages)
+	return step.Runner{Env: &s.env, Watcher: s.watcher, Pool: s.options.Parallel, Interrupted: s.options.Interrupt}.Run(ctx, p.Stages)
 }
 
 // forget deletes the state of a removed cluster. If some of the cluster may be left, its keys are set aside instead.

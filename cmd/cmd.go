@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/sirupsen/logrus"
@@ -99,7 +98,7 @@ func (p *program) app() *cli.App {
 			p.upCommand(), p.planCommand(), p.removeCommand(), p.adoptCommand(), p.validateCommand(), p.configCommand(),
 			p.statusCommand(), p.logsCommand(), p.bundleCommand(),
 			p.imagesCommand(), p.certCommand(), p.encryptCommand(), p.kubeconfigCommand(), p.etcdCommand(), p.utilCommand(),
-			p.tunnelCommand(), p.versionCommand(), p.completionCommand(),
+			p.tunnelCommand(), p.versionCommand(), p.completionCommand(), p.manCommand(),
 		},
 		EnableBashCompletion: true,
 		ExitErrHandler:       func(*cli.Context, error) {},
@@ -162,6 +161,8 @@ func (p *program) setUpOutput(c *cli.Context) error {
 		live := newLiveDisplay(p.stderr, os.Getenv("NO_COLOR") == "")
 		p.display = live
 		p.log.SetOutput(live)
+	case p.log.Level == logrus.InfoLevel:
+		p.display = &plainDisplay{log: p.log, brief: true}
 	}
 	return nil
 }
@@ -171,11 +172,4 @@ func (p *program) result(text string) error {
 	p.display.finish()
 	_, err := io.WriteString(p.stdout, text)
 	return err
-}
-
-func buildVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
-		return info.Main.Version
-	}
-	return "devel"
 }

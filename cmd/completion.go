@@ -16,7 +16,18 @@ const (
 }
 complete -o default -F _slipway slipway
 `
-	zshCompletion = "autoload -U +X bashcompinit && bashcompinit\n" + bashCompletion
+	// It works both when sourced, and as a file in zsh's fpath.
+	zshCompletion = `#compdef slipway
+_slipway() {
+	local -a asked=("${(@)words[1,CURRENT-1]}") found
+	if [[ " $asked " != *" -- "* && $words[CURRENT-1] != --*config ]]; then
+		[[ $words[CURRENT] == -* ]] && asked+=(-)
+		found=(${(f)"$(SHELL=bash "${(@)asked}" --generate-bash-completion 2>/dev/null)"})
+	fi
+	compadd -a found || _files
+}
+if [[ $funcstack[1] == _slipway ]]; then _slipway "$@"; else compdef _slipway slipway; fi
+`
 )
 
 func (p *program) completionCommand() *cli.Command {
@@ -33,6 +44,16 @@ func (p *program) completionCommand() *cli.Command {
 				return errors.Join(err, p.result(script))
 			}
 			return errors.New("name the shell: bash, zsh or fish")
+		},
+	}
+}
+
+func (p *program) manCommand() *cli.Command {
+	return &cli.Command{
+		Name: "man", Usage: "print the manual page, as in: slipway man | man -l -",
+		Action: func(c *cli.Context) error {
+			page, err := c.App.ToManWithSection(1)
+			return errors.Join(err, p.result(page))
 		},
 	}
 }

@@ -38,21 +38,28 @@ func stepText(s cluster.Step) string {
 // plainDisplay logs a line for each stage, and for each step that ends.
 type plainDisplay struct {
 	log *logrus.Logger
+	// brief has a large stage count its steps that go well, in place of listing them.
+	brief bool
 
-	mu      sync.Mutex
-	stage   string
-	started map[cluster.Step]time.Time
-	notes   map[cluster.Step]time.Time
+	mu           sync.Mutex
+	stage        string
+	ended, steps int64
+	started      map[cluster.Step]time.Time
+	notes        map[cluster.Step]time.Time
 }
 
 // quietWait is how long a step may wait before a log says what for.
 const quietWait = 20 * time.Second
+
+// mostListed is the size of the largest stage that a brief display lists.
+const mostListed = 100
 
 func (d *plainDisplay) show(e cluster.Event) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if e.Kind == cluster.StageStarted {
 		d.stage, d.started, d.notes = e.Stage, map[cluster.Step]time.Time{}, map[cluster.Step]time.Time{}
+		d.ended, d.steps = 0, e.Total
 		d.log.WithField("stage", e.Stage).Info(e.Stage)
 		return
 	}
@@ -70,11 +77,16 @@ func (d *plainDisplay) show(e cluster.Event) {
 		log.Logf(level, "%s: %s", text, progressText(e))
 	default:
 		took := time.Since(d.started[e.Step])
+		d.ended++
 		switch log = log.WithField("seconds", took.Seconds()); {
 		case errors.Is(e.Err, context.Canceled):
 			log.Infof("%s: stopped", text)
 		case e.Err != nil:
 			log.Infof("%s: failed", text)
+		case d.brief && d.steps > mostListed:
+			if 10*d.ended/d.steps > 10*(d.ended-1)/d.steps {
+				log.Infof("  %d of %d steps", d.ended, d.steps)
+			}
 		default:
 			log.Infof("%s (%.1fs)", text, took.Seconds())
 		}

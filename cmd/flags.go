@@ -29,6 +29,12 @@ func hostFlags() []cli.Flag {
 		&cli.BoolFlag{Name: "strict-host-keys", Usage: "refuse hosts whose key is not known"},
 		&cli.BoolFlag{Name: "ignore-docker-version", Usage: "do not check Docker's version"},
 		&cli.BoolFlag{Name: "local", Usage: "the cluster is this one machine, without SSH"},
+		&cli.IntFlag{Name: "parallel", Value: cluster.DefaultParallel, Usage: "work on `N` hosts at once, at the most", Action: func(_ *cli.Context, n int) error {
+			if n < 1 {
+				return fmt.Errorf("--parallel is %d: use 1 or more", n)
+			}
+			return nil
+		}},
 	}
 }
 
@@ -104,7 +110,7 @@ func (p *program) load(c *cli.Context) (*config.Config, error) {
 
 func (p *program) options(c *cli.Context) cluster.Options {
 	o := cluster.Options{
-		Log: p.log, Progress: p.display.show, Interrupt: p.interrupt,
+		Log: p.log, Progress: p.display.show, Interrupt: p.interrupt, Parallel: c.Int("parallel"),
 		SkipPortCheck: c.Bool("disable-port-check"), UpdateOnly: c.Bool("update-only"), SSHAgentAuth: c.Bool("ssh-agent-auth"),
 		StrictHostKeys: c.Bool("strict-host-keys"), IgnoreDockerVersion: c.Bool("ignore-docker-version"),
 		PruneData: c.Bool("prune-data"), DeleteVolumes: c.Bool("delete-volumes"), SkipAddOns: c.Bool("skip-addons"), ImageArchive: c.String("images"),

@@ -1,10 +1,13 @@
 package cmd
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"github.com/sirupsen/logrus"
 
 	"github.com/slipway-k8s/slipway/cluster"
 )
@@ -31,5 +34,21 @@ func TestLiveRowsFitTheTerminal(t *testing.T) {
 	}
 	if d.finish(); !strings.Contains(out.String(), "✗ Pull images") {
 		t.Errorf("a stage that was cut off ends as %q", out.String())
+	}
+}
+
+func TestALargeStageIsCountedButItsFailuresNamed(t *testing.T) {
+	var out strings.Builder
+	d := &plainDisplay{log: &logrus.Logger{Out: &out, Formatter: lineFormatter{}, Level: logrus.InfoLevel}, brief: true}
+	d.show(cluster.Event{Kind: cluster.StageStarted, Stage: "Connect", Total: 1000})
+	for i := range 1000 {
+		e := cluster.Event{Kind: cluster.StepEnded, Step: cluster.Step{Host: fmt.Sprint("h", i), Action: "connect", Subject: "to Docker"}}
+		if i == 7 {
+			e.Err = errors.New("no")
+		}
+		d.show(e)
+	}
+	if text := out.String(); strings.Count(text, "\n") != 12 || !strings.Contains(text, "h7: connect to Docker: failed") || !strings.HasSuffix(text, "1000 of 1000 steps\n") {
+		t.Errorf("got:\n%s", text)
 	}
 }

@@ -22,6 +22,7 @@ func (p *program) upCommand() *cli.Command {
 		Flags: slices.Concat(hostFlags(), planFlags(), []cli.Flag{
 			yesFlag(),
 			&cli.BoolFlag{Name: "dry-run", Usage: "show the plan and change nothing, as plan does"},
+			&cli.BoolFlag{Name: "timings", Usage: "say at the end where the run's time went"},
 			&cli.BoolFlag{Name: "init", Usage: "only write the state of a new cluster; contact no host"},
 			dindFlag(), &cli.StringFlag{Name: "dind-storage-driver", Hidden: true}, &cli.StringFlag{Name: "dind-dns-server", Hidden: true},
 		}),
@@ -44,7 +45,11 @@ func (p *program) up(c *cli.Context) error {
 		}
 		return p.result("The state is in " + path + ". No host was contacted.\n")
 	}
-	plan, err := cluster.Up(c.Context, file, p.options(c))
+	options := p.options(c)
+	if c.Bool("timings") {
+		defer p.timed(&options)()
+	}
+	plan, err := cluster.Up(c.Context, file, options)
 	switch {
 	case err != nil:
 		return err

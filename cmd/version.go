@@ -2,7 +2,10 @@ package cmd
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
+	"regexp"
+	"runtime/debug"
 
 	"github.com/urfave/cli/v2"
 
@@ -34,4 +37,34 @@ func (p *program) version(c *cli.Context) error {
 		return err
 	}
 	return p.result("Server Version: " + version + "\n")
+}
+
+func buildVersion() string {
+	info, ok := debug.ReadBuildInfo()
+	if !ok {
+		return "devel"
+	}
+	return versionOf(info)
+}
+
+// versionOf takes the commit from the checkout that was built, or else from the version that Go made up for it.
+func versionOf(info *debug.BuildInfo) string {
+	version, commit, changes := info.Main.Version, "", ""
+	if version == "" || version == "(devel)" {
+		version = "devel"
+	}
+	if m := regexp.MustCompile(`\d{14}-([0-9a-f]{12})`).FindStringSubmatch(version); m != nil {
+		commit = m[1]
+	}
+	for _, setting := range info.Settings {
+		if setting.Key == "vcs.revision" && setting.Value != "" {
+			commit = setting.Value
+		} else if setting.Key == "vcs.modified" && setting.Value == "true" {
+			changes = ", with changes"
+		}
+	}
+	if commit == "" {
+		return version
+	}
+	return fmt.Sprintf("%s (commit %.12s%s)", version, commit, changes)
 }

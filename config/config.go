@@ -41,7 +41,7 @@ type Config struct {
 	Addons              string          `json:"addons" doc:"Your own Kubernetes objects, as the text of a manifest."`
 	AddonsInclude       []string        `json:"addons_include" doc:"More of them: files, folders, and URLs, which may end in #sha256=CHECKSUM."`
 	HelmCharts          []Chart         `json:"helm_charts" doc:"Helm releases, installed in this order."`
-	AddonTimeout        Duration        `json:"addon_timeout" default:"5m" doc:"How long an add-on's pods may take to be ready, and a chart's hooks to run."`
+	AddonTimeout        Duration        `json:"addon_timeout" default:"5m" doc:"How long an add-on may go with no further pod ready, and how long a chart's hooks may run."`
 	UpgradeStrategy     UpgradeStrategy `json:"upgrade_strategy" doc:"How nodes are taken out of service."`
 	CloudProvider       CloudProvider   `json:"cloud_provider" doc:"A cloud controller manager that you install."`
 	PrivateRegistries   []Registry      `json:"private_registries" doc:"Registries that need a login, a CA or a mirror, or that hold the built-in images."`

@@ -108,12 +108,25 @@ func TestEachMistake(t *testing.T) {
 		{"services: {etcd: {extra_args: {force-new-cluster: true}}}", "services.etcd.extra_args.force-new-cluster", "membership"},
 		{"services: {containerd: {config_patch: '[plugins'}}", "services.containerd.config_patch", "not valid TOML"},
 		{"services: {containerd: {config_patch: 'root = \"/x\"'}}", "services.containerd.config_patch", "data_dir"},
+		{`services: {containerd: {config_patch: 'plugins."io.containerd.grpc.v1.cri".registry.configs.r.tls.ca_file = "/x"'}}`, "services.containerd.config_patch", "private_registries"},
+		{"services: {kube-controller: {extra_args: {node-cidr-mask-size-ipv6: 64}}}", "services.kube-controller.extra_args.node-cidr-mask-size-ipv6", "IP family"},
+		{"services: {kube-controller: {extra_args: {node-cidr-mask-size: 25, node-cidr-mask-size-ipv4: 25}}}", "services.kube-controller.extra_args.node-cidr-mask-size", "alone"},
+		{"services: {kube-api: {service_cluster_ip_range: 'fd43::/112'}, kube-controller: {cluster_cidr: 'fd42::/56', extra_args: {node-cidr-mask-size: 80}}}", "services.kube-controller.cluster_cidr", "/72"},
+		{"services: {kube-api: {service_cluster_ip_range: 'fd43::/56'}, kube-controller: {cluster_cidr: 'fd42::/56'}}", "services.kube-api.service_cluster_ip_range", "/64"},
+		{"services: {kube-api: {service_cluster_ip_range: 10.128.0.0/11}}\nkubernetes_version: v1.33.4", "services.kube-api.service_cluster_ip_range", "/12"},
+		{"dns: {upstreamnameservers: [" + strings.Repeat("192.0.2.1, ", 16) + "]}", "dns.upstreamnameservers", "15"},
 		{"services: {containerd: {data_dir: /var/lib/containerd/}}", "services.containerd.data_dir", "Docker's"},
 		{"services: {kube-controller: {cluster_cidr: 10.42.0.0/25}}", "services.kube-controller.cluster_cidr", "too small"},
 		{"services: {kube-controller: {service_cluster_ip_range: 10.50.0.0/16}}", "services.kube-controller.service_cluster_ip_range", "differs"},
 	} {
 		t.Run(c.path, func(t *testing.T) { wantOne(t, errorsOf(t, oneNode+c.text), 3, c.path, c.says) })
 	}
+}
+
+func TestANodesNameFitsItsLabel(t *testing.T) {
+	text := "nodes:\n- {user: u, role: [etcd, controlplane, worker], address: " + strings.Repeat("a.", 31)
+	mustParse(t, text+"a}")
+	wantOne(t, errorsOf(t, text+"aa}"), 2, "nodes[0].hostname_override", "63")
 }
 
 func TestKubeletConfigKeepsItsTypes(t *testing.T) {

@@ -54,6 +54,9 @@ func (c *Config) validateDNS(r *report) {
 	}
 	// These go into CoreDNS's own file format, so nothing else may pass.
 	servers := func(at string, list []string) {
+		if len(list) > 15 {
+			r.errorf(at, "has %d servers, and CoreDNS takes 15 at the most", len(list))
+		}
 		for i, text := range list {
 			withPort, err := netip.ParseAddrPort(text)
 			if ip, bareErr := netip.ParseAddr(text); err != nil && bareErr != nil || ip.Zone()+withPort.Addr().Zone() != "" {

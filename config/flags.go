@@ -45,6 +45,7 @@ func removals() []removal {
 		{37, "kubelet", "containerd containerd-namespace global-housekeeping-interval enable-load-reader log-cadvisor-usage " +
 			"application-metrics-count-limit boot-id-file machine-id-file container-hints event-storage-* storage-driver-*", remove},
 		{37, "kube-controller", "concurrent-service-syncs", remove},
+		{37, "etcd", "discovery discovery-proxy", remove},
 		{37, "etcd", "experimental-*", "use etcd's feature-gates, or the flag without that prefix"},
 	}
 }

@@ -48,7 +48,7 @@ func builtInImages(v Version) Images {
 		Snapshots:             "docker.io/rclone/rclone:1.75.2",
 		Pause:                 "registry.k8s.io/pause:" + row.pause,
 		Flannel:               "ghcr.io/flannel-io/flannel:v0.28.11",
-		CoreDNS:               "registry.k8s.io/coredns/coredns:" + row.coreDNS,
+		CoreDNS:               "registry.k8s.io/coredns/coredns:v1.14.6",
 		KubeRouter:            "docker.io/cloudnativelabs/kube-router:v2.11.2",
 		Traefik:               "docker.io/library/traefik:v3.7.11",
 		MetricsServer:         "registry.k8s.io/metrics-server/metrics-server:" + row.metricsServer,

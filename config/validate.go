@@ -101,6 +101,15 @@ func (c *Config) validateNetworks(r *report) {
 		}
 		c.validatePodRangeSize(r, podsPath, pod)
 	}
+	c.validateNodeMasks(r, pods)
+	version, err := ParseVersion(c.KubernetesVersion)
+	for _, service := range services {
+		if size := service.Addr().BitLen(); service.Bits() < size-20 && err == nil && version.Minor < 34 {
+			r.errorf(servicesPath, "%s is too large for Kubernetes before 1.34: use a /%d at the most", service, size-20)
+		} else if service.Bits() < size-64 {
+			r.errorf(servicesPath, "%s is too large for Kubernetes to give out addresses from: use a /64 at the most", service)
+		}
+	}
 	for i, n := range c.Nodes {
 		if ip, err := netip.ParseAddr(n.InternalAddress); err == nil && overlaps(append(pods, services...), netip.PrefixFrom(ip, ip.BitLen())) {
 			r.errorf(item("nodes", i), "its address %s lies in the pod or Service network: move %s or %s", ip, podsPath, servicesPath)
@@ -121,6 +130,22 @@ func (c *Config) validatePodRangeSize(r *report, path string, pods netip.Prefix)
 	mask := c.NodeMaskSize(pods)
 	if spare := mask - pods.Bits(); spare < 0 || spare < 20 && 1<<spare < len(c.Nodes) {
 		r.errorf(path, "%s is too small to give each of %d nodes a /%d: use a larger range", pods, len(c.Nodes), mask)
+	} else if spare > 16 && pods.Addr().Is6() {
+		r.errorf(path, "Kubernetes cannot split %s into ranges as small as a /%d: use a smaller range, or a mask of /%d", pods, mask, pods.Bits()+16)
+	}
+}
+
+// validateNodeMasks finds what a controller manager refuses only once it leads, which is after its health gate.
+func (c *Config) validateNodeMasks(r *report, pods []netip.Prefix) {
+	const at, plain = "services.kube-controller.extra_args", "node-cidr-mask-size"
+	args := c.Services.KubeController.ExtraArgs
+	if args[plain] != "" && (len(pods) > 1 || args[plain+"-ipv4"]+args[plain+"-ipv6"] != "") {
+		r.errorf(child(at, plain), "is for one IP family, and stands alone: use %s-ipv4 and %[1]s-ipv6", plain)
+	}
+	if len(pods) == 1 {
+		if other := plain + map[bool]string{true: "-ipv6", false: "-ipv4"}[pods[0].Addr().Is4()]; args[other] != "" {
+			r.errorf(child(at, other), "is for an IP family that cluster_cidr does not have: remove it")
+		}
 	}
 }
 

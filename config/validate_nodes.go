@@ -49,6 +49,8 @@ func (n Node) validate(r *report, at string) {
 		r.errorf(at+".address", "%q is not a host name or an IP address; the port and the user have keys of their own", n.Address)
 	case !isDomain(n.Name):
 		r.errorf(at+".hostname_override", "%q cannot name a node: use letters, digits, dashes and dots", n.Name)
+	case len(n.Name) > validation.LabelValueMaxLength:
+		r.errorf(at+".hostname_override", "%q is too long for the node's hostname label: give a name of up to 63 characters", n.Name)
 	}
 	if !isHost(n.InternalAddress) && (n.InternalAddress != n.Address || isDomain(n.Name) && strings.Contains(n.Address, "_")) {
 		r.errorf(at+".internal_address", "%q is not a host name or an IP address", n.InternalAddress)

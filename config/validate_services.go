@@ -33,7 +33,7 @@ func (c *Config) validateServices(r *report) {
 		}
 	}
 	validateObject[kubelet.KubeletConfiguration](r, "services.kubelet.config", c.Services.Kubelet.Config)
-	c.Services.Containerd.validate(r)
+	c.Services.Containerd.validate(r, c.SystemImages.Containerd != "")
 }
 
 func (s namedService) validate(r *report) {
@@ -91,18 +91,45 @@ func validateOwnFolder(r *report, at, dir string) {
 	}
 }
 
-func (c Containerd) validate(r *report) {
+// containerdPatch has the settings of a config_patch that Slipway must know of.
+type containerdPatch struct {
+	Version     int
+	Root, State string
+	GRPC        struct{ Address string }
+	Plugins     struct {
+		CRI struct {
+			Registry struct {
+				Mirrors map[string]struct{}
+				Configs map[string]struct{ TLS *struct{} }
+			}
+		} `toml:"io.containerd.grpc.v1.cri"`
+	}
+}
+
+func (p containerdPatch) setsTLS() bool {
+	for _, registry := range p.Plugins.CRI.Registry.Configs {
+		if registry.TLS != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// PatchesRegistries reports whether config_patch names mirrors or CAs in containerd's older way.
+func (c Containerd) PatchesRegistries() bool {
+	var patch containerdPatch
+	_ = toml.Unmarshal([]byte(c.ConfigPatch), &patch) // validation has seen to it
+	return patch.setsTLS() || len(patch.Plugins.CRI.Registry.Mirrors) > 0
+}
+
+func (c Containerd) validate(r *report, ownImage bool) {
 	const at = "services.containerd.config_patch"
 	validateOwnFolder(r, "services.containerd.data_dir", c.DataDir)
 	if dir := path.Clean(c.DataDir); dir == "/var/lib/containerd" || dir == "/var/lib/docker" {
 		r.errorf("services.containerd.data_dir", "%s is Docker's: choose a folder of its own", dir)
 	}
 	validateEnv(r, "services.containerd.extra_env", c.ExtraEnv)
-	var patch struct {
-		Version     int
-		Root, State string
-		GRPC        struct{ Address string }
-	}
+	var patch containerdPatch
 	err := toml.Unmarshal([]byte(c.ConfigPatch), &patch)
 	if placed, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := placed.Position()
@@ -115,6 +142,11 @@ func (c Containerd) validate(r *report) {
 	}
 	if patch.Root != "" || patch.State != "" || patch.GRPC.Address != "" {
 		r.errorf(at, "cannot set root, state or grpc.address; for the data folder, use data_dir")
+	}
+	if patch.setsTLS() && !ownImage {
+		r.errorf(at, "has a registry's tls table, which containerd 2 ignores: give the CA under private_registries")
+	} else if c.PatchesRegistries() {
+		r.warnf(at, "has registries' mirrors or tls, so pods' pulls do not use the mirrors and CAs of private_registries: move them there")
 	}
 }
 

@@ -21,22 +21,22 @@ func (v Version) Compare(other Version) int { return cmp.Or(v.Minor-other.Minor,
 
 // A minor is one row of the version table.
 type minor struct {
-	patch                               int // what a bare minor means: the newest whose kubelet image is known to exist
-	etcd, coreDNS, pause, metricsServer string
+	patch                      int // what a bare minor means: the newest whose kubelet image is known to exist
+	etcd, pause, metricsServer string
 }
 
 // The etcd tags are at or above 3.5.26 and 3.6.11, from which etcd can go on to its next minor.
 func minorOf(number int) minor {
 	const etcd35, etcd36, etcd37 = "quay.io/coreos/etcd:v3.5.33", "registry.k8s.io/etcd:v3.6.13", "registry.k8s.io/etcd:v3.7.3"
 	return [...]minor{
-		30 - oldestMinor: {14, etcd35, "v1.11.3", "3.9", "v0.7.2"},
-		31 - oldestMinor: {14, etcd35, "v1.11.3", "3.10", "v0.8.1"},
-		32 - oldestMinor: {13, etcd35, "v1.11.3", "3.10", "v0.8.1"},
-		33 - oldestMinor: {13, etcd35, "v1.12.0", "3.10", "v0.8.1"},
-		34 - oldestMinor: {9, etcd36, "v1.12.1", "3.10.1", "v0.9.1"},
-		35 - oldestMinor: {6, etcd36, "v1.13.1", "3.10.1", "v0.9.1"},
-		36 - oldestMinor: {2, etcd36, "v1.14.2", "3.10.2", "v0.9.1"},
-		37 - oldestMinor: {2, etcd37, "v1.14.6", "3.10.2", "v0.9.1"},
+		30 - oldestMinor: {14, etcd35, "3.9", "v0.7.2"},
+		31 - oldestMinor: {14, etcd35, "3.10", "v0.8.1"},
+		32 - oldestMinor: {13, etcd35, "3.10", "v0.8.1"},
+		33 - oldestMinor: {13, etcd35, "3.10", "v0.8.1"},
+		34 - oldestMinor: {9, etcd36, "3.10.1", "v0.9.1"},
+		35 - oldestMinor: {6, etcd36, "3.10.1", "v0.9.1"},
+		36 - oldestMinor: {2, etcd36, "3.10.2", "v0.9.1"},
+		37 - oldestMinor: {2, etcd37, "3.10.2", "v0.9.1"},
 	}[number-oldestMinor]
 }
 

@@ -27,13 +27,14 @@ type Engine struct {
 
 	putting sync.Mutex
 	api     *client.Client
+	dial    func(context.Context) (net.Conn, error)
 	info    Info
 }
 
 // Info is what Docker says of itself and its host.
 type Info struct {
 	Version                 string
-	OS                      string
+	OS, Kernel              string
 	CgroupDriver            string
 	CgroupV1                bool
 	Rootless                bool
@@ -56,7 +57,12 @@ func (p Proxy) Masked() bool { return strings.Contains(p.HTTP+p.HTTPS, "@") }
 // Connect agrees on an API version with the Engine behind dial.
 func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) (*Engine, error) {
 	transport := &http.Transport{
-		DialContext:         func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			if take, early := ctx.Value(dialledEarly{}).(func() (net.Conn, error)); early {
+				return take()
+			}
+			return dial(ctx)
+		},
 		MaxIdleConnsPerHost: 8,
 	}
 	api, err := client.NewClientWithOpts(client.WithHost("tcp://docker"),
@@ -71,8 +77,8 @@ func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) 
 	if err != nil {
 		return nil, fmt.Errorf("ask Docker about itself: %w", err)
 	}
-	e := &Engine{api: api, info: Info{
-		Version: info.ServerVersion, OS: info.OSType, CgroupDriver: info.CgroupDriver, CgroupV1: info.CgroupVersion != "2",
+	e := &Engine{api: api, dial: dial, info: Info{
+		Version: info.ServerVersion, OS: info.OSType, Kernel: info.KernelVersion, CgroupDriver: info.CgroupDriver, CgroupV1: info.CgroupVersion != "2",
 		Rootless: strings.Contains(strings.Join(info.SecurityOptions, ","), "name=rootless"), loggingDriver: info.LoggingDriver,
 		Architecture: strings.NewReplacer("x86_64", "amd64", "aarch64", "arm64").Replace(info.Architecture),
 		Cores:        info.NCPU, Proxy: Proxy{info.HTTPProxy, info.HTTPSProxy, info.NoProxy},

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"strings"
 	"sync"
 
@@ -14,10 +15,21 @@ import (
 	"github.com/docker/docker/pkg/stdcopy"
 )
 
+// dialledEarly is the key, in a request's context, of the connection that it is to use.
+type dialledEarly struct{}
+
 func (e *Engine) attach(ctx context.Context, name string, argv []string, stdin bool) (string, types.HijackedResponse, error) {
 	var id string
 	var stream types.HijackedResponse
 	err := call(ctx, "run a command in", name, func(ctx context.Context) error {
+		// The command needs a connection of its own, which opens meanwhile: that saves a round trip.
+		take := sync.OnceValues(func() (net.Conn, error) { return e.dial(ctx) })
+		go func() { _, _ = take() }()
+		defer func() {
+			if stream.Conn == nil {
+				go closeUnused(take)
+			}
+		}()
 		created, err := e.api.ContainerExecCreate(ctx, name, container.ExecOptions{
 			Cmd: argv, AttachStdin: stdin, AttachStdout: true, AttachStderr: true,
 		})
@@ -25,10 +37,16 @@ func (e *Engine) attach(ctx context.Context, name string, argv []string, stdin b
 			return err
 		}
 		id = created.ID
-		stream, err = e.api.ContainerExecAttach(ctx, id, container.ExecAttachOptions{})
+		stream, err = e.api.ContainerExecAttach(context.WithValue(ctx, dialledEarly{}, take), id, container.ExecAttachOptions{})
 		return err
 	})
 	return id, stream, err
+}
+
+func closeUnused(take func() (net.Conn, error)) {
+	if conn, err := take(); err == nil {
+		_ = conn.Close()
+	}
 }
 
 // Exec runs a command in a container, and returns what it printed.

@@ -44,12 +44,13 @@ func (i Image) auth() string {
 type ImageSet map[string]bool
 
 // Has reports whether the set holds a reference, however it is spelled.
-func (s ImageSet) Has(ref string) bool { return s[normalize(ref)] }
+func (s ImageSet) Has(ref string) bool { return s[FullName(ref)] }
 
 // Add puts a reference in the set.
-func (s ImageSet) Add(ref string) { s[normalize(ref)] = true }
+func (s ImageSet) Add(ref string) { s[FullName(ref)] = true }
 
-func normalize(ref string) string {
+// FullName spells a reference as containerd stores it.
+func FullName(ref string) string {
 	if named, err := reference.ParseDockerRef(ref); err == nil {
 		return named.String()
 	}

@@ -143,7 +143,15 @@ func (k *knownHosts) record(path, address string, key ssh.PublicKey) error {
 		return &hostKeyError{fmt.Errorf("record the host key of %s: %w", address, err)}
 	}
 	k.recorded[address] = key
-	k.log.Infof("new host %s: its key %s is now in %s", knownhosts.Normalize(address), ssh.FingerprintSHA256(key), path)
+	const mostNamed = 20
+	logf := k.log.Infof
+	if len(k.recorded) == mostNamed+1 {
+		logf("more hosts are new: their keys go into %s too, and --debug names them", path)
+	}
+	if len(k.recorded) > mostNamed {
+		logf = k.log.Debugf
+	}
+	logf("new host %s: its key %s is now in %s", knownhosts.Normalize(address), ssh.FingerprintSHA256(key), path)
 	return nil
 }
 

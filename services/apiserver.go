@@ -57,6 +57,10 @@ func (h host) apiServer() *builder {
 	if h.Config.Authorization.Mode == config.None {
 		f["authorization-mode"] = "AlwaysAllow"
 	}
+	// The server refuses the flag beside the file.
+	if settings.ExtraArgs["authorization-config"] != "" {
+		delete(f, "authorization-mode")
+	}
 	if auth := h.Config.Authentication; auth.UsesWebhook() {
 		f["authentication-token-webhook-config-file"] = b.file(path.Join(configDir, "kube-api-authn-webhook.yaml"), string(auth.Webhook.ConfigFile))
 		f["authentication-token-webhook-cache-ttl"] = auth.Webhook.CacheTimeout

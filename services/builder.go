@@ -127,7 +127,7 @@ func (b *builder) run(program []string, builtIn flags, user config.Service) flag
 	if len(user.ExtraArgs)+len(user.ExtraArgsArray)+len(builtIn["feature-gates"]) > 0 {
 		b.FlagCheck = &docker.Spec{
 			Name: "slipway-check-" + b.Spec.Name, Image: b.Spec.Image,
-			Command: slices.Concat([]string{"/usr/local/bin/" + b.Spec.Name}, args, []string{"--help"}),
+			Command: slices.Concat([]string{"/usr/local/bin/" + b.Spec.Name}, args, []string{"--version"}), // --help would skip the feature gates
 		}
 	}
 	return all

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"net/netip"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 
 	"github.com/pelletier/go-toml/v2"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/slipway-k8s/slipway/docker"
 )
@@ -58,11 +58,27 @@ func (h host) containerdConfig() table {
 	logins := h.containerdLogins()
 	registry := table{}
 	// containerd refuses this folder beside the older way to name mirrors and CAs.
-	if !regexp.MustCompile(`\bmirrors\b|\.tls\]`).MatchString(h.Config.Services.Containerd.ConfigPatch) {
+	if !h.Config.Services.Containerd.PatchesRegistries() {
 		registry["config_path"] = docker.CertsDir
 	}
 	if len(logins) > 0 {
 		registry["configs"] = logins
+	}
+	cri := table{
+		// Under any other spelling, containerd 2 would not keep it from being collected.
+		"sandbox_image": docker.FullName(h.images.Pause),
+		"registry":      registry,
+		"cni":           table{"bin_dir": cniBinDir, "conf_dir": path.Dir(CNIConfig)},
+		"containerd": table{"default_runtime_name": "runc", "runtimes": table{"runc": table{
+			"runtime_type": "io.containerd.runc.v2",
+			"options": table{
+				"SystemdCgroup": h.facts.CgroupDriver == "systemd", "ShimCgroup": ShimCgroup, "Root": RunDir + "/runc",
+			},
+		}}},
+	}
+	// containerd 2 has both on, and refuses them below Linux 4.11.
+	if kernel, err := version.ParseGeneric(h.facts.Kernel); err == nil && kernel.LessThan(version.MajorMinor(4, 11)) {
+		cri["enable_unprivileged_ports"], cri["enable_unprivileged_icmp"] = false, false
 	}
 	return table{
 		"version": 2,
@@ -71,17 +87,11 @@ func (h host) containerdConfig() table {
 		"grpc":    table{"address": containerdSocket},
 		// It would put Docker's /opt/containerd/bin ahead of our own programs.
 		"disabled_plugins": []string{"io.containerd.internal.v1.opt"},
-		"plugins": table{"io.containerd.grpc.v1.cri": table{
-			"sandbox_image": h.images.Pause,
-			"registry":      registry,
-			"cni":           table{"bin_dir": cniBinDir, "conf_dir": path.Dir(CNIConfig)},
-			"containerd": table{"default_runtime_name": "runc", "runtimes": table{"runc": table{
-				"runtime_type": "io.containerd.runc.v2",
-				"options": table{
-					"SystemdCgroup": h.facts.CgroupDriver == "systemd", "ShimCgroup": ShimCgroup, "Root": RunDir + "/runc",
-				},
-			}}},
-		}},
+		"plugins": table{
+			"io.containerd.grpc.v1.cri": cri,
+			// containerd 2 otherwise pulls through a service that unpacks for overlayfs alone. 1.7 ignores this table.
+			"io.containerd.cri.v1.images": table{"use_local_image_pull": true},
+		},
 	}
 }
 

@@ -48,7 +48,7 @@ func (h host) etcd() *builder {
 	b.Spec.User = fmt.Sprintf("%d:%d", settings.UID, settings.GID)
 	b.Owns = slices.DeleteFunc([]string{folders.Etcd, folders.EtcdWAL}, func(dir string) bool { return dir == "" })
 	b.Spec.Env = h.etcdctlEnv()
-	b.run([]string{"/usr/local/bin/etcd"}, flags{
+	f := flags{
 		"name":                        h.Identity.EtcdMembers[h.node.Name],
 		"data-dir":                    config.EtcdMount,
 		"listen-client-urls":          listen,
@@ -66,7 +66,12 @@ func (h host) etcd() *builder {
 		"peer-key-file":               key,
 		"tls-min-version":             "TLS1.2",
 		"cipher-suites":               cipherSuites,
-	}, settings.Service)
+	}
+	// TLS 1.3 has no suites to choose from, and etcd refuses a list.
+	if settings.ExtraArgs["tls-min-version"] == "TLS1.3" {
+		delete(f, "cipher-suites")
+	}
+	b.run([]string{"/usr/local/bin/etcd"}, f, settings.Service)
 
 	b.Spec.FirstStart = []string{"--initial-cluster=" + h.InitialCluster(), "--initial-cluster-state=new"}
 	if h.Established {

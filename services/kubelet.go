@@ -150,7 +150,7 @@ func (h host) kubeProxy() *builder {
 		"healthz-bind-address": "127.0.0.1:10256",
 	}
 	if ips := nodeIPs(h.Config, h.facts); len(ips) > 0 {
-		// Told its address, it need not wait for the node to register to learn its IP family.
+		// This decides its IP family until the node has registered.
 		f["bind-address"] = ips[0].String()
 	}
 	f = b.runKubernetes([]string{"/usr/local/bin/kube-proxy"}, f, h.Config.Services.KubeProxy)

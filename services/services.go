@@ -96,6 +96,7 @@ type Facts struct {
 	Addresses    []netip.Addr // of the interface towards the other hosts, the main one first
 	CgroupDriver string
 	CgroupV1     bool
+	Kernel       string
 	ResolvConf   string // for pods that use the host's DNS
 	Cores        int
 	Proxy        docker.Proxy

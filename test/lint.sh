@@ -12,6 +12,6 @@ if [ ! -x "$dir/bin/golangci-lint" ]; then
 		GOBIN=$dir/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version"
 	fi
 fi
-"$dir/bin/golangci-lint" run --build-tags lab,vm
+"$dir/bin/golangci-lint" run --build-tags lab,vm,latest,bench,release
 cd test/lab/programs
 "$dir/bin/golangci-lint" run

@@ -11,6 +11,8 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/partial"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"github.com/slipway-k8s/slipway/docker"
 )
 
 // An Archive is one that a [Writer] made. It is read in place. A nil one is empty.
@@ -105,7 +107,7 @@ func (a *Archive) Names() []string {
 func (a *Archive) Builds(image string) Builds {
 	builds := Builds{}
 	for i := 0; a != nil && i < len(a.index); i++ {
-		if d := a.index[i]; d.Annotations[nameAnnotation] == Normal(image) {
+		if d := a.index[i]; d.Annotations[nameAnnotation] == docker.FullName(image) {
 			builds[d.Platform.Architecture], _ = partial.CompressedToImage(blob{a, d}) // it only wraps
 		}
 	}

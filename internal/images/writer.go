@@ -9,23 +9,16 @@ import (
 	"io"
 	"strings"
 
-	"github.com/distribution/reference"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"github.com/slipway-k8s/slipway/docker"
 )
 
 const (
 	nameAnnotation = "io.containerd.image.name"
 	filesDir       = "slipway/files/"
 )
-
-// Normal spells an image's name in full, as containerd does.
-func Normal(image string) string {
-	if named, err := reference.ParseDockerRef(image); err == nil {
-		return named.String()
-	}
-	return image
-}
 
 func blobPath(h v1.Hash) string { return "blobs/" + h.Algorithm + "/" + h.Hex }
 
@@ -99,7 +92,7 @@ func (w *Writer) Add(image, architecture string, build v1.Image) error {
 		entry.Layers = append(entry.Layers, blobPath(described.Digest))
 	}
 	// Docker's format has one build for each name, and no name for a digest.
-	if image = Normal(image); !strings.Contains(image, "@") && !w.has[image] {
+	if image = docker.FullName(image); !strings.Contains(image, "@") && !w.has[image] {
 		entry.RepoTags, w.has[image] = []string{image}, true
 	}
 	w.forDocker = append(w.forDocker, entry)

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
@@ -48,12 +47,12 @@ type Client struct {
 	rest      *rest.Config
 
 	kindsLock sync.Mutex
-	kinds     map[string]metav1.APIResource // by API version and kind
+	kinds     map[string]*kinds // by API version
 }
 
 // New returns a client. It does not connect yet.
 func New(credentials *tls.Config, servers []Dial) (*Client, error) {
-	c := &Client{servers: servers, kinds: map[string]metav1.APIResource{}}
+	c := &Client{servers: servers, kinds: map[string]*kinds{}}
 	c.transport = &http.Transport{DialContext: c.dial, TLSClientConfig: credentials, ForceAttemptHTTP2: true, MaxConnsPerHost: 4}
 	config := &rest.Config{Host: "https://127.0.0.1:6443", QPS: -1, WarningHandler: rest.NoWarnings{}}
 	web := &http.Client{Transport: transport.NewUserAgentRoundTripper(fieldManager, c.transport)}
@@ -75,7 +74,7 @@ func Open(kubeconfig, context string) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the kubeconfig: %w", err)
 	}
-	c := &Client{transport: &http.Transport{}, rest: config, kinds: map[string]metav1.APIResource{}}
+	c := &Client{transport: &http.Transport{}, rest: config, kinds: map[string]*kinds{}}
 	return c, c.use(config, web)
 }
 

@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,9 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/slipway-k8s/slipway/internal/poll"
@@ -53,38 +50,6 @@ type Seen struct {
 // Native is true of the kinds that every cluster has.
 func Native(r templates.Ref) bool {
 	return scheme.Scheme.IsGroupRegistered(r.Group()) || r.Kind == "APIService"
-}
-
-var errNoKind = errors.New("the cluster has no such kind: check apiVersion, and that its CustomResourceDefinition is installed")
-
-func (c *Client) resource(ctx context.Context, r templates.Ref) (dynamic.ResourceInterface, error) {
-	version, err := schema.ParseGroupVersion(r.APIVersion)
-	if err != nil {
-		return nil, errNoKind
-	}
-	key := r.APIVersion + " " + r.Kind
-	c.kindsLock.Lock()
-	defer c.kindsLock.Unlock()
-	if _, known := c.kinds[key]; !known {
-		var list metav1.APIResourceList
-		err := c.typed.Discovery().RESTClient().Get().AbsPath(map[bool]string{true: "/api", false: "/apis"}[version.Group == ""], r.APIVersion).Do(ctx).Into(&list)
-		if err != nil && !apierrors.IsNotFound(err) {
-			return nil, err
-		}
-		for _, resource := range list.APIResources {
-			if !strings.Contains(resource.Name, "/") {
-				c.kinds[r.APIVersion+" "+resource.Kind] = resource
-			}
-		}
-	}
-	resource, known := c.kinds[key]
-	switch {
-	case !known:
-		return nil, errNoKind
-	case resource.Namespaced:
-		return c.dynamic.Resource(version.WithResource(resource.Name)).Namespace(cmp.Or(r.Namespace, metav1.NamespaceDefault)), nil
-	}
-	return c.dynamic.Resource(version.WithResource(resource.Name)), nil
 }
 
 func (c *Client) apply(ctx context.Context, o templates.Object, dryRun ...string) (*unstructured.Unstructured, error) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,32 +18,40 @@ import (
 
 // A Snapshot is the nodes and the add-ons' workloads at one moment.
 type Snapshot struct {
-	Nodes map[string]*corev1.Node
-	DNS   *appsv1.Deployment
-	Pods  []corev1.Pod // of the add-ons
+	Nodes  map[string]*corev1.Node
+	DNS    *appsv1.Deployment
+	Pods   []corev1.Pod // of the add-ons
+	Rolled int          // from [Client.Rollout]: how many of them are new and available
 }
 
 // Snapshot reads one.
 func (c *Client) Snapshot(ctx context.Context) (Snapshot, error) {
 	s := Snapshot{Nodes: map[string]*corev1.Node{}}
 	err := c.try(ctx, func(ctx context.Context) error {
-		nodes, err := c.typed.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
-		if err != nil {
+		var g errgroup.Group
+		g.Go(func() error {
+			nodes, err := c.typed.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+			if err == nil {
+				for i := range nodes.Items {
+					s.Nodes[nodes.Items[i].Name] = &nodes.Items[i]
+				}
+			}
 			return err
-		}
-		for i := range nodes.Items {
-			s.Nodes[nodes.Items[i].Name] = &nodes.Items[i]
-		}
-		pods, err := c.typed.CoreV1().Pods(templates.Namespace).List(ctx, metav1.ListOptions{LabelSelector: "k8s-app in (flannel,canal,calico-node,kube-dns)"})
-		if err != nil {
+		})
+		g.Go(func() error {
+			pods, err := c.typed.CoreV1().Pods(templates.Namespace).List(ctx, metav1.ListOptions{LabelSelector: "k8s-app in (flannel,canal,calico-node,kube-dns)"})
+			if err == nil {
+				s.Pods = pods.Items
+			}
 			return err
-		}
-		s.Pods = pods.Items
-		s.DNS, err = c.typed.AppsV1().Deployments(templates.Namespace).Get(ctx, templates.DNSDeployment, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) {
-			s.DNS, err = nil, nil
-		}
-		return err
+		})
+		g.Go(func() (err error) {
+			if s.DNS, err = c.typed.AppsV1().Deployments(templates.Namespace).Get(ctx, templates.DNSDeployment, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+				s.DNS, err = nil, nil
+			}
+			return err
+		})
+		return g.Wait()
 	})
 	if err != nil {
 		return Snapshot{}, fmt.Errorf("read nodes and add-ons: %w", err)

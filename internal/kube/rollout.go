@@ -88,6 +88,7 @@ func (c *Client) Rollout(ctx context.Context, r templates.Ref) (waiting string, 
 		return "", pods, cmp.Or(err, errors.New("it is not there"))
 	}
 	w := workloadOf(live)
+	pods.Rolled = min(w.Status.UpdatedReplicas+w.Status.UpdatedNumberScheduled, w.Status.AvailableReplicas+w.Status.NumberAvailable)
 	if waiting = w.waiting(); waiting == "" || w.Spec.Selector == nil {
 		return waiting, pods, nil
 	}

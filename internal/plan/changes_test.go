@@ -200,7 +200,7 @@ func TestAnUpgradeRollsAsTheStrategySays(t *testing.T) {
 				t.Error("only the last member's new minor has no way back")
 			}
 		}
-		got := strings.NewReplacer("Roll etcd, ", "", "Roll etcd-rolling-snapshots, ", "").Replace(strings.Join(order, ", "))
+		got := strings.NewReplacer("Roll etcd, Save the state, Copy the state, ", "", "Roll etcd-rolling-snapshots, ", "").Replace(strings.Join(order, ", "))
 		if !strings.Contains(got, "Pull images, Take a snapshot, Roll kube-apiserver, Roll kube-controller-manager, Roll kube-scheduler, Roll control-plane nodes, Roll worker nodes") {
 			t.Error(got)
 		}

@@ -55,6 +55,7 @@ func Desire(c *config.Config, w World, wish Wish, now time.Time) (*Desired, erro
 	if s.Nodes = stateNodes(c, s, facts); !s.Established {
 		s.Version = version.String()
 	}
+	s.EtcdMinor = w.etcdMinor(s, c.Images(version).Etcd)
 	giveEdgeRanges(c, s, facts)
 	desireHosted(c, w, s)
 	// A way in that did not work may be a slip, so the one that last did is kept.

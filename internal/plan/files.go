@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -50,7 +51,7 @@ func (p *planner) stateReason() string {
 func (p *planner) record(reason string, change func(*state.State)) {
 	next := *p.saved
 	next.Nodes = slices.Clone(next.Nodes)
-	if change(&next); next.Encode() == p.saved.Encode() {
+	if change(&next); reflect.DeepEqual(&next, p.saved) || next.Encode() == p.saved.Encode() {
 		return
 	}
 	next.Serial++

@@ -49,14 +49,14 @@ func (p *planner) awaitsHostedEtcd() bool {
 		for _, m := range members {
 			steps = append(steps, step.Found{Member: m, InitialCluster: all})
 		}
-		p.add("Start etcd", 0, steps...)
+		p.startEtcd(steps...)
 		return false
 	}
 	var await step.AwaitQuorum
 	for i := range p.State.Hosted.Members {
 		steps, await.Pods = append(steps, step.Wake{Member: p.member(i)}), append(await.Pods, services.MemberPod(i))
 	}
-	p.add("Start etcd", 0, steps...)
+	p.startEtcd(steps...)
 	p.add("Wait for etcd", 0, await)
 	p.More = true
 	return true

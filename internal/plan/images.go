@@ -8,7 +8,6 @@ import (
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
-	"github.com/slipway-k8s/slipway/internal/images"
 	"github.com/slipway-k8s/slipway/internal/step"
 	"github.com/slipway-k8s/slipway/services"
 	"github.com/slipway-k8s/slipway/templates"
@@ -57,7 +56,7 @@ func (d *Desired) Images(w World) []string {
 		all = append(all, imagesOf(d.Hosted.Objects())...)
 	}
 	for i, image := range all {
-		all[i] = images.Normal(image)
+		all[i] = docker.FullName(image)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(all)))
 }
@@ -102,7 +101,7 @@ func (p *planner) importImages(running bool) {
 		for _, image := range wanted {
 			pull := p.world.Pull(p.Config, n.Name, image)
 			needed := pull.Archived || image == pause && p.PauseNeedsImport()
-			if needed && h.Healthy(services.Containerd) == running && !slices.Contains(h.Pinned, images.Normal(image)) {
+			if needed && h.Healthy(services.Containerd) == running && !slices.Contains(h.Pinned, docker.FullName(image)) {
 				steps = append(steps, step.Import(pull))
 			}
 		}
@@ -134,7 +133,7 @@ func (p *planner) checkPodImages() []step.Step {
 	}
 	var checks []step.Step
 	check := func(host, image string) {
-		if pull := p.world.Pull(p.Config, host, image); !pull.Archived && !slices.Contains(p.world.Hosts[host].Pinned, images.Normal(image)) {
+		if pull := p.world.Pull(p.Config, host, image); !pull.Archived && !slices.Contains(p.world.Hosts[host].Pinned, docker.FullName(image)) {
 			checks = append(checks, step.CheckImage{Host: host, Image: pull.Image})
 		}
 	}

@@ -133,6 +133,9 @@ func restorePlanner(c *config.Config, w World, then *state.State, wish Wish, now
 		return nil, fmt.Errorf("its data was written with %s\nput that back in custom_config", lost)
 	case p.Version.Compare(version) < 0 || p.Version.Minor > version.Minor+1:
 		return nil, fmt.Errorf("it is of Kubernetes %s\nset kubernetes_version to that", version)
+	case p.etcdVersion() != nil && p.etcdVersion().Minor() < then.EtcdMinor:
+		return nil, fmt.Errorf("its data is of etcd 3.%d, which etcd %s cannot read\n"+
+			"name an image of 3.%[1]d in system_images.etcd, or take the snapshot from before the upgrade", then.EtcdMinor, p.etcdVersion())
 	}
 	// What would stop the run afterwards must do so now, while the cluster is as it was.
 	return p, errors.Join(d.unissued, p.checkFixed(), p.checkHosts(), p.checkGuards(), p.checkEdges(), p.checkHosted())

@@ -85,3 +85,24 @@ func TestOneMemberThatHasALeaderIsNotRecoveredFrom(t *testing.T) {
 		t.Error("a working cluster would be split")
 	}
 }
+
+func TestDataOfANewerEtcdIsNotRestored(t *testing.T) {
+	m, old, next := &model{}, file("ecw", "kubernetes_version: v1.36.2"), file("ecw", "kubernetes_version: v1.37.2")
+	m.up(t, old)
+	before := m.State
+	p, err := m.plan(next)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, stage := range p.Stages[:slices.IndexFunc(p.Stages, func(s step.Stage) bool { return s.Name == "Roll kube-apiserver" })] {
+		for _, s := range stage.Steps {
+			m.apply(next, s)
+		}
+	}
+	if _, _, err := restore(old, m.World, m.State); err == nil || !strings.Contains(err.Error(), "its data is of etcd 3.7") {
+		t.Errorf("a snapshot from the middle of the upgrade: %v", err)
+	}
+	if _, _, err := restore(old, m.World, before); err != nil {
+		t.Errorf("the snapshot from before it: %v", err)
+	}
+}

@@ -13,13 +13,17 @@ import (
 
 // start runs at once whatever is not serving, since nothing more can be lost there.
 func (p *planner) start(title string, names ...string) {
+	p.add("Start "+title, 0, p.starts(names...)...)
+}
+
+func (p *planner) starts(names ...string) []step.Step {
 	var steps []step.Step
 	for _, ch := range p.changes {
 		if ch.step != nil && !ch.rolls() && !ch.late && !ch.renews && slices.Contains(names, ch.name()) {
 			steps = append(steps, ch.step)
 		}
 	}
-	p.add("Start "+title, 0, steps...)
+	return steps
 }
 
 func (p *planner) rolling(name string) []change {

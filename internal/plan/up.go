@@ -79,7 +79,7 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 	p.writeFiles()
 	p.clearScratch()
 
-	p.start("etcd", services.Etcd)
+	p.startEtcd(p.starts(services.Etcd)...)
 	if p.awaitsHostedEtcd() {
 		return p.Plan, p.err
 	}
@@ -90,6 +90,7 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 	p.add("Join etcd", 1, p.members.joins...)
 
 	p.changeHostedEtcd()
+	p.recordEtcdMinor()
 	p.retire("Make way for API servers", 0, false, services.APIProxy)
 	p.tunnelEnds()
 	p.start("API servers", services.APIServer)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/services"
 )
 
@@ -88,6 +89,29 @@ func tagVersion(image string) *version.Version {
 }
 
 func (p *planner) etcdVersion() *version.Version { return tagVersion(p.Config.Images(p.Version).Etcd) }
+
+// etcdMinor is the oldest that a member runs, which is the one that all store their data in.
+func (w World) etcdMinor(s *state.State, image string) uint {
+	var minors []uint
+	for _, h := range w.Hosts {
+		if v := tagVersion(h.proven(services.Etcd).Image); v != nil {
+			minors = append(minors, v.Minor())
+		}
+	}
+	if v := tagVersion(image); v != nil && !s.Established {
+		return v.Minor()
+	} else if minors == nil {
+		return s.EtcdMinor
+	}
+	return slices.Min(minors)
+}
+
+// recordEtcdMinor follows the stages that leave every member at the file's image.
+func (p *planner) recordEtcdMinor() {
+	if v := p.etcdVersion(); v != nil && len(p.absent) == 0 && !p.options.UpdateOnly {
+		p.record(fmt.Sprint("etcd's data is now of 3.", v.Minor()), func(s *state.State) { s.EtcdMinor = v.Minor() })
+	}
+}
 
 // etcdVersions gives each host's: as its member says, or else as its container's image does.
 func (p *planner) etcdVersions() map[string]*version.Version {

@@ -150,7 +150,7 @@ func (w World) serviceFacts(name string) services.Facts {
 	if h == nil {
 		return facts
 	}
-	facts.Cores, facts.Proxy = h.Info.Cores, h.Info.Proxy
+	facts.Cores, facts.Proxy, facts.Kernel = h.Info.Cores, h.Info.Proxy, h.Info.Kernel
 	if facts.CgroupDriver, facts.CgroupV1 = h.Info.CgroupDriver, h.Info.CgroupV1; h.Facts == nil {
 		return facts
 	}
@@ -180,6 +180,13 @@ type Plan struct {
 func (p *Plan) add(name string, parallel int, steps ...step.Step) {
 	if len(steps) > 0 {
 		p.Stages = append(p.Stages, step.Stage{Name: name, Parallel: parallel, Steps: steps})
+	}
+}
+
+// startEtcd adds members that are healthy only once they have a quorum.
+func (p *Plan) startEtcd(steps ...step.Step) {
+	if len(steps) > 0 {
+		p.Stages = append(p.Stages, step.Stage{Name: "Start etcd", Steps: steps, Together: true})
 	}
 }
 

@@ -49,3 +49,23 @@ func Until(ctx context.Context, limit time.Duration, probe func(context.Context)
 		}
 	}
 }
+
+// WhileAdvancing is [Until] for work that grows with the cluster. The limit counts from when the probe last reached a new high.
+func WhileAdvancing(ctx context.Context, limit time.Duration, probe func(ctx context.Context, reached func(int)) error) error {
+	high, since := 0, time.Now()
+	for {
+		from, passing := since, false
+		err := Until(ctx, (limit - time.Since(since)).Round(time.Second), func(ctx context.Context) error {
+			err := probe(ctx, func(n int) {
+				if n > high {
+					high, since = n, time.Now()
+				}
+			})
+			_, passing = errors.AsType[notYet](err)
+			return err
+		})
+		if err == nil || !passing || since.Equal(from) || ctx.Err() != nil {
+			return err
+		}
+	}
+}

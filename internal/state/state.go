@@ -45,6 +45,8 @@ type State struct {
 	Releases []Release `json:"releases,omitempty"`
 	// AddOnStamp is in the add-ons' pod templates, so that changing it restarts them.
 	AddOnStamp string `json:"addOnStamp,omitempty"`
+	// EtcdMinor is that of etcd 3 in which the data is stored, if known. It moves early in an upgrade, and Version last.
+	EtcdMinor uint `json:"etcdMinor,omitempty"`
 	// Version is the one that the last finished run left.
 	Version    string                   `json:"kubernetesVersion"`
 	Network    Network                  `json:"network"`

@@ -35,9 +35,9 @@ func (s AwaitRollout) Run(ctx context.Context, env *Env, report Report) error {
 
 func (s AwaitRollout) await(ctx context.Context, api *kube.Client, report Report) error {
 	began, restarts := time.Now(), map[string]int32{}
-	return poll.Until(ctx, s.Timeout, func(ctx context.Context) error {
+	return poll.WhileAdvancing(ctx, s.Timeout, func(ctx context.Context, reached func(int)) error {
 		waiting, pods, err := api.Rollout(ctx, s.Object)
-		if err != nil || waiting == "" {
+		if reached(pods.Rolled); err != nil || waiting == "" {
 			return poll.NotYet(err)
 		}
 		if pod := pods.Crashing(restarts); pod != nil {

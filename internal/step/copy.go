@@ -5,14 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slipway-k8s/slipway/docker"
-	"github.com/slipway-k8s/slipway/internal/images"
-	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/services"
 )
 
@@ -38,10 +38,10 @@ func (s CopyImages) Run(ctx context.Context, env *Env, report Report) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range wanted {
+	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		if !slices.Contains(has, name) {
 			report(0, 0, name)
-			if err := s.copy(ctx, engine, name); err != nil {
+			if err := s.copy(ctx, engine, name, wanted[name]); err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
 		}
@@ -49,18 +49,22 @@ func (s CopyImages) Run(ctx context.Context, env *Env, report Report) error {
 	return nil
 }
 
-func (env *Env) podImagesInDocker(ctx context.Context, host string) (names []string, err error) {
+// podImagesInDocker says of each whether some pod may never pull it.
+func (env *Env) podImagesInDocker(ctx context.Context, host string) (map[string]bool, error) {
 	pods, err := env.API.Pods(ctx, "", metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
 	inDocker, err := env.Hosts[host].Docker.Images(ctx)
-	for _, image := range kube.ImagesOf(pods...) {
-		if name := images.Normal(image); inDocker.Has(name) && !slices.Contains(names, name) {
-			names = append(names, name)
+	neverPulled := map[string]bool{}
+	for _, pod := range pods {
+		for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+			if name := docker.FullName(c.Image); inDocker.Has(name) {
+				neverPulled[name] = neverPulled[name] || c.ImagePullPolicy == corev1.PullNever
+			}
 		}
 	}
-	return names, err
+	return neverPulled, err
 }
 
 // CheckImageRoom finds a disk that is too small for [CopyImages] before any host is converted.
@@ -82,7 +86,7 @@ func (s CheckImageRoom) Run(ctx context.Context, env *Env, _ Report) error {
 		return err
 	}
 	var size int64
-	for _, name := range names {
+	for name := range names {
 		local, err := engine.LocalImage(ctx, name)
 		if err != nil {
 			return err
@@ -95,32 +99,40 @@ func (s CheckImageRoom) Run(ctx context.Context, env *Env, _ Report) error {
 // copiedLabel is set once an image's copy is whole.
 const copiedLabel = "slipway.copied"
 
-func (s CopyImages) copy(ctx context.Context, engine *docker.Engine, name string) error {
-	ctr := func(args ...string) error {
-		_, err := engine.Exec(ctx, services.Containerd, append([]string{"ctr", "images"}, args...), "")
-		return err
-	}
+func (s CopyImages) copy(ctx context.Context, engine *docker.Engine, name string, neverPulled bool) error {
 	local, err := engine.LocalImage(ctx, name)
 	if err == nil {
 		// containerd keeps the layers both packed and unpacked.
 		err = engine.CheckRoom(ctx, s.Folders.Containerd, 2*local.Size)
 	}
-	if err != nil {
-		return err
-	}
-	// An archive has no place for a digest as a name.
-	if standIn := "localhost/slipway-copy:" + docker.Sum(name)[:16]; !strings.Contains(name, "@") {
-		err = s.transfer(ctx, engine, name)
-	} else if err = engine.WithTag(ctx, name, standIn, func() error { return s.transfer(ctx, engine, standIn) }); err == nil {
-		err = errors.Join(ctr("tag", "--force", standIn, name), ctr("rm", standIn))
+	if err == nil {
+		err = byTag(ctx, engine, name, func(tag string) error { return s.transfer(ctx, engine, tag) })
 	}
 	if err != nil {
 		return err
 	}
-	if local.Pulled {
-		return ctr("label", name, copiedLabel+"=true")
+	// With its containerd store, Docker calls every image pulled.
+	if local.Pulled && !neverPulled {
+		return ctrImages(ctx, engine, "label", name, copiedLabel+"=true")
 	}
-	return ctr("label", name, copiedLabel+"=true", pinnedLabel+"=pinned")
+	return ctrImages(ctx, engine, "label", name, copiedLabel+"=true", pinnedLabel+"=pinned")
+}
+
+func ctrImages(ctx context.Context, engine *docker.Engine, args ...string) error {
+	_, err := engine.Exec(ctx, services.Containerd, append([]string{"ctr", "images"}, args...), "")
+	return err
+}
+
+// byTag moves an image from Docker to containerd under a tag, since an archive has no place for a digest as a name.
+func byTag(ctx context.Context, engine *docker.Engine, name string, move func(tag string) error) error {
+	if !strings.Contains(name, "@") {
+		return move(name)
+	}
+	standIn := "localhost/slipway-copy:" + docker.Sum(name)[:16]
+	if err := engine.WithTag(ctx, name, standIn, func() error { return move(standIn) }); err != nil {
+		return err
+	}
+	return errors.Join(ctrImages(ctx, engine, "tag", "--force", standIn, name), ctrImages(ctx, engine, "rm", standIn))
 }
 
 func (s CopyImages) transfer(ctx context.Context, engine *docker.Engine, name string) error {

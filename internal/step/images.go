@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/slipway-k8s/slipway/docker"
-	"github.com/slipway-k8s/slipway/internal/images"
 	"github.com/slipway-k8s/slipway/services"
 )
 
@@ -110,22 +109,24 @@ func (s Import) Describe() Description {
 }
 
 // Run implements [Step].
-func (s Import) Run(ctx context.Context, env *Env, report Report) error {
-	engine, name := env.Hosts[s.Host].Docker, s.Image.Reference
-	write := func(to io.Writer) error { return env.Archive.Extract(name, engine.Info().Architecture, to) }
-	if !s.Archived {
-		if err := Pull(s).Run(ctx, env, report); err != nil {
-			return err
-		}
-		write = func(to io.Writer) error { return engine.Save(ctx, name, to) }
-	}
-	err := pipe(write, func(from io.Reader) error {
+func (s Import) Run(ctx context.Context, env *Env, report Report) (err error) {
+	engine, name := env.Hosts[s.Host].Docker, docker.FullName(s.Image.Reference)
+	load := func(from io.Reader) error {
 		return engine.Feed(ctx, services.Containerd, []string{"ctr", "images", "import", "-"}, from)
-	})
-	if err == nil {
-		_, err = engine.Exec(ctx, services.Containerd, []string{"ctr", "images", "label", images.Normal(name), pinnedLabel + "=pinned", ourLabel + "=true"}, "")
 	}
-	return err
+	if s.Archived {
+		err = pipe(func(to io.Writer) error {
+			return env.Archive.Extract(s.Image.Reference, engine.Info().Architecture, to)
+		}, load)
+	} else if err = Pull(s).Run(ctx, env, report); err == nil {
+		err = byTag(ctx, engine, name, func(tag string) error {
+			return pipe(func(to io.Writer) error { return engine.Save(ctx, tag, to) }, load)
+		})
+	}
+	if err != nil {
+		return err
+	}
+	return ctrImages(ctx, engine, "label", name, pinnedLabel+"=pinned", ourLabel+"=true")
 }
 
 // Unpin leaves an image that is no longer needed to the kubelet's image collection.

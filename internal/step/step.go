@@ -47,6 +47,7 @@ type Stage struct {
 	Parallel int // how many hosts at once; 0 leaves it to the pool
 	Steps    []Step
 	InOrder  bool // each step waits for the one before
+	Together bool // its steps wait for each other, so no pool may hold one back
 }
 
 // Env is what steps act on.
@@ -122,7 +123,9 @@ func (r Runner) runStage(ctx context.Context, stage Stage) error {
 		time.AfterFunc(failureGrace, func() { cancel(errOtherFailed) })
 	})
 	limit := r.Pool
-	if stage.Parallel > 0 {
+	if stage.Together {
+		limit = len(stage.Steps)
+	} else if stage.Parallel > 0 {
 		limit = min(limit, stage.Parallel)
 	}
 	slots := make(chan struct{}, limit)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -75,4 +76,16 @@ func TestAnInterruptLetsTheRunningStepFinish(t *testing.T) {
 	if err == nil || err.Error() != ErrInterrupted.Error() {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestAQuorumFormsInAPoolOfOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var started sync.WaitGroup
+		started.Add(3)
+		member := func(context.Context) error { started.Done(); started.Wait(); return nil }
+		stage := Stage{Together: true, Steps: []Step{standIn{"a", member}, standIn{"b", member}, standIn{"c", member}}}
+		if err := (Runner{Watcher: unwatched{}, Pool: 1}).Run(t.Context(), []Stage{stage}); err != nil {
+			t.Error(err)
+		}
+	})
 }

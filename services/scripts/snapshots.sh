@@ -23,7 +23,9 @@ take() {
 	prune
 	mkdir -p "${db%/*}" "${state%/*}"
 	# A member that is cut off would give old data.
-	"$TOOL" endpoint health
+	"$TOOL" get health >/dev/null
+	# A full one still has good data, but a corrupt one must not push out the good snapshots.
+	if "$TOOL" alarm list | grep CORRUPT; then exit 1; fi
 	# etcd may be on this disk, and stops when it is full.
 	size=$("$TOOL" endpoint status -w json | sed 's/.*"dbSize":\([0-9]*\).*/\1/')
 	set -- $(stat -f -c '%a %b %S' "$SNAPSHOTS")

@@ -29,7 +29,11 @@ func (c *cluster) footprints(t *testing.T) string {
 }
 
 func TestThreeControlPlanesAndAWorker(t *testing.T) {
-	c, s := newCluster(t, "ecw", "ecw", "ecw", "w"), steps{t}
+	newCluster(t, "ecw", "ecw", "ecw", "w").mainScenario(t)
+}
+
+func (c *cluster) mainScenario(t *testing.T) {
+	s := steps{t}
 	on(t, 4, `docker run -d --name theirs `+busybox+` sleep 86400
 		mkdir -p /var/lib/etcd/member /opt/rke/etcd-snapshots /opt/cni/bin /etc/cni/net.d /etc/kubernetes/ssl
 		touch /opt/rke/etcd-snapshots/old.zip /opt/cni/bin/theirs /etc/cni/net.d/theirs.txt /etc/kubernetes/ssl/oidc.pem
@@ -104,8 +108,8 @@ func TestThreeControlPlanesAndAWorker(t *testing.T) {
 			t.Fatal("the state or the kubeconfig is still there")
 		}
 	})
-	s.do("up again", func(t *testing.T) {
-		c.up(t)
+	s.do("up again, in a pool of one", func(t *testing.T) {
+		contains(t, c.up(t, "--parallel", "1", "--timings").stderr, "SLOWEST STEP", "Total")
 		c.deploy(t, busybox, 4, 2)
 		c.serviceAnswers(t, time.Minute)
 	})

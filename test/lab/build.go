@@ -51,7 +51,7 @@ func (l *lab) build(ctx context.Context) error {
 	if err := g.Wait(); err != nil {
 		return err
 	}
-	if err := errors.Join(l.fetchAddOns(ctx), l.fetchTunnel(ctx)); err != nil {
+	if err := errors.Join(l.fetchAddOns(ctx), l.fetchTunnel(ctx), l.fetchLatest(ctx)); err != nil {
 		return err
 	}
 	return l.buildImages(ctx, from)

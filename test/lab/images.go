@@ -114,6 +114,9 @@ func (l *lab) images(ctx context.Context, from sources) ([]image, error) {
 			}
 		}})
 	}
+	if err := l.useLatest(images, busybox); err != nil {
+		return nil, err
+	}
 	return slices.Concat(images, l.addOnImages(busybox), l.tunnelImages(), l.rkeImages(from, busybox)), nil
 }
 

@@ -77,7 +77,7 @@ func (l *lab) fetchPrograms(ctx context.Context, from *sources) error {
 	}
 	from.rclone = l.cached(rcloneDir, "bin", "rclone")
 
-	if conda {
+	if conda && !l.latest() {
 		const name = "network-conda-1"
 		from.cni, from.cniVersion = l.cached(name, "lib", "cni"), "1.3.0"
 		from.coreDNS, from.coreDNSVersion = l.cached(name, "bin"), "1.8.4"
@@ -137,7 +137,8 @@ func goBuild(ctx context.Context, dir, goMod, ldflags string, packages ...string
 	if err := writeFile(module+"/go.mod", "module pinned\ngo 1.26\n"+goMod+"\n"); err != nil {
 		return err
 	}
-	_, err := output(ctx, module, append([]string{"go", "build", "-mod=mod", "-buildvcs=false",
+	// Without inlining and debug data, and with a lazier collector, the compiler takes about half as long.
+	_, err := output(ctx, module, append([]string{"env", "GOGC=400", "go", "build", "-mod=mod", "-buildvcs=false", "-gcflags=all=-l -dwarf=false",
 		"-ldflags=-s -w" + ldflags, "-o", dir + "/bin/"}, packages...)...)
 	return err
 }

@@ -1,0 +1,86 @@
+//go:build lab && bench
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestBenchTwelveHosts(t *testing.T) {
+	t.Setenv("LAB_KUBERNETES", "1.33")
+	lab(t, "build")
+	t.Setenv("LAB_KUBERNETES", "1.34")
+	c, f := newCluster(t, strings.Fields("ecw ecw ecw w w w w w w w w w")...), newFigures(t)
+	c.merge(t, "{kubernetes_version: v1.33.4, upgrade_strategy: {max_unavailable_worker: 3}}")
+	f.time(t, c, "new cluster, 12 hosts, with pulls", "up", "--timings")
+	c.keepSecret(t)
+	c.set(t, "/kubernetes_version", "v1.34.3")
+	f.time(t, c, "upgrade, 12 hosts, with pulls", "up", "--timings")
+	same(t, "the nodes", strings.TrimSpace(strings.Repeat("v1.34.3:True ", 12)), c.kubectl("get", "nodes", "-o",
+		`jsonpath={range .items[*]}{.status.nodeInfo.kubeletVersion}:{.status.conditions[?(@.type=="Ready")].status} {end}`).ok(t))
+	c.hasSecret(t)
+	c.settled(t)
+}
+
+// weigh runs Slipway, and notes its seconds and its peak of memory.
+func (f *figures) weigh(t *testing.T, c *cluster, name string, args ...string) (output string) {
+	t.Helper()
+	calm()
+	var said strings.Builder
+	cmd := exec.Command("lab", append([]string{"run", "slipway"}, args...)...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = c.dir, &said, &said
+	began, ended := time.Now(), make(chan error)
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	go func() { ended <- cmd.Wait() }()
+	// A child's own account of its peak includes its parent's.
+	peak, highWater := 0, regexp.MustCompile(`VmHWM:\s*(\d+)`)
+	for {
+		select {
+		case err := <-ended:
+			if t.Logf("%s\n%s", name, said.String()); err != nil {
+				t.Fatal(err)
+			}
+			f.add(name+", seconds", time.Since(began).Seconds())
+			f.add(name+", MiB", float64(peak)/1024)
+			return said.String()
+		case <-time.After(20 * time.Millisecond):
+			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
+			if m := highWater.FindSubmatch(status); m != nil {
+				peak = must(strconv.Atoi(string(m[1])))
+			}
+		}
+	}
+}
+
+// Host 1 is real, and is the control plane and the bastion. The workers are simulated.
+func TestBenchSimulatedHosts(t *testing.T) {
+	c, f := newCluster(t, "ecw"), newFigures(t)
+	// The simulated kubelets send no heartbeats.
+	c.merge(t, fmt.Sprintf(`{bastion_host: {address: 127.0.0.1, port: %d, user: admin}, services: {
+		kube-controller: {cluster_cidr: 10.128.0.0/12, extra_args: {node-monitor-grace-period: 24h, kube-api-qps: 500, kube-api-burst: 500}}}}`,
+		distant(t, 1, 50*time.Millisecond)))
+	c.up(t)
+	simulate(t, c)
+	nodes := []string{"{address: 10.77.0.11, hostname_override: h1, user: admin, role: [etcd, controlplane, worker]}"}
+	for _, size := range []int{100, 1000} {
+		added := size - len(nodes)
+		for i := len(nodes); i < size; i++ {
+			nodes = append(nodes, fmt.Sprintf("{address: 10.78.%d.%d, port: %d, hostname_override: s%04d, user: admin, role: [worker]}", i/250, i%250+1, simulatedPort, i))
+		}
+		c.set(t, "/nodes", "["+strings.Join(nodes, ", ")+"]")
+		f.weigh(t, c, fmt.Sprintf("add %d simulated workers", added), "up", "--timings")
+		for range runs() {
+			contains(t, f.weigh(t, c, fmt.Sprintf("up, no change, %d hosts", size), "up", "--timings"), "Nothing to do")
+		}
+		same(t, "the number of nodes", strconv.Itoa(size), strconv.Itoa(len(strings.Fields(c.kubectl("get", "nodes", "-o", "name").ok(t)))))
+	}
+}
