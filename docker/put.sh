@@ -1,37 +1,47 @@
 # Moves staged files into place. Arguments: STAGE LEDGER KEEP-SUFFIX, then PATH MODE OWNER for each file.
+# A new host gets dozens, so whatever can be done for all of them at once is.
 stage=$HELPER$1 ledger=$2 keep=$3
 shift 3
 trap 'rm -rf "$stage"' EXIT
 umask 022
 mkdir -p "${ledger%/*}"
 touch "$ledger"
-n=0
-paths=
-while [ $# -gt 0 ]; do
-	path=$1 new=$1.slipway-new
-	if ! grep -qxF "$path" "$ledger"; then
-		[ ! -e "$path" ] || { echo "$path is there already, and is not Slipway's: move it away"; exit 1; }
-		echo "$path" >>"$ledger"
-	fi
-	mkdir -p "${path%/*}"
-	rm -f "$new"
-	(umask 077 && cat "$stage/$n" >"$new")
-	chown "$3" "$new"
-	chmod "$2" "$new"
-	sync "$new" "$ledger"
+line='
+'
+ours=$line$(cat "$ledger")$line
+
+# The ledger is on the disk before any file that it lists.
+list() {
+	while [ $# -gt 0 ]; do
+		case $ours in *"$line$1$line"*) ;; *)
+			[ ! -e "$1" ] || { echo "$1 is there already, and is not Slipway's: move it away"; exit 1; }
+			echo "$1" >>"$ledger"
+			;;
+		esac
+		shift 3
+	done
+	sync "$ledger"
+}
+list "$@"
+
+# This also leaves the paths alone as the arguments.
+n=0 count=$(($# / 3))
+while [ $n -lt $count ]; do
+	path=$1
+	[ -d "${path%/*}" ] || mkdir -p "${path%/*}"
+	[ ! -e "$path.slipway-new" ] || rm "$path.slipway-new"
+	install -m "$2" -o "${3%:*}" -g "${3#*:}" "$stage/$n" "$path.slipway-new"
 	# A copy left by a run that was cut off is the last one known to work, so it stays.
 	if [ -n "$keep" ] && [ -e "$path" ] && [ ! -e "$path$keep" ]; then
 		ln "$path" "$path$keep"
 	fi
-	paths="$paths$path
-"
 	n=$((n + 1))
 	shift 3
+	set -- "$@" "$path"
 done
+printf '%s.slipway-new\0' "$@" | xargs -0 sync
 
 # The renames come together, since a certificate is of no use with its old key.
-printf %s "$paths" | while IFS= read -r path; do mv "$path.slipway-new" "$path"; done
-printf %s "$paths" | while IFS= read -r path; do
-	[ -n "$keep" ] || rm -f "$path".slipway-*
-	sync "${path%/*}"
-done
+for path; do mv "$path.slipway-new" "$path"; done
+[ -n "$keep" ] || for path; do printf '%s\0' "$path".slipway-*; done | xargs -0 rm -f
+for path; do printf '%s\0' "${path%/*}"; done | sort -zu | xargs -0 sync

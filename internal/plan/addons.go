@@ -12,9 +12,9 @@ import (
 	"github.com/slipway-k8s/slipway/templates"
 )
 
-// addOns plans what goes through the API.
-func (p *planner) addOns() {
-	p.claim()
+// addOns plans what goes through the API, and any containers that are to start meanwhile.
+func (p *planner) addOns(meanwhile ...step.Step) {
+	p.record("add-ons are about to be applied", p.claims)
 	p.add("Definitions and namespaces", 0, p.objects(filter(p.Objects, goesFirst)...)...)
 	api, objects := p.world.API, p.objects(filter(p.Objects, func(r templates.Ref) bool { return !goesFirst(r) })...)
 	// New DNS pods would all go to the first node that is Ready, and fail with it.
@@ -23,13 +23,18 @@ func (p *planner) addOns() {
 		dns = []step.Step{objects[i]}
 		objects = slices.Delete(objects, i, i+1)
 	}
+	title := "Add-ons, labels and taints"
+	if meanwhile != nil {
+		p.add("Start nodes and add-ons", 0, slices.Concat(objects, meanwhile)...)
+		title, objects = "Labels and taints", nil
+	}
 	for _, n := range p.present {
 		// An adoption leaves the nodes as it found them, though RKE may have failed to apply a taint.
 		if s := p.mark(n); s != nil && (!p.world.TakesRKE || p.State.Adoption.Standing != state.Converted || s.Describe().Reason == kube.OnlyRecords) {
 			objects = append(objects, s)
 		}
 	}
-	p.add("Add-ons, labels and taints", 0, objects...)
+	p.add(title, 0, objects...)
 	if dns != nil {
 		p.add("Wait for the nodes", 0, step.AwaitReady{Nodes: p.presentNames(), NoDNS: true})
 		p.add("Start cluster DNS", 0, dns...)

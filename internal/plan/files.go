@@ -105,7 +105,7 @@ func (p *planner) writeFiles() {
 		if len(files[n.Name]) > 0 {
 			writes = append(writes, step.WriteFiles{Host: n.Name, Files: files[n.Name]})
 		}
-		if p.needsPlugins(n.Name) {
+		if p.needsPlugins(n.Name) && p.world.Hosts[n.Name].has(services.Containerd) {
 			installs = append(installs, step.InstallPlugins{Host: n.Name, Plugins: p.Plugins()})
 		}
 	}

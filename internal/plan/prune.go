@@ -39,27 +39,25 @@ func (d *Desired) Releases(w World) []helm.Release {
 // unseen is true if what the cluster holds is not known. The user's add-ons then wait for the run's next plan.
 func (p *planner) unseen() bool { return p.world.API == nil && p.State.Established }
 
-// claim notes what is about to be created, so that it can be pruned later. What someone else made is only ever changed.
-func (p *planner) claim() {
+// claims notes what is about to be created, so that it can be pruned later. What someone else made is only ever changed.
+func (p *planner) claims(s *state.State) {
 	api := p.world.API
-	p.record("add-ons are about to be applied", func(s *state.State) {
-		owned := map[string]state.Object{}
-		for _, o := range s.Objects {
-			owned[o.Key()] = o
+	owned := map[string]state.Object{}
+	for _, o := range s.Objects {
+		owned[o.Key()] = o
+	}
+	for i, o := range slices.Concat(p.Objects, p.Own) {
+		_, known := owned[o.Key()]
+		if builtIn := i < len(p.Objects); known || builtIn && p.Replacing != nil || api == nil && (builtIn || !p.unseen()) || api != nil && api.Objects[o.Key()].Drift == kube.Missing {
+			owned[o.Key()] = state.Object{Ref: o.Ref, Own: !builtIn || p.overrides[o.Key()]}
 		}
-		for i, o := range slices.Concat(p.Objects, p.Own) {
-			_, known := owned[o.Key()]
-			if builtIn := i < len(p.Objects); known || builtIn && p.Replacing != nil || api == nil && (builtIn || !p.unseen()) || api != nil && api.Objects[o.Key()].Drift == kube.Missing {
-				owned[o.Key()] = state.Object{Ref: o.Ref, Own: !builtIn || p.overrides[o.Key()]}
-			}
+	}
+	s.Objects = slices.SortedFunc(maps.Values(owned), func(a, b state.Object) int { return strings.Compare(a.Key(), b.Key()) })
+	for _, chart := range p.world.Sources.Charts {
+		if r := chart.Ref(); !p.unseen() && (api == nil || api.Releases[r] == nil) && !slices.Contains(s.Releases, state.Release(r)) {
+			s.Releases = append(slices.Clone(s.Releases), state.Release(r))
 		}
-		s.Objects = slices.SortedFunc(maps.Values(owned), func(a, b state.Object) int { return strings.Compare(a.Key(), b.Key()) })
-		for _, chart := range p.world.Sources.Charts {
-			if r := chart.Ref(); !p.unseen() && (api == nil || api.Releases[r] == nil) && !slices.Contains(s.Releases, state.Release(r)) {
-				s.Releases = append(slices.Clone(s.Releases), state.Release(r))
-			}
-		}
-	})
+	}
 }
 
 // prune deletes what the file has dropped, of the user's add-ons or else of the built-in ones, if it is still ours.

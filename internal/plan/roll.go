@@ -20,6 +20,10 @@ func (p *planner) starts(names ...string) []step.Step {
 	var steps []step.Step
 	for _, ch := range p.changes {
 		if ch.step != nil && !ch.rolls() && !ch.late && !ch.renews && slices.Contains(names, ch.name()) {
+			// No pod can need the plugins before a host's first containerd runs.
+			if ch.name() == services.Containerd && !p.world.Hosts[ch.host].has(services.Containerd) && p.needsPlugins(ch.host) {
+				steps = append(steps, step.InstallPlugins{Host: ch.host, Plugins: p.Plugins()})
+			}
 			steps = append(steps, ch.step)
 		}
 	}

@@ -83,7 +83,11 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 	if p.awaitsHostedEtcd() {
 		return p.Plan, p.err
 	}
-	p.record("etcd holds data from here on", func(s *state.State) { s.Established = true })
+	p.record("etcd holds data from here on", func(s *state.State) {
+		if s.Established = true; p.startsAtOnce() {
+			p.claims(s) // which saves copying the state once more
+		}
+	})
 	p.add("Drop dead etcd members", 1, p.members.dead...)
 	p.snapshot()
 	p.roll(services.Etcd)
@@ -91,27 +95,13 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 
 	p.changeHostedEtcd()
 	p.recordEtcdMinor()
-	p.retire("Make way for API servers", 0, false, services.APIProxy)
-	p.tunnelEnds()
-	p.start("API servers", services.APIServer)
-	p.roll(services.APIServer)
-	p.rollHosted()
-	p.renew()
-	p.deleteLostNodes()
-	if err := p.saveKubeconfig(); err != nil {
+	startRest := p.changeRest
+	if p.startsAtOnce() {
+		startRest = p.startRest
+	}
+	if err := startRest(); err != nil {
 		return Plan{}, err
 	}
-	p.start("controllers and runtime", services.ControllerManager, services.Scheduler, services.APIProxy, services.Containerd, services.Snapshots)
-	for _, name := range []string{services.ControllerManager, services.Scheduler, services.APIProxy, services.Snapshots} {
-		p.roll(name)
-	}
-	p.agents()
-	p.publish()
-	p.importImages(false)
-	p.start("nodes", services.Kubelet, services.KubeProxy)
-	p.rollNodes()
-	p.makeWayForAddOns()
-	p.addOns()
 
 	p.await("Wait for the cluster")
 	p.awaitTunnels()
@@ -136,6 +126,46 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 	p.unpinImages()
 	p.awaitWorkloads()
 	return p.Plan, p.err
+}
+
+// startsAtOnce is true of a new cluster whose hosts reach each other with no tunnel.
+func (p *planner) startsAtOnce() bool {
+	return !p.State.Established && p.world.API == nil && p.Hosted == nil && !p.Config.Tunnels()
+}
+
+// startRest follows etcd in a new cluster. Each part waits only for what it cannot start without.
+func (p *planner) startRest() error {
+	p.start("API servers and runtime", services.APIServer, services.Containerd)
+	err := p.saveKubeconfig()
+	p.importImages(false)
+	p.addOns(p.starts(services.ControllerManager, services.Scheduler, services.APIProxy, services.Snapshots, services.Kubelet, services.KubeProxy)...)
+	return err
+}
+
+// changeRest follows etcd in any other.
+func (p *planner) changeRest() error {
+	p.retire("Make way for API servers", 0, false, services.APIProxy)
+	p.tunnelEnds()
+	p.start("API servers", services.APIServer)
+	p.roll(services.APIServer)
+	p.rollHosted()
+	p.renew()
+	p.deleteLostNodes()
+	if err := p.saveKubeconfig(); err != nil {
+		return err
+	}
+	p.start("controllers and runtime", services.ControllerManager, services.Scheduler, services.APIProxy, services.Containerd, services.Snapshots)
+	for _, name := range []string{services.ControllerManager, services.Scheduler, services.APIProxy, services.Snapshots} {
+		p.roll(name)
+	}
+	p.agents()
+	p.publish()
+	p.importImages(false)
+	p.start("nodes", services.Kubelet, services.KubeProxy)
+	p.rollNodes()
+	p.makeWayForAddOns()
+	p.addOns()
+	return nil
 }
 
 func isLeaving(n state.Node) bool { return n.Leaving }
