@@ -75,12 +75,7 @@ func (s *session) connect(ctx context.Context, nodes []config.Node) ([]config.No
 			return err
 		}
 		seen := &plan.Host{Info: host.Docker.Info()}
-		var g errgroup.Group
-		g.Go(func() (err error) { seen.Containers, err = host.Docker.Containers(ctx); return err })
-		g.Go(func() (err error) { seen.Images, err = host.Docker.Images(ctx); return err })
-		if err := g.Wait(); err != nil {
-			return err
-		}
+		seen.Containers, seen.Images = host.Docker.Found()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.env.Hosts[n.Name], s.world.Hosts[n.Name] = host, seen

@@ -32,7 +32,7 @@ func (s *session) observeAPI(ctx context.Context, objects []templates.Object) {
 	var snapshot kube.Snapshot
 	var err error
 	for range max(1, len(s.config.NodesWith(config.ControlPlane))) {
-		if snapshot, err = s.env.API.Snapshot(ctx); err == nil {
+		if snapshot, err = s.env.API.Snapshot(ctx, objects...); err == nil {
 			break
 		}
 	}

@@ -13,9 +13,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/registry"
 	"github.com/docker/docker/client"
+	"golang.org/x/sync/errgroup"
 )
 
 // callTimeout bounds one request. It is long because a busy disk makes Docker slow; a dead link is noticed sooner, by the transport.
@@ -29,6 +31,9 @@ type Engine struct {
 	api     *client.Client
 	dial    func(context.Context) (net.Conn, error)
 	info    Info
+
+	containers map[string]Container
+	images     ImageSet
 }
 
 // Info is what Docker says of itself and its host.
@@ -54,7 +59,7 @@ type Proxy struct{ HTTP, HTTPS, Except string }
 // Masked reports whether it has a login, which Docker does not give away.
 func (p Proxy) Masked() bool { return strings.Contains(p.HTTP+p.HTTPS, "@") }
 
-// Connect agrees on an API version with the Engine behind dial.
+// Connect agrees on an API version with the Engine behind dial, and takes a first look at it.
 func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) (*Engine, error) {
 	transport := &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -70,23 +75,54 @@ func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) 
 	if err != nil {
 		return nil, fmt.Errorf("make a Docker client: %w", err)
 	}
+	e := &Engine{api: api, dial: dial}
+	e.Shell = func(ctx context.Context, script string, args []string, stdin io.Reader, stdout io.Writer) error {
+		return e.stream(ctx, HelperName, scriptCommand(script, args), stdin, stdout)
+	}
+	if err := e.negotiate(ctx); err != nil {
+		return nil, fmt.Errorf("ask Docker about itself: %w", err)
+	}
+	var g errgroup.Group
+	g.Go(func() error { return e.readInfo(ctx) })
+	g.Go(func() (err error) { e.containers, err = e.Containers(ctx); return err })
+	g.Go(func() (err error) { e.images, err = e.Images(ctx); return err })
+	if err := g.Wait(); err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+// negotiate asks three times at once, which opens a connection for each request of the first look.
+func (e *Engine) negotiate(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	var pings [3]types.Ping
+	var g errgroup.Group
+	for i := range pings {
+		g.Go(func() (err error) { pings[i], err = e.api.Ping(ctx); return err })
+	}
+	if err := g.Wait(); err != nil {
+		return err
+	}
+	e.api.NegotiateAPIVersionPing(pings[0])
+	return nil
+}
+
+func (e *Engine) readInfo(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	asked := time.Now()
-	info, err := api.Info(ctx)
+	info, err := e.api.Info(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("ask Docker about itself: %w", err)
+		return fmt.Errorf("ask Docker about itself: %w", err)
 	}
-	e := &Engine{api: api, dial: dial, info: Info{
+	e.info = Info{
 		Version: info.ServerVersion, OS: info.OSType, Kernel: info.KernelVersion, CgroupDriver: info.CgroupDriver, CgroupV1: info.CgroupVersion != "2",
 		Rootless: strings.Contains(strings.Join(info.SecurityOptions, ","), "name=rootless"), loggingDriver: info.LoggingDriver,
 		Architecture: strings.NewReplacer("x86_64", "amd64", "aarch64", "arm64").Replace(info.Architecture),
 		Cores:        info.NCPU, Proxy: Proxy{info.HTTPProxy, info.HTTPSProxy, info.NoProxy},
-	}}
-	e.Shell = func(ctx context.Context, script string, args []string, stdin io.Reader, stdout io.Writer) error {
-		return e.stream(ctx, HelperName, scriptCommand(script, args), stdin, stdout)
+		DataDir: info.DockerRootDir, DefaultRuntime: info.DefaultRuntime,
 	}
-	e.info.DataDir, e.info.DefaultRuntime = info.DockerRootDir, info.DefaultRuntime
 	if registries := info.RegistryConfig; registries != nil {
 		e.info.Mirrors, e.info.Insecure = registries.Mirrors, insecure(registries)
 	}
@@ -94,7 +130,7 @@ func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) 
 		// The host read its clock at some time during the request, so only what lies outside that span is certain.
 		e.info.ClockAhead = max(0, time.Until(theirs)) + min(0, theirs.Sub(asked))
 	}
-	return e, nil
+	return nil
 }
 
 func insecure(registries *registry.ServiceConfig) []string {
@@ -115,6 +151,9 @@ func insecure(registries *registry.ServiceConfig) []string {
 
 // Info returns what Docker said when it was connected to.
 func (e *Engine) Info() Info { return e.info }
+
+// Found returns the containers and images that Docker had when it was connected to.
+func (e *Engine) Found() (map[string]Container, ImageSet) { return e.containers, e.images }
 
 // A Container is one that exists on the host.
 type Container struct {

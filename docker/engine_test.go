@@ -20,16 +20,23 @@ func TestTheAPIVersionIsNegotiated(t *testing.T) {
 			if r.URL.Path == "/_ping" {
 				return
 			}
-			if used, _, _ = strings.Cut(strings.TrimPrefix(r.URL.Path, "/v"), "/"); used < engine.lowest || used > engine.highest {
+			switch version, path, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/v"), "/"); {
+			case version < engine.lowest || version > engine.highest:
 				http.Error(w, "unsupported version", http.StatusBadRequest)
-				return
+			case path == "info":
+				used = version
+				fmt.Fprintf(w, `{"SystemTime": %q}`, time.Now().Add(-time.Hour).Format(time.RFC3339Nano))
+			default:
+				fmt.Fprint(w, `[{"Names": ["/etcd"], "RepoTags": ["etcd:v3"]}]`)
 			}
-			fmt.Fprintf(w, `{"SystemTime": %q}`, time.Now().Add(-time.Hour).Format(time.RFC3339Nano))
 		}))
 		defer server.Close()
 		e, err := Connect(t.Context(), func(context.Context) (net.Conn, error) { return net.Dial("tcp", server.Listener.Addr().String()) })
 		if err != nil || used != engine.want {
 			t.Fatalf("%+v: used %s, with %v", engine, used, err)
+		}
+		if containers, images := e.Found(); containers["etcd"].Name != "etcd" || !images.Has("etcd:v3") {
+			t.Errorf("found %v and %v", containers, images)
 		}
 		if ahead := e.Info().ClockAhead.Round(time.Minute); ahead != -time.Hour {
 			t.Errorf("its clock is %s ahead", ahead)

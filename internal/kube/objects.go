@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -110,7 +111,15 @@ func (c *Client) Compare(ctx context.Context, o templates.Object) (seen Seen, er
 var errMoved = errors.New("the object has changed meanwhile")
 
 func (c *Client) compare(ctx context.Context, o templates.Object) (Seen, error) {
+	var applied *unstructured.Unstructured
+	var dryRun errgroup.Group
+	if o.JSON != nil {
+		dryRun.Go(func() error {
+			return c.try(ctx, func(ctx context.Context) (err error) { applied, err = c.apply(ctx, o, metav1.DryRunAll); return err })
+		})
+	}
 	live, err := c.get(ctx, o.Ref)
+	dryErr := dryRun.Wait()
 	if errors.As(err, new(*apierrors.StatusError)) {
 		return Seen{Drift: Differs, Unreadable: err.Error()}, nil
 	} else if live == nil {
@@ -122,12 +131,10 @@ func (c *Client) compare(ctx context.Context, o templates.Object) (Seen, error) 
 	if o.JSON == nil {
 		return seen, nil
 	}
-	var applied *unstructured.Unstructured
-	err = c.try(ctx, func(ctx context.Context) (err error) { applied, err = c.apply(ctx, o, metav1.DryRunAll); return err })
-	if errors.As(err, new(*apierrors.StatusError)) {
+	if errors.As(dryErr, new(*apierrors.StatusError)) {
 		return seen, nil // applying it will say what is wrong
-	} else if err != nil {
-		return Seen{}, fmt.Errorf("compare %s: %w", o, err)
+	} else if dryErr != nil {
+		return Seen{}, fmt.Errorf("compare %s: %w", o, dryErr)
 	}
 	moved := live.GetResourceVersion() != applied.GetResourceVersion()
 	for _, object := range []*unstructured.Unstructured{live, applied} {

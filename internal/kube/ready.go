@@ -24,11 +24,16 @@ type Snapshot struct {
 	Rolled int          // from [Client.Rollout]: how many of them are new and available
 }
 
-// Snapshot reads one.
-func (c *Client) Snapshot(ctx context.Context) (Snapshot, error) {
+// Snapshot reads one. It looks up meanwhile the kinds of any objects that are to be read next, which saves a round trip.
+func (c *Client) Snapshot(ctx context.Context, next ...templates.Object) (Snapshot, error) {
 	s := Snapshot{Nodes: map[string]*corev1.Node{}}
 	err := c.try(ctx, func(ctx context.Context) error {
 		var g errgroup.Group
+		for _, o := range next {
+			if Native(o.Ref) {
+				g.Go(func() error { _, _ = c.resource(ctx, o.Ref); return nil }) // reading the object tells of any failure
+			}
+		}
 		g.Go(func() error {
 			nodes, err := c.typed.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 			if err == nil {

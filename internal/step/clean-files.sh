@@ -2,14 +2,16 @@
 # Arguments: HOME RUN-FOLDER LEDGER PLUGIN-LIST MARKER KUBELET-FOLDER CONTAINERD-FOLDER ETCD-FOLDER WAL-FOLDER CONFIG-FOLDER FOLDERS-TO-KEEP
 home=$1 run=$2 ledger=$3 plugins=$4 marker=$5 kubelet=$6 containerd=$7 etcd=$8 wal=$9 config=${10} keep=${11}
 
-drop_if_empty() { printf '%s\n' "$keep" | grep -qxF "$1" || rmdir "$1" 2>/dev/null || true; }
+line='
+'
+drop_if_empty() { case $line$keep$line in *"$line$1$line"*) ;; *) [ ! -d "$1" ] || rmdir "$1" 2>/dev/null || true ;; esac }
 
 [ -z "$etcd" ] || rm -rf "$etcd/member" "$etcd"/member.before-* "$etcd/member.restoring"
 rm -rf "$run" "$containerd"/io.containerd.* "$containerd/tmpmounts"
 [ -z "$wal" ] || rm -f "$wal"/*.wal "$wal"/*.tmp
 for name in pods plugins plugins_registry device-plugins pod-resources checkpoints pki image_manager volumeplugins; do
-	rm -rf "${kubelet:?}/$name"
-done
+	printf '%s\0' "${kubelet:?}/$name"
+done | xargs -0 rm -rf
 rm -rf "$kubelet"/*_state /var/lib/kubelet/device-plugins /var/log/pods /var/log/containers
 rm -rf /var/lib/slipway/snapshots /opt/rke/etcd-snapshots/.scheduled
 rm -f /etc/cni/net.d/10-slipway.conflist /etc/cni/net.d/.slipway.new
@@ -19,8 +21,8 @@ for result in /var/lib/cni/results/slipway-*; do
 done
 
 cat "$ledger" "$plugins" 2>/dev/null | while IFS= read -r path; do
-	[ "$path" = "$marker" ] || rm -f "$path" "$path".slipway-*
-done
+	[ "$path" = "$marker" ] || printf '%s\0' "$path" "$path".slipway-*
+done | xargs -0 -r rm -f
 cat "$ledger" "$plugins" 2>/dev/null | sed 's#/[^/]*$##' | sort -ru | while IFS= read -r dir; do
 	drop_if_empty "$dir"
 done

@@ -3,19 +3,21 @@
 run=$1 shims=$2 kubelet=$3 containerd=$4 grace=$5
 
 cgroups() {
+	set --
 	for top in /sys/fs/cgroup /sys/fs/cgroup/*; do
 		for dir in "$top$shims" "$top/kubepods" "$top/kubepods.slice"; do
-			[ -L "$top" ] || [ ! -d "$dir" ] || find "$dir" -depth -type d 2>/dev/null || true
+			[ -L "$top" ] || [ ! -d "$dir" ] || set -- "$@" "$dir"
 		done
 	done
+	[ $# = 0 ] || find "$@" -depth -type d 2>/dev/null || true
 }
 
-processes() { xargs -r -I {} cat {}/cgroup.procs 2>/dev/null | sort -u; }
+processes() { sed 's#$#/cgroup.procs#' | xargs -r cat 2>/dev/null | sort -u; }
 deadline=$(($(date +%s) + grace))
 [ "$grace" = 0 ] || kill $(cgroups | grep kubepods | processes) 2>/dev/null || true
 while [ "$(date +%s)" -lt $deadline ] && [ -n "$(cgroups | grep kubepods | processes)" ]; do usleep 200000; done
 tries=0
-while pids=$(cgroups | sed 's#$#/cgroup.procs#' | xargs -r cat 2>/dev/null | sort -u) && [ -n "$pids" ]; do
+while pids=$(cgroups | processes) && [ -n "$pids" ]; do
 	[ $((tries += 1)) -le 300 ] || { echo "these processes do not end:" $pids; exit 1; }
 	kill -9 $pids 2>/dev/null || true
 	usleep 50000

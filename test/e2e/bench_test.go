@@ -62,7 +62,7 @@ func (f *figures) time(t *testing.T, c *cluster, name string, args ...string) re
 	return r
 }
 
-// calm waits for a second in which the processors are mostly idle, or for half a minute.
+// calm waits for three seconds in which the processors are mostly idle, or for half a minute.
 func calm() {
 	ticks := func() (idle, all int) {
 		for i, field := range strings.Fields(string(must(os.ReadFile("/proc/stat"))))[1:9] {
@@ -72,9 +72,9 @@ func calm() {
 		}
 		return idle, all
 	}
-	for range 30 {
+	for range 10 {
 		idle, all := ticks()
-		<-time.After(time.Second)
+		<-time.After(3 * time.Second)
 		if idleNow, allNow := ticks(); 2*(idleNow-idle) > allNow-all {
 			return
 		}
