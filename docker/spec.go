@@ -61,6 +61,11 @@ func (s Spec) fingerprint() map[string]string {
 // Ours reports whether Slipway made the container.
 func (c Container) Ours() bool { return c.Labels[fingerprintLabel] != "" }
 
+// OneOff reports whether Slipway made the container for a single step. Of those named slipway-…, only the helper lasts.
+func (c Container) OneOff() bool {
+	return c.Ours() && strings.HasPrefix(c.Name, "slipway-") && c.Name != HelperName
+}
+
 // Differences names the parts in which a container is not as the spec says: flags, files, the image. It never shows a value.
 func (s Spec) Differences(c Container) []string {
 	var has map[string]string

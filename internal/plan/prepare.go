@@ -1,6 +1,23 @@
 package plan
 
-import "github.com/slipway-k8s/slipway/internal/step"
+import (
+	"maps"
+	"slices"
+
+	"github.com/slipway-k8s/slipway/internal/step"
+)
+
+// dropOneOffs removes the containers of steps that were cut off, which this run may have no cause to repeat.
+func (p *planner) dropOneOffs() {
+	var steps []step.Step
+	for _, host := range slices.Sorted(maps.Keys(p.world.Hosts)) {
+		all := p.world.Hosts[host].Containers
+		if left := slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name string) bool { return !all[name].OneOff() }); len(left) > 0 {
+			steps = append(steps, step.Retire{Host: host, Names: left, Reason: "left by a run that was cut off"})
+		}
+	}
+	p.add("Clear up", 0, steps...)
+}
 
 // checksAndPulls puts what is quick to fail before what is slow, and both before any change.
 func (p *planner) checksAndPulls() {

@@ -58,6 +58,7 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 	if err := p.planMembership(); err != nil {
 		return Plan{}, err
 	}
+	p.dropOneOffs()
 	switch p.State.Adoption.Standing {
 	case state.Converting:
 		return p.convert()

@@ -9,7 +9,9 @@ import (
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/rke"
+	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/step"
+	"github.com/slipway-k8s/slipway/services"
 )
 
 const standard = "ecw ecw ecw w"
@@ -96,6 +98,26 @@ func TestDriftIsMended(t *testing.T) {
 		drift(m.Hosts["h2"])
 		if got := lines(m.up(t, file(standard, "")), "create start replace"); got != want {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestContainersOfAStepThatWasCutOffGo(t *testing.T) {
+	c := file(standard, asRKE)
+	converting, reverting := madeByRKE(t, c), madeByRKE(t, c)
+	reverting.wish.Standing = state.Reverting
+	for name, m := range map[string]*model{"up": new(model), "adopt": converting, "rollback": reverting} {
+		if m.State == nil {
+			m.up(t, c)
+		}
+		on := m.Hosts["h2"].Containers
+		for _, ours := range []string{"slipway-cni", "slipway-check-etcd", services.SalvagerName, docker.HelperName} {
+			on[ours] = docker.Spec{Name: ours}.AsCreated()
+		}
+		on["slipway-theirs"] = docker.Container{Name: "slipway-theirs"}
+		p, err := m.plan(c)
+		if got := lines(p, "stop"); err != nil || got != "h2 stop slipway-check-etcd, slipway-cni, slipway-salvage" {
+			t.Errorf("%s: got %q, %v", name, got, err)
 		}
 	}
 }
