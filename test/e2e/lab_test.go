@@ -26,31 +26,33 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		panic(err)
 	}
-	// LAB_KEEP leaves the hosts up between runs, which saves pulling the images again.
-	if os.Getenv("LAB_KEEP") != "" {
-		m.Run()
-		return
-	}
-	down := func() {
+	machine := func() string {
+		// LAB_KEEP leaves the hosts up between runs, which saves pulling the images again.
+		if os.Getenv("LAB_KEEP") != "" {
+			return kernelSettings()
+		}
 		if r := execute(context.Background(), "", "", "lab", "down"); r.code != 0 {
 			panic(r.String())
 		}
+		return kernelSettings() + traces()
 	}
-	down()
 	before := machine()
 	m.Run()
-	down()
 	if after := machine(); after != before {
 		fmt.Printf("FAIL: the lab changed the machine\nbefore:\n%s\nafter:\n%s\n", before, after)
 		os.Exit(1)
 	}
 }
 
-func machine() string {
+func kernelSettings() string {
 	return execute(context.Background(), "", "", "sh", "-c", `
 		sysctl -e kernel.panic kernel.panic_on_oops vm.overcommit_memory vm.panic_on_oom kernel.keys.root_maxkeys \
 			kernel.keys.root_maxbytes net.ipv4.ip_forward net.netfilter.nf_conntrack_max
-		cat /sys/module/nf_conntrack/parameters/hashsize
+		cat /sys/module/nf_conntrack/parameters/hashsize`).stdout
+}
+
+func traces() string {
+	return execute(context.Background(), "", "", "sh", "-c", `
 		ip -br link; ip route; ip netns list 2>/dev/null | grep "slipway-$LAB_NAME"
 		grep "slipway-$LAB_NAME" /proc/mounts
 		find /sys/fs/cgroup /var/lib -maxdepth 5 -name "slipway-$LAB_NAME*" -prune -print 2>/dev/null`).stdout

@@ -21,7 +21,7 @@ import (
 // Cache folders. Raise a number when its recipe changes.
 const (
 	debianDir    = "debian-2"
-	manifestsDir = "manifests-1"
+	manifestsDir = "manifests-2"
 )
 
 // build fills the cache: a Debian root for the hosts, the programs, and then the images.

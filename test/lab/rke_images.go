@@ -11,8 +11,12 @@ import (
 
 const rkeMinor, hyperkube = "1.30", "rancher/hyperkube:v1.30.3-rancher1"
 
+// This kubelet has its container's /proc, not its host's, so the masks of [maskSharedSettings] are mounted there again.
 const rkeEntrypoint = `#!/bin/sh
 if [ "$1" = kubelet ]; then
+	for private in /run/sysctl/*; do
+		mount --bind "$private" "/proc/sys/$(echo "${private##*/}" | tr . /)" || exit
+	done
 	mount --rbind /host/dev /dev
 	/opt/rke-tools/dockercri "$PAUSE" &
 	until [ -S /var/run/cri-dockerd.sock ]; do usleep 50000; done
