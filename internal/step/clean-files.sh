@@ -9,7 +9,7 @@ drop_if_empty() { case $line$keep$line in *"$line$1$line"*) ;; *) [ ! -d "$1" ] 
 [ -z "$etcd" ] || rm -rf "$etcd/member" "$etcd"/member.before-* "$etcd/member.restoring"
 rm -rf "$run" "$containerd"/io.containerd.* "$containerd/tmpmounts"
 [ -z "$wal" ] || rm -f "$wal"/*.wal "$wal"/*.tmp
-for name in pods plugins plugins_registry device-plugins pod-resources checkpoints pki image_manager volumeplugins; do
+for name in pods pods-api plugins plugins_registry plugin-containers device-plugins pod-resources checkpoints pki image_manager volumeplugins; do
 	printf '%s\0' "${kubelet:?}/$name"
 done | xargs -0 rm -rf
 rm -rf "$kubelet"/*_state /var/lib/kubelet/device-plugins /var/log/pods /var/log/containers
