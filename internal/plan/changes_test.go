@@ -221,6 +221,26 @@ func TestAStoppedEtcdRunsAgainBeforeItIsUpgraded(t *testing.T) {
 	}
 }
 
+func TestEtcdsLogIsCheckpointedOnlyOnTheWayTo37(t *testing.T) {
+	const rare = "services: {etcd: {extra_args: {snapshot-count: 50000}}}\n"
+	for _, c := range []struct {
+		from, to, extra string
+		interval        int
+	}{{"1.33", "1.34", "", 0}, {"1.35", "1.36", "", 0}, {"1.36", "1.37", "", 10000}, {"1.36", "1.37", rare, 50000}, {"1.37.1", "1.37.2", "", 0}} {
+		m, interval := &model{}, 0
+		m.up(t, file("ecw ecw ecw", at(c.from)+c.extra))
+		stages := m.up(t, file("ecw ecw ecw", at(c.to)+c.extra)).Stages
+		for i, stage := range stages {
+			if s, ok := stage.Steps[0].(step.Checkpoint); ok && stages[i+1].Name == "Roll etcd" {
+				interval = s.Interval
+			}
+		}
+		if interval != c.interval {
+			t.Errorf("%+v: the interval is %d", c, interval)
+		}
+	}
+}
+
 func TestTheNewestStateWins(t *testing.T) {
 	of := func(id string, serial int64) *state.State { return &state.State{ClusterID: id, Serial: serial} }
 	local, tied, newer := of("a", 5), of("a", 5), of("a", 6)

@@ -91,6 +91,7 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 	})
 	p.add("Drop dead etcd members", 1, p.members.dead...)
 	p.snapshot()
+	p.checkpoint()
 	p.roll(services.Etcd)
 	p.add("Join etcd", 1, p.members.joins...)
 

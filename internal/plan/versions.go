@@ -6,11 +6,13 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/internal/step"
 	"github.com/slipway-k8s/slipway/services"
 )
 
@@ -148,6 +150,19 @@ func (p *planner) checkEtcdVersion() error {
 		}
 	}
 	return nil
+}
+
+// checkpoint comes before 3.6 is left. A member replays its log from the last checkpoint when it starts,
+// and 3.7 stops at the entries with which a member of 3.5 announced itself.
+func (p *planner) checkpoint() {
+	target, versions := p.etcdVersion(), slices.Collect(maps.Values(p.etcdVersions()))
+	replaces := slices.ContainsFunc(p.rolling(services.Etcd), change.changesImage) || p.hostedEtcdChanges()
+	if !replaces || target == nil || target.Minor() != 7 || !slices.ContainsFunc(versions, func(now *version.Version) bool { return now.Minor() == 6 }) {
+		return
+	}
+	const etcdsDefault = 10000
+	written, _ := strconv.Atoi(p.Config.Services.Etcd.ExtraArgs["snapshot-count"])
+	p.add("Prepare etcd for 3.7", 0, step.Checkpoint{Interval: max(written, etcdsDefault)})
 }
 
 // etcdMinorChanges reports whether some member is to run another minor. If the image does not say, it may.

@@ -177,6 +177,23 @@ func (s ClearAlarms) Run(ctx context.Context, env *Env, _ Report) error {
 	return env.Etcd.ClearSpaceAlarms(ctx, s.Through)
 }
 
+// Checkpoint has every member mark a new place in its log to start from. etcd has no request for that,
+// and does it by itself whenever more than Interval entries have followed the last.
+type Checkpoint struct{ Interval int }
+
+// Describe implements [Step].
+func (Checkpoint) Describe() Description {
+	return Description{Action: "checkpoint", Subject: "etcd's log", Reason: "3.7 cannot replay what 3.5 wrote", Gate: "every member has caught up"}
+}
+
+// Run implements [Step].
+func (s Checkpoint) Run(ctx context.Context, env *Env, _ Report) error {
+	if err := env.allMembersHealthy(ctx); err != nil {
+		return err
+	}
+	return env.Etcd.Pad(ctx, s.Interval+1)
+}
+
 // spareMember returns once etcd can do without a host's member.
 func (env *Env) spareMember(ctx context.Context, host string) error {
 	if err := env.allMembersHealthy(ctx); err != nil {
