@@ -56,6 +56,9 @@ type Member struct {
 	Full    bool // it has raised the space alarm
 }
 
+// votes reports whether the member counts towards a quorum now.
+func (m Member) votes() bool { return m.Healthy && !m.Learner }
+
 func (m Member) String() string {
 	if m.Name == "" {
 		return m.PeerURL
@@ -207,7 +210,7 @@ func (c *Client) Members(ctx context.Context) Members {
 func (c *Client) change(ctx context.Context, peerURL string, request func(context.Context, *clientv3.Client, Members) error) error {
 	return poll.Until(ctx, changeTimeout, func(ctx context.Context) error {
 		members := c.Members(ctx)
-		i := slices.IndexFunc(members, func(m Member) bool { return m.Healthy && !m.Learner && m.PeerURL != peerURL })
+		i := slices.IndexFunc(members, func(m Member) bool { return m.votes() && m.PeerURL != peerURL })
 		if i < 0 {
 			return poll.NotYet(errors.New("no other member of etcd is healthy"))
 		}
@@ -258,7 +261,7 @@ func (c *Client) Promote(ctx context.Context, peerURL string) error {
 // HandOver moves the leadership off a member that is about to stop, if it has it and another can take it.
 func (c *Client) HandOver(ctx context.Context, host string) error {
 	members := c.Members(ctx)
-	heir := slices.IndexFunc(members, func(m Member) bool { return m.Healthy && !m.Learner && m.Host != host })
+	heir := slices.IndexFunc(members, func(m Member) bool { return m.votes() && m.Host != host })
 	if heir < 0 || !slices.ContainsFunc(members, func(m Member) bool { return m.Leader && m.Host == host }) {
 		return nil
 	}
@@ -297,7 +300,7 @@ func (c *Client) Snapshot(ctx context.Context, to io.Writer) error {
 	members := c.Members(ctx)
 	i := slices.IndexFunc(members, func(m Member) bool { return m.Leader })
 	if i < 0 {
-		i = slices.IndexFunc(members, func(m Member) bool { return m.Healthy && !m.Learner })
+		i = slices.IndexFunc(members, Member.votes)
 	}
 	if i < 0 {
 		return errors.New("no member of etcd is healthy")

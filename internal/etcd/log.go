@@ -13,7 +13,7 @@ import (
 // Pad adds entries that change nothing to etcd's log, and returns once every healthy voter has applied them.
 func (c *Client) Pad(ctx context.Context, entries int) error {
 	const noKey, atOnce = "/slipway/no-such-key", 256
-	voters := slices.DeleteFunc(c.Members(ctx), func(m Member) bool { return !m.Healthy || m.Learner })
+	voters := slices.DeleteFunc(c.Members(ctx), func(m Member) bool { return !m.votes() })
 	if len(voters) == 0 {
 		return errors.New("no member of etcd is healthy")
 	}

@@ -80,7 +80,7 @@ func (p *planner) warnOfSnapshots() {
 // snapshot comes before the first thing that an upgrade stops.
 func (p *planner) snapshot() {
 	begins := p.upgrading() && !slices.Contains(p.world.running(services.APIServer), p.Version)
-	if !p.State.Established || !begins && !slices.ContainsFunc(p.rolling(services.Etcd), change.changesImage) && !p.hostedEtcdChanges() {
+	if !p.State.Established || !begins && !p.replacesEtcd() {
 		return
 	}
 	if p.Config.Services.Etcd.External() {

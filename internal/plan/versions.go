@@ -152,12 +152,16 @@ func (p *planner) checkEtcdVersion() error {
 	return nil
 }
 
+// replacesEtcd reports whether this run gives a member another image, or takes a hosted member's data with its pod.
+func (p *planner) replacesEtcd() bool {
+	return slices.ContainsFunc(p.rolling(services.Etcd), change.changesImage) || p.hostedEtcdChanges()
+}
+
 // checkpoint comes before 3.6 is left. A member replays its log from the last checkpoint when it starts,
 // and 3.7 stops at the entries with which a member of 3.5 announced itself.
 func (p *planner) checkpoint() {
 	target, versions := p.etcdVersion(), slices.Collect(maps.Values(p.etcdVersions()))
-	replaces := slices.ContainsFunc(p.rolling(services.Etcd), change.changesImage) || p.hostedEtcdChanges()
-	if !replaces || target == nil || target.Minor() != 7 || !slices.ContainsFunc(versions, func(now *version.Version) bool { return now.Minor() == 6 }) {
+	if !p.replacesEtcd() || target == nil || target.Minor() != 7 || !slices.ContainsFunc(versions, func(now *version.Version) bool { return now.Minor() == 6 }) {
 		return
 	}
 	const etcdsDefault = 10000
