@@ -56,7 +56,13 @@ func (h host) powerOn(ctx context.Context) error {
 		log, _ := os.ReadFile(h.path("console.log"))
 		return errors.Join(fmt.Errorf("host %d did not come up:\n%s", h.n, log[max(0, len(log)-3000):]), err)
 	}
-	return nil
+	return h.announce(ctx)
+}
+
+// announce has the workstation look for a host afresh. A search from while the host was away may have sent
+// its last probe, and would fail the next second's connections with "no route to host".
+func (h host) announce(ctx context.Context) error {
+	return errors.Join(h.lab.ip(ctx, "neigh", "flush", "to", h.ip4()), h.lab.ip(ctx, "neigh", "flush", "to", h.ip6()))
 }
 
 func (h host) startNamespaces(ctx context.Context) error {

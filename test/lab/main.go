@@ -103,7 +103,7 @@ func (l *lab) dispatchNumbered(ctx context.Context, command string, args []strin
 	case "cut":
 		return l.ip(ctx, "link", "set", h.port(), "nomaster")
 	case "heal":
-		return l.ip(ctx, "link", "set", h.port(), "master", bridge)
+		return errors.Join(l.ip(ctx, "link", "set", h.port(), "master", bridge), h.announce(ctx))
 	default:
 		return h.boot()
 	}
