@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -192,6 +193,8 @@ func TestUpgrade(t *testing.T) {
 		same(t, "versions and cordons", "v1.34.3: v1.34.3: v1.34.3:true v1.34.3:",
 			c.kubectl("get", "nodes", "-o", `jsonpath={range .items[*]}{.status.nodeInfo.kubeletVersion}:{.spec.unschedulable} {end}`).ok(t))
 		contains(t, c.slipway("status").ok(t), "Newest snapshot: before-upgrade-", "kube-apiserver:v1.34.3")
+		// The last leader to be replaced handed over to a member that was new already, whose log is still there.
+		contains(t, on(t, 1, "docker logs etcd 2>&1")+on(t, 2, "docker logs etcd 2>&1")+on(t, 3, "docker logs etcd 2>&1"), "received MsgTimeoutNow")
 		c.kubectl("uncordon", "h3").ok(t)
 		c.settled(t)
 		defer c.set(t, "/kubernetes_version", "v1.33.4")()
@@ -227,6 +230,10 @@ func TestUpgrade(t *testing.T) {
 		c.hasSecret(t)
 		contains(t, c.slipway("version").ok(t), "v1.33.4")
 		on(t, 1, "ls -d /var/lib/etcd/member.before-*/snap/db")
+		c.kubectl("create", "configmap", "later").ok(t)
+		if revision := c.kubectl("get", "configmap", "later", "-o", "jsonpath={.metadata.resourceVersion}").ok(t); must(strconv.Atoi(revision)) < 1e9 {
+			t.Errorf("the revision is %s, so watchers would not resync", revision)
+		}
 	})
 }
 

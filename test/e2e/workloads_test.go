@@ -231,6 +231,16 @@ func (c *cluster) checkSecurity(t *testing.T, etcd, controlPlane, worker int) {
 	c.kubectl("get", "--raw", "/debug/pprof/").fails(t, "NotFound")
 	same(t, "the modes of keys", "600", on(t, controlPlane, "stat -c %a /etc/kubernetes/ssl/* /var/lib/slipway/state.json | sort -u"))
 	contains(t, on(t, controlPlane, "docker inspect -f '{{.HostConfig.LogConfig}}' kube-apiserver"), "max-size")
+	contains(t, c.kubectl("get", "--raw", fmt.Sprintf("/api/v1/nodes/h%d/proxy/configz", worker)).ok(t), `"containerLogMaxSize":"10Mi"`, `"enableProfilingHandler":false`)
+	on(t, controlPlane, "grep -q audit.k8s.io /var/log/kube-audit/audit-log.json")
+
+	for _, port := range []int{2379, 2380} {
+		offer := func(suites string) string {
+			return c.run("", "openssl", "s_client", "-connect", fmt.Sprintf("10.77.0.%d:%d", 10+etcd, port), "-tls1_2", "-cipher", suites).stdout
+		}
+		contains(t, offer("ECDHE+AESGCM"), "Cipher is ECDHE-")
+		contains(t, offer("ALL:!AESGCM:!CHACHA20"), "Cipher is (NONE)")
+	}
 }
 
 func (c *cluster) checkPowerCut(t *testing.T, limit time.Duration) {
