@@ -210,7 +210,10 @@ func (e *standInEngine) facts(questions []string) string {
 		}
 	}
 	for path, file := range e.files {
-		fmt.Fprintf(&out, "exists %s\nsum %x %[1]s\nstat %[3]s %[1]s\n", path, sha256.Sum256([]byte(file.content)), file.modeAndOwner)
+		// The CNI plugins, which a container put there, are not in the ledger.
+		if fmt.Fprintln(&out, "exists", path); file.modeAndOwner != "" {
+			fmt.Fprintf(&out, "sum %x %s\nstat %s %[2]s\n", sha256.Sum256([]byte(file.content)), path, file.modeAndOwner)
+		}
 	}
 	return out.String()
 }
