@@ -4,6 +4,7 @@ package docker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -13,7 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/registry"
 	"github.com/docker/docker/client"
@@ -22,6 +22,9 @@ import (
 
 // callTimeout bounds one request. It is long because a busy disk makes Docker slow; a dead link is noticed sooner, by the transport.
 const callTimeout = 3 * time.Minute
+
+// likelyVersion is an API version that Docker 25 to 29 accept. The first look tries it while the real one is agreed on, which saves a round trip.
+const likelyVersion = "1.44"
 
 // An Engine is one host's Docker.
 type Engine struct {
@@ -68,44 +71,52 @@ func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) 
 			}
 			return dial(ctx)
 		},
-		MaxIdleConnsPerHost: 8,
+		// Each idle connection holds buffers at several layers, which adds up over a thousand hosts.
+		MaxIdleConnsPerHost: 8, IdleConnTimeout: 2 * time.Second,
 	}
-	api, err := client.NewClientWithOpts(client.WithHost("tcp://docker"),
-		client.WithHTTPClient(&http.Client{Transport: transport}), client.WithAPIVersionNegotiation())
-	if err != nil {
+	newClient := func(version client.Opt) (*client.Client, error) {
+		return client.NewClientWithOpts(client.WithHost("tcp://docker"), client.WithHTTPClient(&http.Client{Transport: transport}), version)
+	}
+	guessed, guessErr := newClient(client.WithVersion(likelyVersion))
+	agreed, err := newClient(client.WithAPIVersionNegotiation())
+	if err := errors.Join(guessErr, err); err != nil {
 		return nil, fmt.Errorf("make a Docker client: %w", err)
 	}
-	e := &Engine{api: api, dial: dial}
+	e := &Engine{api: guessed, dial: dial}
 	e.Shell = func(ctx context.Context, script string, args []string, stdin io.Reader, stdout io.Writer) error {
 		return e.stream(ctx, HelperName, scriptCommand(script, args), stdin, stdout)
 	}
-	if err := e.negotiate(ctx); err != nil {
+	var looking errgroup.Group
+	looking.Go(func() error { return e.look(ctx) })
+	err = negotiate(ctx, agreed)
+	lookErr := looking.Wait()
+	if err != nil {
 		return nil, fmt.Errorf("ask Docker about itself: %w", err)
 	}
-	var g errgroup.Group
-	g.Go(func() error { return e.readInfo(ctx) })
-	g.Go(func() (err error) { e.containers, err = e.Containers(ctx); return err })
-	g.Go(func() (err error) { e.images, err = e.Images(ctx); return err })
-	if err := g.Wait(); err != nil {
-		return nil, err
+	if e.api = agreed; lookErr != nil {
+		if err := e.look(ctx); err != nil {
+			return nil, err
+		}
 	}
 	return e, nil
 }
 
-// negotiate asks three times at once, which opens a connection for each request of the first look.
-func (e *Engine) negotiate(ctx context.Context) error {
+func negotiate(ctx context.Context, api *client.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	var pings [3]types.Ping
+	ping, err := api.Ping(ctx)
+	if err == nil {
+		api.NegotiateAPIVersionPing(ping)
+	}
+	return err
+}
+
+func (e *Engine) look(ctx context.Context) error {
 	var g errgroup.Group
-	for i := range pings {
-		g.Go(func() (err error) { pings[i], err = e.api.Ping(ctx); return err })
-	}
-	if err := g.Wait(); err != nil {
-		return err
-	}
-	e.api.NegotiateAPIVersionPing(pings[0])
-	return nil
+	g.Go(func() error { return e.readInfo(ctx) })
+	g.Go(func() (err error) { e.containers, err = e.Containers(ctx); return err })
+	g.Go(func() (err error) { e.images, err = e.Images(ctx); return err })
+	return g.Wait()
 }
 
 func (e *Engine) readInfo(ctx context.Context) error {

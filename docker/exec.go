@@ -57,13 +57,18 @@ func (e *Engine) Exec(ctx context.Context, name string, argv []string, stdin str
 	if stdin != "" {
 		input = strings.NewReader(stdin)
 	}
-	var stdout strings.Builder
+	var stdout printed
 	err := e.stream(ctx, name, argv, input, &stdout)
 	if exit, ok := errors.AsType[*ExitError](err); ok {
 		exit.Output = strings.Trim(lastWords(stdout.String())+"\n"+exit.Output, "\n")
 	}
-	return stdout.String(), err
+	return strings.TrimSuffix(stdout.String(), succeeded), err
 }
+
+// succeeded is what a command may print last, to say that it exits with 0. That saves asking Docker.
+const succeeded, saySucceeded = "\x00succeeded", `printf '\000succeeded'`
+
+type printed struct{ strings.Builder }
 
 func (e *Engine) stream(ctx context.Context, name string, argv []string, stdin io.Reader, stdout io.Writer) error {
 	id, stream, err := e.attach(ctx, name, argv, stdin != nil)
@@ -85,6 +90,16 @@ func (e *Engine) stream(ctx context.Context, name string, argv []string, stdin i
 	if _, err := stdcopy.StdCopy(stdout, &stderr, stream.Reader); err != nil || ctx.Err() != nil {
 		return fmt.Errorf("read a command's output in %s: %w", name, errors.Join(err, ctx.Err()))
 	}
+	if out, kept := stdout.(*printed); !kept || !strings.HasSuffix(out.String(), succeeded) {
+		if err := e.checkExit(ctx, name, id, stderr.String()); err != nil {
+			return err
+		}
+	}
+	sending.Wait()
+	return sendErr
+}
+
+func (e *Engine) checkExit(ctx context.Context, name, id, stderr string) error {
 	result, err := e.api.ContainerExecInspect(ctx, id)
 	switch {
 	case err != nil:
@@ -92,10 +107,9 @@ func (e *Engine) stream(ctx context.Context, name string, argv []string, stdin i
 	case result.Running:
 		return fmt.Errorf("the connection broke while a command ran in %s", name)
 	case result.ExitCode != 0:
-		return &ExitError{result.ExitCode, lastWords(stderr.String())}
+		return &ExitError{result.ExitCode, lastWords(stderr)}
 	}
-	sending.Wait()
-	return sendErr
+	return nil
 }
 
 // A Session is a command that runs until its input is closed, as it also is when this process dies.

@@ -24,11 +24,13 @@ func HelperSpec(image string) Spec {
 const onHost = `export HELPER=/proc/$$/root
 export PATH=$HELPER/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin LC_ALL=C
 script=$1; shift
-/bin/nsenter -t 1 -m -- $HELPER/bin/sh -euc "$script" sh "$@"
-exit $?`
+/bin/nsenter -t 1 -m -- $HELPER/bin/sh -euc "$script" sh "$@" || exit $?
+`
 
-func scriptCommand(script string, args []string) []string {
-	return append([]string{"/bin/sh", "-c", onHost, "sh", script}, args...)
+func scriptCommand(script string, args []string) []string { return commandThen("", script, args) }
+
+func commandThen(onSuccess, script string, args []string) []string {
+	return append([]string{"/bin/sh", "-c", onHost + onSuccess, "sh", script}, args...)
 }
 
 // Script runs a shell script as root among the host's own files. The script
@@ -39,7 +41,7 @@ func (e *Engine) Script(ctx context.Context, script string, args ...string) (str
 
 // ScriptWithInput is [Engine.Script] with a standard input.
 func (e *Engine) ScriptWithInput(ctx context.Context, script, input string, args ...string) (string, error) {
-	return e.Exec(ctx, HelperName, scriptCommand(script, args), input)
+	return e.Exec(ctx, HelperName, commandThen(saySucceeded, script, args), input)
 }
 
 // ScriptSession is [Engine.Script] for a script that prints a line and then reads until its input ends.

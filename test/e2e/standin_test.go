@@ -169,6 +169,9 @@ func (e *standInEngine) attach(conn io.Writer, input io.Reader, id int) {
 	e.mu.Lock()
 	output, known := e.play(e.execs[id])
 	if known {
+		if strings.HasSuffix(e.execs[id][2], "succeeded'") {
+			output += "\x00succeeded"
+		}
 		e.execs[id] = nil
 	}
 	e.mu.Unlock()
