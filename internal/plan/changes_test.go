@@ -239,6 +239,11 @@ func TestEtcdsLogIsCheckpointedOnlyOnTheWayTo37(t *testing.T) {
 			t.Errorf("%+v: the interval is %d", c, interval)
 		}
 	}
+	m := &model{}
+	m.up(t, file("ecw", at("1.36")+rare))
+	if _, err := m.plan(file("ecw", at("1.37"))); err == nil || !strings.Contains(err.Error(), "snapshot-count") {
+		t.Errorf("the members' own interval is unknown, and the upgrade gives %v", err)
+	}
 }
 
 func TestTheNewestStateWins(t *testing.T) {

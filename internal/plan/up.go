@@ -91,7 +91,9 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 	})
 	p.add("Drop dead etcd members", 1, p.members.dead...)
 	p.snapshot()
-	p.checkpoint()
+	if err := p.checkpoint(); err != nil {
+		return Plan{}, err
+	}
 	p.roll(services.Etcd)
 	p.add("Join etcd", 1, p.members.joins...)
 

@@ -159,14 +159,33 @@ func (p *planner) replacesEtcd() bool {
 
 // checkpoint comes before 3.6 is left. A member replays its log from the last checkpoint when it starts,
 // and 3.7 stops at the entries with which a member of 3.5 announced itself.
-func (p *planner) checkpoint() {
+func (p *planner) checkpoint() error {
 	target, versions := p.etcdVersion(), slices.Collect(maps.Values(p.etcdVersions()))
 	if !p.replacesEtcd() || target == nil || target.Minor() != 7 || !slices.ContainsFunc(versions, func(now *version.Version) bool { return now.Minor() == 6 }) {
-		return
+		return nil
+	}
+	// A container's label tells that a flag differs, and not what it was.
+	if slices.Contains(p.etcdDifferences(), "--snapshot-count") {
+		return errors.New("etcd's snapshot-count changes in the run that brings etcd 3.7, which needs to know the value that the members run with\n" +
+			"change it in a run of its own, before the upgrade or after it")
 	}
 	const etcdsDefault = 10000
 	written, _ := strconv.Atoi(p.Config.Services.Etcd.ExtraArgs["snapshot-count"])
 	p.add("Prepare etcd for 3.7", 0, step.Checkpoint{Interval: max(written, etcdsDefault)})
+	return nil
+}
+
+// etcdDifferences names the parts in which some running member is not as the file says.
+func (p *planner) etcdDifferences() (names []string) {
+	for _, c := range p.rolling(services.Etcd) {
+		names = append(names, c.differences...)
+	}
+	for _, pod := range p.world.Hosted.Pods {
+		if p.Hosted != nil && pod.Workload == services.Etcd {
+			names = append(names, p.Hosted.Workloads[services.Etcd].Differences(pod)...)
+		}
+	}
+	return names
 }
 
 // etcdMinorChanges reports whether some member is to run another minor. If the image does not say, it may.
