@@ -71,6 +71,9 @@ func (c *Client) Apply(ctx context.Context, o templates.Object) error {
 	began := time.Now()
 	return poll.Until(ctx, retryTimeout, func(ctx context.Context) error {
 		err := c.try(ctx, func(ctx context.Context) error { _, err := c.apply(ctx, o); return err })
+		if isClaimed(err) {
+			return c.whoClaims(ctx, o, err)
+		}
 		// A kind is served a moment after its definition, and a namespace gets its service account a moment after it is made.
 		soon := errors.Is(err, errNoKind) || apierrors.IsForbidden(err) && strings.Contains(err.Error(), "looking up service account")
 		if soon && time.Since(began) < 10*time.Second || serverFault(err) || apierrors.IsConflict(err) {
