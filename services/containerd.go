@@ -49,7 +49,11 @@ func (h host) containerd() *builder {
 		b.script("containerd.sh"), ShimCgroup, strconv.FormatBool(ipv6), "--config=" + b.file(path.Join(configDir, "containerd.toml"), content),
 	}
 	// containerd runs on when its CRI plugin fails to load, so ask about that plugin.
-	b.Probe = Probe{Command: []string{dir + "/ctr", "--connect-timeout=2s", "plugins", "ls", "type==io.containerd.grpc.v1,id==cri"}, Expect: " ok"}
+	// A probe that starts before the container has moved to the host's mounts never sees the socket, and ctr would wait for it in vain.
+	const ifListening = `[ -S "$CONTAINERD_ADDRESS" ] || { echo "it has no socket" >&2; exit 1; }; exec "$0" "$@"`
+	b.Probe = Probe{Expect: " ok", Command: []string{
+		"/bin/sh", "-c", ifListening, dir + "/ctr", "--connect-timeout=2s", "plugins", "ls", "type==io.containerd.grpc.v1,id==cri",
+	}}
 	return b
 }
 

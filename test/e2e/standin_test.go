@@ -183,7 +183,7 @@ func (e *standInEngine) attach(conn io.Writer, input io.Reader, id int) {
 }
 
 func (e *standInEngine) play(argv []string) (output string, known bool) {
-	if strings.HasSuffix(argv[0], "/ctr") {
+	if strings.HasSuffix(argv[3], "/ctr") {
 		return "cri ok\n", slices.Contains(argv, "plugins")
 	}
 	switch script, args := argv[4], argv[5:]; {
