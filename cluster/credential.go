@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
@@ -73,12 +74,18 @@ func keysOf(c *config.Config, s *state.State) services.Cluster {
 
 // MergeKubeconfig adds the context of [IssueKubeconfig] to the user's own kubeconfig, and returns its name there. It replaces
 // only an earlier credential of that user for that server, and sets the current context only if there is none.
-func MergeKubeconfig(issued string) (string, error) {
+func MergeKubeconfig(c *config.Config, issued string) (string, error) {
 	ours, err := clientcmd.Load([]byte(issued))
 	if err != nil {
 		return "", fmt.Errorf("read the new kubeconfig: %w", err)
 	}
 	paths := clientcmd.NewDefaultPathOptions()
+	// One that cannot be seen is not the same file.
+	target, _ := os.Stat(paths.GetDefaultFilename())
+	if admins, _ := os.Stat(KubeconfigPath(c)); os.SameFile(target, admins) {
+		return "", fmt.Errorf("your kubeconfig is %s, which `up` writes anew, so the context would be lost\n"+
+			"unset KUBECONFIG, or have it name another file first", KubeconfigPath(c))
+	}
 	theirs, err := paths.GetStartingConfig()
 	if err != nil {
 		return "", fmt.Errorf("read your kubeconfig: %w", err)

@@ -29,7 +29,7 @@ func (p *program) kubeconfig(c *cli.Context, file *config.Config) error {
 	} else if !c.Bool("merge") {
 		return p.result(issued)
 	}
-	name, err := cluster.MergeKubeconfig(issued)
+	name, err := cluster.MergeKubeconfig(file, issued)
 	if err != nil {
 		return err
 	}
