@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/sirupsen/logrus"
@@ -27,6 +28,7 @@ type program struct {
 	log            *logrus.Logger
 	display        display
 	interrupt      chan struct{}
+	stopsAtOnce    atomic.Bool
 }
 
 // Main runs the command line, whose first word is the program's name, and returns the exit code.
@@ -56,8 +58,9 @@ func (p *program) watchSignals(ctx context.Context, cancel context.CancelCauseFu
 	defer signal.Stop(signals)
 	for _, react := range []func(){
 		func() {
-			close(p.interrupt)
-			p.log.Warn("stopping at the next safe point; interrupt again to roll back what is running")
+			if close(p.interrupt); !p.stopsAtOnce.Load() {
+				p.log.Warn("stopping at the next safe point; interrupt again to roll back what is running")
+			}
 		},
 		func() { cancel(errors.New("interrupted; run the same command again to go on")) },
 	} {
@@ -72,6 +75,7 @@ func (p *program) watchSignals(ctx context.Context, cancel context.CancelCauseFu
 
 // untilInterrupted is for work in which any moment is a safe point.
 func (p *program) untilInterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
+	p.stopsAtOnce.Store(true)
 	ctx, stop := context.WithCancel(ctx)
 	go func() {
 		select {

@@ -253,7 +253,7 @@ END`)
 	}
 	// Half way, the outer bastion drops every connection.
 	nodes := c.run("", "sh", "-ec", `
-		slipway tunnel >ready & tunnel=$!
+		slipway tunnel >ready 2>said & tunnel=$!
 		trap 'kill $tunnel; wait $tunnel' EXIT
 		until [ -s ready ]; do kill -0 $tunnel; sleep 0.1; done
 		kubectl --kubeconfig kube_config_cluster.tunnel.yml get nodes -o name
@@ -262,6 +262,9 @@ END`)
 	same(t, "the nodes", "node/h1 node/h2 node/h1 node/h2", strings.Join(strings.Fields(nodes), " "))
 	if c.has("kube_config_cluster.tunnel.yml") {
 		t.Error("the tunnel's kubeconfig is left")
+	}
+	if said := c.read(t, "said"); strings.Contains(said, "roll back") {
+		t.Error("a tunnel has nothing to roll back: ", said)
 	}
 	overOneConnectionEach("remove", "--force")
 }
