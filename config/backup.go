@@ -20,7 +20,7 @@ type Backup struct {
 	Retention     int      `json:"retention" default:"6" doc:"How many scheduled snapshots each etcd host keeps, there and in S3."`
 	Timeout       int      `json:"timeout" default:"300" doc:"Seconds that taking a scheduled snapshot, and uploading it, may each take."`
 	SafeTimestamp bool     `json:"safe_timestamp" doc:"Leave colons out of scheduled snapshots' names."`
-	AgeRecipients []string `json:"age_recipients" doc:"Public age keys. The state in each snapshot is encrypted to them; a restore then needs SLIPWAY_AGE_KEY_FILE."`
+	AgeRecipients []string `json:"age_recipients" doc:"Public age keys. The state in each snapshot is encrypted to them; a restore then needs SLIPWAY_SNAPSHOT_KEY_FILE."`
 	S3            S3       `json:"s3backupconfig" doc:"A bucket that gets a copy of each snapshot."`
 	ExtraEnv      []string `json:"extra_env" doc:"Environment variables for reaching S3, as NAME=VALUE: HTTPS_PROXY, NO_PROXY, AWS_EC2_METADATA_SERVICE_ENDPOINT."`
 }
