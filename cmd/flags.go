@@ -101,6 +101,7 @@ func (p *program) load(c *cli.Context) (*config.Config, error) {
 	}
 	file, err := read(c)
 	if file != nil {
+		saveMemory(len(file.Nodes))
 		for _, warning := range file.Warnings() {
 			p.log.Warnf("%s: %s", file.Path(), warning)
 		}
