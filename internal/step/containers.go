@@ -81,7 +81,7 @@ func (s Deploy) run(ctx context.Context, env *Env, report Report) error {
 			return err
 		},
 		Gate: func(ctx context.Context) error {
-			return gate{host: s.Host, component: s.Component, fresh: true, exact: true, first: s.first}.pass(ctx, env, report)
+			return gate{host: s.Host, component: s.Component, fresh: true, spare: s.spareExits(), exact: true, first: s.first}.pass(ctx, env, report)
 		},
 		Undo: func(ctx context.Context) error {
 			if undone = true; formerOwner != "" {
@@ -103,6 +103,15 @@ func (s Deploy) run(ctx context.Context, env *Env, report Report) error {
 		return errors.Join(err, gate{host: s.Host, component: s.Component}.pass(ctx, env, report))
 	}
 	return err
+}
+
+// spareExits allows for API servers that start together on an empty etcd. In Kubernetes 1.33, and beside it with
+// some feature gates, they race to set up each of up to two ranges of Service addresses, and one that loses exits.
+func (s Deploy) spareExits() int {
+	if s.Component.Spec.Name == services.APIServer && !s.Replaces {
+		return 2
+	}
+	return 0
 }
 
 // makeWay checks, now and not when the plan was made, that the cluster can do without this container.

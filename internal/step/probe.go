@@ -96,6 +96,7 @@ type gate struct {
 	component services.Component
 	// A fresh container fails as soon as it exits; an older one may have, and is given time to be restarted by Docker.
 	fresh bool
+	spare int  // exits that a fresh one is forgiven
 	exact bool // it must serve the very certificates of the state
 	first func(context.Context) error
 }
@@ -141,7 +142,9 @@ func (g gate) pass(ctx context.Context, env *Env, report Report) error {
 			tolerated = status.Restarts + 3
 		}
 		switch {
-		case g.fresh && (!status.Running || status.Restarts > 0):
+		case g.fresh && !status.Running && 0 < status.Restarts && status.Restarts <= g.spare:
+			return poll.NotYet(fmt.Errorf("%s has exited, and Docker has not started it again", name))
+		case g.fresh && (!status.Running || status.Restarts > g.spare):
 			return fmt.Errorf("%s exited as soon as it was started", name)
 		case status.Restarts > tolerated:
 			return fmt.Errorf("%s keeps exiting", name)
