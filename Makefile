@@ -19,11 +19,11 @@ install: ## install slipway under PREFIX (/usr/local)
 demo: ## bring up a three-host cluster on this machine (Linux, root)
 	@test/demo.sh
 
-test: test-short ## unit tests, then end-to-end tests in the lab (Linux, root)
+test: ## unit tests, then end-to-end tests in the lab (Linux, root)
 	@if why=$$(test/can-run-lab.sh); then \
-		$(MAKE) --no-print-directory build && go test -tags lab -count 1 -timeout 80m -v -skip '$(LONG)' ./test/e2e; \
+		test/with-lab.sh '$(LONG)'; \
 	else \
-		echo "Only the unit tests ran. The end-to-end tests were left out: $$why"; \
+		go test ./... && echo "Only the unit tests ran. The end-to-end tests were left out: $$why"; \
 	fi
 
 test-short: ## unit tests only

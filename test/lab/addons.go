@@ -67,7 +67,7 @@ func (l *lab) fetchAddOns(ctx context.Context) error {
 	})
 	if withTraefik() {
 		g.Go(func() error {
-			return l.once(ctx, condaAddOnsDir, fromConda("traefik="+traefikVersion, "kubernetes-helm="+helmVersion))
+			return l.once(ctx, condaAddOnsDir, l.fromConda("traefik="+traefikVersion, "kubernetes-helm="+helmVersion))
 		})
 	}
 	return g.Wait()

@@ -26,39 +26,59 @@ const (
 
 // build fills the cache: a Debian root for the hosts, the programs, and then the images.
 func (l *lab) build(ctx context.Context) error {
+	lock, err := l.lock(ctx, "lock")
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	var from sources
+	g, gctx := errgroup.WithContext(ctx)
+	g.Go(func() error { return l.fetch(gctx, &from) })
+	g.Go(func() (err error) { from.own, err = l.buildOwnPrograms(gctx); return err })
+	if err := g.Wait(); err != nil {
+		return err
+	}
+	return l.buildImages(ctx, from)
+}
+
+// fetch gets other people's programs. It writes no image, so it may run beside a lab that is at work.
+func (l *lab) fetch(ctx context.Context, from *sources) error {
 	if runtime.GOARCH != "amd64" {
 		return errors.New("the lab runs on amd64 only")
 	}
-	if err := os.MkdirAll(l.cache, 0o755); err != nil {
-		return err
-	}
-	lock := flock.New(l.cached("lock"))
-	if _, err := lock.TryLockContext(ctx, 200*time.Millisecond); err != nil {
-		return fmt.Errorf("lock the cache: %w", err)
-	}
-	defer lock.Close()
 	err := install(ctx, map[string]string{
 		"debootstrap": "debootstrap", "ip": "iproute2", "ssh-keygen": "openssh-client", "sysctl": "procps",
 	})
 	if err != nil {
 		return err
 	}
-	var from sources
 	g, gctx := errgroup.WithContext(ctx)
 	g.Go(func() error { return l.once(gctx, debianDir, bootstrapDebian) })
-	g.Go(func() (err error) { from.own, err = l.buildOwnPrograms(gctx); return err })
-	g.Go(func() error { return l.fetchPrograms(gctx, &from) })
+	g.Go(func() error { return l.fetchPrograms(gctx, from) })
 	if err := g.Wait(); err != nil {
 		return err
 	}
-	if err := errors.Join(l.fetchAddOns(ctx), l.fetchTunnel(ctx), l.fetchLatest(ctx)); err != nil {
-		return err
+	return errors.Join(l.fetchAddOns(ctx), l.fetchTunnel(ctx), l.fetchLatest(ctx))
+}
+
+func (l *lab) lock(ctx context.Context, name string) (*flock.Flock, error) {
+	if err := os.MkdirAll(l.cache, 0o755); err != nil {
+		return nil, err
 	}
-	return l.buildImages(ctx, from)
+	lock := flock.New(l.cached(name))
+	if _, err := lock.TryLockContext(ctx, 200*time.Millisecond); err != nil {
+		return nil, fmt.Errorf("lock the cache: %w", err)
+	}
+	return lock, nil
 }
 
 // once makes a cache folder, which appears only when it is whole.
 func (l *lab) once(ctx context.Context, name string, fill func(ctx context.Context, dir string) error) error {
+	lock, err := l.lock(ctx, name+".lock")
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
 	if exists(l.cached(name)) {
 		return nil
 	}

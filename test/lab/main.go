@@ -28,6 +28,7 @@ const usage = `Usage: lab COMMAND
   cut I, heal I     unplug host I's network, and plug it back in
   down              remove all that the lab started
   build             fill the cache and start nothing
+  fetch             only download and compile programs, which is safe beside a running lab
 
 Environment: LAB_KUBERNETES (a minor, such as 1.30), LAB_NAME (to run several
 labs side by side), LAB_CACHE (default /var/cache/slipway-lab).
@@ -62,6 +63,8 @@ func dispatch(ctx context.Context, args []string) error {
 	switch command {
 	case "build":
 		return l.build(ctx)
+	case "fetch":
+		return l.fetch(ctx, new(sources))
 	case "rke":
 		return l.imitateRKE(ctx, args)
 	case "vm":

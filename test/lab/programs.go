@@ -53,7 +53,7 @@ func (l *lab) fetchPrograms(ctx context.Context, from *sources) error {
 	fill := l.buildKubernetes
 	if conda && l.release.prebuilt {
 		version := "=" + l.release.version
-		fill = fromConda("kubernetes-server"+version, "kubernetes-node"+version, "kubernetes-client"+version)
+		fill = l.fromConda("kubernetes-server"+version, "kubernetes-node"+version, "kubernetes-client"+version)
 	}
 	if err := l.once(ctx, kubernetes, fill); err != nil {
 		return err
@@ -66,7 +66,7 @@ func (l *lab) fetchPrograms(ctx context.Context, from *sources) error {
 		return err
 	}
 
-	fill = fromConda("rclone=" + rcloneVersion)
+	fill = l.fromConda("rclone=" + rcloneVersion)
 	if !conda {
 		fill = func(ctx context.Context, dir string) error {
 			return goBuild(ctx, dir, "require github.com/rclone/rclone v"+rcloneVersion, "", "github.com/rclone/rclone")
@@ -81,7 +81,7 @@ func (l *lab) fetchPrograms(ctx context.Context, from *sources) error {
 		const name = "network-conda-1"
 		from.cni, from.cniVersion = l.cached(name, "lib", "cni"), "1.3.0"
 		from.coreDNS, from.coreDNSVersion = l.cached(name, "bin"), "1.8.4"
-		return l.once(ctx, name, fromConda("cni-plugins="+from.cniVersion, "coredns="+from.coreDNSVersion))
+		return l.once(ctx, name, l.fromConda("cni-plugins="+from.cniVersion, "coredns="+from.coreDNSVersion))
 	}
 	const name = "network-go-1"
 	from.cni, from.cniVersion = l.cached(name, "bin"), "1.9.1"
@@ -95,8 +95,13 @@ func (l *lab) fetchPrograms(ctx context.Context, from *sources) error {
 	})
 }
 
-func fromConda(packages ...string) func(context.Context, string) error {
+func (l *lab) fromConda(packages ...string) func(context.Context, string) error {
 	return func(ctx context.Context, dir string) error {
+		lock, err := l.lock(ctx, "conda.lock")
+		if err != nil {
+			return err
+		}
+		defer lock.Close()
 		// micromamba wants to make the folder itself.
 		if err := os.Remove(dir); err != nil {
 			return err

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# `make test` where the lab can run. The argument matches the end-to-end tests to skip.
+# Those tests often wait, so work that has no deadline is done beside them.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+trap 'for job in $(jobs -pr); do kill -- "-$job" 2>/dev/null || true; done; wait' EXIT
+
+# Where Linux shares the processor by session, nice alone would not yield to the lab's hosts.
+when_idle() {
+	GOGC=400 setsid sh -c '{ echo 19 >/proc/self/autogroup; } 2>/dev/null; exec nice -n 19 sh -c "$0"' "$1" &
+}
+
+# With a lazier collector, the compiler is done sooner.
+GOGC=400 go build -o bin/ ./test/lab
+LAB_ADDONS=0 setsid bin/lab fetch &
+GOGC=400 go build -o bin/ ./cmd/slipway
+GOGC=400 go test -vet=off ./...
+wait $!
+GOGC=400 LAB_ADDONS=0 bin/lab build
+
+# Should a fetch fail, the test that needs it tries again, and says why.
+# The vet is for both runs of go test, which would each vet all that they import before they start.
+when_idle 'LAB_ADDONS=0 LAB_KUBERNETES=1.33 bin/lab fetch; LAB_ADDONS=1 bin/lab fetch; go vet -tags lab ./...'
+go test -vet=off -tags lab -count 1 -timeout 80m -v -skip "$1" ./test/e2e
+wait $!
