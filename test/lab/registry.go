@@ -23,6 +23,7 @@ import (
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/registry"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
@@ -85,9 +86,34 @@ func (l *lab) makeRegistryCertificate() error {
 		os.WriteFile(l.path(registryCertificate), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), 0o644))
 }
 
+type blobStore interface {
+	registry.BlobHandler
+	registry.BlobPutHandler
+}
+
+// unhashedBlobs spares the library's store from hashing a whole blob at each request. Whoever pulls it does that.
+type unhashedBlobs struct {
+	blobStore
+	dir string
+}
+
+func (b unhashedBlobs) Stat(_ context.Context, _ string, h v1.Hash) (int64, error) {
+	info, err := os.Stat(filepath.Join(b.dir, h.Algorithm, h.Hex))
+	if errors.Is(err, os.ErrNotExist) {
+		return 0, registry.ErrNotFound
+	} else if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
+}
+
 func (l *lab) serveRegistry(ctx context.Context) error {
-	open := registry.New(registry.Logger(log.New(io.Discard, "", 0)),
-		registry.WithBlobHandler(registry.NewDiskBlobHandler(l.cached("blobs"))))
+	dir := l.cached("blobs")
+	disk, ok := registry.NewDiskBlobHandler(dir).(blobStore)
+	if !ok {
+		return errors.New("the registry's library cannot store blobs on disk")
+	}
+	open := registry.New(registry.Logger(log.New(io.Discard, "", 0)), registry.WithBlobHandler(unhashedBlobs{disk, dir}))
 	if err := l.loadManifests(ctx, open); err != nil {
 		return err
 	}
