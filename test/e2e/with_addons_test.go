@@ -81,7 +81,7 @@ spec:
 `
 )
 
-// Its file sorts last, so that `make test` has compiled the add-ons by now.
+// Its file sorts late, so that `make test` has compiled the add-ons by now.
 func TestAddOns(t *testing.T) {
 	withAddOns(t)
 	c, s := newCluster(t, "ecw", "w"), steps{t}

@@ -87,6 +87,7 @@ metadata: {name: visitor}
 spec: {terminationGracePeriodSeconds: 0, containers: [{name: main, image: "registry.lab/library/busybox:latest", imagePullPolicy: IfNotPresent, command: [sleep, "9999"]}]}
 `
 
+// Its file sorts last, since it needs the add-ons compiled, and leaves two hosts without their images.
 func TestOwnRegistryAndAirGap(t *testing.T) {
 	withAddOns(t)
 	c, s := newCluster(t, "ecw", "w"), steps{t}
