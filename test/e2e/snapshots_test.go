@@ -79,8 +79,6 @@ func TestSnapshotsAndS3(t *testing.T) {
 	flags := []string{"--s3", "--s3-endpoint", s3Endpoint, "--s3-endpoint-ca", "s3.crt", "--bucket-name", "bucket", "--folder", "a b", "--access-key", "key", "--secret-key"}
 	s.do("on a schedule by default, whose clock up does not reset", func(t *testing.T) {
 		c.shape(t, "ecw w")
-		// The rotation below waits for the kubelets to refresh their pods' files. TestAddOns has one at the default pace.
-		c.merge(t, "services: {kubelet: {config: {syncFrequency: 10s}}}")
 		c.up(t)
 		c.keepSecret(t)
 		c.apply(t, worker)
