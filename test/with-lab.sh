@@ -10,8 +10,6 @@ when_idle() {
 	GOGC=400 setsid sh -c '{ echo 19 >/proc/self/autogroup; } 2>/dev/null; exec nice -n 19 sh -c "$0"' "$1" &
 }
 
-# shellcheck source=test/quick-compiler.sh
-. test/quick-compiler.sh
 # With a lazier collector, the compiler is done sooner.
 GOGC=400 go build -o bin/ ./test/lab
 LAB_ADDONS=0 setsid bin/lab fetch &
