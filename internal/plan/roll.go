@@ -57,6 +57,33 @@ func (p *planner) roll(name string) {
 	p.add("Roll "+name, 1, steps...)
 }
 
+// awaitWaysToAPI waits for the API servers and proxies that have no step, and so no gate, of their own.
+// They are not ready as soon as what they depend on is: a proxy takes a server back after two good checks.
+func (p *planner) awaitWaysToAPI() {
+	if !slices.ContainsFunc(p.Stages, func(s step.Stage) bool { return slices.ContainsFunc(s.Steps, interruptsAPI) }) {
+		return
+	}
+	var steps []step.Step
+	for _, ch := range p.changes {
+		if ch.step == nil && (ch.name() == services.APIServer || ch.name() == services.APIProxy) {
+			steps = append(steps, step.Revive{Host: ch.host, Component: ch.component, Reason: "what it depends on is restarted"})
+		}
+	}
+	p.add("Wait for each host to reach the API", 0, steps...)
+}
+
+func interruptsAPI(s step.Step) bool {
+	switch s := s.(type) {
+	case step.Deploy:
+		return s.Replaces && (s.Component.Spec.Name == services.Etcd || s.Component.Spec.Name == services.APIServer)
+	case step.AwaitHosted:
+		return s.Object.Name == services.APIServer
+	case step.Mend:
+		return s.Serving
+	}
+	return false
+}
+
 func (p *planner) apiServersBut(host string) []string {
 	var hosts []string
 	for _, n := range p.present {

@@ -107,6 +107,7 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 		return Plan{}, err
 	}
 
+	p.awaitWaysToAPI()
 	p.await("Wait for the cluster")
 	p.awaitTunnels()
 	p.retireAddOns()

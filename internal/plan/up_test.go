@@ -82,6 +82,19 @@ func TestWhatAChangeRestarts(t *testing.T) {
 	}
 }
 
+func TestARunWaitsUntilEveryHostReachesTheAPIAgain(t *testing.T) {
+	for more, want := range map[string]string{
+		"services: {kube-api: {extra_args: {v: 2}}}":               "h1 replace kube-apiserver; h2 await api-proxy",
+		"services: {etcd: {extra_args: {quota-backend-bytes: 1}}}": "h1 replace etcd; h1 await kube-apiserver; h2 await api-proxy",
+		"services: {scheduler: {extra_args: {v: 2}}}":              "h1 replace kube-scheduler",
+	} {
+		got := lines(running(t, "ec w").up(t, file("ec w", more)), "replace await")
+		if got, _, _ = strings.Cut(got, "; await Ready nodes"); got != want {
+			t.Errorf("%s: got %q, want %q", more, got, want)
+		}
+	}
+}
+
 func TestDriftIsMended(t *testing.T) {
 	for want, drift := range map[string]func(*Host){
 		"h2 create kubelet": func(h *Host) {
