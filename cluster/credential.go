@@ -37,8 +37,8 @@ func IssueKubeconfig(ctx context.Context, c *config.Config, o Options, who Crede
 		return "", err
 	}
 	defer s.close(ctx)
-	if s.world.State == nil {
-		return "", fmt.Errorf("there is no state at %s: run `slipway util get-state-file`, or `slipway up`", s.files.State)
+	if err := s.needState(); err != nil {
+		return "", err
 	}
 	keys, policy := keysOf(c, s.world.State), services.Policy(c)
 	// The admin's kubeconfig names a server that has been seen to work.

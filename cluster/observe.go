@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"slices"
 	"strconv"
@@ -47,8 +46,8 @@ func (s *session) dial(ctx context.Context, n config.Node) (*hosts.Host, error) 
 
 // reachControlPlane connects to as many control-plane hosts as answer, for work that needs only the API.
 func (s *session) reachControlPlane(ctx context.Context) error {
-	if s.world.State == nil {
-		return fmt.Errorf("there is no state at %s: run `slipway up` first", s.files.State)
+	if err := s.needState(); err != nil {
+		return err
 	}
 	if s.config.Hosted != nil {
 		s.nodes = nil

@@ -115,6 +115,18 @@ func (s *session) loadFiles() (err error) {
 	return err
 }
 
+// needState is for a command that works from the state on the workstation, and does not look for a copy.
+func (s *session) needState() error {
+	if s.world.State != nil {
+		return nil
+	}
+	otherwise := "`slipway up` makes a new cluster"
+	if s.world.RKEState != "" {
+		otherwise = "a cluster that RKE still runs needs `slipway adopt` first"
+	}
+	return fmt.Errorf("there is no state at %s\nif it is lost, run `slipway util get-state-file`; %s", s.files.State, otherwise)
+}
+
 func (s *session) readKubeconfig() {
 	kubeconfig, _ := os.ReadFile(s.files.Kubeconfig) // one that cannot be read is written anew
 	s.world.Kubeconfig = string(kubeconfig)

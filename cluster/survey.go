@@ -80,7 +80,7 @@ func (s *session) look(ctx context.Context) error {
 		s.world.State, err = plan.Newest(s.world.State, copies)
 	}
 	if err == nil && s.world.State == nil {
-		err = errors.Join(unreachable, errors.New("there is no state here or on the hosts: run `slipway up` first"))
+		err = errors.Join(unreachable, cmp.Or(plan.CheckStrangers(s.world), errors.New("there is no state here or on the hosts: run `slipway up` first")))
 	}
 	if err == nil && unreachable != nil {
 		s.options.Log.Warn(unreachable)

@@ -89,6 +89,12 @@ func statusText(s cluster.Status) string {
 	if len(s.Rotations) > 0 {
 		fmt.Fprintf(&text, "Rotations under way: %s\n", strings.Join(s.Rotations, ", "))
 	}
+	switch s.Adoption {
+	case "converted":
+		text.WriteString("Adoption: not finished. Run `slipway adopt --finish`, or go back with `slipway adopt --rollback`\n")
+	case "finishing":
+		text.WriteString("Adoption: partly finished. Run `slipway adopt --finish` again\n")
+	}
 	return text.String() + either(s.Healthy, "\nThe cluster is healthy.\n", "\nThe cluster is unhealthy:\n  "+strings.Join(s.Problems, "\n  ")+"\n")
 }
 

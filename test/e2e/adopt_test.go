@@ -165,7 +165,9 @@ func TestAdopt(t *testing.T) {
 		}
 		c.snapshotAsRKE(t, "nightly")
 		c.delete(t, "cluster.rkestate")
-		c.slipway("up").fails(t, "h1: ", "slipway adopt --check")
+		for _, command := range []string{"up", "status", "cert list", "logs h1 kubelet"} {
+			c.slipway(strings.Fields(command)...).fails(t, "h1: ", "slipway adopt --check")
+		}
 		source("the Secret full-cluster-state")
 		c.kubectl("-n", "kube-system", "delete", "secret", "full-cluster-state").ok(t)
 		source("the snapshot nightly.zip on h1")
