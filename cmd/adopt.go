@@ -53,7 +53,8 @@ func (p *program) adopt(c *cli.Context, file *config.Config) error {
 		return p.result("The cluster is RKE's again.\n")
 	case a.Finish:
 		return p.result("The adoption is finished. Under RKE, any node could read the CA's key and the key that signs tokens, so replace both:\n" +
-			"  slipway cert rotate --rotate-ca\n  slipway cert rotate --service-account\n")
+			"  slipway cert rotate --rotate-ca\n  slipway cert rotate --service-account\n" +
+			"Each may pause for pods to be restarted. The old key stays valid until the same command with --finish has run.\n")
 	case len(done.Plan.Stages) == 0 && done.Finished:
 		return p.result(nothingToDo)
 	case done.Finished:

@@ -91,20 +91,22 @@ func pauseText(pause cluster.Pause) string {
 		offline = "These edge nodes are offline, and the next phase would cut them off until a run reaches them:\n  " + strings.Join(pause.Offline, "\n  ") + "\n"
 	}
 	const paused = "The rotation has paused: both CAs are trusted, and the old one still issues. "
+	// Both kinds may be under way, and then --finish alone is refused.
+	finish := "slipway cert rotate " + either(pause.ServiceAccount, "--service-account", "--rotate-ca") + " --finish"
 	switch {
 	case pause.Switched:
 		return "The rotation has paused: the new CAs issue, and the old ones are still trusted. " + offline +
-			"Once they are back, run: slipway cert rotate --finish (--force goes on without them)\n"
+			"Once they are back, run: " + finish + " (--force goes on without them)\n"
 	case !pause.ServiceAccount && len(pause.Dependents) == 0:
-		return paused + offline + "Once they are back, run: slipway cert rotate --finish\n"
+		return paused + offline + "Once they are back, run: " + finish + "\n"
 	case !pause.ServiceAccount:
 		return paused + offline + "These pods started before they had the new one:\n" +
-			list + "Restart those that read the CA only at start, then run: slipway cert rotate --finish\n"
+			list + "Restart those that read the CA only at start, then run: " + finish + "\n"
 	case len(pause.Dependents) > 0:
 		return "Tokens are signed with the new key, and both keys are accepted. These may still hold a token of the old one:\n" +
-			list + "Restart the pods and create the Secrets anew, then run: slipway cert rotate --finish\n"
+			list + "Restart the pods and create the Secrets anew, then run: " + finish + "\n"
 	}
-	return "Tokens are signed with the new key, and both keys are accepted. To retire the old one, run: slipway cert rotate --finish\n"
+	return "Tokens are signed with the new key, and both keys are accepted. To retire the old one, run: " + finish + "\n"
 }
 
 func (p *program) generateCSRs(c *cli.Context, file *config.Config) error {

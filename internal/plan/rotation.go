@@ -104,7 +104,7 @@ func (p *planner) advance() error {
 	if r.Tokens.Phase != "" && p.carries(asked.Tokens) {
 		return p.advanceTokens()
 	} else if r.Tokens.Phase != "" && !asked.Tokens {
-		p.Warnings = append(p.Warnings, "the old service-account key is still accepted: `slipway cert rotate --finish` retires it")
+		p.Warnings = append(p.Warnings, "the old service-account key is still accepted: `slipway cert rotate --service-account --finish` retires it")
 	}
 	return nil
 }
