@@ -18,11 +18,12 @@ var factsScript string
 
 // A Query says which paths and name to look at, besides what is always gathered.
 type Query struct {
-	Exists []string
-	List   []string // folders whose entries, two levels deep, are to be in Exists
-	Read   []string
-	Shared []string // folders whose mount must propagate
-	Name   string   // the address by which other hosts know this one
+	Exists      []string
+	List        []string // folders whose entries, two levels deep, are to be in Exists
+	Read        []string
+	Shared      []string // folders whose mount must propagate
+	FileSystems []string // folders, which need not exist
+	Name        string   // the address by which other hosts know this one
 }
 
 // Facts describe a host.
@@ -34,7 +35,8 @@ type Facts struct {
 	Addresses     []netip.Addr
 	Listening     map[Port]bool
 	Nameservers   []string
-	PrivateMounts []string // mount points that hold a folder in Shared, and do not propagate
+	PrivateMounts []string          // mount points that hold a folder in Shared, and do not propagate
+	FileSystems   map[string]string // the type, such as ext4, for each folder that was asked about
 	Exists        map[string]bool
 	Contents      map[string]string
 	Files         map[string]string // the [docker.File.Summary] of each file of ours
@@ -57,7 +59,7 @@ func (p Port) String() string {
 // Facts looks at the host, with one command. The helper must be running.
 func (h *Host) Facts(ctx context.Context, q Query) (Facts, error) {
 	args := []string{docker.Ledger, docker.PreviousSuffix}
-	for question, subjects := range map[string][]string{"exists": q.Exists, "list": q.List, "read": q.Read, "shared": q.Shared} {
+	for question, subjects := range map[string][]string{"exists": q.Exists, "list": q.List, "read": q.Read, "shared": q.Shared, "filesystem": q.FileSystems} {
 		for _, subject := range subjects {
 			args = append(args, question, subject)
 		}
@@ -75,7 +77,7 @@ func (h *Host) Facts(ctx context.Context, q Query) (Facts, error) {
 func parseFacts(out, name string) (Facts, error) {
 	f := Facts{
 		Listening: map[Port]bool{}, Exists: map[string]bool{}, Contents: map[string]string{},
-		Files: map[string]string{}, Unsettled: map[string]bool{},
+		Files: map[string]string{}, Unsettled: map[string]bool{}, FileSystems: map[string]string{},
 	}
 	network := network{wanted: []string{name}}
 	for line := range strings.Lines(out) {
@@ -99,6 +101,8 @@ func parseFacts(out, name string) (Facts, error) {
 			if !slices.Contains(f.PrivateMounts, rest) {
 				f.PrivateMounts = append(f.PrivateMounts, rest)
 			}
+		case "filesystem":
+			f.FileSystems[subject] = value
 		case "exists":
 			f.Exists[rest] = true
 		case "content":

@@ -10,20 +10,24 @@ cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | awk '$4 == "0A" { sub(".*:", "", 
 cat /proc/net/udp /proc/net/udp6 2>/dev/null | awk '$4 == "07" { sub(".*:", "", $2); print "udp", $2 }'
 awk '$1 == "nameserver" { print "nameserver", $2 }' /etc/resolv.conf 2>/dev/null || true
 
+# Prints the line of mountinfo for the mount that holds a path, or would hold it.
+mount_of() {
+	path=$1
+	until [ -e "$path" ]; do path=$(dirname "$path"); done
+	awk -v path="$(readlink -f "$path")/" '
+		{ point = $5 == "/" ? "/" : $5 "/" }
+		index(path, point) == 1 && length(point) >= longest { longest = length(point); line = $0 }
+		END { print line }' /proc/self/mountinfo
+}
+
 while [ $# -gt 0 ]; do
 	case $1 in
 	exists) [ ! -e "$2" ] || echo "exists $2" ;;
 	read) [ ! -e "$2" ] || echo "content $(base64 "$2" | tr -d '\n') $2" ;;
 	list) find "$2/" -mindepth 1 -maxdepth 2 2>/dev/null | head -n 500 | sed 's#//*#/#g; s/^/exists /' ;;
 	resolve) getent ahosts "$2" 2>/dev/null | awk '{ print "resolved", $1 }' ;;
-	shared)
-		path=$2
-		until [ -e "$path" ]; do path=$(dirname "$path"); done
-		awk -v path="$(readlink -f "$path")/" -v asked="$2" '
-			{ point = $5 == "/" ? "/" : $5 "/" }
-			index(path, point) == 1 && length(point) >= longest { longest = length(point); top = $5; shared = / shared:/ }
-			END { if (!shared) print "private", top }' /proc/self/mountinfo
-		;;
+	shared) mount_of "$2" | awk '!/ shared:/ { print "private", $5 }' ;;
+	filesystem) echo "filesystem $(mount_of "$2" | sed 's/.* - //; s/ .*//') $2" ;;
 	esac
 	shift 2
 done

@@ -47,6 +47,7 @@ func (p *planner) checkHosts() error {
 			errs = append(errs, refuse(n.Name, "the mount %s is not shared, so pods would not see their volumes\n"+
 				"run `mount --make-rshared %[1]s` there, now and at each boot", point))
 		}
+		errs = append(errs, p.checkImageStore(n.Name, h))
 		for _, prefix := range p.Config.PodCIDRs() {
 			if !slices.ContainsFunc(h.Facts.Addresses, func(ip netip.Addr) bool { return ip.Is4() == prefix.Addr().Is4() }) {
 				errs = append(errs, refuse(n.Name, "its interface has no address in the IP family of the pod network %s\n"+
@@ -59,6 +60,19 @@ func (p *planner) checkHosts() error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// checkImageStore refuses file systems that Linux does not take as an overlay's writable layer.
+// containerd would start on them and pull images, and then fail to run any pod.
+func (p *planner) checkImageStore(host string, h *Host) error {
+	folder := services.FoldersOf(p.Config).Containerd
+	kind := h.Facts.FileSystems[folder]
+	if h.has(services.Containerd) || strings.Contains(p.Config.Services.Containerd.ConfigPatch, "snapshotter") ||
+		!slices.Contains([]string{"overlay", "nfs", "nfs4", "cifs", "smb3", "ecryptfs", "vfat"}, kind) {
+		return nil
+	}
+	return refuse(host, "%s is on a file system of type %s, which cannot hold containers' layers\n"+
+		"mount a local one there, such as ext4 or XFS, or for a new cluster choose another services.containerd.data_dir", folder, kind)
 }
 
 // Docker 20.10 is the first that can give a container the host's cgroup namespace.

@@ -156,6 +156,10 @@ func TestRefusals(t *testing.T) {
 			m.Hosts["h4"] = bareHost("192.0.2.4")
 			m.Hosts["h4"].Facts.Exists["/etc/cni/net.d/10-calico.conflist"] = true
 		},
+		"file system of type nfs4": func(m *model) {
+			m.Hosts["h4"] = bareHost("192.0.2.4")
+			m.Hosts["h4"].Facts.FileSystems = map[string]string{"/var/lib/slipway/containerd": "nfs4"}
+		},
 		"since a first run":       func(m *model) { m.State.Established, m.State.Nodes = false, m.State.Nodes[1:] },
 		"there is no state":       func(m *model) { m.State = nil },
 		"cluster_cidr changes":    func(m *model) { m.State.Network.Pods = "10.1.0.0/16" },

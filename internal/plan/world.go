@@ -78,6 +78,8 @@ func Query(c *config.Config, n config.Node) hosts.Query {
 		List:   []string{folders.Config, folders.Kubelet, folders.Containerd, path.Dir(services.CNIConfig), docker.CertsDir},
 		Read:   read,
 		Shared: []string{folders.Kubelet, "/run"},
+
+		FileSystems: []string{folders.Containerd},
 	}
 }
 

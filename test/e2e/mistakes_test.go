@@ -65,6 +65,9 @@ func TestMistakes(t *testing.T) {
 		{"mounts that do not propagate", func(t *testing.T) func() {
 			return onHost(t, 2, "mkdir -p /var/lib/kubelet; mount -t tmpfs --make-private none /var/lib/kubelet", "umount /var/lib/kubelet")
 		}, []string{"h2: ", "mount --make-rshared /var/lib/kubelet"}, true},
+		{"images on a file system that cannot hold them", func(t *testing.T) func() {
+			return c.merge(t, "services: {containerd: {data_dir: /data/containerd}}") // a lab host's root is an overlay
+		}, []string{"h1: ", "h2: ", "/data/containerd is on a file system of type overlay", "services.containerd.data_dir"}, true},
 		{"someone else's etcd data", func(t *testing.T) func() {
 			return onHost(t, 1, "mkdir -p /var/lib/etcd/member", "rmdir /var/lib/etcd/member")
 		}, []string{"h1: ", "another cluster's etcd data"}, true},
