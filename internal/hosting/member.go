@@ -53,11 +53,13 @@ type Member struct {
 // one is given, and then any whose spec is not w's. Otherwise it replaces only one that has not begun to run.
 func (c *Client) Await(ctx context.Context, name string, w Workload, stale string, note func(string)) (m Member, err error) {
 	ref := c.ref("v1", "Pod", name)
+	var last []corev1.Pod
 	err = poll.Until(ctx, podTimeout, func(ctx context.Context) error {
 		pod, err := kube.Read[corev1.Pod](ctx, c.Client, ref)
 		if pod == nil {
 			return poll.NotYet(cmp.Or(err, errors.New("the StatefulSet has not made the pod\nsee `kubectl describe statefulset etcd` in the host cluster")))
 		}
+		last = []corev1.Pod{*pod}
 		m = Member{Pod: describePod(*pod), UID: string(pod.UID), Crashing: !runs(*pod, services.Etcd)}
 		pending := pod.Status.Phase == corev1.PodPending
 		if pod.DeletionTimestamp == nil && (m.UID == stale || m.Spec != w.Spec && (stale != "" || pending && !hasRun(*pod))) {
@@ -68,7 +70,7 @@ func (c *Client) Await(ctx context.Context, name string, w Workload, stale strin
 		}
 		return nil
 	})
-	return m, err
+	return m, c.WithWarnings(ctx, err, last)
 }
 
 // hasRun tells a pod that is Pending after its node's reboot from a new one.

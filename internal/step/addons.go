@@ -35,11 +35,13 @@ func (s AwaitRollout) Run(ctx context.Context, env *Env, report Report) error {
 
 func (s AwaitRollout) await(ctx context.Context, api *kube.Client, report Report) error {
 	began, restarts := time.Now(), map[string]int32{}
-	return poll.WhileAdvancing(ctx, s.Timeout, func(ctx context.Context, reached func(int)) error {
+	var last kube.Snapshot
+	err := poll.WhileAdvancing(ctx, s.Timeout, func(ctx context.Context, reached func(int)) error {
 		waiting, pods, err := api.Rollout(ctx, s.Object)
 		if reached(pods.Rolled); err != nil || waiting == "" {
 			return poll.NotYet(err)
 		}
+		last = pods
 		if pod := pods.Crashing(restarts); pod != nil {
 			return crashing(ctx, api, pod)
 		}
@@ -50,6 +52,7 @@ func (s AwaitRollout) await(ctx context.Context, api *kube.Client, report Report
 		}
 		return poll.NotYet(errors.New(waiting))
 	})
+	return api.WithWarnings(ctx, err, last.Pods)
 }
 
 func crashing(ctx context.Context, api *kube.Client, pod *corev1.Pod) error {

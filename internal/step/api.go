@@ -66,11 +66,13 @@ func (s AwaitReady) Describe() Description {
 // Run implements [Step].
 func (s AwaitReady) Run(ctx context.Context, env *Env, report Report) error {
 	restarts := map[string]int32{}
+	var last kube.Snapshot
 	err := poll.Until(ctx, readyTimeout, func(ctx context.Context) error {
 		snapshot, err := env.API.Snapshot(ctx)
 		if err != nil {
 			return poll.NotYet(err)
 		}
+		last = snapshot
 		waiting := snapshot.Waiting(s.Nodes, !s.NoDNS)
 		if len(waiting) == 0 {
 			return nil
@@ -82,7 +84,7 @@ func (s AwaitReady) Run(ctx context.Context, env *Env, report Report) error {
 		return poll.NotYet(errors.New(strings.Join(waiting, "\n")))
 	})
 	if err != nil && ctx.Err() == nil {
-		return fmt.Errorf("%w\nsee `kubectl -n kube-system describe pods`, and `docker logs kubelet` on the host", err)
+		return fmt.Errorf("%w\nsee `kubectl -n kube-system describe pods`, and `docker logs kubelet` on the host", env.API.WithWarnings(ctx, err, last.Pods))
 	}
 	return err
 }

@@ -1,0 +1,45 @@
+package kube
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+)
+
+// A stand-in API server has warnings of every pod, but keeps one pod's to itself.
+func TestAFailedWaitHasTheNewestWarningOfEachStuckPod(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		if strings.Contains(r.URL.Query().Get("fieldSelector"), "involvedObject.uid=forbidden") {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		fmt.Fprint(w, `{"items": [{"message": "older", "lastTimestamp": "2026-01-01T00:00:00Z"}, {"message": "newest", "lastTimestamp": "2026-01-01T00:05:00Z"}, {"message": "undated"}]}`)
+	}))
+	defer server.Close()
+	c := &Client{transport: &http.Transport{}}
+	if err := c.use(&rest.Config{Host: server.URL}, server.Client()); err != nil {
+		t.Fatal(err)
+	}
+	pod := func(name, node string, phase corev1.PodPhase) (p corev1.Pod) {
+		p.Name, p.UID, p.Spec.NodeName, p.Status.Phase = name, types.UID(name), node, phase
+		return p
+	}
+	pods := []corev1.Pod{
+		pod("running", "h1", corev1.PodRunning), pod("unscheduled", "", corev1.PodPending), pod("forbidden", "h1", corev1.PodPending), pod("stuck", "h1", corev1.PodPending),
+	}
+	failure := errors.New("too late")
+	if err := c.WithWarnings(t.Context(), failure, pods); !errors.Is(err, failure) || err.Error() != "too late\nthe last warning about stuck: newest" {
+		t.Errorf("got %v", err)
+	}
+	if err := c.WithWarnings(t.Context(), nil, pods); err != nil {
+		t.Errorf("a wait that ended well gave %v", err)
+	}
+}
