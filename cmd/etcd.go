@@ -125,7 +125,7 @@ func (p *program) restoreSnapshot(c *cli.Context, file *config.Config, o cluster
 	if err := cluster.RestoreSnapshot(c.Context, file, p.options(c), o); err != nil {
 		return err
 	}
-	return p.result("The snapshot is restored, and the cluster is ready.\n")
+	return p.result("The snapshot is restored. " + readiness(file) + "\n")
 }
 
 func (p *program) removeSnapshot(c *cli.Context, file *config.Config, o cluster.SnapshotOptions) error {
@@ -142,7 +142,7 @@ func (p *program) recoverEtcd(c *cli.Context, file *config.Config) error {
 	if err := cluster.RecoverEtcd(c.Context, file, p.options(c), c.String("from")); err != nil {
 		return err
 	}
-	return p.result("etcd is rebuilt, and the cluster is ready.\n")
+	return p.result("etcd is rebuilt. " + readiness(file) + "\n")
 }
 
 func (p *program) defragment(c *cli.Context, file *config.Config) error {

@@ -57,10 +57,13 @@ func (p *program) up(c *cli.Context) error {
 		return p.result(nothingToDo)
 	case file.Hosted != nil:
 		return p.result(fmt.Sprintf("The control plane is at %s. Try: kubectl --kubeconfig %s get nodes\n", cluster.Endpoint(file), cluster.KubeconfigPath(file)))
-	case file.Network.Plugin == config.None:
-		return p.result("The cluster is up. Its nodes are Ready once it has your pod network. The kubeconfig is " + cluster.KubeconfigPath(file) + "\n")
 	}
-	return p.result(fmt.Sprintf("The cluster is ready. Try: kubectl --kubeconfig %s get nodes\n", cluster.KubeconfigPath(file)))
+	return p.result(fmt.Sprintf("%s Try: kubectl --kubeconfig %s get nodes\n", readiness(file), cluster.KubeconfigPath(file)))
+}
+
+// readiness claims no more than a run has waited for.
+func readiness(file *config.Config) string {
+	return either(file.Network.Plugin == config.None, "The cluster is up. Its nodes are Ready once it has your pod network.", "The cluster is ready.")
 }
 
 func (p *program) planCommand() *cli.Command {

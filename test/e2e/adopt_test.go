@@ -370,7 +370,7 @@ func TestSnapshotOfTheRealRKE(t *testing.T) {
 	t.Cleanup(func() { lab(t, "down") })
 	c := newCluster(t, "ecw")
 	c.merge(t, "network: {plugin: none}")
-	c.slipway("etcd", "snapshot-restore", "--name", samples+"/one-off.zip").ok(t)
+	contains(t, c.slipway("etcd", "snapshot-restore", "--name", samples+"/one-off.zip").ok(t), "Ready once it has your pod network")
 	// RKE's own kubeconfig, sent to the lab's host.
 	contains(t, c.run("", "kubectl", "--kubeconfig", samples+"/kube_config_cluster.yml", "--server=https://10.77.0.11:6443", "get", "secrets,configmaps").ok(t), "canary", "from-user-addon")
 	contains(t, on(t, 1, "docker exec etcd etcdctl get /registry/secrets/default/canary | tr -cd '[:print:]'"), "k8s:enc:aescbc:v1:k-ftjk2:")
