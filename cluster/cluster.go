@@ -105,7 +105,7 @@ func Preview(ctx context.Context, c *config.Config, o Options) (Plan, error) {
 }
 
 // Up makes the cluster as the configuration says, and returns the plan that it
-// ran. With no error, every node is Ready and cluster DNS is available.
+// ran. With no error, every node is Ready and cluster DNS is available, unless the pod network is left to the user.
 func Up(ctx context.Context, c *config.Config, o Options) (Plan, error) { return up(ctx, c, o, true) }
 
 func up(ctx context.Context, c *config.Config, o Options, apply bool) (Plan, error) {

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -218,9 +217,12 @@ func Logs(ctx context.Context, c *config.Config, o Options, q LogQuery, to io.Wr
 		return err
 	}
 	has := slices.DeleteFunc(services.Names(), func(name string) bool { return !s.world.Hosts[n.Name].Containers[name].Ours() })
-	if len(has) == 0 {
-		return cmp.Or(plan.CheckStrangers(s.world), fmt.Errorf("%s runs none of Slipway's components: run `slipway up` first", n.Name))
-	} else if !slices.Contains(has, q.Component) {
+	switch {
+	case len(has) == 0 && s.world.Hosts[n.Name].HasRKE():
+		return fmt.Errorf("%s: RKE runs it, so use `docker logs` there; `slipway adopt --check` says what it would take to adopt that cluster", n.Name)
+	case len(has) == 0:
+		return fmt.Errorf("%s runs none of Slipway's components: run `slipway up` first", n.Name)
+	case !slices.Contains(has, q.Component):
 		return fmt.Errorf("%s has no component %s; it has: %s", n.Name, q.Component, strings.Join(has, ", "))
 	}
 	if err := s.env.Hosts[n.Name].Docker.Logs(ctx, q.Component, q.Tail, q.Follow, to); ctx.Err() == nil {

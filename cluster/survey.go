@@ -79,13 +79,17 @@ func (s *session) look(ctx context.Context) error {
 	if err == nil {
 		s.world.State, err = plan.Newest(s.world.State, copies)
 	}
-	if err == nil && s.world.State == nil {
-		err = errors.Join(unreachable, cmp.Or(plan.CheckStrangers(s.world), errors.New("there is no state here or on the hosts: run `slipway up` first")))
-	}
-	if err == nil && unreachable != nil {
+	switch {
+	case err != nil:
+		return err
+	case s.world.State == nil && unreachable != nil: // such a host may have a copy
+		return errors.Join(unreachable, s.needState())
+	case s.world.State == nil:
+		return cmp.Or(plan.CheckStrangers(s.world), errors.New("there is no state here or on the hosts: run `slipway up` first"))
+	case unreachable != nil:
 		s.options.Log.Warn(unreachable)
 	}
-	return err
+	return nil
 }
 
 func allUnreachable(err error) bool {

@@ -63,7 +63,13 @@ func (p *program) up(c *cli.Context) error {
 
 // readiness claims no more than a run has waited for.
 func readiness(file *config.Config) string {
-	return either(file.Network.Plugin == config.None, "The cluster is up. Its nodes are Ready once it has your pod network.", "The cluster is ready.")
+	switch {
+	case len(file.Nodes) == 0:
+		return "The control plane is ready."
+	case file.Network.Plugin == config.None:
+		return "The cluster is up. Its nodes are Ready once it has your pod network."
+	}
+	return "The cluster is ready."
 }
 
 func (p *program) planCommand() *cli.Command {

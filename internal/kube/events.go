@@ -10,13 +10,15 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 )
 
-// WithWarnings adds to a failed wait what the kubelets say of the first few pods that they have not started.
+// WithWarnings adds to a failed wait the last warnings about the first few pods that have a node, and have not started.
 // Only an event tells why a pod's sandbox or volumes cannot be made.
 func (c *Client) WithWarnings(ctx context.Context, err error, pods []corev1.Pod) error {
 	if err == nil || ctx.Err() != nil {
 		return err
 	}
-	stuck := slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool { return pod.Status.Phase != corev1.PodPending || pod.Spec.NodeName == "" })
+	stuck := slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool {
+		return pod.Status.Phase != corev1.PodPending || pod.Spec.NodeName == "" || pod.DeletionTimestamp != nil
+	})
 	for _, pod := range stuck[:min(len(stuck), 3)] {
 		if warning := c.lastWarning(ctx, pod); warning != "" {
 			err = fmt.Errorf("%w\nthe last warning about %s: %s", err, pod.Name, warning)
@@ -33,8 +35,13 @@ func (c *Client) lastWarning(ctx context.Context, pod corev1.Pod) string {
 		events, err = c.typed.CoreV1().Events(pod.Namespace).List(ctx, metav1.ListOptions{FieldSelector: selector})
 		return err
 	})
-	if err != nil || len(events.Items) == 0 {
+	if err != nil {
 		return ""
 	}
-	return slices.MaxFunc(events.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) }).Message
+	// The pod has found a node since.
+	warnings := slices.DeleteFunc(events.Items, func(e corev1.Event) bool { return e.Reason == "FailedScheduling" })
+	if len(warnings) == 0 {
+		return ""
+	}
+	return slices.MaxFunc(warnings, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) }).Message
 }

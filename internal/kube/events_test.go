@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 )
@@ -21,7 +22,8 @@ func TestAFailedWaitHasTheNewestWarningOfEachStuckPod(t *testing.T) {
 			w.WriteHeader(http.StatusForbidden)
 			return
 		}
-		fmt.Fprint(w, `{"items": [{"message": "older", "lastTimestamp": "2026-01-01T00:00:00Z"}, {"message": "newest", "lastTimestamp": "2026-01-01T00:05:00Z"}, {"message": "undated"}]}`)
+		fmt.Fprint(w, `{"items": [{"message": "older", "lastTimestamp": "2026-01-01T00:00:00Z"}, {"message": "newest", "lastTimestamp": "2026-01-01T00:05:00Z"}, {"message": "undated"},
+			{"message": "no node", "reason": "FailedScheduling", "lastTimestamp": "2026-01-01T00:09:00Z"}]}`)
 	}))
 	defer server.Close()
 	c := &Client{transport: &http.Transport{}}
@@ -32,8 +34,10 @@ func TestAFailedWaitHasTheNewestWarningOfEachStuckPod(t *testing.T) {
 		p.Name, p.UID, p.Spec.NodeName, p.Status.Phase = name, types.UID(name), node, phase
 		return p
 	}
+	ending := pod("ending", "h1", corev1.PodPending)
+	ending.DeletionTimestamp = new(metav1.Now())
 	pods := []corev1.Pod{
-		pod("running", "h1", corev1.PodRunning), pod("unscheduled", "", corev1.PodPending), pod("forbidden", "h1", corev1.PodPending), pod("stuck", "h1", corev1.PodPending),
+		ending, pod("running", "h1", corev1.PodRunning), pod("unscheduled", "", corev1.PodPending), pod("forbidden", "h1", corev1.PodPending), pod("stuck", "h1", corev1.PodPending),
 	}
 	failure := errors.New("too late")
 	if err := c.WithWarnings(t.Context(), failure, pods); !errors.Is(err, failure) || err.Error() != "too late\nthe last warning about stuck: newest" {

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/poll"
@@ -84,7 +87,8 @@ func (s AwaitReady) Run(ctx context.Context, env *Env, report Report) error {
 		return poll.NotYet(errors.New(strings.Join(waiting, "\n")))
 	})
 	if err != nil && ctx.Err() == nil {
-		return fmt.Errorf("%w\nsee `kubectl -n kube-system describe pods`, and `docker logs kubelet` on the host", env.API.WithWarnings(ctx, err, last.Pods))
+		awaited := slices.DeleteFunc(last.Pods, func(pod corev1.Pod) bool { return !slices.Contains(s.Nodes, pod.Spec.NodeName) })
+		return fmt.Errorf("%w\nsee `kubectl -n kube-system describe pods`, and `docker logs kubelet` on the host", env.API.WithWarnings(ctx, err, awaited))
 	}
 	return err
 }

@@ -85,6 +85,7 @@ func (s GiveWay) Run(ctx context.Context, env *Env, report Report) error {
 	ours := templates.Ref{APIVersion: "apps/v1", Kind: "DaemonSet", Namespace: templates.Namespace, Name: templates.IngressDaemonSet}
 	// nginx may take five minutes to let its connections end.
 	for done := false; !done; {
+		var last []corev1.Pod
 		err := poll.Until(ctx, s.Timeout+5*time.Minute, func(ctx context.Context) error {
 			old, err := env.API.Pods(ctx, rke.NginxNamespace, metav1.ListOptions{LabelSelector: rke.NginxPods})
 			if done = len(old) == 0; err != nil || done {
@@ -96,6 +97,7 @@ func (s GiveWay) Run(ctx context.Context, env *Env, report Report) error {
 			} else if waiting != "" && len(heirs.Pods) == 0 {
 				return poll.NotYet(errors.New(waiting))
 			}
+			last = heirs.Pods
 			if err := awaitTurn(old, heirs.Pods); err != nil {
 				return poll.NotYet(err)
 			}
@@ -103,7 +105,7 @@ func (s GiveWay) Run(ctx context.Context, env *Env, report Report) error {
 			return env.API.Remove(ctx, templates.Ref{APIVersion: "v1", Kind: "Pod", Namespace: rke.NginxNamespace, Name: old[0].Name}, false)
 		})
 		if err != nil {
-			return err
+			return env.API.WithWarnings(ctx, err, last)
 		}
 	}
 	return nil
