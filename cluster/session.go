@@ -115,7 +115,7 @@ func (s *session) loadFiles() (err error) {
 	return err
 }
 
-// needState is for a command that works from the state on the workstation, and does not look for a copy.
+// needState fails without a state, for a command that has not asked every host for its copy.
 func (s *session) needState() error {
 	if s.world.State != nil {
 		return nil
