@@ -59,6 +59,7 @@ func (c *cluster) withoutOutage(t *testing.T, servers []int, work func()) {
 	stop, stopped := make(chan struct{}), make(chan struct{})
 	var written, retries, server int
 	var longest time.Duration
+	var slowestAt time.Time
 	write := func() bool {
 		body := fmt.Sprintf(`{"metadata": {"name": "%s%d"}}`, prefix, written)
 		url := fmt.Sprintf("https://10.77.0.%d:6443/api/v1/namespaces/default/configmaps", 10+servers[server%len(servers)])
@@ -88,14 +89,16 @@ func (c *cluster) withoutOutage(t *testing.T, servers []int, work func()) {
 			for !write() && time.Since(began) < 30*time.Second {
 				retries, server = retries+1, server+1
 			}
-			written, longest = written+1, max(longest, time.Since(began))
+			if written++; time.Since(began) > longest {
+				longest, slowestAt = time.Since(began), began
+			}
 		}
 	}()
 	func() {
 		defer func() { close(stop); <-stopped }()
 		work()
 	}()
-	t.Logf("%d writes, %d retries, longest gap %s", written, retries, longest.Round(time.Millisecond))
+	t.Logf("%d writes, %d retries, longest gap %s from %s", written, retries, longest.Round(time.Millisecond), slowestAt.UTC().Format("15:04:05.000"))
 	if stored := strings.Count(c.kubectl("get", "configmaps", "-o", "name").ok(t), prefix); stored != written || written == 0 || longest > 5*time.Second {
 		t.Errorf("%d of %d writes are stored, and the slowest took %s", stored, written, longest)
 	}
