@@ -201,9 +201,40 @@ func TestAnUpgradeRollsAsTheStrategySays(t *testing.T) {
 			}
 		}
 		got := strings.NewReplacer("Roll etcd, Save the state, Copy the state, ", "", "Roll etcd-rolling-snapshots, ", "").Replace(strings.Join(order, ", "))
-		if !strings.Contains(got, "Pull images, Take a snapshot, Roll kube-apiserver, Roll kube-controller-manager, Roll kube-scheduler, Roll control-plane nodes, Roll worker nodes") {
+		if !strings.Contains(got, "Pull images, Pull images on etcd hosts, Take a snapshot, Roll kube-apiserver, Roll kube-controller-manager, Roll kube-scheduler, Roll control-plane nodes, Roll worker nodes") {
 			t.Error(got)
 		}
+	}
+}
+
+func TestHostsWhereEtcdRunsTakeOneImageAtATime(t *testing.T) {
+	const roles = "ecw ec e c w"
+	// pullers returns the hosts that pull at once, and those that pull in turn.
+	pullers := func(p Plan) string {
+		hosts := map[bool][]string{}
+		for _, stage := range p.Stages {
+			for _, s := range stage.Steps {
+				if pull, ok := s.(step.Pull); ok {
+					inTurn := stage.InOrder && stage.Parallel == 1
+					hosts[inTurn] = slices.Compact(slices.Sorted(slices.Values(append(hosts[inTurn], pull.Host))))
+				}
+			}
+		}
+		return fmt.Sprint(hosts[false], hosts[true])
+	}
+	m := &model{}
+	if got := pullers(m.up(t, file(roles, at("1.33")))); got != "[h1 h2 h3 h4 h5] []" {
+		t.Error("a new cluster:", got)
+	}
+	if got := pullers(m.up(t, file(roles, at("1.34")))); got != "[h4 h5] [h1 h2 h3]" {
+		t.Error("an upgrade:", got)
+	}
+	m = madeByRKE(t, file(roles, asRKE))
+	for _, h := range m.Hosts {
+		clear(h.Images)
+	}
+	if got := pullers(m.up(t, file(roles, asRKE))); got != "[h4 h5] [h1 h2 h3]" {
+		t.Error("an adoption:", got)
 	}
 }
 

@@ -106,7 +106,22 @@ func (p *planner) importImages(running bool) {
 			}
 		}
 	}
-	p.add("Load pods' images", 0, steps...)
+	p.addImages("Load pods' images", steps)
+}
+
+// addImages gives the hosts on which etcd runs one image at a time between them.
+// Unpacking delays etcd's fsync, and if it does so on a majority, every write waits.
+func (p *planner) addImages(name string, steps []step.Step) {
+	var atOnce, inTurn []step.Step
+	for _, s := range steps {
+		if p.world.Hosts[s.Describe().Host].Containers[services.Etcd].Running {
+			inTurn = append(inTurn, s)
+		} else {
+			atOnce = append(atOnce, s)
+		}
+	}
+	p.add(name, 0, atOnce...)
+	p.addInOrder(name+" on etcd hosts", inTurn...)
 }
 
 func (p *planner) unpinImages() {

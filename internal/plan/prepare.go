@@ -58,6 +58,6 @@ func (p *planner) checksAndPulls() {
 	}
 	p.trustRegistries()
 	p.add("Checks", 0, append(checks, p.checkPodImages()...)...)
-	p.add("Pull images", 0, pulls...)
+	p.addImages("Pull images", pulls)
 	p.importImages(true)
 }
