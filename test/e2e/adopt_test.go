@@ -278,8 +278,12 @@ func TestRKEAddOnsGiveWay(t *testing.T) {
 		}
 		c.apply(t, strings.Replace(twoReplicas, busybox, digest+"\n          imagePullPolicy: Never", 1))
 		c.kubectl("rollout", "status", "deployment/web", "--timeout=2m").ok(t)
+		// It tolerates the cordon, so it is back on h2 under Docker, and must read under containerd the key that it wrote there.
+		c.kubectl("-n", "kube-system", "patch", "deployment/metrics-server", "-p", `{"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/hostname": "h2"}}}}}`).ok(t)
+		c.kubectl("-n", "kube-system", "rollout", "status", "deployment/metrics-server", "--timeout=2m").ok(t)
 		c.adopt(t)
 		c.kubectl("rollout", "status", "deployment/web", "--timeout=2m").ok(t)
+		eventually(t, 2*time.Minute, func() result { return c.kubectl("top", "node", "h2") }, anything)
 		c.adopt(t, "--finish")
 	})
 	s.do("the add-ons become Slipway's", func(t *testing.T) {

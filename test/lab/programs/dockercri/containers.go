@@ -29,7 +29,7 @@ type creation struct {
 	Labels                            map[string]string
 	HostConfig                        struct {
 		NetworkMode, CgroupParent string
-		Binds, CapAdd             []string
+		Binds, CapAdd, GroupAdd   []string
 		Privileged                bool
 	}
 }
@@ -97,8 +97,15 @@ func (s *server) CreateContainer(ctx context.Context, r *cri.CreateContainerRequ
 	c.Labels[sandboxLabel], c.Labels[logLabel] = r.PodSandboxId, filepath.Join(pod.LogDirectory, asked.LogPath)
 	c.HostConfig.NetworkMode, c.HostConfig.CgroupParent = "container:"+r.PodSandboxId, pod.Linux.CgroupParent
 	c.HostConfig.Privileged, c.HostConfig.CapAdd = security.GetPrivileged(), security.GetCapabilities().GetAddCapabilities()
+	c.User = security.GetRunAsUsername()
 	if user := security.GetRunAsUser(); user != nil {
 		c.User = strconv.FormatInt(user.Value, 10)
+	}
+	if group := security.GetRunAsGroup(); group != nil {
+		c.User += ":" + strconv.FormatInt(group.Value, 10)
+	}
+	for _, group := range security.GetSupplementalGroups() {
+		c.HostConfig.GroupAdd = append(c.HostConfig.GroupAdd, strconv.FormatInt(group, 10))
 	}
 	for _, variable := range asked.Envs {
 		c.Env = append(c.Env, fmt.Sprintf("%s=%s", variable.Key, variable.Value))

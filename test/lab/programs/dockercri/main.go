@@ -13,6 +13,8 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/containernetworking/cni/libcni"
@@ -116,13 +118,22 @@ func (s *server) ListImages(context.Context, *cri.ListImagesRequest) (*cri.ListI
 
 func (s *server) ImageStatus(ctx context.Context, r *cri.ImageStatusRequest) (*cri.ImageStatusResponse, error) {
 	var image struct {
-		ID   string
-		Size uint64
+		ID     string
+		Size   uint64
+		Config struct{ User string }
 	}
 	if err := s.docker(ctx, http.MethodGet, "/images/"+r.Image.Image+"/json", nil, &image); err != nil {
 		return &cri.ImageStatusResponse{}, unlessGone(err)
 	}
-	return &cri.ImageStatusResponse{Image: &cri.Image{Id: image.ID, Size: image.Size}}, nil
+	// Told of no user, the kubelet runs the image as root.
+	found := &cri.Image{Id: image.ID, Size: image.Size}
+	user, _, _ := strings.Cut(image.Config.User, ":")
+	if uid, err := strconv.ParseInt(user, 10, 64); err == nil {
+		found.Uid = &cri.Int64Value{Value: uid}
+	} else {
+		found.Username = user
+	}
+	return &cri.ImageStatusResponse{Image: found}, nil
 }
 
 func (s *server) PullImage(ctx context.Context, r *cri.PullImageRequest) (*cri.PullImageResponse, error) {
