@@ -4,7 +4,7 @@ export CGO_ENABLED = 0
 # With these, the tests would not fit into CI's time on two cores.
 LONG = ^(TestAdopt|TestRKEAddOnsGiveWay|TestRKEOfOtherKinds|TestRotations|TestGrowShrinkAndReplace|TestSeparateRoles|TestHosted|TestEdge)$$
 # Beside its own two tests, test-latest has those that depend most on etcd's and containerd's versions.
-LATEST = ^(TestDefaultVersion|TestUpgradeThroughEveryMinor|TestRecoverAndDefragment|TestOwnRegistryAndAirGap|TestMirrorsHelpersAndProxies)$$
+LATEST = ^(TestDefaultVersion|TestUpgradeThroughEveryMinor|TestFaults|TestOwnRegistryAndAirGap|TestMirrorsHelpersAndProxies)$$
 
 .PHONY: build install demo test test-short test-long test-vm test-latest test-release bench dist lint clean help
 

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/internal/step"
 	"github.com/slipway-k8s/slipway/templates"
 )
 
@@ -116,6 +118,9 @@ func Adopt(ctx context.Context, c *config.Config, o Options, a Adoption) (Adopte
 	if c.Tunnels() {
 		return done, errors.New("RKE has neither hosted control planes nor edge nodes: adopt with the file as RKE last ran it")
 	}
+	if err := c.CheckBucket(); err != nil && !a.Rollback {
+		return done, err
+	}
 	s, err := open(c, o)
 	if err != nil {
 		return done, err
@@ -124,7 +129,7 @@ func Adopt(ctx context.Context, c *config.Config, o Options, a Adoption) (Adopte
 	if s.wish, err = a.wish(); err != nil {
 		return done, err
 	}
-	s.world.TakesRKE = true
+	s.world.TakesRKE, s.checksBackups = true, !a.Rollback
 	if err := errors.Join(s.readSupplied(), s.gather(ctx, !o.SkipAddOns && !a.Rollback)); err != nil {
 		return done, err
 	}
@@ -145,7 +150,13 @@ func Adopt(ctx context.Context, c *config.Config, o Options, a Adoption) (Adopte
 		}
 	}
 	done.Finished = a.Finish || !s.world.State.Adoption.Reversible()
+	if a.Finish && !a.Check && s.world.State.Adoption.Reversible() {
+		if err := s.askToFinish(); err != nil {
+			return done, err
+		}
+	}
 	ran, err := s.converge(ctx, !a.Check)
+	err = cmp.Or(err, errors.Join(s.unresolved...))
 	if done.Plan.Stages = append(done.Plan.Stages, ran.Plan.Stages...); err != nil || !a.Rollback {
 		return done, err
 	}
@@ -153,8 +164,18 @@ func Adopt(ctx context.Context, c *config.Config, o Options, a Adoption) (Adopte
 	if done.Plan.Stages = append(done.Plan.Stages, describe(last).Stages...); a.Check {
 		return done, nil
 	}
-	s.expectLocksToGo()
-	return done, s.apply(ctx, last)
+	return done, s.applyLast(ctx, last)
+}
+
+// askToFinish comes before a first plan that deletes nothing yet, and ends the way back all the same.
+func (s *session) askToFinish() error {
+	s.agreed = step.RemovesRKE
+	return s.askFor(Plan{
+		Notes: []string{"After this, the cluster cannot go back to RKE."},
+		Stages: []Stage{{Name: "Remove RKE", Steps: []Step{
+			{Action: "delete", Subject: "RKE's containers, keys, bindings, jobs and stored state", Destructive: true},
+		}}},
+	})
 }
 
 func (s *session) surveyAll(ctx context.Context, a Adoption) error {

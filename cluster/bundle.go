@@ -39,8 +39,12 @@ func SupportBundle(ctx context.Context, c *config.Config, o Options, to io.Write
 	if api := s.world.API; api != nil {
 		addJSON(b, "nodes.json", api.Nodes, nil)
 	}
-	for _, n := range s.nodes {
+	for _, n := range c.Nodes {
 		seen := s.world.Hosts[n.Name]
+		if seen == nil {
+			b.add(n.Name+"/facts.json", "", errors.New("there was no connection to this host"+s.whyUnreachable(n.Name)))
+			continue
+		}
 		addJSON(b, n.Name+"/facts.json", factsOf(seen.Info, seen.Facts), nil)
 		for _, name := range services.Names() {
 			if seen.Containers[name].Ours() {

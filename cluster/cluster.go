@@ -4,8 +4,6 @@ package cluster
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"os"
 	"time"
 
@@ -29,8 +27,11 @@ type Options struct {
 	// Interrupt, once closed, stops the run when its running steps have finished.
 	// Cancelling the context stops it sooner, and rolls those steps back.
 	Interrupt <-chan struct{}
-	// Confirm, if set, is shown a plan that has a destructive step. An error stops the run before any change.
+	// Confirm is shown each plan that has a destructive step, and an error stops the run before that plan.
+	// Nil refuses every such plan with a [ConsentError]. [Yes] agrees to all.
 	Confirm func(Plan) error
+	// Rename lets [Up] give the cluster on the hosts the file's cluster_name.
+	Rename bool
 	// Parallel is how many hosts are worked on at once, at the most. Zero means [DefaultParallel].
 	Parallel int
 	// SkipPortCheck leaves out the check of ports between hosts.
@@ -109,46 +110,11 @@ func Preview(ctx context.Context, c *config.Config, o Options) (Plan, error) {
 func Up(ctx context.Context, c *config.Config, o Options) (Plan, error) { return up(ctx, c, o, true) }
 
 func up(ctx context.Context, c *config.Config, o Options, apply bool) (Plan, error) {
+	if err := c.CheckBucket(); err != nil {
+		return Plan{}, err
+	}
 	done, err := run(ctx, c, o, request{preview: !apply})
 	return done.Plan, err
-}
-
-// Remove takes the cluster off its hosts, with etcd's data and every key, and
-// then deletes the state and the kubeconfig. It keeps those if a host was not cleaned; see [KeepsVolumes] too.
-func Remove(ctx context.Context, c *config.Config, o Options) error {
-	o.Confirm = nil // calling this is the confirmation
-	s, err := open(c, o)
-	if err != nil {
-		return err
-	}
-	defer s.close(ctx)
-	ctx, hosted, err := s.readyToRemove(ctx)
-	if err != nil {
-		return err
-	}
-	var unreachable error
-	s.nodes, unreachable = s.connect(ctx, s.nodes)
-	if ctx, err = s.occupy(ctx, s.nodes, true); err != nil {
-		return errors.Join(unreachable, err)
-	}
-	if err := s.gatherFacts(ctx, s.nodes); err != nil {
-		return errors.Join(unreachable, err)
-	}
-	p, err := plan.Remove(s.world)
-	if err != nil {
-		return errors.Join(unreachable, err)
-	}
-	p.Stages = append(p.Stages, hosted.Stages...)
-	s.expectLocksToGo()
-	defer func() { s.world.State = nil }() // its expiry is of no concern
-	if err := errors.Join(unreachable, s.apply(ctx, p)); err != nil {
-		return fmt.Errorf("%w\nnot every host is clean, so the state is kept: run `slipway remove` again, "+
-			"or first drop from the file any host that is gone for good", err)
-	}
-	if KeepsVolumes(c, o) {
-		return s.files.DeleteKubeconfig()
-	}
-	return s.forget()
 }
 
 // ServerVersion asks a running cluster for its version of Kubernetes.

@@ -7,9 +7,11 @@ import (
 	"slices"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/etcd"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/pki"
 )
 
 // A request is what a run is for, beyond the file.
@@ -27,7 +29,7 @@ func run(ctx context.Context, c *config.Config, o Options, r request) (Rotated, 
 		return Rotated{}, err
 	}
 	defer s.close(ctx)
-	s.wish, s.rotating, s.mustExist = r.wish, r.rotate != nil, r.rotate != nil
+	s.wish, s.rotating, s.mustExist, s.checksBackups = r.wish, r.rotate != nil, r.rotate != nil, r.rotate == nil
 	if err := errors.Join(s.checkFlags(), s.readSupplied()); err != nil {
 		return Rotated{}, err
 	}
@@ -37,6 +39,7 @@ func run(ctx context.Context, c *config.Config, o Options, r request) (Rotated, 
 	}
 	var done Rotated
 	if ctx, err = s.survey(ctx, !r.preview); err == nil && s.rotating {
+		s.holdBackUploads(ctx)
 		if err = s.checkExists(); err == nil {
 			s.rotate, err = r.rotate(s.world.State.Rotations)
 		}
@@ -44,13 +47,13 @@ func run(ctx context.Context, c *config.Config, o Options, r request) (Rotated, 
 	if err == nil {
 		done, err = s.converge(ctx, !r.preview)
 	}
-	if err == nil && s.unreachable != nil {
-		return done, &IncompleteError{s.unreachable}
-	}
 	if err != nil {
 		return Rotated{}, errors.Join(s.unreachable, err)
 	}
-	return done, nil
+	if s.unreachable != nil {
+		return done, errors.Join(append(s.unresolved, &IncompleteError{s.unreachable})...)
+	}
+	return done, errors.Join(s.unresolved...)
 }
 
 var errNoCluster = errors.New("these hosts hold no cluster: run `slipway up` first")
@@ -68,7 +71,7 @@ const mostUnseen = 3
 // converge observes, plans and applies, once for each phase.
 func (s *session) converge(ctx context.Context, apply bool) (Rotated, error) {
 	done := Rotated{Plan: describe(plan.Plan{})}
-	for unseen := 0; ; {
+	for unseen, repaired := 0, false; ; {
 		p, err := s.planUp(ctx)
 		if s.world.API == nil {
 			// The first plan may have had to start it. A later one that cannot see it would be followed by another, without end.
@@ -79,10 +82,18 @@ func (s *session) converge(ctx context.Context, apply bool) (Rotated, error) {
 		if err == nil && apply {
 			err = s.apply(ctx, p)
 		}
-		if err != nil {
+		// A member that was stopped shows its damage only now. The next plan replaces it.
+		if errors.Is(err, etcd.ErrDamaged) && !repaired {
+			s.options.Log.Warn(err)
+			repaired, p.More, p.Stages = true, true, nil
+		} else if err != nil {
 			return Rotated{}, err
 		}
-		done.Plan.Stages = append(done.Plan.Stages, describe(p).Stages...)
+		if s.unresolved = p.Unresolved; apply {
+			done.Plan.Stages = append(done.Plan.Stages, describe(p).Stages...)
+		} else {
+			done.Plan = s.preview(p)
+		}
 		if !p.More || !apply {
 			for _, pause := range p.Pauses {
 				done.Pauses = append(done.Pauses, Pause{pause.Tokens, pause.Dependents, pause.Offline, pause.Switched})
@@ -111,10 +122,17 @@ func (s *session) lookAgain(ctx context.Context) error {
 }
 
 func (s *session) planUp(ctx context.Context) (plan.Plan, error) {
+	if err := s.checkSchedule(s.world.State); err != nil && s.checksBackups {
+		return plan.Plan{}, err
+	}
 	if err := errors.Join(s.checkFlags(), s.gatherPlugin(ctx, plan.OwnPlugin(s.config, s.world, s.wish))); err != nil {
 		return plan.Plan{}, err
 	}
 	desired, err := s.observe(ctx, true)
+	if err == nil && desired.UnusedTokenKey {
+		s.warnOnce(pki.TokenKeyFile + " is not used: the cluster signs tokens with another key, which only " +
+			"`slipway cert rotate --service-account` replaces")
+	}
 	if err == nil && s.rotating {
 		err = plan.CheckRotation(desired, s.world, s.rotate.CA || s.rotate.Tokens)
 	}
@@ -131,7 +149,7 @@ func (s *session) planUp(ctx context.Context) (plan.Plan, error) {
 	}
 	p, err := plan.Up(desired, s.world, plan.Options{
 		SkipPortCheck: s.options.SkipPortCheck, IgnoreDockerVersion: s.options.IgnoreDockerVersion, UpdateOnly: s.options.UpdateOnly,
-		PruneData: s.options.PruneData, Rotate: s.rotate,
+		CheckBackups: s.checksBackups, PruneData: s.options.PruneData, Rotate: s.rotate,
 	})
 	for _, warning := range p.Warnings {
 		s.warnOnce(warning)
@@ -140,6 +158,8 @@ func (s *session) planUp(ctx context.Context) (plan.Plan, error) {
 }
 
 func (s *session) warnOnce(warning string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if !slices.Contains(s.warned, warning) {
 		s.warned = append(s.warned, warning)
 		s.options.Log.Warn(warning)

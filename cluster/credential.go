@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
@@ -31,6 +32,10 @@ func IssueKubeconfig(ctx context.Context, c *config.Config, o Options, who Crede
 		return "", errors.New("the static token's user and groups are those of authentication.token: leave out --user and --group")
 	} else if !who.StaticToken && (who.User == "" || who.TTL <= 0) {
 		return "", errors.New("a credential needs a user and a lifetime, such as --user alice --ttl 8h")
+	}
+	if slices.Contains(who.Groups, "system:masters") && who.TTL > 24*time.Hour {
+		return "", errors.New("RBAC cannot take back the rights of system:masters, so such a credential may last a day at the most\n" +
+			"use a group of your own, and bind it: kubectl create clusterrolebinding admins --clusterrole cluster-admin --group admins")
 	}
 	s, err := open(c, o)
 	if err != nil {
@@ -69,7 +74,7 @@ func serverOf(kubeconfig string, c *config.Config) string {
 }
 
 func keysOf(c *config.Config, s *state.State) services.Cluster {
-	return services.Cluster{Config: c, PKI: s.PKI, StaticToken: s.StaticToken, Endpoint: s.Hosted.Endpoint}
+	return services.Cluster{Config: c, PKI: s.PKI, StaticToken: s.StaticToken, Endpoint: s.Hosted.Endpoint, EndpointUnproven: s.EndpointUnproven}
 }
 
 // MergeKubeconfig adds the context of [IssueKubeconfig] to the user's own kubeconfig, and returns its name there. It replaces

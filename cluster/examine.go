@@ -53,6 +53,10 @@ func (s *session) examine(ctx context.Context, a Adoption) (*AdoptionReport, *st
 		return nil, nil, err
 	}
 	found := plan.Examine(desired, s.world, sight)
+	if refusal := s.checkSchedule(desired.State); refusal != nil {
+		problem, cure, _ := strings.Cut(refusal.Error(), "\n")
+		found.Blockers = append(found.Blockers, plan.Blocker{Problem: problem, Cure: cure})
+	}
 	report.Kept, report.Changes = found.Kept, found.Changes
 	for _, b := range found.Blockers {
 		ignored := slices.Contains(a.Ignore, b.Topic)

@@ -27,7 +27,11 @@ func (s *session) lookAtHostCluster(ctx context.Context) (err error) {
 		return nil
 	}
 	if s.env.Host == nil {
-		if s.env.Host, err = hosting.Open(*s.config.Hosted); err != nil {
+		settings := *s.config.Hosted
+		if settings.Kubeconfig, err = s.config.Locate(settings.Kubeconfig); err != nil {
+			return fmt.Errorf("hosted.kubeconfig: %w", err)
+		}
+		if s.env.Host, err = hosting.Open(settings, s.env.Fence); err != nil {
 			return err
 		}
 	}
@@ -45,7 +49,7 @@ func (s *session) occupyHostCluster(ctx context.Context) (context.Context, error
 		return ctx, err
 	}
 	guarded, lose := context.WithCancelCause(ctx)
-	s.keep(held, "the host cluster", lose)
+	s.keep(held, hostCluster, lose, true)
 	// A run that ended just now may have changed both.
 	if err := s.loadFiles(); err != nil {
 		return guarded, err
@@ -88,29 +92,23 @@ func KeepsVolumes(c *config.Config, o Options) bool {
 	return c.Hosted != nil && c.Hosted.Etcd.Storage.Type != config.EmptyDir && !o.DeleteVolumes
 }
 
-// readyToRemove looks at the host cluster, and takes its lock if the cluster is there.
-func (s *session) readyToRemove(ctx context.Context) (_ context.Context, p plan.Plan, err error) {
-	if err := s.lookAtHostCluster(ctx); err != nil {
-		return ctx, p, err
-	}
+// hostedRemoval plans taking the control plane out of its host cluster, if it is there.
+func (s *session) hostedRemoval(ctx context.Context) (p plan.Plan, err error) {
 	if s.world.Hosted.ClusterID == "" {
 		if err := plan.CheckHostCluster(s.config, s.world, false); err != nil && KeepsVolumes(s.config, s.options) {
-			return ctx, p, fmt.Errorf("%w\nto clean only the workers, add --delete-volumes", err)
+			return p, fmt.Errorf("%w\nto clean only the workers, add --delete-volumes", err)
 		}
-		return ctx, p, nil
-	}
-	if ctx, err = s.occupyHostCluster(ctx); err != nil {
-		return ctx, p, err
+		return p, nil
 	}
 	r := plan.Removal{Volumes: !KeepsVolumes(s.config, s.options)}
 	// What is to be kept is told by the cluster's own record, whatever the file says now.
 	if stored, err := state.Decode(s.world.Hosted.State); err == nil && !s.options.DeleteVolumes && r.Volumes != (stored.Hosted.Storage == config.EmptyDir) {
-		return ctx, p, fmt.Errorf("hosted.etcd.storage is not the cluster's, which is %q\nput it back", stored.Hosted.Storage)
+		return p, fmt.Errorf("hosted.etcd.storage is not the cluster's, which is %q\nput it back", stored.Hosted.Storage)
 	}
 	if r.Others, err = s.env.Host.Others(ctx, r.Volumes); err == nil && r.Volumes {
 		r.Claims, err = s.env.Host.Claims(ctx)
 	}
-	return ctx, plan.RemoveHosted(s.world, r), err
+	return plan.RemoveHosted(s.world, r), err
 }
 
 // leftInHostCluster says what a removal may have missed there.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"strconv"
@@ -16,6 +17,7 @@ import (
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/etcd"
+	"github.com/slipway-k8s/slipway/internal/hosting"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/state"
@@ -25,23 +27,30 @@ import (
 	"github.com/slipway-k8s/slipway/templates"
 )
 
-func (s *session) targetOf(address string, l config.Login) *hosts.Target {
+func (s *session) targetOf(address string, l config.Login) (*hosts.Target, error) {
 	t := &hosts.Target{
-		Address: address, Port: l.Port, User: l.User, Key: string(l.SSHKey), KeyPath: l.SSHKeyPath, Cert: l.SSHCert, CertPath: l.SSHCertPath,
+		Address: address, Port: l.Port, User: l.User, Key: string(l.SSHKey), Cert: l.SSHCert,
 		UseAgent: l.SSHAgentAuth || s.options.SSHAgentAuth, HostKey: l.HostKey,
 	}
+	var keyErr, certErr, bastionErr error
+	t.KeyPath, keyErr = s.config.Locate(l.SSHKeyPath)
+	t.CertPath, certErr = s.config.Locate(l.SSHCertPath)
 	if l.Bastion != nil {
-		t.Via = s.targetOf(l.Bastion.Address, l.Bastion.Login)
+		t.Via, bastionErr = s.targetOf(l.Bastion.Address, l.Bastion.Login)
 	}
-	return t
+	return t, cmp.Or(keyErr, certErr, bastionErr)
 }
 
 func (s *session) dial(ctx context.Context, n config.Node) (*hosts.Host, error) {
 	if s.config.Local() {
-		return hosts.Local(ctx, n.DockerSocket)
+		return s.dialer.Local(ctx, n.DockerSocket)
 	}
 	n.Bastion = cmp.Or(n.Bastion, s.config.Bastion)
-	return s.dialer.Connect(ctx, *s.targetOf(n.Address, n.Login), n.DockerSocket)
+	target, err := s.targetOf(n.Address, n.Login)
+	if err != nil {
+		return nil, err
+	}
+	return s.dialer.Connect(ctx, *target, n.DockerSocket)
 }
 
 // reachControlPlane connects to as many control-plane hosts as answer, for work that needs only the API.
@@ -144,6 +153,7 @@ func (s *session) useKeys(keys *state.State) error {
 
 // observe probes the components, and reads etcd and the API. Comparing objects is the costly part, so it can be left out.
 func (s *session) observe(ctx context.Context, objects bool) (*plan.Desired, error) {
+	s.proveEndpoint(ctx)
 	desired, err := plan.Desire(s.config, s.world, s.wish, time.Now())
 	if err != nil {
 		return nil, err
@@ -162,7 +172,9 @@ func (s *session) observe(ctx context.Context, objects bool) (*plan.Desired, err
 	defer refuse(nil)
 	hosted := s.world.Hosted
 	var looks sync.WaitGroup
-	looks.Go(func() { s.probe(ctx, desired) })
+	looks.Go(func() { s.probe(ctx, desired, !objects) })
+	schedules := map[string]hosting.Schedule{}
+	looks.Go(func() { s.readSchedules(ctx, hosted.Keepers(), schedules) })
 	if objects && desired.Hosted != nil {
 		looks.Go(func() {
 			if err := s.compareHosted(ctx, desired); err != nil {
@@ -172,22 +184,64 @@ func (s *session) observe(ctx context.Context, objects bool) (*plan.Desired, err
 	}
 	looks.Go(func() { s.observeAPI(ctx, compared) })
 	looks.Go(func() {
-		s.world.Etcd = s.env.Etcd.Members(ctx)
+		s.lookAtEtcd(ctx)
 		// API servers hang for half a minute on a member that has just been cut off, and a refusal need not wait for them.
 		if objects && s.unreachable != nil && !s.rotating {
-			if err := plan.CheckMembers(desired, plan.World{Hosted: hosted, Hosts: s.world.Hosts, State: s.world.State, Etcd: s.world.Etcd}); err != nil {
+			if err := plan.CheckMembers(desired, plan.World{Hosted: hosted, Hosts: s.world.Hosts, State: s.world.State, Etcd: s.world.Etcd, EtcdClusters: s.world.EtcdClusters}); err != nil {
 				refuse(err)
 			}
 		}
 	})
 	looks.Wait()
+	s.world.Hosted.Schedules = schedules
 	if s.setAsideCutOff(ctx, desired); objects && ctx.Err() == nil {
 		err = errors.Join(s.observeReleases(ctx, desired), s.observePodImages(ctx, desired), s.observeInherited(ctx, desired))
 	}
 	return desired, cmp.Or(context.Cause(ctx), err)
 }
 
-func (s *session) probe(ctx context.Context, desired *plan.Desired) {
+// lookAtEtcd reads the members, compares their data, and asks the log of each one that is down why it is.
+func (s *session) lookAtEtcd(ctx context.Context) {
+	sight := s.env.Etcd.Look(ctx)
+	s.world.Etcd, s.world.EtcdClusters = s.env.Etcd.Compare(ctx, sight.Members), sight.Clusters
+	for _, n := range s.nodes {
+		h := s.world.Hosts[n.Name]
+		if h.EtcdDamage = ""; sight.Failures[n.Name] != nil && sight.Members.Quorum() && h.Containers[services.Etcd].Ours() {
+			h.EtcdDamage = s.env.EtcdDamage(ctx, n.Name)
+		}
+	}
+}
+
+func (s *session) readSchedules(ctx context.Context, pods []string, into map[string]hosting.Schedule) {
+	if s.config.Services.Etcd.Schedule() == 0 {
+		return
+	}
+	for _, pod := range pods {
+		schedule, err := s.env.Host.Schedule(ctx, pod)
+		if err != nil {
+			schedule.Unread, schedule.Failure = true, "its scheduled snapshots cannot be looked at: "+err.Error()
+		}
+		into[pod] = schedule
+	}
+}
+
+// checkComponent also asks Docker whether a component keeps exiting, if it would pass its probe in between, or with everyRestart.
+func (s *session) checkComponent(ctx context.Context, host string, c services.Component, everyRestart bool) error {
+	var g errgroup.Group
+	g.Go(func() error { return s.env.Probe(ctx, host, c) })
+	if everyRestart || services.WaitsToLead(c.Spec.Name) {
+		g.Go(func() error {
+			status, err := s.env.Hosts[host].Docker.Inspect(ctx, c.Spec.Name)
+			if err == nil && status.KeepsExiting() {
+				return fmt.Errorf("it keeps exiting, and has been restarted %d times", status.Restarts)
+			}
+			return err
+		})
+	}
+	return g.Wait()
+}
+
+func (s *session) probe(ctx context.Context, desired *plan.Desired, everyRestart bool) {
 	var g errgroup.Group
 	g.SetLimit(s.options.Parallel * len(services.Names()))
 	for _, n := range s.nodes {
@@ -200,7 +254,7 @@ func (s *session) probe(ctx context.Context, desired *plan.Desired) {
 				continue
 			}
 			g.Go(func() error {
-				if err := s.env.Probe(ctx, n.Name, c); err != nil {
+				if err := s.checkComponent(ctx, n.Name, c, everyRestart); err != nil {
 					s.mu.Lock()
 					defer s.mu.Unlock()
 					seen.Unhealthy[c.Spec.Name] = err.Error()

@@ -73,13 +73,22 @@ func (s *session) observeReleases(ctx context.Context, desired *plan.Desired) (e
 			return fmt.Errorf("%w\n%s", err, skipCure)
 		}
 		installed := cmp.Or(api.Releases[r], &helm.Installed{})
+		installed.Waiting = map[templates.Ref]string{}
 		for _, o := range installed.Objects {
-			if kube.Rolls(o.Ref) && installed.Waiting == "" {
-				installed.Waiting, _, _ = s.env.API.Rollout(ctx, o.Ref) // it is only for a warning
+			if !kube.Rolls(o.Ref) {
+				continue
+			}
+			seen, err := s.env.API.Compare(ctx, templates.Object{Ref: o.Ref})
+			if err != nil {
+				return fmt.Errorf("%w\n%s", err, skipCure)
+			}
+			if seen.Waiting != "" {
+				installed.Waiting[o.Ref] = seen.Waiting
 			}
 		}
 	}
-	return nil
+	s.world.Sources, err = s.world.Sources.WithInstalledVersions(s.config, s.world.Archive, api.Releases)
+	return err
 }
 
 // observePodImages costs a command on each host, so it is left out unless the plan can depend on it.

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/hosts"
@@ -21,22 +23,23 @@ func (s *session) occupy(ctx context.Context, nodes []config.Node, vital bool) (
 	if err := plan.CheckStrangers(s.world); err != nil || len(nodes) == 0 {
 		return ctx, err
 	}
-	version, err := plan.VersionOf(s.config, s.world)
+	helper, err := s.helperSpec()
 	if err != nil {
 		return ctx, err
 	}
-	helper := docker.HelperSpec(s.config.Images(version).Helper)
+	var untouched []string
+	for _, n := range nodes {
+		if h := s.world.Hosts[n.Name]; h.ClusterID() == "" && !h.Containers[helper.Name].Ours() {
+			untouched = append(untouched, n.Name)
+		}
+	}
 	guarded, lose := context.WithCancelCause(ctx)
 	occupy := func(n config.Node, report step.Report) error {
 		lock, err := s.occupyHost(ctx, n, helper, report)
 		if lock == nil {
 			return err
 		}
-		s.keep(lock, n.Name, func(err error) {
-			if vital {
-				lose(err)
-			}
-		})
+		s.keep(lock, n.Name, lose, vital)
 		return err
 	}
 	// One host goes first, so that of two runs that start together one gets through.
@@ -52,20 +55,48 @@ func (s *session) occupy(ctx context.Context, nodes []config.Node, vital bool) (
 	if !vital {
 		return ctx, nil
 	}
+	s.newHelpers = untouched
 	// A run that ended just now may have changed them.
 	return guarded, s.loadFiles()
 }
 
-// keep holds a lock until the session closes, and says if it is lost.
-func (s *session) keep(l lock, place string, lose func(error)) {
-	go func() {
-		if <-l.Gone(); !s.releasing.Load() {
-			lose(fmt.Errorf("the connection to %s broke, and the lock with it; run the same command again to go on", place))
-		}
-	}()
+func (s *session) helperSpec() (docker.Spec, error) {
+	version, err := plan.VersionOf(s.config, s.world)
+	if err != nil {
+		return docker.Spec{}, err
+	}
+	return docker.HelperSpec(s.config.Images(version).Helper), nil
+}
+
+// keep holds a lock until the session closes. If it is vital, its loss ends the run, and lets nothing more reach any host.
+func (s *session) keep(l lock, place string, lose func(error), vital bool) {
+	if vital {
+		s.env.Fence.Add(place, l)
+		go func() {
+			<-l.Gone()
+			if err := s.env.Fence.Check(); err != nil {
+				lose(err)
+			}
+		}()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.locks = append(s.locks, l)
+}
+
+// removeNewHelpers leaves empty hosts as they were found, after a run that has changed nothing else.
+func (s *session) removeNewHelpers(ctx context.Context) {
+	if s.changed || s.env.Fence.Check() != nil {
+		return
+	}
+	var g errgroup.Group
+	g.SetLimit(s.options.Parallel)
+	for _, host := range s.newHelpers {
+		g.Go(func() error { return step.RemoveHelper{Host: host}.Run(context.WithoutCancel(ctx), &s.env, nil) })
+	}
+	if err := g.Wait(); err != nil {
+		s.options.Log.Warnf("a helper container is left on a host: %v", err)
+	}
 }
 
 // Two runs on one cluster share an etcd or control-plane host, whatever their files say of workers.
@@ -116,8 +147,6 @@ func (s *session) pullHelper(ctx context.Context, host, image string, report ste
 	}
 	return s.world.Pull(&c, host, image).Run(ctx, &s.env, report)
 }
-
-func (s *session) expectLocksToGo() { s.releasing.Store(true) }
 
 func holder() string {
 	name := "someone"

@@ -1,6 +1,9 @@
 package cluster
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/step"
 )
@@ -8,6 +11,10 @@ import (
 // A Plan is what a run does, in order. It has no stages if there is nothing to do. It holds no secret.
 type Plan struct {
 	Stages []Stage `json:"stages"`
+	// Notes are what someone should know who is asked to agree to it.
+	Notes []string `json:"notes,omitempty"`
+	// Begun is set for [Options.Confirm] if an earlier plan of the same run has been carried out.
+	Begun bool `json:"-"`
 }
 
 // A Stage is steps that run side by side, once the stage before has finished.
@@ -27,6 +34,25 @@ type Step struct {
 	Gate    string `json:"gate,omitempty"` // what must answer before the step counts as done
 	// Destructive is set if it removes a node or deletes data.
 	Destructive bool `json:"destructive,omitempty"`
+	// Local is set if it changes only the workstation's files.
+	Local bool `json:"local,omitempty"`
+	// Unknown is set if it cannot be planned until the steps before it have run. If it then destroys something, it is asked about.
+	Unknown bool `json:"unknown,omitempty"`
+}
+
+func (s Step) String() string {
+	text := strings.TrimPrefix(s.Host+": ", ": ") + s.Action + " " + s.Subject
+	if s.Reason != "" {
+		text += " (" + s.Reason + ")"
+	}
+	return text
+}
+
+// ChangesCluster is false if the plan is empty, or all that it changes is on the workstation.
+func (p Plan) ChangesCluster() bool {
+	return slices.ContainsFunc(p.Stages, func(stage Stage) bool {
+		return slices.ContainsFunc(stage.Steps, func(s Step) bool { return !s.Local })
+	})
 }
 
 // Destructive returns the steps that remove a node or delete data.
@@ -55,5 +81,5 @@ func describe(p plan.Plan) Plan {
 }
 
 func stepOf(d step.Description) Step {
-	return Step{Host: d.Host, Action: d.Action, Subject: d.Subject, Reason: d.Reason, Gate: d.Gate, Destructive: d.Destroys}
+	return Step{Host: d.Host, Action: d.Action, Subject: d.Subject, Reason: d.Reason, Gate: d.Gate, Destructive: d.Destroys, Local: d.Local}
 }

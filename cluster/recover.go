@@ -66,6 +66,9 @@ func recoverFile(ctx context.Context, c *config.Config, o Options, write func(*s
 	} else if err != nil {
 		s.options.Log.Warn(err)
 	}
+	if err := s.checkBeforeHelpers(ctx); err != nil {
+		return "", err
+	}
 	if ctx, err = s.occupy(ctx, s.nodes, true); err != nil {
 		return "", err
 	}
@@ -81,6 +84,10 @@ func recoverFile(ctx context.Context, c *config.Config, o Options, write func(*s
 		found, err = s.stateFromSnapshot(ctx)
 	}
 	if err != nil {
+		return "", err
+	}
+	s.world.State = found
+	if err := plan.CheckName(c, s.clusterNames(ctx)); err != nil {
 		return "", err
 	}
 	return write(s, found)

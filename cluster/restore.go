@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -16,17 +17,29 @@ import (
 	"github.com/slipway-k8s/slipway/internal/rke"
 	"github.com/slipway-k8s/slipway/internal/snapshot"
 	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/internal/step"
+	"github.com/slipway-k8s/slipway/pki"
 )
 
 // RestoreSnapshot brings the cluster back to a snapshot, on its own hosts or on new ones. One good
 // copy is enough, and it is checked before anything stops. The old data is kept beside the new.
 func RestoreSnapshot(ctx context.Context, c *config.Config, o Options, from SnapshotOptions) error {
+	_, err := restoreSnapshot(ctx, c, o, from, true)
+	return err
+}
+
+// PreviewRestore fetches and checks the snapshot, and returns what [RestoreSnapshot] would do with it. It changes nothing.
+func PreviewRestore(ctx context.Context, c *config.Config, o Options, from SnapshotOptions) (Plan, error) {
+	return restoreSnapshot(ctx, c, o, from, false)
+}
+
+func restoreSnapshot(ctx context.Context, c *config.Config, o Options, from SnapshotOptions, apply bool) (Plan, error) {
 	_, statErr := os.Stat(from.Name)
 	isFile := statErr == nil && (strings.ContainsAny(from.Name, `/\`) || strings.HasSuffix(from.Name, ".zip"))
 	if _, err := snapshot.Name(from.Name); err != nil && !isFile && !strings.HasPrefix(from.Name, "s3://") {
-		return fmt.Errorf("%w\nand it is no file here, nor s3://BUCKET/KEY", err)
+		return Plan{}, fmt.Errorf("%w\nand it is no file here, nor s3://BUCKET/KEY", err)
 	}
-	return restore(ctx, c, o, func(ctx context.Context, s *session) (plan.Snapshot, error) {
+	return restore(ctx, c, o, apply, func(ctx context.Context, s *session) (plan.Snapshot, error) {
 		copies, err := s.copiesOf(ctx, from, isFile)
 		if err != nil {
 			return plan.Snapshot{}, err
@@ -35,84 +48,98 @@ func RestoreSnapshot(ctx context.Context, c *config.Config, o Options, from Snap
 	})
 }
 
-// RecoverEtcd rebuilds a cluster whose etcd has lost its quorum, from the data on one host. That data is first saved as a snapshot.
-func RecoverEtcd(ctx context.Context, c *config.Config, o Options, host string) error {
-	if c.Hosted != nil {
-		return errors.New("a hosted etcd cannot be rebuilt from one member: run `slipway etcd snapshot-restore`")
-	}
-	i := slices.IndexFunc(c.Nodes, func(n config.Node) bool { return n.Is(config.Etcd) && (n.Name == host || n.Address == host) })
-	if i < 0 {
-		return fmt.Errorf("the file has no etcd node %q: give --from its hostname_override or address", host)
-	}
-	return restore(ctx, c, o, func(ctx context.Context, s *session) (plan.Snapshot, error) {
-		if err := s.observeEtcd(ctx); err != nil {
-			return plan.Snapshot{}, err
-		}
-		if err := plan.CheckSurvivor(c, s.world, c.Nodes[i].Name); err != nil {
-			return plan.Snapshot{}, err
-		}
-		file, err := snapshot.NewFile()
-		name := "recovered-" + time.Now().UTC().Format("20060102T150405Z")
-		return plan.Snapshot{Name: name, File: file, State: s.world.State, Survivor: c.Nodes[i].Name}, err
-	})
-}
+// A dataSource gives a restore its snapshot, once the hosts have been read.
+type dataSource func(context.Context, *session) (plan.Snapshot, error)
 
-func restore(ctx context.Context, c *config.Config, o Options, source func(context.Context, *session) (plan.Snapshot, error)) error {
+func restore(ctx context.Context, c *config.Config, o Options, apply bool, source dataSource) (Plan, error) {
 	if err := checkOwnEtcd(c); err != nil {
-		return err
+		return Plan{}, err
 	}
 	s, err := open(c, o)
 	if err != nil {
-		return err
+		return Plan{}, err
 	}
 	defer s.close(ctx)
-	s.world.TakesRKE = true
-	if err := errors.Join(s.readSupplied(), s.gather(ctx, false)); err != nil {
-		return err
-	}
-	s.restoring = true
-	if ctx, err = s.survey(ctx, true); err != nil {
-		return errors.Join(s.unreachable, err)
-	} else if s.unreachable != nil {
-		return fmt.Errorf("%w\nevery host of the file is needed, since one that came back would bring the old data with it\n"+
-			"drop from the file those that are gone, and wipe them before they return", s.unreachable)
-	}
-	if err := s.checkFlags(); err != nil {
-		return err
+	if ctx, err = s.surveyForRestore(ctx, apply); err != nil {
+		return Plan{}, err
 	}
 	fetched, err := source(ctx, s)
 	if err != nil {
-		return err
+		return Plan{}, err
 	}
 	defer fetched.File.Discard()
-	if err := s.gatherPlugin(ctx, plan.OwnPlugin(s.config, plan.World{State: fetched.State}, s.wish)); err != nil {
-		return err
-	}
-	p, err := plan.Restore(s.config, s.world, fetched, s.wish, time.Now())
+	p, err := s.planRestore(ctx, fetched)
 	if err != nil {
-		return err
+		return Plan{}, err
+	}
+	if !apply {
+		return s.preview(p), nil
 	}
 	if err := s.apply(ctx, p); err != nil {
-		return err
+		return Plan{}, err
 	}
-	// To stop at a question now would leave the cluster down.
-	s.options.Confirm = nil
+	// That plan has said what follows, and to stop at a question now would leave the cluster down.
+	s.agreed = func(step.Step) bool { return true }
 	if err := s.lookAgain(ctx); err != nil {
-		return err
+		return Plan{}, err
 	}
 	_, err = s.converge(ctx, true)
-	return err
+	return describe(p), cmp.Or(err, errors.Join(s.unresolved...))
+}
+
+func (s *session) surveyForRestore(ctx context.Context, toChange bool) (context.Context, error) {
+	s.world.TakesRKE, s.restoring = true, true
+	if err := errors.Join(s.readSupplied(), s.gather(ctx, false)); err != nil {
+		return ctx, err
+	}
+	ctx, err := s.survey(ctx, toChange)
+	if err != nil {
+		return ctx, errors.Join(s.unreachable, err)
+	} else if s.unreachable != nil {
+		return ctx, fmt.Errorf("%w\nevery host of the file is needed, since one that came back would bring the old data with it\n"+
+			"drop from the file those that are gone, and wipe them before they return", s.unreachable)
+	}
+	return ctx, s.checkFlags()
+}
+
+func (s *session) planRestore(ctx context.Context, from plan.Snapshot) (plan.Plan, error) {
+	if !from.Rehearse {
+		if err := s.checkOriginalIsGone(ctx, from.State); err != nil {
+			return plan.Plan{}, err
+		}
+		s.holdBackUploads(ctx)
+	}
+	if err := s.gatherPlugin(ctx, plan.OwnPlugin(s.config, plan.World{State: from.State}, s.wish)); err != nil {
+		return plan.Plan{}, err
+	}
+	return plan.Restore(s.config, s.world, from, s.wish, time.Now())
+}
+
+// checkOriginalIsGone refuses a second live cluster with the same keys and workloads. Hosts that RKE runs are the original's own.
+func (s *session) checkOriginalIsGone(ctx context.Context, then *state.State) error {
+	if !s.world.Fresh() || slices.ContainsFunc(slices.Collect(maps.Values(s.world.Hosts)), (*plan.Host).HasRKE) {
+		return nil
+	}
+	served, _ := s.atEndpoint(ctx) // no answer is what a disaster looks like
+	for _, keys := range []*state.State{then, s.world.State} {
+		if served != nil && keys != nil && keys.PKI.Authorities[pki.KubernetesCA].Signed(served) {
+			return fmt.Errorf("the original cluster still answers at api_endpoint %s, and this copy would have its keys and run its workloads too\n"+
+				"to look at the snapshot, add --rehearse; to move the cluster, power off the old control plane first", s.config.APIEndpoint)
+		}
+	}
+	return nil
 }
 
 // A snapshotCopy is one place that has a snapshot.
 type snapshotCopy struct {
 	place string
+	time  time.Time // when it got there, if that is known
 	read  func(context.Context, io.Writer) error
 }
 
 func (s *session) copiesOf(ctx context.Context, from SnapshotOptions, isFile bool) ([]snapshotCopy, error) {
 	if isFile {
-		return []snapshotCopy{{from.Name, func(_ context.Context, to io.Writer) error {
+		return []snapshotCopy{{from.Name, time.Time{}, func(_ context.Context, to io.Writer) error {
 			file, err := os.Open(from.Name)
 			if err != nil {
 				return err
@@ -140,13 +167,13 @@ func (s *session) copiesOf(ctx context.Context, from SnapshotOptions, isFile boo
 	if err != nil {
 		return nil, err
 	}
-	return append(copies, snapshotCopy{"S3", func(ctx context.Context, to io.Writer) error { return remote.Get(ctx, file, to) }}), nil
+	return append(copies, snapshotCopy{"S3", time.Time{}, func(ctx context.Context, to io.Writer) error { return remote.Get(ctx, file, to) }}), nil
 }
 
 func (s *session) hostCopies(found Snapshot) []snapshotCopy {
 	var copies []snapshotCopy
 	for _, host := range found.Hosts {
-		copies = append(copies, snapshotCopy{host, func(ctx context.Context, to io.Writer) error {
+		copies = append(copies, snapshotCopy{host, found.Time, func(ctx context.Context, to io.Writer) error {
 			return s.env.Shell(host).Download(ctx, snapshot.Path(found.Name), to)
 		}})
 	}
@@ -178,7 +205,7 @@ func (s *session) fetchSnapshot(ctx context.Context, from SnapshotOptions, copie
 			for _, err := range errs {
 				s.options.Log.Warnf("a copy of the snapshot is not used: %v", err)
 			}
-			return plan.Snapshot{Name: from.Name, File: file, State: then}, nil
+			return plan.Snapshot{Name: from.Name, File: file, State: then, Taken: cmp.Or(file.Taken(), c.time), Rehearse: from.Rehearse}, nil
 		}
 		file.Discard()
 		errs = append(errs, fmt.Errorf("%s: %w", c.place, err))

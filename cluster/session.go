@@ -9,13 +9,14 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/bucket"
+	"github.com/slipway-k8s/slipway/internal/fence"
 	"github.com/slipway-k8s/slipway/internal/images"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/state"
@@ -24,34 +25,39 @@ import (
 
 // A session is one run's connections, and what it has seen through them.
 type session struct {
-	config      *config.Config
-	options     Options
-	files       state.Files
-	dialer      *hosts.Dialer
-	watcher     watcher
-	nodes       []config.Node // sorted by name; after connect, those that were reached
-	departing   []config.Node // reached, and not in the file
-	pending     []string      // edge nodes that are offline
-	unreachable error         // of the file's hosts, if the run goes on without them
-	stateless   bool          // the workstation's state is not read
-	recovered   bool          // the state is the hosts'
-	mustExist   bool          // hosts that hold no cluster are a mistake
-	restoring   bool
-	rotating    bool // the run is for keys alone, and has yet to make its first plan
-	wish        plan.Wish
-	rotate      plan.Rotate
-	warned      []string
+	config        *config.Config
+	options       Options
+	files         state.Files
+	dialer        *hosts.Dialer
+	watcher       watcher
+	nodes         []config.Node // sorted by name; after connect, those that were reached
+	departing     []config.Node // reached, and not in the file
+	pending       []string      // edge nodes that are offline
+	unreachable   error         // of the file's hosts, if the run goes on without them
+	stateless     bool          // the workstation's state is not read
+	recovered     bool          // the state is the hosts'
+	mustExist     bool          // hosts that hold no cluster are a mistake
+	restoring     bool
+	rotating      bool // the run is for keys alone, and has yet to make its first plan
+	checksBackups bool
+	unresolved    []error // of the last plan
+	wish          plan.Wish
+	rotate        plan.Rotate
+	warned        []string
+	notes         []string             // for whoever is asked to agree
+	agreed        func(step.Step) bool // if set, it knows the destructive steps that an earlier yes covers
+	changed       bool                 // a plan has begun to run
+	newHelpers    []string             // hosts that had nothing of Slipway's before this run
 
 	mu    sync.Mutex // of the maps and locks, while hosts are worked on
 	env   step.Env
 	world plan.World
 	locks []lock
-
-	releasing atomic.Bool // a lock that goes now is not lost
 }
 
 // A lock is a host's, or a namespace's.
 type lock interface {
+	fence.Lock
 	Gone() <-chan struct{}
 	Release(context.Context)
 }
@@ -80,9 +86,10 @@ func newSession(c *config.Config, o Options) (*session, error) {
 	if o.Progress == nil {
 		o.Progress = func(Event) {}
 	}
+	guard := new(fence.Fence)
 	s := &session{
 		config: c, options: o, files: state.FilesBeside(c.Path()), watcher: o.Progress,
-		dialer: hosts.NewDialer(hosts.Options{Log: o.Log, Strict: o.StrictHostKeys || c.SSHStrictHostKeys, Passphrase: o.Passphrase}),
+		dialer: hosts.NewDialer(hosts.Options{Log: o.Log, Strict: o.StrictHostKeys || c.SSHStrictHostKeys, Passphrase: o.Passphrase, Fence: guard}),
 		nodes:  slices.Clone(c.Nodes),
 	}
 	slices.SortFunc(s.nodes, func(a, b config.Node) int { return strings.Compare(a.Name, b.Name) })
@@ -95,7 +102,8 @@ func newSession(c *config.Config, o Options) (*session, error) {
 			return nil, err
 		}
 	}
-	s.env = step.Env{Hosts: map[string]*hosts.Host{}, Files: s.files, Archive: s.world.Archive, Log: o.Log}
+	s.env = step.Env{Hosts: map[string]*hosts.Host{}, Files: s.files, Archive: s.world.Archive, Log: o.Log, Fence: guard}
+	s.env.Bucket = func() (*bucket.Bucket, error) { return s.bucketToWrite(nil) }
 	s.world.Hosts = map[string]*plan.Host{}
 	if _, err := os.Stat(s.files.RKEState); err == nil {
 		s.world.RKEState = s.files.RKEState
@@ -147,7 +155,8 @@ func (s *session) checkFlags() error {
 
 func (s *session) close(ctx context.Context) {
 	s.warnOfExpiry()
-	s.expectLocksToGo()
+	s.env.Fence.Lift()
+	s.removeNewHelpers(ctx)
 	var releases sync.WaitGroup
 	for _, lock := range s.locks {
 		releases.Go(func() { lock.Release(ctx) })
@@ -179,37 +188,29 @@ func (s *session) onHosts(nodes []config.Node, what step.Description, do func(co
 	return errors.Join(append(errs, g.Wait())...)
 }
 
+// apply runs a plan. One that destroys something needs a yes first.
 func (s *session) apply(ctx context.Context, p plan.Plan) error {
-	if described := describe(p); s.options.Confirm != nil && len(described.Destructive()) > 0 {
-		if err := s.options.Confirm(described); err != nil {
+	if s.needsConsent(p) {
+		if err := s.askFor(s.preview(p)); err != nil {
 			return err
 		}
 	}
+	s.changed = s.changed || len(p.Stages) > 0
 	return step.Runner{Env: &s.env, Watcher: s.watcher, Pool: s.options.Parallel, Interrupted: s.options.Interrupt}.Run(ctx, p.Stages)
 }
 
-// forget deletes the state of a removed cluster. If some of the cluster may be left, its keys are set aside instead.
-func (s *session) forget() error {
-	old := s.world.State
-	if old == nil {
-		return s.files.Delete()
+// applyLast runs a plan that ends by removing the helpers, and the hosts' locks with them.
+func (s *session) applyLast(ctx context.Context, p plan.Plan) error {
+	last := slices.IndexFunc(p.Stages, func(stage step.Stage) bool {
+		_, removes := stage.Steps[0].(step.RemoveHelper)
+		return removes
+	})
+	if last < 0 || s.config.Hosted != nil {
+		return s.apply(ctx, p)
 	}
-	var left []string
-	for _, n := range old.Nodes {
-		h := s.world.Hosts[n.Name]
-		visited := slices.ContainsFunc(s.nodes, func(now config.Node) bool { return now.Address == n.Address })
-		if !visited && (h == nil || h.ClusterID() == "") {
-			left = append(left, fmt.Sprintf("%s (%s) is not in the file, and was not cleaned", n.Name, n.Address))
-		}
+	if err := s.apply(ctx, plan.Plan{Stages: p.Stages[:last]}); err != nil {
+		return err
 	}
-	left = append(left, s.leftInHostCluster()...)
-	if old.Established && old.Identity.ExternalEtcd != "" {
-		left = append(left, "the external etcd still has the data under "+old.Identity.ExternalEtcd)
-	}
-	if left == nil {
-		return s.files.Delete()
-	}
-	path, err := s.files.Retire(old)
-	s.options.Log.Warnf("%s; so the cluster's keys are kept, in %s", strings.Join(left, "; "), path)
-	return err
+	s.env.Fence.Lift()
+	return s.apply(ctx, plan.Plan{Stages: p.Stages[last:]})
 }

@@ -31,6 +31,9 @@ type SnapshotOptions struct {
 	Output string
 	// UseLocalState restores a snapshot whose own state cannot be decrypted, with only the keys that the cluster has now.
 	UseLocalState bool
+	// Rehearse restores onto empty hosts a copy that is safe to look at: it has new CAs and a new key for tokens,
+	// runs only etcd and the API servers, and uploads nothing.
+	Rehearse bool
 }
 
 // A Snapshot is one on the hosts, or in S3.
@@ -111,10 +114,8 @@ func SaveSnapshot(ctx context.Context, c *config.Config, o Options, where Snapsh
 	}
 	save.Hosts = append(save.Hosts, s.world.Hosted.Keepers()...)
 	recipients := c.Services.Etcd.Backup.AgeRecipients
-	if save.Bucket, err = s.bucket(where.S3); err != nil {
+	if save.Bucket, err = s.bucketToWrite(where.S3); err != nil {
 		return "", err
-	} else if save.Bucket != nil && len(recipients) == 0 {
-		s.options.Log.Warn(plan.KeysLeave)
 	}
 	if c.Hosted != nil && c.Hosted.Etcd.Storage.Type == config.EmptyDir && save.Bucket == nil && save.Output == "" {
 		s.options.Log.Warn("with emptyDir, the snapshot goes with the pods: keep a copy with --output")
@@ -167,7 +168,7 @@ func RemoveSnapshot(ctx context.Context, c *config.Config, o Options, where Snap
 	if ctx, err = s.survey(ctx, true); err != nil {
 		return err
 	}
-	remote, err := s.bucket(where.S3)
+	remote, err := s.bucketToChange(where.S3)
 	if err != nil {
 		return err
 	}

@@ -2,17 +2,21 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/etcd"
+	"github.com/slipway-k8s/slipway/internal/health"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/internal/step"
 	"github.com/slipway-k8s/slipway/services"
 )
 
@@ -29,6 +33,8 @@ type Status struct {
 	NewestSnapshot *Snapshot         `json:"newestSnapshot"`
 	// Rotations are those under way, among "ca", "encryption" and "service-account".
 	Rotations []string `json:"rotations"`
+	// Rehearsal is set for a copy that runs only etcd and the API servers.
+	Rehearsal bool `json:"rehearsal,omitempty"`
 	// Adoption is, for a cluster that RKE made, "converting", "reverting", "converted", "finishing" or "finished".
 	Adoption string `json:"adoption,omitempty"`
 }
@@ -39,6 +45,7 @@ type HostStatus struct {
 	Roles     []config.Role `json:"roles"`
 	Reachable bool          `json:"reachable"`
 	Ready     bool          `json:"ready"`
+	Cordoned  bool          `json:"cordoned,omitempty"`
 	Edge      bool          `json:"edge,omitempty"`
 	// Connected says whether the API reaches its kubelet through the tunnel. It is nil for a node that needs none.
 	Connected *bool `json:"connected,omitempty"`
@@ -95,6 +102,14 @@ func (s *session) status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
+	status.Rehearsal = s.world.State.Rehearsal
+	// These come first, since they explain the rest.
+	for _, err := range []error{plan.CheckName(s.config, s.world.ClusterNames()), plan.CheckNoRestore(s.world.State), plan.CheckOneEtcd(s.world)} {
+		if err != nil {
+			problem("%s", strings.ReplaceAll(err.Error(), "\n", "; "))
+		}
+	}
+	explained := s.world.State.Restoring != "" || len(s.world.EtcdClusters) > 1
 	connected := s.connected(ctx)
 	status.Hosts, status.ControlPlane = []HostStatus{}, s.hostedStatus(problem)
 	for _, n := range desired.Nodes {
@@ -110,20 +125,17 @@ func (s *session) status(ctx context.Context) (Status, error) {
 	}
 	if api := s.world.API; api == nil {
 		problem("no API server answers")
-	} else if desired.HasDNS(api) && (api.DNS == nil || api.DNS.Status.AvailableReplicas == 0) {
-		problem("cluster DNS is not available")
-	}
-	status.Etcd = membersOf(s.world.Etcd)
-	if slices.ContainsFunc(s.world.Etcd, func(m etcd.Member) bool { return m.Full }) {
-		problem("etcd is full, and takes no writes: run `slipway etcd defrag`")
-	}
-	for _, m := range s.world.Etcd {
-		if !m.Healthy || m.Learner {
-			problem("the etcd member %s is down, or does not vote", m)
+	} else if !status.Rehearsal {
+		if desired.HasDNS(api) && (api.DNS == nil || api.DNS.Status.AvailableReplicas == 0) {
+			problem("cluster DNS is not available")
+		}
+		status.Problems = append(status.Problems, s.checkPodsCanWork(ctx)...)
+		if wrong := s.checkEndpoint(ctx); wrong != "" {
+			problem("%s", wrong)
 		}
 	}
-	if !s.config.Services.Etcd.External() && !s.world.Etcd.Quorum() {
-		problem("etcd has no quorum")
+	if status.Etcd = membersOf(s.world.Etcd); !explained {
+		s.etcdStatus(problem)
 	}
 	if status.Adoption = string(s.world.State.Adoption.Standing); s.world.State.Adoption.Mixed() {
 		problem("an adoption was cut off: `slipway adopt` goes on with it, and `slipway adopt --rollback` goes back")
@@ -134,6 +146,27 @@ func (s *session) status(ctx context.Context) (Status, error) {
 	}
 	status.Healthy = len(status.Problems) == 0
 	return status, nil
+}
+
+func (s *session) etcdStatus(problem func(string, ...any)) {
+	for _, err := range plan.EtcdProblems(s.world.Etcd) {
+		problem("%v", err)
+	}
+	for _, m := range s.world.Etcd {
+		if m.Diverged {
+			problem("the etcd member %s has other data than the rest: if those agree, `slipway up` replaces it", m)
+		} else if !m.Healthy || m.Learner {
+			problem("the etcd member %s is down, or does not vote", m)
+		}
+	}
+	if !s.config.Services.Etcd.External() && !s.world.Etcd.Quorum() {
+		problem("etcd has no quorum")
+	}
+	for _, pod := range slices.Sorted(maps.Keys(s.world.Hosted.Schedules)) {
+		if failure := s.world.Hosted.Schedules[pod].Failure; failure != "" {
+			problem("%s: %s", pod, failure)
+		}
+	}
 }
 
 func membersOf(members etcd.Members) []MemberStatus {
@@ -161,20 +194,26 @@ func (s *session) keyStatus(status *Status, problem func(string, ...any)) {
 func (s *session) hostStatus(n config.Node, desired *plan.Desired, problem func(string, ...any)) HostStatus {
 	seen := s.world.Hosts[n.Name]
 	h := HostStatus{Name: n.Name, Roles: n.Roles, Reachable: seen != nil, Containers: []ContainerStatus{}}
-	if api := s.world.API; api != nil {
+	if api := s.world.API; api != nil && !s.world.State.Rehearsal {
 		why := kube.NotReady(api.Nodes[n.Name])
 		if h.Ready = why == ""; !h.Ready {
 			problem("%s %s", n.Name, why)
 		}
 		if node := api.Nodes[n.Name]; node != nil {
-			h.Kubelet = node.Status.NodeInfo.KubeletVersion
+			h.Kubelet, h.Cordoned = node.Status.NodeInfo.KubeletVersion, node.Spec.Unschedulable
+			for _, wrong := range health.OfNode(node) {
+				problem("%s", wrong)
+			}
 		}
 	}
 	if seen == nil {
-		problem("%s cannot be reached", n.Name)
+		problem("%s cannot be reached%s", n.Name, s.whyUnreachable(n.Name))
 		return h
 	}
 	h.Docker = seen.Info.Version
+	if seen.EtcdDamage != "" {
+		problem("%s: etcd's data is damaged (%s): `slipway up` replaces the member", n.Name, seen.EtcdDamage)
+	}
 	if failure := seen.SnapshotFailure(); failure != "" {
 		problem("%s: %s", n.Name, failure)
 	}
@@ -189,6 +228,21 @@ func (s *session) hostStatus(n config.Node, desired *plan.Desired, problem func(
 		}
 	}
 	return h
+}
+
+// whyUnreachable is the first line of a host's failure, after a colon, or else empty.
+func (s *session) whyUnreachable(host string) string {
+	failures, _ := s.unreachable.(interface{ Unwrap() []error }) //nolint:errorlint // only the list of hosts' failures is meant
+	if failures == nil {
+		return ""
+	}
+	for _, err := range failures.Unwrap() {
+		if failure, ok := errors.AsType[*step.Failure](err); ok && failure.Host == host {
+			cause, _, _ := strings.Cut(failure.Err.Error(), "\n")
+			return ": " + cause
+		}
+	}
+	return ""
 }
 
 // A LogQuery says which log to read.

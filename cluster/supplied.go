@@ -13,6 +13,9 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/state"
@@ -37,6 +40,9 @@ func (s *session) readSupplied() error {
 	for _, entry := range entries {
 		if strings.HasSuffix(entry.Name(), ".pem") {
 			content, err := os.ReadFile(filepath.Join(dir, entry.Name()))
+			if err == nil {
+				content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+			}
 			if err != nil {
 				return fmt.Errorf("read the supplied certificates: %w", err)
 			}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -14,6 +15,7 @@ import (
 	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/internal/step"
 	"github.com/slipway-k8s/slipway/services"
 )
 
@@ -39,6 +41,9 @@ func (s *session) survey(ctx context.Context, toChange bool) (context.Context, e
 		return ctx, errNoCluster
 	}
 	if toChange {
+		if err := s.checkBeforeHelpers(ctx); err != nil {
+			return ctx, err
+		}
 		if ctx, err = s.occupyHostCluster(ctx); err != nil {
 			return ctx, err
 		}
@@ -57,10 +62,19 @@ func (s *session) survey(ctx context.Context, toChange bool) (context.Context, e
 	if err := plan.CheckOwner(s.config, s.world); err != nil && (!s.restoring || s.world.State != nil) {
 		return ctx, err
 	}
+	if err := s.checkIdentity(ctx, local); err != nil {
+		return ctx, err
+	}
+	if err := plan.CheckStaleFile(s.config, local, s.world.State); err != nil {
+		return ctx, err
+	}
 	if reached, err := s.reachDeparting(ctx, toChange); err != nil || !reached {
 		return ctx, err
 	}
-	return ctx, s.chooseState(ctx, local)
+	if err := s.chooseState(ctx, local); err != nil {
+		return ctx, err
+	}
+	return ctx, plan.CheckStaleFile(s.config, local, s.world.State)
 }
 
 // look is survey for a command that only reports: it takes no lock, and does without any host.
@@ -72,6 +86,7 @@ func (s *session) look(ctx context.Context) error {
 		return err
 	}
 	unreachable := s.connectAll(ctx)
+	s.unreachable = unreachable
 	if err := s.gatherFacts(ctx, s.nodes); err != nil {
 		s.options.Log.Warn(err)
 	}
@@ -99,48 +114,48 @@ func allUnreachable(err error) bool {
 
 func (s *session) isNew() bool { return s.world.State == nil && s.world.Fresh() }
 
-// stateCopies reads the hosts' copies, other than those equal to the given state.
-func (s *session) stateCopies(ctx context.Context, known *state.State) ([]*state.State, error) {
-	seen := map[string]bool{"": true}
-	if known != nil {
-		seen[docker.Sum(known.Encode())] = true
-	}
-	var copies []*state.State
-	read := func(place string, text []byte) error {
-		theirs, err := state.Decode(text)
-		if _, newer := errors.AsType[*state.NewerError](err); newer {
-			return fmt.Errorf("%s: cannot use its copy of the state: %w", place, err)
-		} else if err != nil {
-			s.options.Log.Warnf("%s: its copy of the state is not used: %v", place, err)
-		} else {
-			copies = append(copies, theirs)
-		}
-		return nil
-	}
-	if text := s.world.Hosted.State; text != nil && !seen[docker.Sum(string(text))] {
-		if err := read("the host cluster", text); err != nil {
-			return nil, err
-		}
+// stateCopies reads the good copies, other than those equal to the given state. A plan writes a damaged one anew.
+func (s *session) stateCopies(ctx context.Context, known *state.State) ([]plan.Copy, error) {
+	places := map[string][]string{} // by the hash of their copy
+	if s.world.Hosted.State != nil {
+		places[docker.Sum(string(s.world.Hosted.State))] = []string{hostCluster}
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.world.Hosts)) {
-		facts := s.world.Hosts[name].Facts
-		if facts == nil {
-			continue
+		if facts := s.world.Hosts[name].Facts; facts != nil && facts.Files[services.StatePath] != "" {
+			sum, _, _ := strings.Cut(facts.Files[services.StatePath], " ")
+			places[sum] = append(places[sum], name)
 		}
-		sum, _, _ := strings.Cut(facts.Files[services.StatePath], " ")
-		if seen[sum] {
-			continue
+	}
+	if known != nil {
+		delete(places, docker.Sum(known.Encode()))
+	}
+	var copies []plan.Copy
+	for _, group := range slices.SortedFunc(maps.Values(places), slices.Compare) {
+		text, err := s.readState(ctx, group[0])
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", group[0], err)
 		}
-		seen[sum] = true
-		var text strings.Builder
-		if err := s.env.Hosts[name].Docker.Download(ctx, services.StatePath, &text); err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
-		}
-		if err := read(name, []byte(text.String())); err != nil {
-			return nil, err
+		theirs, err := state.Decode(text)
+		if _, newer := errors.AsType[*state.NewerError](err); newer {
+			return nil, fmt.Errorf("%s: cannot use its copy of the state: %w", step.Few(group), err)
+		} else if err != nil {
+			s.warnOnce(fmt.Sprintf("%s: its copy of the state is not used, and `slipway up` repairs it: %v", step.Few(group), err))
+		} else {
+			copies = append(copies, plan.Copy{Places: group, State: theirs})
 		}
 	}
 	return copies, nil
+}
+
+const hostCluster = "the host cluster"
+
+func (s *session) readState(ctx context.Context, place string) ([]byte, error) {
+	if place == hostCluster {
+		return s.world.Hosted.State, nil
+	}
+	var text bytes.Buffer
+	err := s.env.Hosts[place].Docker.Download(ctx, services.StatePath, &text)
+	return text.Bytes(), err
 }
 
 // chooseState takes the hosts' state if the workstation's is lost or behind. A step of the plan saves it.
@@ -153,16 +168,16 @@ func (s *session) chooseState(ctx context.Context, local *state.State) error {
 	if err != nil {
 		return err
 	}
-	if err := plan.CheckStaleFile(s.config, local, newest); err != nil {
-		return err
-	}
+
 	if s.world.State = newest; newest == local || s.recovered {
 		return nil
 	}
 	s.recovered, s.world.Unsaved = true, "recovered from the hosts"
 	if local == nil {
 		s.options.Log.Warnf("there is no %s, so the hosts' copy of the state is used", s.files.State)
+		s.notes = append(s.notes, "There is no state here to show that "+s.config.Path()+" is current. If it is older than the cluster, this undoes someone's work.")
 	} else {
+		s.notes = append(s.notes, "Your files are older than the cluster: someone has run Slipway since. This may undo their work, so update "+s.config.Path()+" first.")
 		s.options.Log.Warnf("%s is stale: someone has run Slipway since, so the hosts' newer state is used; check that the cluster file is current too", s.files.State)
 	}
 	return nil
@@ -211,7 +226,8 @@ func (s *session) reachDeparting(ctx context.Context, toChange bool) (reached bo
 	}
 	isStranger := func(n config.Node) bool {
 		h := s.world.Hosts[n.Name]
-		ours := h.ClusterID() == s.world.State.ClusterID || h.ClusterID() == "" && h.Containers[docker.HelperName].Ours()
+		ours := plan.IsDeparting(s.world, h, n.Name)
+
 		if !ours {
 			delete(s.world.Hosts, n.Name)
 			delete(s.env.Hosts, n.Name)

@@ -54,6 +54,8 @@ func Tunnel(ctx context.Context, c *config.Config, o Options, listener net.Liste
 				s.options.Log.Warn(err)
 				return
 			}
+			// A way through the host cluster does not end with the session's SSH connections.
+			defer context.AfterFunc(ctx, func() { _, _ = client.Close(), server.Close() })()
 			go func() {
 				_, _ = io.Copy(server, client) // either side's end is the end of both
 				_ = server.Close()

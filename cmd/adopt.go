@@ -29,17 +29,7 @@ func (p *program) adoptCommand() *cli.Command {
 
 func (p *program) adopt(c *cli.Context, file *config.Config) error {
 	a := cluster.Adoption{Check: c.Bool("check"), Finish: c.Bool("finish"), Rollback: c.Bool("rollback"), AddOns: c.StringSlice("addon"), Ignore: c.StringSlice("ignore")}
-	o := p.options(c)
-	if a.Finish && !a.Check && o.Confirm != nil {
-		// Its first plan deletes nothing yet, and ends the way back all the same.
-		if yes, err := p.confirm("After this, the cluster cannot go back to RKE. Go on?"); !yes {
-			return errors.Join(errors.New("stopped before any change; --yes skips this question"), err)
-		}
-		if a.AddOns == nil {
-			o.Confirm = nil
-		}
-	}
-	done, err := cluster.Adopt(c.Context, file, o, a)
+	done, err := cluster.Adopt(c.Context, file, p.options(c), a)
 	switch blocked := errors.Is(err, cluster.ErrBlocked); {
 	case err != nil && !blocked:
 		return err

@@ -23,7 +23,7 @@ func (p *program) certCommand() *cli.Command {
 		{Name: "list", Usage: "show each certificate, and whether the hosts serve it", Flags: append(hostFlags(), outputFlag("text, json")), Action: p.withFile(p.listCertificates)},
 		{
 			Name: "rotate", Usage: "replace keys and certificates, with no outage", Action: p.withFile(p.rotate),
-			Flags: append(hostFlags(), dryRunFlag(), archiveFlag(),
+			Flags: append(hostFlags(), dryRunFlag(), archiveFlag(), yesFlag(),
 				&cli.StringSliceFlag{Name: "service", Usage: "only those of a `SERVICE`: " + strings.Join(cluster.RotatableServices(), ", ")},
 				&cli.BoolFlag{Name: "rotate-ca", Usage: "replace the CAs too"},
 				&cli.BoolFlag{Name: "service-account", Usage: "sign tokens with a new key, and accept both until --finish"},
@@ -81,7 +81,10 @@ func (p *program) rotate(c *cli.Context, file *config.Config) error {
 	if r.Preview {
 		return p.result(renderPlan(done.Plan) + text)
 	}
-	return p.result(cmp.Or(text, "The rotation is done. The kubeconfig is "+cluster.KubeconfigPath(file)+"\n"))
+	if text == "" {
+		return p.result("The rotation is done. The kubeconfig is " + cluster.KubeconfigPath(file) + "\n")
+	}
+	return cmp.Or(p.result(text), error(paused))
 }
 
 func pauseText(pause cluster.Pause) string {
@@ -90,7 +93,7 @@ func pauseText(pause cluster.Pause) string {
 	if len(pause.Offline) > 0 {
 		offline = "These edge nodes are offline, and the next phase would cut them off until a run reaches them:\n  " + strings.Join(pause.Offline, "\n  ") + "\n"
 	}
-	const paused = "The rotation has paused: both CAs are trusted, and the old one still issues. "
+	const bothTrusted = "The rotation has paused: both CAs are trusted, and the old one still issues. "
 	// Both kinds may be under way, and then --finish alone is refused.
 	finish := "slipway cert rotate " + either(pause.ServiceAccount, "--service-account", "--rotate-ca") + " --finish"
 	switch {
@@ -98,9 +101,9 @@ func pauseText(pause cluster.Pause) string {
 		return "The rotation has paused: the new CAs issue, and the old ones are still trusted. " + offline +
 			"Once they are back, run: " + finish + " (--force goes on without them)\n"
 	case !pause.ServiceAccount && len(pause.Dependents) == 0:
-		return paused + offline + "Once they are back, run: " + finish + "\n"
+		return bothTrusted + offline + "Once they are back, run: " + finish + "\n"
 	case !pause.ServiceAccount:
-		return paused + offline + "These pods started before they had the new one:\n" +
+		return bothTrusted + offline + "These pods started before they had the new one:\n" +
 			list + "Restart those that read the CA only at start, then run: " + finish + "\n"
 	case len(pause.Dependents) > 0:
 		return "Tokens are signed with the new key, and both keys are accepted. These may still hold a token of the old one:\n" +
@@ -131,6 +134,6 @@ func (p *program) encryptCommand() *cli.Command {
 		return p.result(either(c.Bool("dry-run"), renderPlan(plan), "Every Secret is stored under the new key, and the old one is gone.\n"))
 	}
 	return &cli.Command{Name: "encrypt", Usage: "the encryption of Secrets", Subcommands: []*cli.Command{
-		{Name: "rotate-key", Usage: "store every Secret under a new key", Flags: append(hostFlags(), dryRunFlag(), archiveFlag()), Action: p.withFile(rotate)},
+		{Name: "rotate-key", Usage: "store every Secret under a new key", Flags: append(hostFlags(), dryRunFlag(), archiveFlag(), yesFlag()), Action: p.withFile(rotate)},
 	}}
 }

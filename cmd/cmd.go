@@ -19,6 +19,9 @@ import (
 // An exitCode ends the program with nothing more to say.
 type exitCode int
 
+// paused is the exit code of a command that waits for a next step from the user.
+const paused exitCode = 3
+
 func (e exitCode) Error() string { return fmt.Sprint("exit code ", int(e)) }
 
 // A program is one invocation.

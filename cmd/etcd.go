@@ -38,12 +38,13 @@ func (p *program) etcdCommand() *cli.Command {
 		{
 			Name: "snapshot-restore", Usage: "bring the cluster back to a snapshot, on its hosts or on new ones", Action: p.withSnapshot(p.restoreSnapshot),
 			Flags: s3Flags(name("the snapshot's `NAME`, a file here, or s3://BUCKET/KEY"), yesFlag(), archiveFlag(), customCertsFlag(), certDirFlag(),
+				previewFlag(), &cli.BoolFlag{Name: "rehearse", Usage: "make a copy to look at, on empty hosts: new CAs and token key, no workloads, no uploads"},
 				&cli.BoolFlag{Name: "use-local-state", Usage: "go on if the state in the snapshot cannot be decrypted"}),
 		},
 		{Name: "snapshot-remove", Usage: "delete a snapshot from the hosts and S3", Flags: s3Flags(name("the snapshot's `NAME`"), yesFlag()), Action: p.withSnapshot(p.removeSnapshot)},
 		{
 			Name: "recover", Usage: "rebuild an etcd that has lost its quorum", Action: p.withFile(p.recoverEtcd),
-			Flags: append(hostFlags(), yesFlag(), &cli.StringFlag{Name: "from", Usage: "the `HOST` whose data is kept"}),
+			Flags: append(hostFlags(), yesFlag(), previewFlag(), &cli.StringFlag{Name: "from", Usage: "the `HOST` whose data is kept"}),
 		},
 		{Name: "defrag", Usage: "shrink the database member by member, and clear a space alarm", Flags: hostFlags(), Action: p.withFile(p.defragment)},
 	}}
@@ -51,7 +52,7 @@ func (p *program) etcdCommand() *cli.Command {
 
 func (p *program) withSnapshot(action func(*cli.Context, *config.Config, cluster.SnapshotOptions) error) cli.ActionFunc {
 	return p.withFile(func(c *cli.Context, file *config.Config) (err error) {
-		o := cluster.SnapshotOptions{Name: c.String("name"), UseLocalState: c.Bool("use-local-state")}
+		o := cluster.SnapshotOptions{Name: c.String("name"), UseLocalState: c.Bool("use-local-state"), Rehearse: c.Bool("rehearse")}
 		if o.S3, err = s3Of(c); err != nil {
 			return err
 		}
@@ -122,8 +123,14 @@ func (p *program) restoreSnapshot(c *cli.Context, file *config.Config, o cluster
 	if o.Name == "" {
 		return errNoName
 	}
+	if c.Bool("dry-run") {
+		return p.showPlan(cluster.PreviewRestore(c.Context, file, p.options(c), o))
+	}
 	if err := cluster.RestoreSnapshot(c.Context, file, p.options(c), o); err != nil {
 		return err
+	}
+	if o.Rehearse {
+		return p.result("The rehearsal is ready, and runs no workload. Try: kubectl --kubeconfig " + cluster.KubeconfigPath(file) + " get all -A\n")
 	}
 	return p.result("The snapshot is restored. " + readiness(file) + "\n")
 }
@@ -139,6 +146,9 @@ func (p *program) removeSnapshot(c *cli.Context, file *config.Config, o cluster.
 }
 
 func (p *program) recoverEtcd(c *cli.Context, file *config.Config) error {
+	if c.Bool("dry-run") {
+		return p.showPlan(cluster.PreviewRecoverEtcd(c.Context, file, p.options(c), c.String("from")))
+	}
 	if err := cluster.RecoverEtcd(c.Context, file, p.options(c), c.String("from")); err != nil {
 		return err
 	}

@@ -44,6 +44,7 @@ func planFlags() []cli.Flag {
 		&cli.BoolFlag{Name: "disable-port-check", Usage: "do not check the ports between hosts"},
 		&cli.BoolFlag{Name: "update-only", Usage: "leave the running etcd and control plane as they are"},
 		&cli.BoolFlag{Name: "prune-data", Usage: "also delete CustomResourceDefinitions, namespaces and volumes that the file has dropped"},
+		&cli.BoolFlag{Name: "rename", Usage: "give the cluster on these hosts the file's cluster_name"},
 		&cli.BoolFlag{Name: "skip-addons", Usage: "leave your manifests and charts as they are"},
 		archiveFlag(), customCertsFlag(), certDirFlag(),
 	}
@@ -58,7 +59,11 @@ func certDirFlag() cli.Flag {
 }
 
 func yesFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "do not ask before removing a node, deleting an object or replacing data"}
+	return &cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "agree to removing nodes, deleting objects and replacing data; with no terminal, these are refused without it"}
+}
+
+func previewFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "dry-run", Usage: "show the plan, and change nothing"}
 }
 
 func dindFlag() cli.Flag {
@@ -112,7 +117,7 @@ func (p *program) load(c *cli.Context) (*config.Config, error) {
 func (p *program) options(c *cli.Context) cluster.Options {
 	o := cluster.Options{
 		Log: p.log, Progress: p.display.show, Interrupt: p.interrupt, Parallel: c.Int("parallel"),
-		SkipPortCheck: c.Bool("disable-port-check"), UpdateOnly: c.Bool("update-only"), SSHAgentAuth: c.Bool("ssh-agent-auth"),
+		Rename: c.Bool("rename"), SkipPortCheck: c.Bool("disable-port-check"), UpdateOnly: c.Bool("update-only"), SSHAgentAuth: c.Bool("ssh-agent-auth"),
 		StrictHostKeys: c.Bool("strict-host-keys"), IgnoreDockerVersion: c.Bool("ignore-docker-version"),
 		PruneData: c.Bool("prune-data"), DeleteVolumes: c.Bool("delete-volumes"), SkipAddOns: c.Bool("skip-addons"), ImageArchive: c.String("images"),
 		SnapshotKeyFile: os.Getenv("SLIPWAY_SNAPSHOT_KEY_FILE"),
@@ -122,10 +127,10 @@ func (p *program) options(c *cli.Context) cluster.Options {
 		o.CertDir = cluster.DefaultCertDir(c.String("config"))
 	}
 	if isTerminal(p.stdin) {
-		o.Passphrase = p.passphrase
-		if !c.Bool("yes") {
-			o.Confirm = p.confirmPlan
-		}
+		o.Passphrase, o.Confirm = p.passphrase, p.confirmPlan
+	}
+	if c.Bool("yes") {
+		o.Confirm = p.agree
 	}
 	return o
 }

@@ -52,13 +52,16 @@ func (p *program) confirm(question string) (bool, error) {
 }
 
 func (p *program) confirmPlan(plan cluster.Plan) error {
-	question := "This run will:\n"
-	for _, s := range plan.Destructive() {
-		question += "  " + stepText(s) + "\n"
+	if yes, err := p.confirm(plan.Losses() + "Go on?"); !yes {
+		return errors.Join(errors.New("stopped: "+plan.Stopped()), err)
 	}
-	if yes, err := p.confirm(question + "Go on?"); !yes {
-		return errors.Join(errors.New("stopped before any change; --yes skips this question"), err)
-	}
+	return nil
+}
+
+// agree is the yes of a flag. What the question would have said goes into the log.
+func (p *program) agree(plan cluster.Plan) error {
+	p.display.finish()
+	p.log.Info(strings.TrimSuffix(plan.Losses(), "\n"))
 	return nil
 }
 

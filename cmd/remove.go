@@ -1,47 +1,39 @@
 package cmd
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/slipway-k8s/slipway/cluster"
+	"github.com/slipway-k8s/slipway/config"
 )
 
 func (p *program) removeCommand() *cli.Command {
 	return &cli.Command{
 		Name: "remove", Usage: "take the cluster off its hosts, with all its data",
-		Flags: append(hostFlags(), &cli.BoolFlag{Name: "force", Usage: "do not ask first"}, archiveFlag(), dindFlag(),
+		Flags: append(hostFlags(), yesFlag(), previewFlag(), archiveFlag(), dindFlag(),
+			&cli.BoolFlag{Name: "force", Usage: "the same as --yes"},
 			&cli.BoolFlag{Name: "delete-volumes", Usage: "also delete a hosted etcd's data and snapshots"}),
-		Action: p.remove,
+		Action: p.withFile(p.remove),
 	}
 }
 
-func (p *program) remove(c *cli.Context) error {
-	file, err := p.load(c)
-	if err != nil {
+func (p *program) remove(c *cli.Context, file *config.Config) error {
+	o := p.options(c)
+	if c.Bool("dry-run") {
+		return p.showPlan(cluster.PreviewRemove(c.Context, file, o))
+	}
+	if c.Bool("force") {
+		o.Confirm = p.agree
+	}
+	err := cluster.Remove(c.Context, file, o)
+	if _, unasked := errors.AsType[*cluster.ConsentError](err); unasked {
+		return fmt.Errorf("%w or --force", err)
+	} else if err != nil {
 		return err
 	}
-	keeps := cluster.KeepsVolumes(file, p.options(c))
-	if !c.Bool("force") {
-		question := fmt.Sprintf("This deletes the cluster %q, with its %s, from:\n", file.ClusterName, either(keeps, "pods", "pods, keys and etcd's data"))
-		if file.Hosted != nil {
-			question += "  the namespace " + file.Hosted.Namespace + " of the host cluster\n"
-		}
-		for _, n := range file.Nodes {
-			question += fmt.Sprintf("  %s (%s)\n", n.Name, n.Address)
-		}
-		yes, err := p.confirm(question + "Remove it?")
-		if err != nil {
-			return fmt.Errorf("%w; nothing was removed\nto remove without being asked, add --force", err)
-		}
-		if !yes {
-			return p.result("Nothing was removed.\n")
-		}
-	}
-	if err := cluster.Remove(c.Context, file, p.options(c)); err != nil {
-		return err
-	}
-	return p.result("The cluster is removed.\n" + either(keeps,
+	return p.result("The cluster is removed.\n" + either(cluster.KeepsVolumes(file, o),
 		"Its volumes and its state are kept: `slipway remove --delete-volumes` deletes them.\n", ""))
 }

@@ -66,7 +66,7 @@ func statusText(s cluster.Status) string {
 		if h.Connected != nil {
 			tunnel = either(h.Edge, ", edge", "") + either(h.Pending, ", pending", "") + either(*h.Connected, ", connected", ", not connected")
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s %s%s\n", h.Name, either(h.Ready, "Ready", "not Ready"), h.Roles, either(h.Reachable, "Docker "+h.Docker, "unreachable"), tunnel)
+		fmt.Fprintf(table, "%s\t%s\t%s %s%s\n", h.Name, either(h.Ready, "Ready", "not Ready")+either(h.Cordoned, ", cordoned", ""), h.Roles, either(h.Reachable, "Docker "+h.Docker, "unreachable"), tunnel)
 		for _, c := range h.Containers {
 			fmt.Fprintf(table, "  %s\t%s\t%s\n", c.Name, either(c.Healthy, "healthy", either(c.Running, "unhealthy", "stopped")), path.Base(c.Image))
 		}
@@ -88,6 +88,9 @@ func statusText(s cluster.Status) string {
 	}
 	if len(s.Rotations) > 0 {
 		fmt.Fprintf(&text, "Rotations under way: %s\n", strings.Join(s.Rotations, ", "))
+	}
+	if s.Rehearsal {
+		text.WriteString("Rehearsal: only etcd and the API servers run\n")
 	}
 	switch s.Adoption {
 	case "converted":

@@ -77,7 +77,7 @@ func (p *program) planCommand() *cli.Command {
 		Name: "plan", Usage: "show what up would do, and change nothing",
 		Flags: slices.Concat(hostFlags(), planFlags(), []cli.Flag{
 			outputFlag("text, json"),
-			&cli.BoolFlag{Name: "detailed-exitcode", Usage: "exit with 2 if there is something to do"},
+			&cli.BoolFlag{Name: "detailed-exitcode", Usage: "exit with 2 if the cluster would change"},
 		}),
 		Action: p.plan,
 	}
@@ -97,7 +97,7 @@ func (p *program) plan(c *cli.Context) error {
 	} else {
 		err = p.result(renderPlan(plan))
 	}
-	if err = errors.Join(err, incomplete); err == nil && len(plan.Stages) > 0 && c.Bool("detailed-exitcode") {
+	if err = errors.Join(err, incomplete); err == nil && plan.ChangesCluster() && c.Bool("detailed-exitcode") {
 		return exitCode(2)
 	}
 	return err
@@ -109,6 +109,14 @@ func resultJSON[T any](p *program, value T) error {
 		return fmt.Errorf("write JSON: %w", err)
 	}
 	return p.result(string(encoded) + "\n")
+}
+
+// showPlan prints what a preview has returned, which may be both a plan and an error.
+func (p *program) showPlan(plan cluster.Plan, err error) error {
+	if err != nil && len(plan.Stages) == 0 {
+		return err
+	}
+	return errors.Join(p.result(renderPlan(plan)), err)
 }
 
 func renderPlan(plan cluster.Plan) string {
@@ -131,6 +139,11 @@ func renderPlan(plan cluster.Plan) string {
 			fmt.Fprintln(table, line)
 		}
 		_ = table.Flush() // a Builder takes every write
+	}
+	if !plan.ChangesCluster() {
+		text.WriteString("The cluster is up to date: only files on this workstation would change.\n")
+	} else if len(plan.Destructive()) > 0 {
+		text.WriteString("\n" + plan.Losses() + "That needs a yes: an answer on a terminal, or --yes.\n")
 	}
 	return text.String()
 }

@@ -5,12 +5,13 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/slipway-k8s/slipway/cluster"
 	"github.com/slipway-k8s/slipway/config"
 )
 
 func (p *program) validateCommand() *cli.Command {
 	return &cli.Command{
-		Name: "validate", Usage: "check the cluster file; it needs no host and no key",
+		Name: "validate", Usage: "check the cluster file and its local manifests; it needs no host and no key",
 		Flags:  []cli.Flag{configFlag(), strictFlag(), outputFlag("text, json")},
 		Action: p.validate,
 	}
@@ -26,12 +27,18 @@ type validation struct {
 func (p *program) validate(c *cli.Context) error {
 	if c.String("output") != "json" {
 		file, err := p.load(c)
+		if err == nil {
+			err = cluster.Validate(c.Context, file)
+		}
 		if err != nil {
 			return err
 		}
 		return p.result(file.Path() + " is valid.\n")
 	}
 	file, err := read(c)
+	if err == nil {
+		err = cluster.Validate(c.Context, file)
+	}
 	v := validation{Valid: err == nil, Errors: config.Problems{}, Warnings: config.Problems{}}
 	if invalid, ok := errors.AsType[*config.InvalidError](err); ok {
 		v.Errors = invalid.Problems

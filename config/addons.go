@@ -24,7 +24,7 @@ type Chart struct {
 	Name       string `json:"name" doc:"The release's name. Required."`
 	Chart      string `json:"chart" doc:"A chart's name in repository, oci://REGISTRY/PATH, or a folder or .tgz here. Required."`
 	Repository string `json:"repository" doc:"A repository's URL."`
-	Version    string `json:"version" doc:"Unset, the newest at each run."`
+	Version    string `json:"version" doc:"Unset, a new release gets the newest, and an installed one keeps its version."`
 	Namespace  string `json:"namespace" default:"default" doc:"It is made if it is missing."`
 	Values     Object `json:"values" doc:"The chart's values."`
 	User       string `json:"user" doc:"Login name for the repository. An OCI registry's is in private_registries."`

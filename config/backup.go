@@ -14,15 +14,16 @@ import (
 
 // Backup is when snapshots are taken, and where they go.
 type Backup struct {
-	Enabled       *bool    `json:"enabled" default:"true" doc:"Take snapshots on a schedule."`
-	IntervalHours int      `json:"interval_hours" default:"12" doc:"Hours between two."`
-	Interval      Duration `json:"interval" doc:"The same as a length of time, such as 30m. It beats interval_hours."`
-	Retention     int      `json:"retention" default:"6" doc:"How many scheduled snapshots each etcd host keeps, there and in S3."`
-	Timeout       int      `json:"timeout" default:"300" doc:"Seconds that taking a scheduled snapshot, and uploading it, may each take."`
-	SafeTimestamp bool     `json:"safe_timestamp" doc:"Leave colons out of scheduled snapshots' names."`
-	AgeRecipients []string `json:"age_recipients" doc:"Public age keys. The state in each snapshot is encrypted to them; a restore then needs SLIPWAY_SNAPSHOT_KEY_FILE."`
-	S3            S3       `json:"s3backupconfig" doc:"A bucket that gets a copy of each snapshot."`
-	ExtraEnv      []string `json:"extra_env" doc:"Environment variables for reaching S3, as NAME=VALUE: HTTPS_PROXY, NO_PROXY, AWS_EC2_METADATA_SERVICE_ENDPOINT."`
+	Enabled              *bool    `json:"enabled" default:"true" doc:"Take snapshots on a schedule."`
+	IntervalHours        int      `json:"interval_hours" default:"12" doc:"Hours between two."`
+	Interval             Duration `json:"interval" doc:"The same as a length of time, such as 30m. It beats interval_hours."`
+	Retention            int      `json:"retention" default:"6" doc:"How many scheduled snapshots each etcd host keeps, there and in S3."`
+	Timeout              int      `json:"timeout" default:"300" doc:"Seconds that taking a scheduled snapshot, and uploading it, may each take."`
+	SafeTimestamp        bool     `json:"safe_timestamp" doc:"Leave colons out of scheduled snapshots' names."`
+	AgeRecipients        []string `json:"age_recipients" doc:"Public age keys. The state in each snapshot is encrypted to them; a restore then needs SLIPWAY_SNAPSHOT_KEY_FILE."`
+	AllowUnencryptedKeys bool     `json:"allow_unencrypted_keys" doc:"Let snapshots go to a bucket with no age_recipients. Whoever reads the bucket then has every key of the cluster."`
+	S3                   S3       `json:"s3backupconfig" doc:"A bucket that gets a copy of each snapshot. It needs age_recipients, or allow_unencrypted_keys."`
+	ExtraEnv             []string `json:"extra_env" doc:"Environment variables for reaching S3, as NAME=VALUE: HTTPS_PROXY, NO_PROXY, AWS_EC2_METADATA_SERVICE_ENDPOINT."`
 }
 
 // S3 is a folder in a bucket.
@@ -70,6 +71,23 @@ func (s S3) validate(r *report, at string) {
 		r.errorf(at+"access_key", "give it with secret_key, or neither to use the instance's credentials")
 	}
 	r.checkCA(at+"custom_ca", s.CustomCA)
+}
+
+// ErrKeysInTheClear is an upload that cluster.yml neither encrypts nor allows.
+var ErrKeysInTheClear = errors.New("snapshots hold every key of the cluster, and would go to the bucket unencrypted\n" +
+	"make a key with `age-keygen -o snapshots.key`, and put the public key that it prints in services.etcd.backup_config.age_recipients\n" +
+	"or, to trust the bucket with the keys, set services.etcd.backup_config.allow_unencrypted_keys to true")
+
+// MayUpload reports whether snapshots may go to a bucket: their keys are encrypted, or the file says that they need not be.
+func (b Backup) MayUpload() bool { return len(b.AgeRecipients) > 0 || b.AllowUnencryptedKeys }
+
+// CheckBucket returns an [InvalidError] if the file has a bucket to which snapshots may not go.
+// Reading the file does not check this, since it must not stop a restore, a rotation or a look at the cluster.
+func (c *Config) CheckBucket() error {
+	if backup := c.Services.Etcd.Backup; backup.S3.Bucket == "" || backup.MayUpload() {
+		return nil
+	}
+	return c.Invalid(map[string]error{"services.etcd.backup_config.s3backupconfig": ErrKeysInTheClear})
 }
 
 // Schedule returns the time between scheduled snapshots, which is zero if none are asked for.

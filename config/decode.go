@@ -54,6 +54,9 @@ func (r *report) decode(n *yaml.Node, v reflect.Value, path string) {
 		if r.expect(n, yaml.MappingNode, path, "keys with values") {
 			v.SetString(string(r.appendJSON(nil, n, path)))
 		}
+	case v.Type() == reflect.TypeFor[Secret]() && isPlaceholder(n.Value):
+		r.errorf(path, "%s is a placeholder that nothing has filled in: %s", n.Value, placeholderFix(path))
+		v.SetString(n.Value)
 	case v.Kind() == reflect.Pointer:
 		if v.IsNil() {
 			v.Set(reflect.New(v.Type().Elem()))
@@ -73,6 +76,9 @@ func (r *report) decode(n *yaml.Node, v reflect.Value, path string) {
 		}
 	case r.expect(n, yaml.ScalarNode, path, "a single value"):
 		r.decodeScalar(n.Value, v, path)
+		if (v.CanInt() || v.CanFloat()) && v.IsZero() {
+			r.zeros = append(r.zeros, writtenZero{path, v})
+		}
 	}
 }
 

@@ -33,7 +33,7 @@ func (c *Config) fillDefaults() {
 		registry := &c.PrivateRegistries[i]
 		registry.URL = bareRegistry(registry.URL)
 		for n, mirror := range registry.Mirrors {
-			registry.Mirrors[n] = bareRegistry(mirror)
+			registry.Mirrors[n] = strings.TrimSuffix(strings.TrimPrefix(mirror, "https://"), "/")
 		}
 	}
 	s := &c.Services

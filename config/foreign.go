@@ -52,6 +52,8 @@ func foreignKeys() []foreignKey {
 		{".", "restore", refused, "is not supported: remove it, and run `slipway etcd snapshot-restore`", "restore snapshot_name"},
 		{".", "rotate_certificates", refused, "would rotate at every run: remove it, and run `slipway cert rotate`", "cacertificates services"},
 		{".", "rotate_encryption_key", refused, "would rotate at every run: remove it, and run `slipway encrypt rotate-key`", ""},
+		{".", "rancher_kubernetes_engine_config rancherKubernetesEngineConfig", refused,
+			"is Rancher's export, and none of its settings would be used: move the keys in it to the top level", ""},
 		{".", "win_prefix_path", refused, noWindows, ""},
 		{services, "win_extra_args win_extra_args_array win_extra_binds win_extra_env", refused, noWindows, ""},
 		{services, "image", ignored, "is obsolete, and RKE ignored it too: use system_images", ""},
@@ -120,6 +122,9 @@ func (r *report) foreign(e entry, parent string) {
 	case f.verdict == implied:
 	case used && f.verdict == image:
 		r.rkeImages = append(r.rkeImages, e.key)
+		if e.key == "kubernetes" {
+			r.hyperkube = e.value.Value
+		}
 	case used && (f.verdict == refused || f.verdict == fatal):
 		r.errorf(path, "%s", f.message)
 	case used || f.verdict == obsolete || f.verdict == fatal:

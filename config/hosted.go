@@ -120,9 +120,6 @@ func (c *Config) validateHostedServices(r *report) {
 	if e.UID != 0 || e.GID != 0 {
 		r.warnf(at+"uid", "has no effect on a hosted etcd")
 	}
-	if e.Schedule() > 0 {
-		r.advisef(at+"backup_config.enabled", "a hosted etcd takes no snapshots by itself: run `slipway etcd snapshot-save` on a schedule, and set this to false")
-	}
 	if r.lines["services.kube-api.audit_log.configuration.path"] != 0 && c.Services.KubeAPI.AuditLog.Configuration.Path != "-" {
 		r.warnf("services.kube-api.audit_log.configuration.path", "has no effect: a hosted API server's audit log is in its pod's log")
 	}

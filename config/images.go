@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"reflect"
+	"regexp"
 	"strings"
 )
 
@@ -22,7 +23,7 @@ type Images struct {
 	Pause                 string `json:"pod_infra_container" doc:"The pause image."`
 	Flannel               string `json:"flannel" doc:"Holds /opt/bin/flanneld, iptables and a shell."`
 	CoreDNS               string `json:"coredns" doc:"Holds /coredns."`
-	KubeRouter            string `json:"kube_router" doc:"Holds /usr/local/bin/kube-router, iptables and ipset."`
+	KubeRouter            string `json:"kube_router" doc:"Holds /usr/local/bin/kube-router, iptables, ipset and BusyBox."`
 	Traefik               string `json:"traefik" doc:"Holds /usr/local/bin/traefik, 3.7 or later."`
 	MetricsServer         string `json:"metrics_server" doc:"Holds /metrics-server."`
 	KonnectivityServer    string `json:"konnectivity_server" doc:"Holds /proxy-server, 0.36 or later."`
@@ -79,7 +80,8 @@ func (c *Config) Images(v Version) Images {
 
 func (c *Config) fromDefaultRegistry(image string) string {
 	for _, registry := range c.PrivateRegistries {
-		if registry.IsDefault {
+		// RKE's images were all on Docker Hub, so naming it moved none of them. The makers of these are elsewhere.
+		if registry.IsDefault && registry.URL != dockerHub {
 			_, path, _ := strings.Cut(image, "/")
 			return registry.URL + "/" + path
 		}
@@ -98,6 +100,7 @@ func (i Images) All() []string {
 
 // dropRKEImages unsets the images that are RKE's own builds, which are tied to RKE's version and layout.
 func (c *Config) dropRKEImages(r *report) {
+	c.takeVersionFromImage(r)
 	isRKE := func(image string) bool { return strings.Contains("/"+image, "/rancher/") }
 	for field, image := range reflect.ValueOf(&c.SystemImages).Elem().Fields() {
 		if isRKE(image.String()) {
@@ -113,4 +116,22 @@ func (c *Config) dropRKEImages(r *report) {
 		r.warnf("services.kubelet.infra_container_image", "is one of RKE's images, and the built-in one is used: remove it")
 		c.Services.Kubelet.PauseImage = ""
 	}
+}
+
+// takeVersionFromImage reads the version as RKE did: from the tag of system_images.kubernetes.
+func (c *Config) takeVersionFromImage(r *report) {
+	if r.hyperkube == "" || c.KubernetesVersion != "" {
+		return
+	}
+	tag := regexp.MustCompile(`:(v?1\.\d+\.\d+)[^/:]*(@|$)`).FindStringSubmatch(r.hyperkube)
+	if tag == nil {
+		r.errorf("system_images.kubernetes", "its tag does not say which Kubernetes it is: set kubernetes_version")
+		return
+	}
+	if _, err := ParseVersion(tag[1]); err != nil {
+		r.errorf("system_images.kubernetes", "kubernetes_version is unset, so this image gives the version, and %v", err)
+		return
+	}
+	c.KubernetesVersion = tag[1]
+	r.advisef("system_images.kubernetes", "gives the version: write `kubernetes_version: %s` before you remove it", tag[1])
 }

@@ -68,7 +68,9 @@ func (o Reader) Parse(path string, data []byte) (*Config, error) {
 		}
 	}
 	c.dropRKEImages(r)
+	c.takeKeysFromFlags(r)
 	c.fillDefaults()
+	r.reportReplacedZeros()
 	c.validate(r)
 	c.warnings = slices.DeleteFunc(r.warnings.sorted(), func(p Problem) bool {
 		if o.Strict && !p.advice {

@@ -47,7 +47,7 @@ func (e *InvalidError) Error() string {
 	var text strings.Builder
 	text.WriteString(e.File + " is not valid:")
 	for _, p := range e.Problems {
-		text.WriteString("\n  " + p.String())
+		text.WriteString("\n  " + strings.ReplaceAll(p.String(), "\n", "\n    "))
 	}
 	return text.String()
 }
@@ -62,6 +62,8 @@ type report struct {
 	allKeys          map[string][]string   // by their parent's path
 	rkeImages        []string              // keys of system_images that are left out
 	unreadable       map[string]bool       // paths whose value was of the wrong kind
+	hyperkube        string                // system_images.kubernetes, from which RKE took the version
+	zeros            []writtenZero
 }
 
 func (r *report) errorf(path, format string, args ...any) {

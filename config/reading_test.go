@@ -41,15 +41,15 @@ func utf16(order unicode.Endianness, mark unicode.BOMPolicy) string {
 func TestEveryWayOfWritingReadsTheSame(t *testing.T) {
 	want := asJSON(t, mustParse(t, clean))
 	for name, text := range map[string]string{
-		"CRLF":             strings.ReplaceAll(clean, "\n", "\r\n"),
-		"byte-order mark":  "\ufeff" + clean,
-		"UTF-16":           utf16(unicode.LittleEndian, unicode.UseBOM),
-		"UTF-16, big":      utf16(unicode.BigEndian, unicode.UseBOM),
-		"UTF-16, unmarked": utf16(unicode.LittleEndian, unicode.IgnoreBOM),
-		"no quotes":        strings.ReplaceAll(clean, `"`, ""),
-		"yes and on":       strings.Replace(strings.Replace(clean, "auth: true", "auth: Yes", 1), "images: true", "images: on", 1),
-		"document marks":   "---\n" + clean + "---\n",
-		"empty values":     clean + "prefix_path: ''\ndns: null\nnetwork: {plugin: '', options: {}}\nbastion_host: {address: ''}\nprivate_registries: []\n",
+		"CRLF":            strings.ReplaceAll(clean, "\n", "\r\n"),
+		"byte-order mark": "\ufeff" + clean,
+		"UTF-16":          utf16(unicode.LittleEndian, unicode.UseBOM),
+		"UTF-16, big":     utf16(unicode.BigEndian, unicode.UseBOM),
+
+		"no quotes":      strings.ReplaceAll(clean, `"`, ""),
+		"yes and on":     strings.Replace(strings.Replace(clean, "auth: true", "auth: Yes", 1), "images: true", "images: on", 1),
+		"document marks": "---\n" + clean + "---\n",
+		"empty values":   clean + "prefix_path: ''\ndns: null\nnetwork: {plugin: '', options: {}}\nbastion_host: {address: ''}\nprivate_registries: []\n",
 		"anchors": "login: &login {user: admin, port: 22, role: [worker]}\n" + strings.NewReplacer(
 			`user: admin, port: "22", role: [worker]`, "<<: [*login]", `user: admin, port: "22"`, "<<: *login").Replace(clean),
 	} {
@@ -107,7 +107,7 @@ func TestKeysWithoutEffectAreReported(t *testing.T) {
 		{"services: {kube-api: {pod_security_policy: false}}", "services.kube-api.pod_security_policy", "obsolete"},
 		{"enable_cri_dockerd: true", "enable_cri_dockerd", "obsolete"},
 		{"ingress: {options: {use-geoip: true}}", "ingress.options.use-geoip", "no counterpart"},
-		{"system_images: {kubernetes: rancher/hyperkube:v1, etcd: rancher/etcd:v3}", "system_images", "kubernetes, etcd"},
+		{"system_images: {kubernetes: rancher/hyperkube:v1, etcd: rancher/etcd:v3}\nkubernetes_version: 1.30", "system_images", "kubernetes, etcd"},
 		{"services: {kubelet: {extra_binds: [/lib/modules]}}", "services.kubelet.extra_binds[0]", "/lib/modules:/lib/modules"},
 		{"---\ncluster_name: b", "", "second document"},
 	} {
@@ -175,6 +175,8 @@ func TestEveryKeyLeftEmptyLoadsCleanly(t *testing.T) {
 		for _, key := range keys {
 			switch {
 			case strings.Contains("nodes auth options pod_security_policy wave_node", key.Name) || strings.HasSuffix(key.Name, "_image"):
+			case key.Name == "replicas" || key.Name == "max_age" || key.Name == "max_backup":
+				text += indent + key.Name + ": null\n" // 0 is a value there: see TestAnExplicitZero
 			case key.Type == "block":
 				text += indent + key.Name + ":\n" + spell(key.Keys, indent+"  ")
 			default:

@@ -3,6 +3,7 @@ package config
 import (
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/distribution/reference"
@@ -95,8 +96,20 @@ func (c *Config) Mirrored(image string) []string {
 	return names
 }
 
+const dockerHub = "docker.io"
+
+// bareRegistry spells a registry as images' names do.
 func bareRegistry(url string) string {
-	return strings.TrimSuffix(strings.TrimPrefix(url, "https://"), "/")
+	url = strings.TrimSuffix(strings.TrimPrefix(url, "https://"), "/")
+	host, folder, _ := strings.Cut(url, "/")
+	if !slices.Contains([]string{dockerHub, "index.docker.io", "registry-1.docker.io", "registry.hub.docker.com"}, host) {
+		return url
+	}
+	// `docker login` shows the Hub with the version of its API.
+	if folder == "v1" || folder == "v2" {
+		return dockerHub
+	}
+	return path.Join(dockerHub, folder)
 }
 
 func (c *Config) validateRegistries(r *report) {

@@ -70,8 +70,8 @@ type AuditLog struct {
 
 // AuditConfig is what the audit log holds, and where.
 type AuditConfig struct {
-	MaxAge    int    `json:"max_age" default:"30" doc:"Days to keep old files."`
-	MaxBackup int    `json:"max_backup" default:"10" doc:"Old files to keep."`
+	MaxAge    *int   `json:"max_age" default:"30" doc:"Days to keep old files. 0 is no limit."`
+	MaxBackup *int   `json:"max_backup" default:"10" doc:"Old files to keep. 0 is no limit."`
 	MaxSize   int    `json:"max_size" default:"100" doc:"Megabytes at which a file is rotated."`
 	Path      string `json:"path" default:"/var/log/kube-audit/audit-log.json" doc:"The file on the host, or - for the container's log."`
 	Format    string `json:"format" default:"json" doc:"json or legacy."`

@@ -12,12 +12,14 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	"gopkg.in/yaml.v3"
 )
 
-// Limits on input. The last two are of the document with its aliases expanded.
+// Limits on input. The weight and the depth are of the document with its aliases expanded.
 const (
 	maxBytes  = 8 << 20
+	maxValues = 400_000 // counted as lines and commas, before the parser spends memory on each
 	maxNodes  = 5000
 	maxWeight = 48 << 20
 	maxDepth  = 100
@@ -42,10 +44,22 @@ func (r *report) readYAML(data []byte) *yaml.Node {
 		r.errorAt(0, "the file is over %d MiB, so it is hardly a cluster file", maxBytes>>20)
 		return nil
 	}
-	data = toUTF8(data)
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		r.errorAt(0, "the text cannot be decoded (%v): save the file as UTF-8", err)
+		return nil
+	}
+	if bytes.Count(data, []byte("\n"))+bytes.Count(data, []byte(",")) > maxValues {
+		r.errorAt(0, "the file has over %d lines and commas: move large manifests to addons_include", maxValues)
+		return nil
+	}
 	for i, line := range bytes.Split(data, []byte("\n")) {
-		if !utf8.Valid(line) {
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			r.errorAt(i+1, "this line is not UTF-8: save the file as UTF-8")
+			return nil
+		}
+		if bytes.HasPrefix(line, []byte("```")) {
+			r.errorAt(i+1, "this line is a Markdown fence (```), which is not YAML: delete the fences, and any text around them")
 			return nil
 		}
 	}
@@ -68,24 +82,6 @@ func (r *report) readYAML(data []byte) *yaml.Node {
 			return r.inspect(root)
 		}
 	}
-}
-
-// toUTF8 knows UTF-16 by its mark, or else by the zero byte that goes with a first letter.
-func toUTF8(data []byte) []byte {
-	order := unicode.LittleEndian
-	switch {
-	case len(data) < 2:
-		return data
-	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0:
-		order = unicode.BigEndian
-	case data[0] == 0xff && data[1] == 0xfe, data[1] == 0:
-	default:
-		return bytes.TrimPrefix(data, []byte("\ufeff"))
-	}
-	if decoded, err := unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data); err == nil {
-		return decoded
-	}
-	return data
 }
 
 // syntaxError also names what an editor may have put near the place, since the parser's own message does not.

@@ -64,7 +64,7 @@ func (a AuditConfig) validate(r *report, at string) {
 	if a.Path != "-" && (!path.IsAbs(a.Path) || path.Dir(a.Path) == "/" || strings.Contains(a.Path, ":")) {
 		r.errorf(at+"path", "%q is not - or the absolute path of a file in a folder", a.Path)
 	}
-	for key, value := range map[string]int{"max_age": a.MaxAge, "max_backup": a.MaxBackup, "max_size": a.MaxSize} {
+	for key, value := range map[string]int{"max_age": *a.MaxAge, "max_backup": *a.MaxBackup, "max_size": a.MaxSize} {
 		if value < 0 {
 			r.errorf(at+key, "cannot be negative")
 		}

@@ -32,6 +32,7 @@ func (c *Config) validateServices(r *report) {
 				"has no effect: the kubelet sees the host's own files, so it finds this one at %s", parts[0])
 		}
 	}
+	c.validateListeners(r)
 	validateObject[kubelet.KubeletConfiguration](r, "services.kubelet.config", c.Services.Kubelet.Config)
 	c.Services.Containerd.validate(r, c.SystemImages.Containerd != "")
 }
@@ -69,6 +70,8 @@ func reservedFlag(service, flag string) string {
 		return "put that file's content in secrets_encryption_config.custom_config, so that its keys are kept in the state"
 	case "kubelet hostname-override":
 		return "use each node's hostname_override"
+	case "etcd initial-advertise-peer-urls":
+		return "each member is known by its node's internal_address"
 	case "etcd name", "etcd initial-cluster", "etcd initial-cluster-state", "etcd force-new-cluster":
 		return "etcd's membership follows the nodes that have the role etcd"
 	}

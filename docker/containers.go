@@ -93,11 +93,15 @@ type Status struct {
 	Exists   bool
 	Restarts int
 	ExitCode int
+	Started  time.Time // by the host's clock; zero if it has never run
 	Uptime   time.Duration
 	Args     []string
 	Mounts   map[string]string // the host's paths, by the container's
 	process  int
 }
+
+// KeepsExiting is true of a container that Docker has had to restart several times, the last time just now.
+func (s Status) KeepsExiting() bool { return s.Restarts >= 3 && s.Uptime < 45*time.Second }
 
 // Inspect returns a container's status, which is zero if there is no such container.
 func (e *Engine) Inspect(ctx context.Context, name string) (Status, error) {
@@ -114,7 +118,7 @@ func (e *Engine) Inspect(ctx context.Context, name string) (Status, error) {
 		started, _ := time.Parse(time.RFC3339Nano, c.State.StartedAt)
 		status = Status{
 			Container: Container{name, c.Config.Image, running, c.Config.Labels, c.ID}, Exists: true, Restarts: c.RestartCount, ExitCode: c.State.ExitCode,
-			Uptime: time.Since(started) + e.info.ClockAhead, Args: c.Args, Mounts: map[string]string{}, process: c.State.Pid,
+			Started: started, Uptime: time.Since(started) + e.info.ClockAhead, Args: c.Args, Mounts: map[string]string{}, process: c.State.Pid,
 		}
 		for _, mount := range c.Mounts {
 			status.Mounts[path.Clean(mount.Destination)] = mount.Source

@@ -87,10 +87,16 @@ func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) 
 		return e.stream(ctx, HelperName, scriptCommand(script, args), stdin, stdout)
 	}
 	var looking errgroup.Group
-	looking.Go(func() error { return e.look(ctx) })
-	err = negotiate(ctx, agreed)
+	firstLook, stopLooking := context.WithCancel(ctx)
+	defer stopLooking()
+	looking.Go(func() error { return e.look(firstLook) })
+	if err = negotiate(ctx, agreed); err != nil {
+		stopLooking()
+	}
 	lookErr := looking.Wait()
-	if err != nil {
+	if errors.Is(err, ErrSilent) {
+		return nil, err
+	} else if err != nil {
 		return nil, fmt.Errorf("ask Docker about itself: %w", err)
 	}
 	if e.api = agreed; lookErr != nil {
@@ -101,12 +107,20 @@ func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) 
 	return e, nil
 }
 
+// pingTimeout is short, since even a busy Docker answers a ping at once.
+const pingTimeout = 8 * time.Second
+
+// ErrSilent is a Docker that takes connections, and answers nothing.
+var ErrSilent = errors.New("its Docker does not answer")
+
 func negotiate(ctx context.Context, api *client.Client) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	limited, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
-	ping, err := api.Ping(ctx)
+	ping, err := api.Ping(limited)
 	if err == nil {
 		api.NegotiateAPIVersionPing(ping)
+	} else if limited.Err() != nil && ctx.Err() == nil {
+		return ErrSilent
 	}
 	return err
 }

@@ -66,10 +66,10 @@ for path; do
 	[ -e "$path" ] && ! grep -qxF "$path" "$ledger" || continue
 	mkdir -p "$kept${path%/*}"
 	cp -a "$path" "$kept$path"
-	sync "$kept${path%/*}" "$kept$path" 2>/dev/null || sync
+	$flush "$kept${path%/*}" "$kept$path"
 	echo "$path" >>"$ledger"
 done
-sync "$ledger"`
+$flush "$ledger"`
 	if _, err := e.Script(ctx, script, append([]string{Ledger, KeptDir}, paths...)...); err != nil {
 		return fmt.Errorf("keep a copy of files: %w", err)
 	}
@@ -89,9 +89,9 @@ func (e *Engine) GiveBack(ctx context.Context, files []File) error {
 [ -d "$kept" ] || exit 0
 paths=$(if [ $# -gt 0 ]; then printf '%s\n' "$@"; else cd "$kept"; find . ! -type d | cut -c 2-; fi)
 each() { printf '%s\n' "$paths" | while IFS= read -r path; do [ -z "$path" ] || [ ! -e "$kept$path" ] || "$1"; done; }
-stage() { mkdir -p "${path%/*}"; rm -f "$path".slipway-*; cp -a "$kept$path" "$path.slipway-new"; sync "$path.slipway-new"; }
+stage() { mkdir -p "${path%/*}"; rm -f "$path".slipway-*; cp -a "$kept$path" "$path.slipway-new"; $flush "$path.slipway-new"; }
 swap() { mv "$path.slipway-new" "$path"; }
-settle() { sync "${path%/*}"; }
+settle() { $flush "${path%/*}"; }
 each stage; each swap; each settle`
 	args := []string{KeptDir}
 	for _, f := range files {

@@ -27,10 +27,15 @@ script=$1; shift
 /bin/nsenter -t 1 -m -- $HELPER/bin/sh -euc "$script" sh "$@" || exit $?
 `
 
+// Flush begins every script. It sets $flush to the program that writes the files which it is given to the disk.
+// The published BusyBox has fsync for that: its sync ignores the names, and waits for every file system, a dead NFS mount too.
+// Other builds have no fsync, and a sync that takes names.
+const Flush = "flush=sync; ! command -v fsync >/dev/null || flush=fsync\n"
+
 func scriptCommand(script string, args []string) []string { return commandThen("", script, args) }
 
 func commandThen(onSuccess, script string, args []string) []string {
-	return append([]string{"/bin/sh", "-c", onHost + onSuccess, "sh", script}, args...)
+	return append([]string{"/bin/sh", "-c", onHost + onSuccess, "sh", Flush + script}, args...)
 }
 
 // Script runs a shell script as root among the host's own files. The script

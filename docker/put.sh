@@ -20,7 +20,7 @@ list() {
 		esac
 		shift 3
 	done
-	sync "$ledger"
+	$flush "$ledger"
 }
 list "$@"
 
@@ -39,9 +39,9 @@ while [ $n -lt $count ]; do
 	shift 3
 	set -- "$@" "$path"
 done
-printf '%s.slipway-new\0' "$@" | xargs -0 sync
+printf '%s.slipway-new\0' "$@" | xargs -0 $flush
 
 # The renames come together, since a certificate is of no use with its old key.
 for path; do mv "$path.slipway-new" "$path"; done
 [ -n "$keep" ] || for path; do printf '%s\0' "$path".slipway-*; done | xargs -0 rm -f
-for path; do printf '%s\0' "${path%/*}"; done | sort -zu | xargs -0 sync
+for path; do printf '%s\0' "${path%/*}"; done | sort -zu | xargs -0 $flush

@@ -18,17 +18,27 @@ type Replacement struct {
 	Prepare func(context.Context) error
 	// Gate returns once the container of that name is healthy.
 	Gate func(context.Context) error
-	// OneWay keeps the new container even if it fails: the old one may not be able to read what it wrote.
+	// OneWay keeps a new container that has started, even if it fails: the old one may not be able to read what it wrote.
 	OneWay bool
 	// Undo, if set, is called before the old container is started again.
 	Undo func(context.Context) error
 }
+
+// ErrNoWayBack is in the error of a one-way replacement whose new container may have run.
+var ErrNoWayBack = errors.New("the old container is not put back")
 
 // Replace starts the new container, and deletes the old one only after the
 // gate has passed; otherwise the old one runs again. With no old one, a
 // container that fails stays for its log. Cut off anywhere, it can be called again.
 func (e *Engine) Replace(ctx context.Context, r Replacement) error {
 	name := r.Spec.Name
+	var cutOff Status
+	if r.OneWay {
+		var err error
+		if cutOff, err = e.Inspect(ctx, Previous(name)); err != nil {
+			return err
+		}
+	}
 	hasOld, err := e.SetAside(ctx, name)
 	if err == nil && r.Prepare != nil {
 		err = r.Prepare(ctx)
@@ -43,16 +53,24 @@ func (e *Engine) Replace(ctx context.Context, r Replacement) error {
 		err = r.Gate(ctx)
 	}
 	switch {
-	case !hasOld, r.OneWay && err != nil:
+	case !hasOld:
 		return err
 	case err == nil:
 		return e.Remove(ctx, Previous(name))
+	case r.OneWay && (cutOff.Exists || e.mayHaveRun(context.WithoutCancel(ctx), name)):
+		return fmt.Errorf("%w\n%w", err, ErrNoWayBack)
 	}
 	// An interrupted run must not leave the host with neither container.
 	if undoErr := e.putBack(context.WithoutCancel(ctx), r); undoErr != nil {
 		return errors.Join(err, fmt.Errorf("and the old container could not be put back: %w", undoErr))
 	}
 	return fmt.Errorf("%w\nthe old container was put back", err)
+}
+
+// mayHaveRun is false only if Docker says that the container does not exist, or has never started.
+func (e *Engine) mayHaveRun(ctx context.Context, name string) bool {
+	status, err := e.Inspect(ctx, name)
+	return err != nil || !status.Started.IsZero()
 }
 
 // SetAside frees the name, and reports whether an old container now waits, stopped, under its previous name.

@@ -43,7 +43,7 @@ func (sh Shell) Upload(ctx context.Context, path string, content io.Reader) erro
 	const (
 		receive = `umask 077; mkdir -p "${1%/*}"; cat >"$1.partial" || { rm -f "$1.partial"; exit 1; }`
 		keep    = `[ "$(sha256sum <"$1.partial")" = "$2  -" ] || { rm "$1.partial"; echo "it arrived damaged" >&2; exit 1; }
-sync "$1.partial"; mv "$1.partial" "$1"`
+$flush "$1.partial"; mv "$1.partial" "$1"`
 	)
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()

@@ -22,11 +22,13 @@ type Spec struct {
 	FirstStart []string // more arguments, which count only when there is no data yet: a change replaces nothing
 	Env        []string
 	Binds      []string
-	User       string            // UID:GID; root if empty
-	Privileged bool              // with the host's processes and cgroups
-	Abrupt     bool              // it is killed to stop it, since it would wait for its clients to leave
-	Reads      map[string]string // hashes of the files that it reads only at start, by path
-	Labels     map[string]string
+	User       string // UID:GID; root if empty
+	Privileged bool   // with the host's processes and cgroups
+	Abrupt     bool   // it is killed to stop it, since it would wait for its clients to leave
+	// HostIPCAndUTS is for a container whose children are pods: those that ask for the host's namespaces get its own.
+	HostIPCAndUTS bool
+	Reads         map[string]string // hashes of the files that it reads only at start, by path
+	Labels        map[string]string
 }
 
 // Sum is the hash by which contents are compared.
@@ -47,6 +49,13 @@ func (s Spec) fingerprint() map[string]string {
 	}
 	for _, bind := range s.Binds {
 		parts["bind "+bind] = ""
+	}
+	// These are left out where they are as usual, so that only the containers which have them are replaced for them.
+	if s.Abrupt {
+		parts["stop signal"] = "SIGKILL"
+	}
+	if s.HostIPCAndUTS {
+		parts["namespaces"] = "ipc uts"
 	}
 	maps.Copy(parts, s.Reads)
 	for label, value := range s.Labels {
@@ -86,6 +95,24 @@ func (s Spec) Differences(c Container) []string {
 	return names
 }
 
+// HasFlag reports whether a container of ours was made with this very flag, as --name=value.
+func (c Container) HasFlag(flag string) bool {
+	name, _, _ := strings.Cut(flag, "=")
+	return c.part(name) == Spec{Command: []string{flag}}.fingerprint()[name]
+}
+
+// HasVariable reports whether a container of ours was made with this very environment variable, as NAME=VALUE.
+func (c Container) HasVariable(variable string) bool {
+	name, _, _ := strings.Cut("$"+variable, "=")
+	return c.part(name) == Spec{Env: []string{variable}}.fingerprint()[name]
+}
+
+func (c Container) part(name string) string {
+	var parts map[string]string
+	_ = json.Unmarshal([]byte(c.Labels[fingerprintLabel]), &parts) // an unreadable label has no part
+	return parts[name]
+}
+
 // StartedWith reports whether a container read this very file when it started. An empty one stands for none.
 func (c Container) StartedWith(f File) bool {
 	var s Spec
@@ -121,6 +148,9 @@ func (e *Engine) translate(s Spec, restart container.RestartPolicyMode) (*contai
 	}
 	if s.Privileged {
 		host.Privileged, host.PidMode, host.CgroupnsMode = true, "host", container.CgroupnsModeHost
+	}
+	if s.HostIPCAndUTS {
+		host.IpcMode, host.UTSMode = container.IPCModeHost, "host"
 	}
 	// Docker's default driver never rotates. Any other is the admin's choice, and stays.
 	if e.info.loggingDriver == "json-file" {

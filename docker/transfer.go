@@ -17,7 +17,7 @@ const transferTimeout = time.Hour
 func (e *Engine) CopyOut(ctx context.Context, name, path, to string) error {
 	status, err := e.Inspect(ctx, name)
 	if err == nil {
-		_, err = e.Script(ctx, `[ -x "$3" ] || { mkdir -p "${3%/*}"; cp "/proc/$1/root$2" "$3.new"; sync "$3.new"; mv "$3.new" "$3"; }`,
+		_, err = e.Script(ctx, `[ -x "$3" ] || { mkdir -p "${3%/*}"; cp "/proc/$1/root$2" "$3.new"; $flush "$3.new"; mv "$3.new" "$3"; }`,
 			strconv.Itoa(status.process), path, to)
 	}
 	if err != nil {
@@ -49,7 +49,7 @@ func (e *Engine) Delete(ctx context.Context, paths []string) error {
 for path; do
 	rm -f "$path" "$path".slipway-*
 	grep -vxF "$path" "$ledger" >"$ledger.new"
-	sync "$ledger.new"
+	$flush "$ledger.new"
 	mv "$ledger.new" "$ledger"
 done`
 	if _, err := e.Script(ctx, script, append([]string{Ledger}, paths...)...); err != nil {

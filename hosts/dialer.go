@@ -10,6 +10,8 @@ import (
 	"sync"
 
 	"github.com/sirupsen/logrus"
+
+	"github.com/slipway-k8s/slipway/internal/fence"
 )
 
 // A Target is a host to log in to. What is left empty comes from ~/.ssh/config, or is as for ssh.
@@ -34,6 +36,8 @@ type Options struct {
 	Strict bool
 	// Passphrase asks for that of a key, once a run. Nil means that nobody can be asked.
 	Passphrase func(key string) ([]byte, error)
+	// Fence, if set, stops all traffic to the hosts' Docker and ports once it closes.
+	Fence *fence.Fence
 }
 
 // A Dialer holds one run's SSH connections: one to each host, and one to each bastion.
@@ -42,6 +46,7 @@ type Dialer struct {
 	config func() (*sshConfig, error)
 	keys   *keyring
 	known  *knownHosts
+	fence  *fence.Fence
 
 	mu    sync.Mutex
 	links map[string]*link
@@ -50,7 +55,7 @@ type Dialer struct {
 // NewDialer returns a Dialer that uses the files under ~/.ssh, and the agent at SSH_AUTH_SOCK.
 func NewDialer(o Options) *Dialer {
 	return &Dialer{
-		log: o.Log, links: map[string]*link{}, keys: newKeyring(o), known: newKnownHosts(o),
+		log: o.Log, fence: o.Fence, links: map[string]*link{}, keys: newKeyring(o), known: newKnownHosts(o),
 		config: sync.OnceValues(func() (*sshConfig, error) { return loadSSHConfig(o.Log) }),
 	}
 }

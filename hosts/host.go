@@ -33,21 +33,34 @@ func (d *Dialer) Connect(ctx context.Context, target Target, dockerSocket string
 	engine, err := docker.Connect(ctx, func(ctx context.Context) (net.Conn, error) { return l.dial(ctx, "unix", dockerSocket) })
 	if refusal, ok := errors.AsType[*ssh.OpenChannelError](err); ok {
 		return nil, explainSocket(ctx, l, dockerSocket, refusal)
+	} else if errors.Is(err, docker.ErrSilent) {
+		return nil, dockerDown{fmt.Errorf("%w at %s\nrestart it there: sudo systemctl restart docker", err, dockerSocket)}
 	} else if err != nil {
 		return nil, err
 	}
 	return &Host{engine, l.dial}, nil
 }
 
+// dockerDown is a host whose sshd answers, and whose Docker does not. A run treats it as a host that is off.
+type dockerDown struct{ error }
+
+func (dockerDown) Is(target error) bool { return target == ErrUnreachable }
+
 // Local returns this machine as a host. Its Docker is at DOCKER_HOST if that is a Unix socket.
-func Local(ctx context.Context, dockerSocket string) (*Host, error) {
+func (d *Dialer) Local(ctx context.Context, dockerSocket string) (*Host, error) {
 	if address := os.Getenv("DOCKER_HOST"); address != "" {
 		var isUnix bool
 		if dockerSocket, isUnix = strings.CutPrefix(address, "unix://"); !isUnix {
 			return nil, fmt.Errorf("DOCKER_HOST is %s, which may not be this machine\nunset it, or use a unix:// socket", address)
 		}
 	}
-	dial := (&net.Dialer{Timeout: dialTimeout}).DialContext
+	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return d.fence.Conn(conn), nil
+	}
 	engine, err := docker.Connect(ctx, func(ctx context.Context) (net.Conn, error) { return dial(ctx, "unix", dockerSocket) })
 	if err != nil {
 		return nil, fmt.Errorf("%w\ncheck that Docker runs at %s, and that you are in the docker group", err, dockerSocket)
@@ -63,6 +76,11 @@ func explainSocket(ctx context.Context, l *link, socket string, refusal *ssh.Ope
 	if other, ok := errors.AsType[*ssh.OpenChannelError](err); refusal.Reason == ssh.Prohibited || ok && other.Reason == ssh.Prohibited {
 		return fmt.Errorf("sshd does not forward to %s (%w)\n"+
 			"set AllowTcpForwarding and AllowStreamLocalForwarding to yes for %s in sshd_config", socket, refusal, user)
+	}
+	const notForbidden = `sh -c 'read -r socket; test ! -e "$socket" || test -w "$socket"'`
+	if l.run(ctx, notForbidden, socket+"\n") == nil {
+		return dockerDown{fmt.Errorf("no Docker is running at %s\n"+
+			"start it there (sudo systemctl start docker), or correct docker_socket", socket)}
 	}
 	return fmt.Errorf("the user %s cannot open Docker's socket %s (%w)\n"+
 		"add the user to the docker group (sudo usermod -aG docker %[1]s), and check that Docker is running there", user, socket, refusal)

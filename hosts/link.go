@@ -51,7 +51,29 @@ func (l *link) dial(ctx context.Context, network, address string) (net.Conn, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, channelTimeout)
 	defer cancel()
-	return client.DialContext(ctx, network, address)
+	conn, err := client.DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return l.dialer.fence.Conn(conn), nil
+}
+
+// run runs a fixed command as the user, with whatever varies as its input.
+func (l *link) run(ctx context.Context, command, input string) error {
+	client, err := l.connect(ctx)
+	if err != nil {
+		return err
+	}
+	session, err := client.NewSession()
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { _ = session.Close() })()
+	session.Stdin = strings.NewReader(input)
+	return session.Run(command)
 }
 
 func (l *link) connect(ctx context.Context) (*ssh.Client, error) {
@@ -125,7 +147,7 @@ type reachError struct{ error }
 
 func (e *reachError) Unwrap() error { return e.error }
 
-// ErrUnreachable is in the error of a host that did not answer at all, as one that is powered off does not.
+// ErrUnreachable is in the error of a host that is down: it did not answer at all, or its Docker did not.
 var ErrUnreachable = errors.New("cannot reach SSH")
 
 func (l *link) handshake(ctx context.Context, config *ssh.ClientConfig) (*ssh.Client, error) {

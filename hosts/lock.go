@@ -8,12 +8,15 @@ import (
 	"time"
 
 	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/fence"
 )
 
 const (
 	beatEvery = 3 * time.Second
 	// lockSilence is how long a lock outlives a holder that vanished without closing its connection.
 	lockSilence = 30 * time.Second
+	// lockLease leaves time for a last request to arrive before that.
+	lockLease = lockSilence - 8*time.Second
 )
 
 // The lock is the kernel's, on a file in the helper, so nothing of it can be left behind.
@@ -25,7 +28,10 @@ echo locked
 while read -r -t "$2" _; do :; done`
 
 // A Lock keeps other runs off a host for as long as its holder lives.
-type Lock struct{ session *docker.Session }
+type Lock struct {
+	session *docker.Session
+	lease   *fence.Lease
+}
 
 // Lock takes the host's lock in the name of holder. The helper must be running.
 func (h *Host) Lock(ctx context.Context, holder string) (*Lock, error) {
@@ -33,7 +39,7 @@ func (h *Host) Lock(ctx context.Context, holder string) (*Lock, error) {
 	if err != nil {
 		return nil, fmt.Errorf("take the lock: %w", err)
 	}
-	l := &Lock{session}
+	l := &Lock{session, fence.NewLease(lockLease)}
 	if session.Greeting != "locked" {
 		l.Release(ctx)
 		if other, held := strings.CutPrefix(session.Greeting, "held "); held {
@@ -47,7 +53,9 @@ func (h *Host) Lock(ctx context.Context, holder string) (*Lock, error) {
 		for {
 			select {
 			case <-tick.C:
-				session.Beat()
+				if l.lease.Renew() {
+					session.Beat()
+				}
 			case <-session.Ended():
 				return
 			}
@@ -58,6 +66,16 @@ func (h *Host) Lock(ctx context.Context, holder string) (*Lock, error) {
 
 // Gone is closed when the lock is not held any more, for whatever reason.
 func (l *Lock) Gone() <-chan struct{} { return l.session.Ended() }
+
+// Held reports whether no other run can have taken the lock.
+func (l *Lock) Held() bool {
+	select {
+	case <-l.Gone():
+		return false
+	default:
+		return l.lease.Held()
+	}
+}
 
 // Release gives the lock up, even if ctx has ended.
 func (l *Lock) Release(ctx context.Context) { closeSession(ctx, l.session) }

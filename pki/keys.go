@@ -10,6 +10,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"strings"
 
 	"k8s.io/client-go/util/keyutil"
 )
@@ -68,7 +69,10 @@ func (k Key) signer() (crypto.Signer, error) {
 	if signer, ok := parsed.(crypto.Signer); ok {
 		return signer, nil
 	}
-	return nil, errors.New("it is not a private key in PEM, or has a passphrase")
+	if strings.Contains(string(k), "ENCRYPTED") {
+		return nil, errors.New("it has a passphrase: write a copy with none, as in `openssl pkey -in KEY -out COPY`")
+	}
+	return nil, errors.New("it is not a private key in PEM; `openssl pkey -inform DER -in KEY -out COPY` converts one in DER")
 }
 
 // public returns the key's public half, in PEM.

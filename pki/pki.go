@@ -85,6 +85,16 @@ func (a Authority) Trust() string {
 // Chains is [Authority.Trust] with the parents, for checking servers: OpenSSL must reach a root.
 func (a Authority) Chains() string { return strings.Join(a.Accepted, "") }
 
+// Signed reports whether one of the accepted CAs has signed a certificate.
+func (a Authority) Signed(c *x509.Certificate) bool {
+	return slices.ContainsFunc(chainOf(a.Trust()), func(ca *x509.Certificate) bool { return c.CheckSignatureFrom(ca) == nil })
+}
+
+// IsAmong reports whether one of the accepted CAs is in a PEM file.
+func (a Authority) IsAmong(text string) bool {
+	return slices.ContainsFunc(chainOf(a.Trust()), func(ca *x509.Certificate) bool { return slices.ContainsFunc(chainOf(text), ca.Equal) })
+}
+
 func (a Authority) pool() *x509.CertPool { return poolOf(chainOf(a.Trust())...) }
 
 // A Bundle is all of a cluster's PKI.
@@ -111,6 +121,12 @@ func (b Bundle) ClientTLS(authority, leaf string) (*tls.Config, error) {
 	return &tls.Config{
 		MinVersion: tls.VersionTLS12, RootCAs: b.Authorities[authority].pool(), Certificates: []tls.Certificate{pair},
 	}, nil
+}
+
+// HasLeaf reports whether a certificate is one of the bundle's.
+func (b Bundle) HasLeaf(c *x509.Certificate) bool {
+	text := encode("CERTIFICATE", c.Raw)
+	return slices.ContainsFunc(slices.Collect(maps.Values(b.Leaves)), func(leaf Pair) bool { return strings.HasPrefix(leaf.Certificate, text) })
 }
 
 // Check returns an error if a key is missing, damaged, or not its certificate's.

@@ -46,13 +46,50 @@ type Folder map[string]string
 func (f Folder) pair(stem string) (Pair, bool) {
 	text, found := f[stem+".pem"]
 	pair := Pair{Key: Key(f[stem+"-key.pem"]), Supplied: true}
-	for _, c := range chainOf(text) {
+	for _, c := range towardsRoot(chainOf(text)) {
 		pair.Certificate += encode("CERTIFICATE", c.Raw)
 	}
 	if pair.Key != "" && !strings.HasSuffix(string(pair.Key), "\n") {
 		pair.Key += "\n"
 	}
 	return pair, found
+}
+
+// towardsRoot puts each certificate of a chain before its issuer, in whatever order the file has them.
+func towardsRoot(chain []*x509.Certificate) []*x509.Certificate {
+	var ordered []*x509.Certificate
+	for len(chain) > 0 {
+		issuesNone := func(c *x509.Certificate) bool {
+			return !slices.ContainsFunc(chain, func(other *x509.Certificate) bool {
+				return !other.Equal(c) && other.CheckSignatureFrom(c) == nil
+			})
+		}
+		i := max(0, slices.IndexFunc(chain, issuesNone))
+		ordered = append(ordered, chain[i])
+		chain = slices.Delete(chain, i, i+1)
+	}
+	return ordered
+}
+
+// TokenKeyFile is the key that signs service-account tokens, as RKE's folder of certificates has it.
+const TokenKeyFile = "kube-service-account-token-key.pem"
+
+// SupplyTokenKey gives a new cluster the folder's key for service-account tokens, if it has one.
+// A running cluster keeps its own, and unused is set if that is another.
+func (f Folder) SupplyTokenKey(keys TokenKeys, isNew bool) (_ TokenKeys, unused bool, err error) {
+	text, found := f[TokenKeyFile]
+	if !found {
+		return keys, false, nil
+	}
+	supplied, err := TokenKeys{}.Accept(Key(text))
+	if err != nil {
+		return keys, false, fmt.Errorf("%s: %w", TokenKeyFile, err)
+	}
+	supplied = supplied.Promote()
+	if isNew {
+		return supplied, false, nil
+	}
+	return keys, supplied.KeyID() != keys.KeyID(), nil
 }
 
 // Read checks the CAs that are there, and their leaves: chain, names, uses, dates and keys.
@@ -95,7 +132,8 @@ func (f Folder) Read(rows []Row, now time.Time) (set Set, unused []string, err e
 		}
 	}
 	maps.DeleteFunc(left, func(name, _ string) bool {
-		return strings.HasSuffix(name, "-key.pem") || strings.HasSuffix(name, "-csr.pem")
+		// RKE keeps a certificate for the key that signs tokens, of which only the key counts.
+		return strings.HasSuffix(name, "-key.pem") || strings.HasSuffix(name, "-csr.pem") || name == "kube-service-account-token.pem"
 	})
 	return set, slices.Sorted(maps.Keys(left)), errors.Join(errs...)
 }

@@ -92,3 +92,28 @@ func TestAnIntermediateThatMayNotSignOurNamesIsRefused(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestACAFileAsPeopleHaveIt(t *testing.T) {
+	root := must(Policy{}.newCA("root", epoch))
+	ca := intermediate(root, func(*x509.Certificate) {})
+	f := Folder{"kube-ca.pem": root.Certificate + ca.Alone(), "kube-ca-key.pem": string(ca.Key)}
+	if set, _, err := f.Read(nil, epoch); err != nil || set.CAs[KubernetesCA].Certificate != ca.Certificate {
+		t.Errorf("with the root first: %v", err)
+	}
+	f["kube-ca-key.pem"] = encode("ENCRYPTED PRIVATE KEY", []byte("sealed"))
+	if _, _, err := f.Read(nil, epoch); err == nil || !strings.Contains(err.Error(), "has a passphrase") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestTheSuppliedTokenKeyIsUsed(t *testing.T) {
+	own, key := must(New(Policy{}, epoch)).Tokens, must(ECDSAP256.NewKey())
+	f := Folder{TokenKeyFile: string(key)}
+	keys, unused, err := f.SupplyTokenKey(own, true)
+	if err != nil || unused || keys.Signing != key || len(keys.Accepted) != 1 {
+		t.Errorf("a new cluster: %t, %v", unused, err)
+	}
+	if keys, unused, err = f.SupplyTokenKey(own, false); err != nil || !unused || keys.Signing != own.Signing {
+		t.Errorf("a running cluster: %t, %v", unused, err)
+	}
+}

@@ -14,6 +14,9 @@ import (
 // check says why a pair cannot serve as the row's. A supplied one may have more names and uses than are needed.
 func (r Row) check(pair Pair, authority Authority, now time.Time) error {
 	if _, err := pair.parse(); err != nil {
+		if _, keyErr := pair.Key.signer(); keyErr != nil {
+			return fmt.Errorf("its key: %w", keyErr)
+		}
 		return fmt.Errorf("it is no certificate, or its key does not match: %w", err)
 	}
 	chain := chainOf(pair.Certificate)
@@ -90,11 +93,14 @@ func canonical(names []string) []string {
 func checkCA(pair Pair, now time.Time) error {
 	chain := chainOf(pair.Certificate)
 	if chain == nil {
-		return errors.New("it is not a certificate in PEM")
+		return errors.New("it is not a certificate in PEM; `openssl x509 -inform DER -in FILE -out COPY` converts one in DER")
 	}
 	own, root := chain[0], chain[len(chain)-1]
 	if !own.IsCA || own.KeyUsage != 0 && own.KeyUsage&x509.KeyUsageCertSign == 0 {
 		return errors.New("it is not a CA: it needs CA:TRUE and the key usage keyCertSign")
+	}
+	if _, err := pair.Key.signer(); err != nil && pair.Key != "" {
+		return fmt.Errorf("its key: %w", err)
 	}
 	if _, err := pair.parse(); err != nil && pair.Key != "" {
 		return fmt.Errorf("its key does not match: %w", err)

@@ -31,7 +31,7 @@ func (h host) containerd() *builder {
 	settings := h.Config.Services.Containerd
 	b := h.begin(Containerd, h.images.Containerd, "services.containerd")
 	dir := programDir(Containerd, h.images.Containerd)
-	b.Spec.Privileged, b.onHost = true, true
+	b.Spec.Privileged, b.Spec.HostIPCAndUTS, b.onHost = true, true, true
 	b.Spec.Binds = []string{HomeDir + ":" + HomeDir}
 	// With these, `docker exec containerd ctr …` shows the pods' containers.
 	b.Spec.Env = []string{"PATH=" + dir + ":" + hostPath, "CONTAINERD_ADDRESS=" + containerdSocket, "CONTAINERD_NAMESPACE=k8s.io"}
@@ -147,7 +147,7 @@ for path; do
 	if [ ! -e "/host$path" ] || grep -qxF "$path" "$list"; then
 		grep -qxF "$path" "$list" || echo "$path" >>"$list"
 		cp "$path" "/host$path.slipway-new"
-		sync "/host$path.slipway-new" "$list"
+		$flush "/host$path.slipway-new" "$list"
 		mv "/host$path.slipway-new" "/host$path"
 	fi
 done`
@@ -156,7 +156,7 @@ done`
 		Installer: docker.Spec{
 			Name: "slipway-cni", Image: image,
 			Binds:   []string{cniBinDir + ":/host" + cniBinDir, HomeDir + ":" + HomeDir},
-			Command: append([]string{"/bin/sh", "-euc", script, "sh", PluginList}, PluginPaths()...),
+			Command: append([]string{"/bin/sh", "-euc", docker.Flush + script, "sh", PluginList}, PluginPaths()...),
 		},
 		Receipt: docker.File{Path: HomeDir + "/cni-image", Content: image + "\n", Mode: 0o644},
 	}

@@ -1,7 +1,9 @@
 package services
 
 import (
+	"maps"
 	"strconv"
+	"strings"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/pki"
@@ -23,6 +25,7 @@ func (h host) controllerManager() *builder {
 	if issuer := authority.Issuer; issuer.Key != "" {
 		f["cluster-signing-cert-file"] = b.file(sslPath("kube-ca-issuer.pem"), issuer.Alone())
 		f["cluster-signing-key-file"] = b.file(sslPath("kube-ca-key.pem"), string(issuer.Key))
+		settings.ExtraArgs = signingWith(f["cluster-signing-cert-file"], settings.ExtraArgs)
 	}
 	for _, pods := range h.Config.PodCIDRs() {
 		if pods.Addr().Is6() && settings.ExtraArgs["node-cidr-mask-size"] == "" {
@@ -34,6 +37,18 @@ func (h host) controllerManager() *builder {
 	}
 	b.controller(pki.ControllerManager, 10257, settings.Service, f)
 	return b
+}
+
+// signingWith redirects the flags that sign with kube-ca.pem, as RKE's manual sets them.
+// During a rotation that file holds two certificates, and a controller manager signs only with a file that has one.
+func signingWith(issuer string, args map[string]string) map[string]string {
+	args = maps.Clone(args)
+	for name, value := range args {
+		if strings.HasPrefix(name, "cluster-signing-") && value == sslPath(pki.KubernetesCA+".pem") {
+			args[name] = issuer
+		}
+	}
+	return args
 }
 
 func (h host) scheduler() *builder {
@@ -58,3 +73,7 @@ func (b *builder) controller(leaf string, port int, user config.Service, f flags
 	b.Ports = []int{port}
 	b.Probe = Probe{URL: "https://" + hostPort("127.0.0.1", port) + "/healthz", Authority: pki.KubernetesCA, Leaf: pki.Admin}
 }
+
+// WaitsToLead is true of the components that do their work, and meet most mistakes in their flags, only once they have the lease.
+// Until then they pass their health check.
+func WaitsToLead(name string) bool { return name == ControllerManager || name == Scheduler }

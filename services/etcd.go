@@ -2,9 +2,13 @@ package services
 
 import (
 	"fmt"
+	"maps"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/pki"
@@ -71,6 +75,7 @@ func (h host) etcd() *builder {
 	if settings.ExtraArgs["tls-min-version"] == "TLS1.3" {
 		delete(f, "cipher-suites")
 	}
+	maps.Copy(f, corruptionChecks(h.images.Etcd, settings.ExtraArgs))
 	b.run([]string{"/usr/local/bin/etcd"}, f, settings.Service)
 
 	b.Spec.FirstStart = []string{"--initial-cluster=" + h.InitialCluster(), "--initial-cluster-state=new"}
@@ -82,6 +87,36 @@ func (h host) etcd() *builder {
 	// A full member still votes, and can only be given more room by replacing it.
 	b.Probe = Probe{URL: local + "/health?exclude=NOSPACE", Authority: h.Identity.EtcdCA, Leaf: pki.EtcdClient}
 	return b
+}
+
+// EtcdVersion is the version in an etcd image's tag, or nil if it has none.
+func EtcdVersion(image string) *version.Version {
+	tag := regexp.MustCompile(`:v?(3\.\d+\.\d+)[^/:]*(@|$)`).FindStringSubmatch(image)
+	if tag == nil {
+		return nil
+	}
+	return version.MustParseGeneric(tag[1])
+}
+
+// corruptionChecks has members compare their data when one starts, after each compaction, and every few hours.
+// There are none if the user has set any, or if the image's tag does not say how its etcd spells them.
+func corruptionChecks(image string, user map[string]string) flags {
+	for name := range user {
+		if strings.Contains(name, "corrupt-check") || strings.Contains(name, "compact-hash-check") {
+			return nil
+		}
+	}
+	const period = "4h"
+	switch v := EtcdVersion(image); {
+	case v == nil || v.LessThan(version.MustParseGeneric("3.5.5")):
+		return nil
+	case v.Minor() == 5:
+		return flags{
+			"experimental-initial-corrupt-check": "true", "experimental-compact-hash-check-enabled": "true",
+			"experimental-corrupt-check-time": period,
+		}
+	}
+	return flags{"feature-gates": "InitialCorruptCheck=true,CompactHashCheck=true", "corrupt-check-time": period}
 }
 
 func (h host) etcdctlEnv() []string {

@@ -29,6 +29,9 @@ const PodName = "$(POD_NAME)"
 // EtcdHealthPort is where a hosted member answers its kubelet's probes.
 const EtcdHealthPort = 2381
 
+// PodToolsDir lasts as long as a member's pod, and has the programs that its containers lend each other.
+const PodToolsDir = "/tools"
+
 // ConfigDir holds all the files of a hosted component.
 const ConfigDir = configDir
 
@@ -80,7 +83,11 @@ func (c Cluster) Hosted() ([]Component, error) {
 	}
 	etcd := h.etcd()
 	etcd.leaf(pki.EtcdClient)
-	return finish(etcd, h.apiServer(), h.tunnelServer(), h.healthProxy(), h.controllerManager(), h.scheduler())
+	builders := []*builder{etcd, h.apiServer(), h.tunnelServer(), h.healthProxy(), h.controllerManager(), h.scheduler()}
+	if c.Config.Services.Etcd.Schedule() > 0 {
+		builders = append(builders, h.snapshots())
+	}
+	return finish(builders...)
 }
 
 const healthProxyConfig = `global

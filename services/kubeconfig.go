@@ -40,7 +40,7 @@ func (b *builder) kubeconfig(leaf string) string {
 
 // AdminServers lists the URLs at which admins reach the API: api_endpoint, or else the hosted Service, or else the control-plane nodes among these.
 func (c Cluster) AdminServers(nodes []config.Node) (urls []string) {
-	if host, port := c.Config.Endpoint(); host != "" {
+	if host, port := c.Config.Endpoint(); host != "" && !c.EndpointUnproven {
 		return []string{"https://" + net.JoinHostPort(host, port)}
 	} else if c.Config.Hosted != nil {
 		return []string{"https://" + hostPort(c.Endpoint.Host(), c.Endpoint.APIPort)}

@@ -38,11 +38,13 @@ func sslPath(name string) string { return path.Join(configDir, "ssl", name) }
 // CAPath is where any cluster in RKE's layout has its CA.
 func CAPath(c *config.Config) string { return TrustPath(c, pki.KubernetesCA) }
 
-// A Marker says whose a host is, and where that cluster keeps its data there.
+// A Marker says which cluster and which node a host is, and where that cluster keeps its data there.
 type Marker struct {
-	ClusterID string  `json:"clusterID"`
-	Folders   Folders `json:"folders"`
-	// Existed lists those of [Folders.Shared] that were there before the cluster, and so stay after it.
+	ClusterID   string  `json:"clusterID"`
+	ClusterName string  `json:"clusterName,omitempty"`
+	Node        string  `json:"node,omitempty"`
+	Folders     Folders `json:"folders"`
+	// Existed lists those of [Folders.Shared], and the snapshots, that were there before the cluster, and so stay after it.
 	Existed []string `json:"existed,omitempty"`
 	// Plugin and Routed say what the pod network leaves on a host: Routed are the ranges that it has plain routes for.
 	Plugin string   `json:"plugin,omitempty"`

@@ -41,7 +41,7 @@ func (b *builder) audit(f flags) {
 		f["audit-policy-file"] = b.file(path.Join(configDir, "audit-policy.yaml"), b.typed(policy, "audit.k8s.io/v1", "Policy")+"\n")
 	}
 	f["audit-log-path"], f["audit-log-format"] = c.Path, c.Format
-	f["audit-log-maxage"], f["audit-log-maxbackup"], f["audit-log-maxsize"] = strconv.Itoa(c.MaxAge), strconv.Itoa(c.MaxBackup), strconv.Itoa(c.MaxSize)
+	f["audit-log-maxage"], f["audit-log-maxbackup"], f["audit-log-maxsize"] = strconv.Itoa(*c.MaxAge), strconv.Itoa(*c.MaxBackup), strconv.Itoa(c.MaxSize)
 	if c.Path != "-" {
 		b.Spec.Binds = append(b.Spec.Binds, b.host.Config.HostPath(path.Dir(c.Path))+":"+path.Dir(c.Path))
 	}

@@ -69,6 +69,8 @@ type Cluster struct {
 	Encryption         []EncryptionKey // the first one writes; none means that Secrets are stored as they are
 	StaticToken        string          // empty if there is none
 	Endpoint           Endpoint        // of a hosted control plane
+	// EndpointUnproven is set while api_endpoint may still lead to the cluster that this one is a copy of.
+	EndpointUnproven bool
 }
 
 // Identity is what a cluster is born with, and must keep for its tokens and etcd's data to stay good.

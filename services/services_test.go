@@ -61,3 +61,21 @@ func TestNoComponentGetsWhatItRefuses(t *testing.T) {
 		}
 	}
 }
+
+func TestCorruptionChecksAreSpelledAsEachEtcdDoes(t *testing.T) {
+	for image, want := range map[string]string{"etcd:v3.5.21": "experimental-initial-corrupt-check", "etcd:3.6.4-0": "feature-gates", "etcd:v3.7.0": "corrupt-check-time"} {
+		if got := corruptionChecks(image, nil); got[want] == "" {
+			t.Errorf("%s: got %v", image, got)
+		}
+		if got := corruptionChecks(image, map[string]string{"experimental-initial-corrupt-check": "false"}); got != nil {
+			t.Errorf("%s: beside the user's own, got %v", image, got)
+		}
+	}
+}
+
+func TestTheControllerManagerNeverSignsWithTheBundle(t *testing.T) {
+	text := textOf(t, ControllerManager, "services: {kube-controller: {extra_args: {cluster-signing-cert-file: /etc/kubernetes/ssl/kube-ca.pem}}}", Facts{})
+	if !strings.Contains(text, "--cluster-signing-cert-file=/etc/kubernetes/ssl/kube-ca-issuer.pem") {
+		t.Error(text)
+	}
+}

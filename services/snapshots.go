@@ -1,10 +1,14 @@
 package services
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"net/url"
 	"path"
 	"strings"
+
+	"github.com/minio/minio-go/v7/pkg/s3utils"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
@@ -19,9 +23,14 @@ const (
 	ScheduleDir = "/var/lib/slipway/snapshots"
 	// SnapshotState is the state as it goes into each snapshot.
 	SnapshotState = ScheduleDir + "/state"
+	// SnapshotStateSum says which state that one is, since sealing never gives the same text twice.
+	SnapshotStateSum = SnapshotState + ".sum"
 	// SnapshotFailure exists while the last snapshot or upload has failed, and says how.
 	SnapshotFailure = ScheduleDir + "/failure"
 )
+
+// InitialSnapshot begins the name of the snapshot with which a new cluster's first run ends.
+func InitialSnapshot(clusterID string) string { return fmt.Sprintf("initial-%.8s", clusterID) }
 
 // A Loan is a program that one container's image lacks, and that is copied for it out of another that runs.
 type Loan struct {
@@ -32,7 +41,11 @@ type Loan struct {
 func (h host) snapshots() *builder {
 	b := h.begin(Snapshots, h.images.Snapshots, "services.etcd.backup_config")
 	settings := h.Config.Services.Etcd
-	backup, tools := settings.Backup, programDir("etcdctl", h.images.Etcd)
+	backup, tools, files := settings.Backup, programDir("etcdctl", h.images.Etcd), ScheduleDir
+	owner := h.node.Name
+	if h.inPod != nil {
+		tools, files, owner = PodToolsDir, configDir+"/snapshots", PodName
+	}
 	b.Loan = &Loan{Etcd, "/usr/local/bin/etcdctl", tools + "/etcdctl"}
 	b.Spec.Binds = []string{ScheduleDir + ":" + ScheduleDir, SnapshotDir + ":" + SnapshotDir, tools + ":" + tools + ":ro"}
 	b.bindConfig(configDir)
@@ -43,35 +56,55 @@ func (h host) snapshots() *builder {
 	b.Spec.Env = append(h.etcdctlEnv(),
 		"TOOL="+b.Loan.To, "SETTINGS="+ScheduleDir, "SNAPSHOTS="+SnapshotDir, "STAMP="+stamp,
 		// Each host of each cluster prunes only what has its own suffix, so they can share a folder in S3.
-		fmt.Sprintf("SUFFIX=_%.8s_%s_etcd", h.ID, h.node.Name),
+		fmt.Sprintf("SUFFIX=_%.8s_%s_etcd", h.ID, owner),
 		fmt.Sprint("INTERVAL=", int(settings.Schedule().Seconds())), fmt.Sprint("KEEP=", backup.Retention), fmt.Sprint("TIMEOUT=", backup.Timeout),
 		"RCLONE_CONFIG=/dev/null")
 	if backup.S3.Bucket != "" {
-		b.s3(backup.S3)
+		b.s3(backup.S3, files)
+		if len(backup.AgeRecipients) > 0 {
+			b.addEnv([]string{"ONLY_SEALED=true"})
+		}
 	}
 	b.addEnv(backup.ExtraEnv)
 	script, err := scripts.ReadFile("scripts/snapshots.sh")
 	b.err = errors.Join(b.err, err)
-	b.Spec.Command = []string{"/bin/sh", b.file(ScheduleDir+"/snapshots.sh", string(script))}
+	b.Spec.Command = []string{"/bin/sh", b.file(files+"/snapshots.sh", docker.Flush+string(script))}
 	b.Probe = Probe{Command: []string{"/bin/sh", "-c", `test -x "$TOOL"`}}
 	return b
 }
 
-func (b *builder) s3(s3 config.S3) {
-	env := []string{"REMOTE=:s3:" + path.Join(s3.Bucket, s3.Key("")), "RCLONE_S3_NO_CHECK_BUCKET=true", "RCLONE_S3_REGION=" + s3.Region}
-	if s3.URL() == (config.S3{}).URL() {
+// RemoteVariable is the one, as NAME=VALUE, that tells a schedule where to upload.
+func RemoteVariable(s3 config.S3) string { return "REMOTE=:s3:" + path.Join(s3.Bucket, s3.Key("")) }
+
+// s3 has rclone sign and check its requests as the workstation's client does. Its files go in dir.
+func (b *builder) s3(s3 config.S3, dir string) {
+	endpoint, err := url.Parse(s3.URL())
+	if err != nil {
+		b.err = errors.Join(b.err, err)
+		return
+	}
+	env := []string{
+		RemoteVariable(s3), "RCLONE_S3_NO_CHECK_BUCKET=true",
+		"RCLONE_S3_REGION=" + cmp.Or(s3.Region, s3utils.GetRegionFromURL(*endpoint)),
+		// rclone would take the ETag for an MD5, which under SSE-KMS it is not.
+		"RCLONE_IGNORE_CHECKSUM=true",
+	}
+	switch {
+	case s3.URL() == (config.S3{}).URL():
 		env = append(env, "RCLONE_S3_PROVIDER=AWS")
-	} else {
+	case s3utils.IsGoogleEndpoint(*endpoint):
+		env = append(env, "RCLONE_S3_PROVIDER=GCS", "RCLONE_S3_ENDPOINT="+s3.URL())
+	default:
 		env = append(env, "RCLONE_S3_PROVIDER=Other", "RCLONE_S3_ENDPOINT="+s3.URL())
 	}
 	if s3.CustomCA != "" {
-		env = append(env, "RCLONE_CA_CERT="+b.file(ScheduleDir+"/s3-ca.pem", s3.CustomCA))
+		env = append(env, "RCLONE_CA_CERT="+b.file(dir+"/s3-ca.pem", s3.CustomCA))
 	}
 	if s3.AccessKey == "" {
 		env = append(env, "RCLONE_S3_ENV_AUTH=true")
 	} else {
-		env = append(env, "ACCESS_KEY_FILE="+b.file(ScheduleDir+"/s3-access-key", string(s3.AccessKey)),
-			"SECRET_KEY_FILE="+b.file(ScheduleDir+"/s3-secret-key", string(s3.SecretKey)))
+		env = append(env, "ACCESS_KEY_FILE="+b.file(dir+"/s3-access-key", string(s3.AccessKey)),
+			"SECRET_KEY_FILE="+b.file(dir+"/s3-secret-key", string(s3.SecretKey)))
 	}
 	b.addEnv(env)
 }

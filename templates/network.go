@@ -66,8 +66,13 @@ func kubeRouter(v Values) ([]Object, error) {
 		ranges = append(ranges, services.String())
 	}
 	flags["service-cluster-ip-range"] = strings.Join(ranges, ",")
+	script, _ := manifests.ReadFile("manifests/kube-router.sh") // it is embedded
 	return render("kube-router.yaml", struct {
 		pods
-		Args []string
-	}{v.place(v.Images.KubeRouter, "system-node-critical", "25%", c.Network.Placement).everywhere(), args(flags, nil)})
+		Args         []string
+		Script, Hash string
+	}{
+		v.place(v.Images.KubeRouter, "system-node-critical", "25%", c.Network.Placement).everywhere(),
+		args(flags, nil), string(script), hashOf(string(script)),
+	})
 }

@@ -1,19 +1,11 @@
 package templates
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"path"
 	"slices"
 	"strings"
-
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
-	"sigs.k8s.io/yaml"
 )
 
 // A Ref names a Kubernetes object.
@@ -43,49 +35,6 @@ func (r Ref) HoldsData() bool {
 type Object struct {
 	Ref
 	JSON []byte
-}
-
-// Parse reads a manifest in YAML or JSON, as it is. A List gives its items.
-func Parse(manifest []byte) ([]Object, error) {
-	var objects []Object
-	reader := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(manifest)))
-	for n := 1; ; n++ {
-		document, err := reader.Read()
-		if errors.Is(err, io.EOF) {
-			return objects, nil
-		} else if err == nil {
-			document, err = yaml.YAMLToJSON(document)
-		}
-		if err == nil {
-			objects, err = appendObject(objects, document)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("document %d: %w", n, err)
-		}
-	}
-}
-
-func appendObject(objects []Object, encoded []byte) ([]Object, error) {
-	var head struct {
-		APIVersion, Kind string
-		Metadata         struct{ Namespace, Name string }
-		Items            []json.RawMessage
-	}
-	err := json.Unmarshal(encoded, &head)
-	switch {
-	case string(encoded) == "null":
-		return objects, nil
-	case err == nil && strings.HasSuffix(head.Kind, "List") && head.Metadata.Name == "":
-		for _, item := range head.Items {
-			if objects, err = appendObject(objects, item); err != nil {
-				break
-			}
-		}
-		return objects, err
-	case err != nil || head.APIVersion == "" || head.Kind == "" || head.Metadata.Name == "":
-		return nil, errors.New("it is not a Kubernetes object, with apiVersion, kind and metadata.name")
-	}
-	return append(objects, Object{Ref{head.APIVersion, head.Kind, head.Metadata.Namespace, head.Metadata.Name}, encoded}), nil
 }
 
 // A podHolder is a pod, or whatever has the template of one.

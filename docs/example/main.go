@@ -3,7 +3,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -29,9 +28,9 @@ func run(path string) error {
 	}
 	interrupted, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
+	// With no Confirm, a plan that removes a node or deletes data is refused.
 	options := cluster.Options{
 		Interrupt: interrupted.Done(), // stops at a safe point, where a cancelled context would roll back
-		Confirm:   func(cluster.Plan) error { return errors.New("this plan removes a node or deletes data") },
 	}
 
 	ctx := context.Background()

@@ -54,6 +54,12 @@ type Member struct {
 	Version string
 	Size    int64
 	Full    bool // it has raised the space alarm
+	// Alarmed is set if it knows of a corruption alarm, for whichever member. etcd serves nothing while there is one.
+	Alarmed bool
+	// These are set by [Client.Compare]: its hash is known, and is not that of most members.
+	Compared, Diverged bool
+	// Revision is how far its data has come.
+	Revision int64
 }
 
 // votes reports whether the member counts towards a quorum now.
@@ -152,28 +158,75 @@ type view struct {
 	host   string
 	status *clientv3.StatusResponse
 	list   *clientv3.MemberListResponse
+	err    error
 }
 
 func (v view) led() bool { return v.status.Leader != 0 }
 
-// Members asks every host, and believes the member with a leader that is furthest ahead.
-func (c *Client) Members(ctx context.Context) Members {
+// Members is what [Client.Look] finds.
+func (c *Client) Members(ctx context.Context) Members { return c.Look(ctx).Members }
+
+// A Sight is what the hosts' members say.
+type Sight struct {
+	// Members is nil if none answered, or if there are several Clusters: believing either could cost the other's data.
+	Members Members
+	// Clusters lists the hosts of each cluster that has a leader.
+	Clusters [][]string
+	// Failures says why each host that did not answer did not.
+	Failures map[string]error
+}
+
+// Look asks every host, and believes the member with a leader that is furthest ahead.
+func (c *Client) Look(ctx context.Context) Sight {
+	views := c.ask(ctx)
+	sight := Sight{Failures: map[string]error{}}
+	var ids []uint64
+	for _, v := range views {
+		if v.err != nil {
+			sight.Failures[v.host] = v.err
+		}
+		if v.status == nil || !v.led() {
+			continue
+		}
+		if id := v.status.Header.ClusterId; !slices.Contains(ids, id) {
+			ids, sight.Clusters = append(ids, id), append(sight.Clusters, nil)
+		}
+		i := slices.Index(ids, v.status.Header.ClusterId)
+		sight.Clusters[i] = append(sight.Clusters[i], v.host)
+	}
+	if len(sight.Clusters) < 2 {
+		sight.Members = membersOf(views)
+	}
+	return sight
+}
+
+func (c *Client) ask(ctx context.Context) []view {
 	hosts := slices.Sorted(maps.Keys(c.Hosts))
 	views := make([]view, len(hosts))
 	var asking sync.WaitGroup
 	for i, host := range hosts {
 		asking.Go(func() {
 			// One that does not answer is simply not healthy. A learner gives its status, and no list.
-			_ = c.on(ctx, host, lookTimeout, func(ctx context.Context, client *clientv3.Client) (err error) {
+			v := &views[i]
+			v.host = host
+			v.err = c.on(ctx, host, lookTimeout, func(ctx context.Context, client *clientv3.Client) error {
 				status, err := clientv3.RetryMaintenanceClient(client, client.ActiveConnection()).Status(ctx, &etcdserverpb.StatusRequest{})
-				if views[i] = (view{host: host, status: (*clientv3.StatusResponse)(status)}); err == nil && !status.IsLearner {
-					views[i].list, err = client.MemberList(ctx, clientv3.WithSerializable())
+				if v.status = (*clientv3.StatusResponse)(status); err == nil && !status.IsLearner {
+					v.list, err = client.MemberList(ctx, clientv3.WithSerializable())
 				}
 				return err
 			})
 		})
 	}
 	asking.Wait()
+	return views
+}
+
+func hasAlarm(status *clientv3.StatusResponse, alarm etcdserverpb.AlarmType) bool {
+	return slices.ContainsFunc(status.Errors, func(text string) bool { return strings.Contains(text, alarm.String()) })
+}
+
+func membersOf(views []view) Members {
 	// A host that missed a restore still runs the old cluster, whose index is higher; but it has no leader.
 	var best *view
 	for i, v := range views {
@@ -181,8 +234,7 @@ func (c *Client) Members(ctx context.Context) Members {
 		case v.list == nil:
 		case best == nil || v.led() && !best.led():
 			best = &views[i]
-		case v.led() && v.status.Header.ClusterId != best.status.Header.ClusterId:
-			return nil // two working clusters: believing either could cost the other's data
+
 		case v.led() == best.led() && v.status.RaftAppliedIndex > best.status.RaftAppliedIndex:
 			best = &views[i]
 		}
@@ -193,10 +245,12 @@ func (c *Client) Members(ctx context.Context) Members {
 	var members Members
 	for _, listed := range best.list.Members {
 		m := Member{ID: listed.ID, Name: listed.Name, PeerURL: listed.PeerURLs[0], Learner: listed.IsLearner}
+
 		for _, v := range views {
 			if s := v.status; s != nil && s.Header.MemberId == m.ID && s.Header.ClusterId == best.status.Header.ClusterId {
 				m.Host, m.Healthy, m.Leader, m.Version, m.Size = v.host, s.Leader != 0, s.Leader == m.ID, s.Version, s.DbSize
-				m.Full = slices.ContainsFunc(s.Errors, func(text string) bool { return strings.Contains(text, "NOSPACE") })
+				m.Revision = s.Header.Revision
+				m.Full, m.Alarmed = hasAlarm(s, etcdserverpb.AlarmType_NOSPACE), hasAlarm(s, etcdserverpb.AlarmType_CORRUPT)
 			}
 		}
 		members = append(members, m)
@@ -295,15 +349,15 @@ func (c *Client) Remove(ctx context.Context, peerURL string) error {
 	})
 }
 
-// Snapshot copies the data of a healthy member, the leader if it can. The copy ends with its own SHA-256.
+// Snapshot copies the data of a healthy member that agrees with the others, the leader if it can. The copy ends with its own SHA-256.
 func (c *Client) Snapshot(ctx context.Context, to io.Writer) error {
-	members := c.Members(ctx)
+	members := slices.DeleteFunc(c.Compare(ctx, c.Members(ctx)), func(m Member) bool { return m.Diverged })
 	i := slices.IndexFunc(members, func(m Member) bool { return m.Leader })
 	if i < 0 {
 		i = slices.IndexFunc(members, Member.votes)
 	}
 	if i < 0 {
-		return errors.New("no member of etcd is healthy")
+		return errors.New("no member of etcd is healthy, and agrees with most others\nsee `slipway status`")
 	}
 	return c.on(ctx, members[i].Host, copyTimeout, func(ctx context.Context, client *clientv3.Client) error {
 		stream, err := client.Snapshot(ctx)

@@ -40,6 +40,17 @@ func (c Chart) Ref() Release { return Release{c.Namespace, c.Name} }
 
 func (c Chart) String() string { return c.loaded.Name() + " " + c.loaded.Metadata.Version }
 
+// VersionToKeep is the installed version, if cluster.yml names none and the repository's newest is another. Otherwise it is empty.
+func (c Chart) VersionToKeep(installed *Installed) string {
+	if !c.Remote() || c.Version != "" || installed == nil {
+		return ""
+	}
+	if installed.Chart != c.loaded.Name() || installed.Version == c.loaded.Metadata.Version {
+		return ""
+	}
+	return installed.Version
+}
+
 func newConfiguration() *action.Configuration {
 	return action.NewConfiguration(action.ConfigurationSetLogger(slog.DiscardHandler))
 }

@@ -40,8 +40,10 @@ type Installed struct {
 	Status   string
 	Deployed bool
 	Objects  []templates.Object
-	// Waiting is for the caller to fill in, with why a workload is not ready.
-	Waiting string
+	// Chart and Version are those that it was installed from.
+	Chart, Version string
+	// Waiting is for the caller to fill in, with why each workload that is not ready is not.
+	Waiting map[templates.Ref]string
 }
 
 // A Client works on the releases of one cluster.
@@ -111,7 +113,10 @@ func (c Client) Last(r Release) (*Installed, error) {
 		return nil, fmt.Errorf("read the %s: %w", r, err)
 	}
 	objects, err := objectsOf(last)
-	return &Installed{last.Labels[sumLabel], last.Info.Status.String(), last.Info.Status == common.StatusDeployed, objects, ""}, err
+	return &Installed{
+		Sum: last.Labels[sumLabel], Status: last.Info.Status.String(), Deployed: last.Info.Status == common.StatusDeployed,
+		Objects: objects, Chart: last.Chart.Name(), Version: last.Chart.Metadata.Version,
+	}, err
 }
 
 // Deploy installs or upgrades a release, runs its hooks, and returns its objects.

@@ -20,6 +20,7 @@ import (
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/fence"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/poll"
 	"github.com/slipway-k8s/slipway/services"
@@ -33,12 +34,12 @@ type Client struct {
 }
 
 // Open reads the host cluster's kubeconfig. It does not connect yet.
-func Open(settings config.Hosted) (*Client, error) {
+func Open(settings config.Hosted, guard *fence.Fence) (*Client, error) {
 	if rest, inHome := strings.CutPrefix(settings.Kubeconfig, "~/"); inHome {
 		home, _ := os.UserHomeDir() // without one, the file is not found
 		settings.Kubeconfig = filepath.Join(home, rest)
 	}
-	api, err := kube.Open(settings.Kubeconfig, settings.Context)
+	api, err := kube.Open(settings.Kubeconfig, settings.Context, guard)
 	if err != nil {
 		return nil, fmt.Errorf("%w\ncorrect hosted.kubeconfig or hosted.context", err)
 	}
@@ -73,6 +74,8 @@ type Sight struct {
 	Pods      []Pod
 	// Secrets are those of the components.
 	Secrets []templates.Ref
+	// Schedules are the members', by pod, if they have been read.
+	Schedules map[string]Schedule
 	// Objects is how those of a [Plane] compare, by their Key, if they have been.
 	Objects map[string]kube.Seen
 }

@@ -25,19 +25,27 @@ const (
 	// helper is the idle container beside each member, through which scripts reach its volume.
 	helper = "helper"
 	// toolsDir lasts as long as the pod. It has a shell for etcd's image, and what a run tells member.sh.
-	toolsDir = "/tools"
+	toolsDir = services.PodToolsDir
 	filesSum = services.ConfigDir + "/sum"
 )
 
 // statefulSet leaves it to runs to replace its pods, since only they know when etcd can spare one.
-func (p *Plane) statefulSet(c services.Component) {
+// The components are etcd, and then the schedule of snapshots if there is one.
+func (p *Plane) statefulSet(components []services.Component) {
 	settings, spec := p.Config.Hosted.Etcd, p.pod(services.Etcd)
-	w := Workload{Components: []services.Component{c}, Files: sum(c.Files)}
+	var files []docker.File
+	for _, c := range components {
+		files = append(files, c.Files...)
+	}
+	w := Workload{Components: components, Files: sum(files)}
 	// This Secret keeps its name, so that a member takes new keys in the pod that has its data.
-	secret, volume := p.secretOf(services.Etcd, services.Etcd, append(slices.Clone(c.Files), docker.File{Path: filesSum, Content: w.Files}))
+	secret, volume := p.secretOf(services.Etcd, services.Etcd, append(files, docker.File{Path: filesSum, Content: w.Files}))
 	w.Needs = []templates.Object{p.budget(services.Etcd), secret}
 	spec.Volumes, spec.ShareProcessNamespace = []corev1.Volume{volume, scratch("tools")}, new(true)
-	spec.InitContainers, spec.Containers = p.memberContainers(c)
+	spec.InitContainers, spec.Containers = p.memberContainers(components[0])
+	if len(components) > 1 {
+		addSchedule(&spec, components[1])
+	}
 	maps.Copy(spec.NodeSelector, settings.NodeSelector)
 	p.etcd = appsv1.StatefulSet{TypeMeta: kind("apps/v1", "StatefulSet"), ObjectMeta: p.meta(services.Etcd, services.Etcd), Spec: appsv1.StatefulSetSpec{
 		ServiceName: services.Etcd, Selector: &metav1.LabelSelector{MatchLabels: labels(services.Etcd)},
@@ -81,7 +89,8 @@ func (p *Plane) memberContainers(c services.Component) (first, running []corev1.
 	idle := corev1.Container{
 		Name: helper, Image: p.Config.Images(p.Version).Helper, Command: docker.HelperSpec("").Command, SecurityContext: confined(), Resources: requests("1m", "8Mi"),
 		Env: append(env, member.Env[0]), VolumeMounts: append(slices.Clone(member.VolumeMounts),
-			corev1.VolumeMount{Name: "data", MountPath: services.SnapshotDir, SubPathExpr: services.PodName + "/snapshots"}),
+			corev1.VolumeMount{Name: "data", MountPath: services.SnapshotDir, SubPathExpr: services.PodName + "/snapshots"},
+			corev1.VolumeMount{Name: "data", MountPath: services.ScheduleDir, SubPathExpr: services.PodName + "/schedule"}),
 	}
 	member.Command = append([]string{toolsDir + "/busybox", "sh", "-c", literal(memberScript), "sh"}, member.Command...)
 	member.Env, member.Resources = append(member.Env, env...), requests("50m", "128Mi")

@@ -25,7 +25,7 @@ func (c *Client) Shell(pod string) docker.Shell { return c.shellIn(pod, helper) 
 
 func (c *Client) shellIn(pod, container string) docker.Shell {
 	return func(ctx context.Context, script string, args []string, stdin io.Reader, stdout io.Writer) error {
-		command := append([]string{toolsDir + "/busybox", "sh", "-euc", script, "sh"}, args...)
+		command := append([]string{toolsDir + "/busybox", "sh", "-euc", docker.Flush + script, "sh"}, args...)
 		return c.Exec(ctx, c.pod(pod), corev1.PodExecOptions{Container: container, Command: command}, stdin, stdout)
 	}
 }
@@ -99,7 +99,7 @@ func (c *Client) FirstStart(ctx context.Context, pod, state, members string) err
 	echo "its volume has the data of another cluster: if that one is gone, empty the volume" >&2
 	exit 1
 fi
-echo "$CLUSTER_ID" >"$DATA/cluster-id"; sync "$DATA/cluster-id"
+echo "$CLUSTER_ID" >"$DATA/cluster-id"; $flush "$DATA/cluster-id"
 echo "$1 $2" >"$TOOLS/first-start.new"; mv "$TOOLS/first-start.new" "$TOOLS/first-start"; rm -f "$TOOLS/hold"`, state, members)
 }
 
@@ -167,7 +167,7 @@ func (c *Client) Swap(ctx context.Context, pod string) error {
 	}
 	return c.script(ctx, pod, `cd "$DATA"; [ -d "$1/data/member" ]
 [ ! -e member ] || mv member "member.before-$(date -u +%Y%m%dT%H%M%SZ)"
-mv "$1/data/member" member; echo "$CLUSTER_ID" >cluster-id; rm -r "$1"; sync . cluster-id; rm -f "$TOOLS/first-start" "$TOOLS/hold"`, restoring)
+mv "$1/data/member" member; echo "$CLUSTER_ID" >cluster-id; rm -r "$1"; $flush . cluster-id; rm -f "$TOOLS/first-start" "$TOOLS/hold"`, restoring)
 }
 
 // Wipe deletes this cluster's data from a member's volume, and if asked its snapshots.
@@ -175,6 +175,6 @@ func (c *Client) Wipe(ctx context.Context, pod string, snapshots bool) error {
 	if err := c.Hold(ctx, pod); err != nil {
 		return err
 	}
-	return c.script(ctx, pod, `[ "$(cat "$DATA/cluster-id")" != "$CLUSTER_ID" ] || rm -rf "$DATA"/member "$DATA"/member.* ${1:+"$1"/*} "$DATA/cluster-id"`,
-		map[bool]string{true: services.SnapshotDir}[snapshots])
+	return c.script(ctx, pod, `[ "$(cat "$DATA/cluster-id")" != "$CLUSTER_ID" ] || rm -rf "$DATA"/member "$DATA"/member.* ${1:+"$1"/*} "$2"/* "$DATA/cluster-id"`,
+		map[bool]string{true: services.SnapshotDir}[snapshots], services.ScheduleDir)
 }

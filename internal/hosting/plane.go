@@ -86,7 +86,11 @@ func Describe(c services.Cluster) (*Plane, error) {
 	}
 	p := &Plane{Cluster: c, Workloads: map[string]Workload{}}
 	p.Services = []templates.Object{p.apiService(), p.etcdService()}
-	p.statefulSet(component[services.Etcd])
+	members := []services.Component{component[services.Etcd]}
+	if schedule, scheduled := component[services.Snapshots]; scheduled {
+		members = append(members, schedule)
+	}
+	p.statefulSet(members)
 	p.deployment(component[services.APIServer], component[services.TunnelServer], component[services.APIProxy])
 	p.deployment(component[services.ControllerManager])
 	p.deployment(component[services.Scheduler])

@@ -19,7 +19,7 @@ type Applied struct {
 
 // ReadApplied asks the cluster of a kubeconfig, directly. An empty path is kubectl's default.
 func ReadApplied(ctx context.Context, kubeconfig string) (Applied, error) {
-	c, err := Open(kubeconfig, "")
+	c, err := Open(kubeconfig, "", nil)
 	if err != nil {
 		return Applied{}, err
 	}
@@ -47,4 +47,16 @@ func ReadApplied(ctx context.Context, kubeconfig string) (Applied, error) {
 		return Applied{}, fmt.Errorf("read the configuration that `slipway up` keeps in the cluster: %w", err)
 	}
 	return a, nil
+}
+
+// AppliedFile returns the cluster.yml of the last `up`. It asks once, since the API may well be down.
+func (c *Client) AppliedFile(ctx context.Context) (text string, err error) {
+	err = c.try(ctx, func(ctx context.Context) error {
+		stored, err := c.typed.CoreV1().ConfigMaps(templates.Namespace).Get(ctx, templates.ConfigMap, metav1.GetOptions{})
+		if err == nil {
+			text = stored.Data["cluster.yml"]
+		}
+		return err
+	})
+	return text, err
 }

@@ -24,6 +24,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/transport"
 
+	"github.com/slipway-k8s/slipway/internal/fence"
 	"github.com/slipway-k8s/slipway/internal/poll"
 )
 
@@ -62,13 +63,15 @@ func New(credentials *tls.Config, servers []Dial) (*Client, error) {
 }
 
 // Open returns a client that asks the cluster of a kubeconfig, directly. An empty path or context is kubectl's default.
-func Open(kubeconfig, context string) (*Client, error) {
+// The fence may be nil.
+func Open(kubeconfig, context string, guard *fence.Fence) (*Client, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = kubeconfig
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context}).ClientConfig()
 	var web *http.Client
 	if err == nil {
 		config.QPS, config.UserAgent, config.WarningHandler = -1, fieldManager, rest.NoWarnings{}
+		config.Wrap(guard.RoundTripper)
 		web, err = rest.HTTPClientFor(config)
 	}
 	if err != nil {
@@ -128,7 +131,7 @@ func serverFault(err error) bool {
 		}
 		return status.ErrStatus.Code >= http.StatusInternalServerError || status.ErrStatus.Code == http.StatusTooManyRequests
 	}
-	return err != nil && !errors.Is(err, errNoKind) && !errors.Is(err, errNoLeader)
+	return err != nil && !errors.Is(err, errNoKind) && !errors.Is(err, errNoLeader) && !errors.Is(err, fence.ErrLost)
 }
 
 // retry repeats a request for as long as it fails in a way that passes.

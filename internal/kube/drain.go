@@ -178,4 +178,4 @@ func (c *Client) AwaitControllers(ctx context.Context) error {
 	})
 }
 
-var errNoLeader = errors.New("no controller manager is at work, so evicted pods would stay in their Services")
+var errNoLeader = errors.New("no controller manager keeps its lease")

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
+	"github.com/slipway-k8s/slipway/internal/fence"
 	"github.com/slipway-k8s/slipway/internal/poll"
 )
 
@@ -29,6 +30,7 @@ type Lock struct {
 	lease   *coordinationv1.Lease
 	release func()
 	gone    chan struct{}
+	certain *fence.Lease
 }
 
 // Lock takes it in the name of holder. It trusts no clock: another's lock is watched until it is renewed, or has long not been.
@@ -62,6 +64,7 @@ func (c *Client) Lock(ctx context.Context, namespace, holder string) (*Lock, err
 		return nil, fmt.Errorf("take the lock in the namespace %s: %w", namespace, err)
 	}
 	ctx, l.release = context.WithCancel(context.WithoutCancel(ctx))
+	l.certain = fence.NewLease(giveUpAfter)
 	go l.hold(ctx)
 	return l, nil
 }
@@ -76,7 +79,12 @@ func (l *Lock) hold(ctx context.Context) {
 			return
 		case <-tick.C:
 		}
-		if poll.Until(ctx, giveUpAfter-renewEvery, l.renew) != nil {
+		err := poll.Until(ctx, giveUpAfter-renewEvery, l.renew)
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil || !l.certain.Renew() {
+			l.certain.End()
 			return
 		}
 	}
@@ -96,6 +104,9 @@ func (l *Lock) renew(ctx context.Context) error {
 
 // Gone is closed when the lock is not held any more, for whatever reason.
 func (l *Lock) Gone() <-chan struct{} { return l.gone }
+
+// Held reports whether no other run can have taken the lock.
+func (l *Lock) Held() bool { return l.certain.Held() }
 
 // Release gives the lock up, even if ctx has ended.
 func (l *Lock) Release(ctx context.Context) {

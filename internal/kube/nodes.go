@@ -14,6 +14,7 @@ import (
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/poll"
+	"github.com/slipway-k8s/slipway/templates"
 )
 
 // ownedAnnotation lists the labels and taints that came from cluster.yml.
@@ -119,4 +120,33 @@ func (c *Client) ReachKubelet(ctx context.Context, name string) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	return c.typed.CoreV1().RESTClient().Get().Resource("nodes").Name(name).SubResource("proxy").Suffix("healthz").Do(ctx).Error()
+}
+
+// Reported is when a node's kubelet last sent its status. It is zero if none has.
+func Reported(node *corev1.Node) time.Time {
+	if node != nil {
+		for _, condition := range node.Status.Conditions {
+			if condition.Type == corev1.NodeReady {
+				return condition.LastHeartbeatTime.Time
+			}
+		}
+	}
+	return time.Time{}
+}
+
+// Register makes a Node for a kubelet to take over, with these pod ranges if there are any.
+// It deletes the pod network's pod there, which notes the node's addresses only when it starts.
+func (c *Client) Register(ctx context.Context, name string, podCIDRs []string) error {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.NodeSpec{PodCIDRs: podCIDRs}}
+	if len(podCIDRs) > 0 {
+		node.Spec.PodCIDR = podCIDRs[0]
+	}
+	return c.retry(ctx, func(ctx context.Context) error {
+		_, err := c.typed.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{FieldManager: fieldManager})
+		if err != nil && !apierrors.IsAlreadyExists(err) {
+			return fmt.Errorf("register the node %s: %w", name, err)
+		}
+		return c.typed.CoreV1().Pods(templates.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{},
+			metav1.ListOptions{LabelSelector: "k8s-app in (flannel,canal,calico-node)", FieldSelector: "spec.nodeName=" + name})
+	})
 }

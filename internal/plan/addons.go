@@ -61,7 +61,7 @@ func (p *planner) await(title string) {
 			ready.Reason = waiting[0]
 		}
 	}
-	if ready.Reason != "" || len(p.Stages) > 0 {
+	if ready.Reason != "" || p.ChangesCluster() {
 		p.add(title, 0, ready)
 	}
 }

@@ -25,9 +25,17 @@ func (p *planner) checkChanges() error {
 	case !old.Established:
 		return p.checkFirstMembers(old)
 	case old.Restoring != "":
-		return fmt.Errorf("a restore was cut off, so the hosts' data may be mixed\nfinish it: slipway etcd snapshot-restore --name %s", old.Restoring)
+		return CheckNoRestore(old)
 	}
-	return errors.Join(p.checkFixed(), p.checkVersions())
+	return errors.Join(CheckOneEtcd(p.world), p.checkFixed(), p.checkVersions())
+}
+
+// CheckNoRestore refuses a cluster in which a restore has begun, and has not ended.
+func CheckNoRestore(s *state.State) error {
+	if s.Restoring == "" {
+		return nil
+	}
+	return fmt.Errorf("a restore was cut off, so the hosts' data may be mixed\nfinish it: slipway etcd snapshot-restore --name %s", s.Restoring)
 }
 
 // checkFixed refuses a change to what a cluster must keep.
@@ -71,8 +79,16 @@ func (p *planner) checkIdentities(old *state.State) error {
 			if i := slices.IndexFunc(p.State.Nodes, func(other state.Node) bool { return !other.Leaving && n.SharesHost(other) }); i >= 0 {
 				errs = append(errs, refuse(n.Name, "it cannot be renamed to %s"+cure, p.State.Nodes[i].Name))
 			}
-		} else if was.Name != "" && was.InternalAddress != n.InternalAddress {
+			continue
+		}
+		sameIP := len(was.IPs) > 0 && len(n.IPs) > 0 && was.IPs[0] == n.IPs[0]
+		h := p.world.Hosts[n.Name]
+		switch sameMachine := h != nil && sameIP && p.world.NodeOn(h, n.Name) == n.Name; {
+		case was.Name == "" || was.InternalAddress == n.InternalAddress:
+		case !sameMachine:
 			errs = append(errs, refuse(n.Name, "its internal address cannot change from %s to %s"+cure, was.InternalAddress, n.InternalAddress))
+		case slices.Contains(was.Roles, config.Etcd):
+			errs = append(errs, refuse(n.Name, "etcd knows this member as %s\nkeep the new address, and add `internal_address: %[1]s`", was.InternalAddress))
 		}
 	}
 	return errors.Join(errs...)

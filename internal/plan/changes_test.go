@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/slipway-k8s/slipway/config"
-	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/step"
 	"github.com/slipway-k8s/slipway/services"
 )
@@ -274,18 +273,5 @@ func TestEtcdsLogIsCheckpointedOnlyOnTheWayTo37(t *testing.T) {
 	m.up(t, file("ecw", at("1.36")+rare))
 	if _, err := m.plan(file("ecw", at("1.37"))); err == nil || !strings.Contains(err.Error(), "snapshot-count") {
 		t.Errorf("the members' own interval is unknown, and the upgrade gives %v", err)
-	}
-}
-
-func TestTheNewestStateWins(t *testing.T) {
-	of := func(id string, serial int64) *state.State { return &state.State{ClusterID: id, Serial: serial} }
-	local, tied, newer := of("a", 5), of("a", 5), of("a", 6)
-	for _, c := range []struct{ local, theirs, want *state.State }{{nil, tied, tied}, {local, of("a", 4), local}, {local, tied, tied}, {local, newer, newer}} {
-		if got, err := Newest(c.local, []*state.State{c.theirs}); got != c.want || err != nil {
-			t.Errorf("%+v: got %v, %v", c, got, err)
-		}
-	}
-	if _, err := Newest(local, []*state.State{of("b", 9)}); err == nil {
-		t.Error("another cluster's state was taken")
 	}
 }

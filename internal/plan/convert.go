@@ -75,7 +75,7 @@ func (p *planner) convert() (Plan, error) {
 	if p.Config.Services.Etcd.External() {
 		p.Warnings = append(p.Warnings, "etcd is external, so no snapshot is taken before the adoption")
 	} else if !begun {
-		p.add("Take a snapshot", 0, step.Snapshot{Before: "adoption", Hosts: p.etcdHosts(), State: p.sealed(p.State), Reason: "before the adoption"})
+		p.add("Take a snapshot", 0, step.Snapshot{Prefix: "before-adoption", Hosts: p.etcdHosts(), State: p.sealed(p.State), Reason: "before the adoption"})
 	}
 	p.add("Keep RKE's files", 0, keeps...)
 	p.writeFiles()

@@ -79,6 +79,7 @@ func (p *planner) departures() {
 	p.add("Start API proxies", 0, proxies...)
 	p.add("Leave etcd", 1, p.members.living...)
 	p.retire("Stop departing components", 0, false, services.Kubelet, services.Snapshots, services.Etcd)
+	p.deleteDepartingSnapshots()
 	p.add("Remove RKE", 0, drops...)
 	p.add("Delete nodes", 0, deletions...)
 	p.add("Clean departed hosts", 0, append(cleans, p.dropData()...)...)
@@ -111,7 +112,7 @@ func (p *planner) unusedFiles() []step.Step {
 			used = append(used, docker.File{Path: services.StatePath})
 		}
 		if _, scheduled := p.Component(n.Name, services.Snapshots); scheduled {
-			used = append(used, docker.File{Path: services.SnapshotState}, docker.File{Path: snapshotStateSum})
+			used = append(used, docker.File{Path: services.SnapshotState}, docker.File{Path: services.SnapshotStateSum})
 		}
 		for _, c := range p.Components[n.Name] {
 			used = append(used, c.Files...)

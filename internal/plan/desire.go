@@ -32,6 +32,8 @@ type Desired struct {
 	Replacing, kept []templates.AddOn
 	Now             time.Time
 	Unused          []string // among the supplied certificates
+	// UnusedTokenKey is set if the supplied key for service-account tokens is not the one that the cluster signs with.
+	UnusedTokenKey bool
 	// unissued is of certificates that must be replaced and cannot be. The cluster can still be looked at.
 	unissued error
 }
@@ -51,6 +53,11 @@ func Desire(c *config.Config, w World, wish Wish, now time.Time) (*Desired, erro
 		return nil, err
 	}
 	s := d.State
+	s.EndpointUnproven = s.EndpointUnproven && !w.EndpointProven
+	returning := w.ReturningHosts()
+	s.LeftOut = slices.DeleteFunc(slices.Clone(s.LeftOut), func(name string) bool {
+		return w.Hosts[name] != nil && !slices.Contains(returning, name)
+	})
 	s.Adoption.Standing = nextStanding(s.Adoption, wish.Standing)
 	if s.Nodes = stateNodes(c, s, facts); !s.Established {
 		s.Version = version.String()
@@ -71,12 +78,15 @@ func Desire(c *config.Config, w World, wish Wish, now time.Time) (*Desired, erro
 		s.Serial++
 	}
 	d.Cluster = services.Cluster{ID: s.ClusterID, Config: c, Version: version, PKI: s.PKI, Identity: s.Identity, Encryption: s.Encryption, Established: s.Established}
-	d.StaticToken, d.Endpoint = s.StaticToken, s.Hosted.Endpoint
+	d.StaticToken, d.Endpoint, d.EndpointUnproven = s.StaticToken, s.Hosted.Endpoint, s.EndpointUnproven
 	d.UnverifiedKubelets = s.Adoption.Mixed() && s.Adoption.UnverifiedKubelets
 	for _, n := range d.Nodes {
 		if d.Components[n.Name], err = d.ForHost(n, facts[n.Name]); err != nil {
 			return nil, err
 		}
+	}
+	if s.Rehearsal {
+		return d, d.keepToRehearsal()
 	}
 	if c.Hosted != nil {
 		if d.Hosted, err = hosting.Describe(d.Cluster); err != nil {
@@ -129,7 +139,7 @@ func nextState(c *config.Config, old *state.State, now time.Time) (*state.State,
 	}
 	s := *old
 	kubelet := c.Services.Kubelet
-	s.Network = state.NetworkOf(c)
+	s.Name, s.Network = c.ClusterName, state.NetworkOf(c)
 	if !c.Authentication.UsesToken() {
 		s.StaticToken = ""
 	} else if s.StaticToken == "" {

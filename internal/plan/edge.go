@@ -113,8 +113,9 @@ func (p *planner) agents() {
 
 func (p *planner) awaitTunnels() {
 	var steps []step.Step
+	changed := p.ChangesCluster()
 	for _, n := range p.present {
-		if (n.Edge || p.Hosted != nil) && len(p.Stages) > 0 && !p.apiServersHeldBack() {
+		if (n.Edge || p.Hosted != nil) && changed && !p.apiServersHeldBack() {
 			steps = append(steps, step.AwaitTunnel{Host: n.Name})
 		}
 	}

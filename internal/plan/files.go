@@ -20,7 +20,7 @@ func (p *planner) saveState() {
 		p.add("Save the state", 0, step.SaveState{State: p.State, Reason: p.stateReason()})
 	}
 	if p.Hosted != nil {
-		p.add("Copy the state", 0, p.place(p.Hosted.State(p.State.Encode()))...)
+		p.add("Copy the state", 0, append(p.place(p.Hosted.State(p.State.Encode())), p.giveState(p.State, p.keepers())...)...)
 	}
 }
 
@@ -69,6 +69,7 @@ func (p *planner) record(reason string, change func(*state.State)) {
 	p.add("Save the state", 0, step.SaveState{State: &next, Reason: reason})
 	if p.Hosted != nil {
 		copies = append(copies, step.Place{Object: p.Hosted.State(next.Encode())})
+		copies = append(copies, p.giveState(&next, p.keepers())...)
 	}
 	p.add("Copy the state", 0, copies...)
 }
@@ -114,7 +115,7 @@ func (p *planner) writeFiles() {
 }
 
 func (p *planner) marker(n config.Node, h *Host) services.Marker {
-	marker := services.Marker{ClusterID: p.ID, Folders: services.FoldersOf(p.Config).On(n), Plugin: p.Config.Network.Plugin, Adopted: p.State.Adopted()}
+	marker := services.Marker{ClusterID: p.ID, ClusterName: p.Config.ClusterName, Node: n.Name, Folders: services.FoldersOf(p.Config).On(n), Plugin: p.Config.Network.Plugin, Adopted: p.State.Adopted()}
 	if marker.Plugin == config.Calico || p.Config.Network.Backend().Type == "host-gw" {
 		marker.Routed = strings.Fields(p.State.Network.Pods)
 	}
@@ -122,6 +123,10 @@ func (p *planner) marker(n config.Node, h *Host) services.Marker {
 		marker.Existed = old.Existed
 	} else if h.Facts != nil {
 		marker.Existed = slices.DeleteFunc(marker.Folders.Shared(), func(dir string) bool { return !h.Facts.Exists[dir] })
+		// RKE's snapshots are of the cluster that is adopted.
+		if !marker.Adopted {
+			marker.Existed = append(marker.Existed, h.entries(services.SnapshotDir, "*.zip")...)
+		}
 	}
 	return marker
 }

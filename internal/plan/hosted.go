@@ -105,7 +105,7 @@ func (p *planner) awaitsAddress() bool {
 	p.saveState()
 	p.add("Services in the host cluster", 0, p.place(p.Hosted.Services...)...)
 	p.add("Wait for the address", 0, step.AwaitAddress{})
-	p.More = true
+	p.planLater("create the control plane and the nodes", "they depend on the Service's address")
 	return true
 }
 

@@ -50,6 +50,7 @@ func (p *planner) awaitsHostedEtcd() bool {
 			steps = append(steps, step.Found{Member: m, InitialCluster: all})
 		}
 		p.startEtcd(steps...)
+		p.giveStateToNewPods(p.stayingEtcd()...)
 		return false
 	}
 	var await step.AwaitQuorum
@@ -58,7 +59,7 @@ func (p *planner) awaitsHostedEtcd() bool {
 	}
 	p.startEtcd(steps...)
 	p.add("Wait for etcd", 0, await)
-	p.More = true
+	p.planLater("change the rest of the cluster", "etcd has no quorum yet")
 	return true
 }
 
@@ -86,9 +87,13 @@ func (p *planner) changeHostedEtcd() {
 		m := p.member(i)
 		pod := p.world.Hosted.Pod(m.Pod)
 		live, listed := p.world.Etcd.Find(m.PeerURL)
-		lost := listed && (live.Learner || pod.Empty || i >= wanted && !live.Healthy)
+		damage := p.damageOf(live)
+		empty := live.Learner || pod.Empty
+		lost := listed && (empty || damage != "" || i >= wanted && !live.Healthy)
 		if lost {
-			dead = append(dead, step.Leave{Host: m.Pod, PeerURL: m.PeerURL, Reason: "it is down, or has lost its data"})
+			dead = append(dead, step.Leave{
+				Host: m.Pod, PeerURL: m.PeerURL, Reason: cmp.Or(damage, "it is down, or has lost its data"), Empty: empty && i < wanted,
+			})
 		}
 		switch {
 		case i >= wanted:
@@ -110,9 +115,14 @@ func (p *planner) changeHostedEtcd() {
 	p.add("Mend etcd", 1, mends...)
 	p.add("Join etcd", 1, joins...)
 	p.add("Roll etcd", 1, rolls...)
+	var changed []string
+	for _, s := range slices.Concat(mends, joins, rolls) {
+		changed = append(changed, s.Describe().Host)
+	}
+	p.giveStateToNewPods(changed...)
 }
 
-// shrinkHostedEtcd takes out the members that the file has no place for. Their volumes stay, with their snapshots.
+// shrinkHostedEtcd takes out the members that the file has no place for, and empties their volumes.
 func (p *planner) shrinkHostedEtcd() {
 	wanted := p.Config.Hosted.Etcd.Replicas
 	if p.saved.Hosted.Members <= wanted || p.options.UpdateOnly {
@@ -120,10 +130,14 @@ func (p *planner) shrinkHostedEtcd() {
 	}
 	var leaves, drops []step.Step
 	for i := p.saved.Hosted.Members - 1; i >= wanted; i-- {
-		leaves = append(leaves, step.Leave{Host: services.MemberPod(i), PeerURL: p.member(i).PeerURL, Reason: fmt.Sprint("hosted.etcd.replicas is ", wanted)})
-		drops = append(drops, step.DropHostedData{Pod: services.MemberPod(i), PeerURL: p.member(i).PeerURL})
+		m, temporary := p.member(i), i >= p.State.Hosted.Members
+		leaves = append(leaves, step.Leave{Host: m.Pod, PeerURL: m.PeerURL, Reason: fmt.Sprint("hosted.etcd.replicas is ", wanted), Empty: temporary})
+		drops = append(drops, step.DropHostedData{Pod: m.Pod, PeerURL: m.PeerURL, Snapshots: !temporary, Temporary: temporary})
 	}
 	p.add("Leave etcd", 1, leaves...)
+	if p.State.Hosted.Members > wanted {
+		p.snapshotBeforeLeaving()
+	}
 	p.add("Delete their data", 0, drops...)
 	p.add("Stop departing members", 0, step.Place{Object: p.Hosted.Members(wanted), Reason: fmt.Sprint("with ", wanted, " pods")})
 	p.record("etcd has fewer members", func(s *state.State) { s.Hosted.Members = wanted })

@@ -49,7 +49,7 @@ func TestAHostedEtcdNeverDependsOnDataThatIsAboutToGo(t *testing.T) {
 	}{
 		"no change": {from: "}}", to: "}}"},
 		"grow":      {from: "replicas: 1}}", to: "}}", want: "etcd-1 join etcd; etcd-2 join etcd"},
-		"shrink":    {from: "}}", to: "replicas: 1}}", want: "etcd-2 " + leave + "; etcd-1 " + leave},
+		"shrink":    {from: "}}", to: "replicas: 1}}", want: "etcd-2 " + leave + "; etcd-1 " + leave + "; save a snapshot"},
 		"a flag":    {from: "replicas: 1}}", to: "replicas: 1}}" + flag, want: "save a snapshot; etcd-0 replace etcd"},
 		"the only copy is in the pod": {from: "replicas: 1, storage: {type: emptyDir}}}", to: "replicas: 1, storage: {type: emptyDir}}}" + flag,
 			want: "save a snapshot; etcd-1 join etcd; etcd-0 replace etcd; etcd-1 " + leave},

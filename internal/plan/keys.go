@@ -77,6 +77,9 @@ func (d *Desired) desireCAs(rows []pki.Row, policy pki.Policy, wish Wish) (err e
 			return fmt.Errorf("the supplied certificates cannot be used:\n%w\n`slipway cert generate-csr` writes a request for each that is needed", err)
 		}
 	}
+	if s.PKI.Tokens, d.UnusedTokenKey, err = wish.Supplied.SupplyTokenKey(s.PKI.Tokens, !s.Established); err != nil {
+		return err
+	}
 	_, hasCA := supplied.CAs[pki.KubernetesCA]
 	switch begins := wish.CA && s.Rotations.CA.Phase == ""; {
 	case wish.Supplied != nil && !hasCA:

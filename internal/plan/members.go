@@ -37,6 +37,10 @@ func (p *planner) whyJoin(n config.Node) string {
 		return "an earlier run was cut off while it joined"
 	case listed && !p.hasEtcdData(n.Name):
 		return "its data is gone"
+	case listed && p.damageOf(m) != "":
+		return p.damageOf(m)
+	case listed && p.world.Hosts[n.Name].EtcdDamage != "":
+		return "its data is damaged: " + p.world.Hosts[n.Name].EtcdDamage
 	case !listed && (p.world.Etcd != nil || !p.hasEtcdData(n.Name)):
 		return "it is not a member"
 	}
@@ -68,7 +72,8 @@ func (p *planner) expectedMembers() (members etcd.Members, staying map[string]bo
 		}
 	}
 	for i, m := range members {
-		members[i].Healthy = m.Healthy && p.hasEtcdData(owners[m.PeerURL]) || staying[m.PeerURL] && p.world.Hosts[owners[m.PeerURL]] != nil
+		sound := m.Healthy && p.hasEtcdData(owners[m.PeerURL]) && p.damageOf(m) == ""
+		members[i].Healthy = sound || staying[m.PeerURL] && p.world.Hosts[owners[m.PeerURL]] != nil
 	}
 	return members, staying
 }
@@ -94,14 +99,19 @@ func (p *planner) planMembership() error {
 	if !members.Quorum() {
 		return fmt.Errorf("etcd has no quorum without %s, and its members cannot change until it has"+restore, strings.Join(members.Dead(), ", "))
 	}
+
 	owners := p.owners()
-	leave := func(m etcd.Member, reason string) step.Step {
+	leave := func(m etcd.Member, reason string) step.Leave {
 		members = members.Without(m.PeerURL)
 		return step.Leave{Host: cmp.Or(owners[m.PeerURL], m.String()), PeerURL: m.PeerURL, Reason: reason}
 	}
 	for _, m := range members {
 		if !staying[m.PeerURL] && (m.Learner || !m.Healthy) {
-			p.members.dead = append(p.members.dead, leave(m, "it is down, or has lost its data"))
+			dead := leave(m, "it is down, or has lost its data")
+			if i := slices.IndexFunc(p.present, func(n config.Node) bool { return n.Is(config.Etcd) && n.Name == dead.Host }); i >= 0 {
+				dead.Reason, dead.Empty = cmp.Or(p.whyJoin(p.present[i]), dead.Reason), m.Learner || !p.hasEtcdData(dead.Host)
+			}
+			p.members.dead = append(p.members.dead, dead)
 		}
 	}
 	for _, n := range p.Config.NodesWith(config.Etcd) {

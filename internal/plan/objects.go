@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/helm"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/step"
@@ -79,7 +80,9 @@ func unavoidableTaints(nodes []config.Node) []config.Taint {
 // ownAddOns applies the user's. A chart may need their plain objects, and their custom ones may need a chart.
 func (p *planner) ownAddOns() {
 	if p.unseen() {
-		p.More = p.More || len(p.Own)+len(p.world.Sources.Charts) > 0
+		if len(p.Own)+len(p.world.Sources.Charts) > 0 {
+			p.planLater("apply your manifests and charts", "the API does not answer yet")
+		}
 		return
 	}
 	p.add("Your definitions and namespaces", 0, p.objects(filter(p.Own, goesFirst)...)...)
@@ -94,9 +97,7 @@ func (p *planner) ownAddOns() {
 			case !installed.Deployed:
 				release.Reason += "; it is " + installed.Status
 			case installed.Sum == chart.Sum:
-				if installed.Waiting != "" {
-					p.Warnings = append(p.Warnings, "the "+chart.Ref().String()+" is not ready: "+installed.Waiting)
-				}
+				charts = append(charts, p.awaitRelease(installed)...)
 				continue
 			default:
 				release.Reason += "; the chart or its values changed"
@@ -109,6 +110,21 @@ func (p *planner) ownAddOns() {
 	p.addInOrder("Your custom resources", p.objects(filter(p.Own, func(r templates.Ref) bool { return !kube.Native(r) && !goesFirst(r) })...)...)
 }
 
+// awaitRelease waits for the workloads of an installed chart that are not ready.
+func (p *planner) awaitRelease(installed *helm.Installed) (steps []step.Step) {
+	for _, o := range installed.Objects {
+		if why := installed.Waiting[o.Ref]; why != "" && p.podsCanBeReady() && p.pending == nil {
+			steps = append(steps, step.AwaitRollout{Object: o.Ref, Timeout: p.Config.AddonTimeout.Value(), Reason: why})
+		}
+	}
+	return steps
+}
+
+// podsCanBeReady is false while a host is down, since its pods never become ready, and with no pod network, since none does.
+func (p *planner) podsCanBeReady() bool {
+	return len(p.absent) == 0 && len(p.present) > 0 && p.Config.Network.Plugin != config.None
+}
+
 func goesFirst(r templates.Ref) bool {
 	return r.Kind == "CustomResourceDefinition" || r.Kind == "Namespace"
 }
@@ -117,12 +133,12 @@ func filter(objects []templates.Object, keep func(templates.Ref) bool) []templat
 	return slices.DeleteFunc(slices.Clone(objects), func(o templates.Object) bool { return !keep(o.Ref) })
 }
 
-// awaitWorkloads waits for ours, and for those of the user's that this run applies: one that broke by itself must not fail every run.
+// awaitWorkloads waits for each one that this run applies, or that is not ready. So a run fails for as long as one is broken.
 func (p *planner) awaitWorkloads() {
-	// Pods on a host that is down never become ready, and with no network none does.
-	if len(p.absent) > 0 || len(p.present) == 0 || p.Config.Network.Plugin == config.None {
+	if !p.podsCanBeReady() {
 		return
 	}
+	changed := p.ChangesCluster()
 	var steps []step.Step
 	for i, o := range slices.Concat(p.Objects, p.Own) {
 		var seen kube.Seen
@@ -131,7 +147,7 @@ func (p *planner) awaitWorkloads() {
 		}
 		switch ours := i < len(p.Objects); {
 		case !kube.Awaited(o.Ref) || !ours && (p.unseen() || kube.Rolls(o.Ref) && p.pending != nil):
-		case seen.Drift != kube.Same || ours && p.world.Sources.Own && (len(p.Stages) > 0 || seen.Waiting != ""):
+		case seen.Drift != kube.Same || p.world.Sources.Own && (ours && changed || seen.Waiting != ""):
 			steps = append(steps, step.AwaitRollout{Object: o.Ref, Timeout: p.Config.AddonTimeout.Value(), Reason: seen.Waiting})
 		case seen.Waiting != "":
 			p.Warnings = append(p.Warnings, o.String()+" is not ready: "+seen.Waiting)

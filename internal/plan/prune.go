@@ -71,14 +71,14 @@ func (p *planner) prune(own bool) {
 	case len(dropped)+len(releases) == 0:
 		return
 	case p.world.API == nil:
-		p.More = true
+		p.planLater("delete "+droppedNames(dropped, releases), "cluster.yml has dropped them, and the API does not answer yet")
 		return
 	case len(p.absent) > 0:
 		p.Warnings = append(p.Warnings, "nothing is pruned while a host is down, since its pods could not be stopped")
 		return
 	}
 	var workloads, rest, last []step.Step
-	gone := map[string]bool{}
+	gone, wanted := map[string]bool{}, p.wantedUIDs()
 	for _, o := range dropped {
 		seen := p.world.API.Objects[o.Key()]
 		prune := step.Prune{Object: o.Ref, UID: seen.UID, NoWait: own && p.pending != nil}
@@ -86,7 +86,7 @@ func (p *planner) prune(own bool) {
 		case why != "":
 			p.Warnings = append(p.Warnings, o.String()+" is not in the file any more, and is kept: "+why)
 			continue
-		case !seen.Ours || p.wantedAs(seen.UID):
+		case !seen.Ours || wanted[seen.UID]:
 		case o.HoldsData():
 			last = append(last, prune)
 		case kube.Awaited(o.Ref) || !kube.Native(o.Ref):
@@ -110,9 +110,24 @@ func (p *planner) prune(own bool) {
 	})
 }
 
-// wantedAs is true of an object that the file has by another name, as when a kind changes its group.
-func (p *planner) wantedAs(uid string) bool {
-	return slices.ContainsFunc(slices.Concat(p.Objects, p.Own), func(o templates.Object) bool { return p.world.API.Objects[o.Key()].UID == uid })
+// wantedUIDs finds an object that the file has by another name, as when a kind changes its group.
+func (p *planner) wantedUIDs() map[string]bool {
+	uids := map[string]bool{}
+	for _, o := range slices.Concat(p.Objects, p.Own) {
+		uids[p.world.API.Objects[o.Key()].UID] = true
+	}
+	return uids
+}
+
+func droppedNames(objects []state.Object, releases []helm.Release) string {
+	var names []string
+	for _, o := range objects {
+		names = append(names, o.String())
+	}
+	for _, r := range releases {
+		names = append(names, r.String())
+	}
+	return step.Few(names)
 }
 
 func (p *planner) whyKeep(r templates.Ref, seen kube.Seen) string {

@@ -40,7 +40,7 @@ func Remove(w World) (Plan, error) {
 }
 
 func cleanOf(name string, h *Host) step.Clean {
-	clean := step.Clean{Host: name, Marker: h.Marker()}
+	clean := step.Clean{Host: name, Marker: h.Marker(), Unread: h.Facts == nil && h.ClusterID() != ""}
 	for _, container := range slices.Sorted(maps.Keys(h.Containers)) {
 		if h.Containers[container].Ours() {
 			clean.Containers = append(clean.Containers, container)

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/duration"
+
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/internal/etcd"
@@ -25,6 +27,24 @@ type Snapshot struct {
 	File     snapshot.File
 	State    *state.State
 	Survivor string
+	Taken    time.Time // zero if it is not known
+	// Rehearse makes a copy to look at, on empty hosts.
+	Rehearse bool
+}
+
+func (s Snapshot) note(now time.Time) string {
+	const lost = " All that has changed in the cluster since then is lost."
+	switch {
+	case s.Survivor != "":
+		return "etcd goes on from the data on " + s.Survivor + ". Any write that had not reached that member is lost."
+	case s.Taken.IsZero():
+		return "The snapshot " + s.Name + " does not say when it was taken." + lost
+	}
+	age := fmt.Sprintf("The snapshot %s is %s old: it was taken at %s.", s.Name, duration.HumanDuration(max(0, now.Sub(s.Taken))), s.Taken.UTC().Format(time.RFC3339))
+	if s.Rehearse {
+		return age
+	}
+	return age + lost
 }
 
 // Fresh reports whether no host holds a cluster, nor any namespace.
@@ -34,7 +54,7 @@ func (w World) Fresh() bool {
 
 // Restore plans putting a snapshot's data on every etcd node. It leaves etcd, the control plane and the kubelets for [Up] to start.
 func Restore(c *config.Config, w World, s Snapshot, wish Wish, now time.Time) (Plan, error) {
-	p, err := restorePlanner(c, w, s.State, wish, now)
+	p, err := restorePlanner(c, w, s, wish, now)
 	if err != nil {
 		return Plan{}, fmt.Errorf("the snapshot %s cannot be restored: %w", s.Name, err)
 	}
@@ -88,11 +108,70 @@ func Restore(c *config.Config, w World, s Snapshot, wish Wish, now time.Time) (P
 	if spare.Path != "" {
 		p.add("Delete the spare snapshot", 0, step.DropSpare(spare))
 	}
-	p.More = true
+	// After a restore that was cut off, the older copy may be the only one of the data from before it.
+	if !w.Fresh() && (w.State == nil || w.State.Restoring == "") {
+		p.deleteOldData()
+	}
+	p.Notes = append(p.Notes, s.note(now))
+	if lost := p.lostNodes(); lost != nil && !s.Rehearse {
+		p.planLater("delete the nodes "+step.Few(lost), "they are not in cluster.yml; their hosts are left alone")
+	}
+	p.planLater("start the cluster", "this is planned once the data is in place")
 	return p.Plan, p.err
 }
 
-func restorePlanner(c *config.Config, w World, then *state.State, wish Wish, now time.Time) (*planner, error) {
+func (p *planner) deleteOldData() {
+	var steps []step.Step
+	for _, pod := range p.keepers() {
+		steps = append(steps, step.DeleteOldData{Place: pod, Dir: config.EtcdMount})
+	}
+	dir := services.FoldersOf(p.Config).Etcd
+	for _, n := range p.Config.NodesWith(config.Etcd) {
+		if old := p.world.Hosts[n.Name].entries(dir, "member.before-*"); len(old) > 0 && p.hasEtcdData(n.Name) {
+			steps = append(steps, step.DeleteOldData{Place: n.Name, Dir: dir, Paths: old})
+		}
+	}
+	p.add("Delete older data", 0, steps...)
+}
+
+func (p *planner) lostNodes() (names []string) {
+	for _, n := range p.saved.Nodes {
+		if n.Leaving {
+			names = append(names, n.Name)
+		}
+	}
+	return names
+}
+
+// shutOutOldHosts notes the etcd and control-plane hosts that a restore does without, and gives etcd a new CA if there are any.
+// Such a host may come back with the old data, and its API server must then not reach the new.
+func shutOutOldHosts(c *config.Config, w World, now time.Time) (err error) {
+	s, missing := w.State, false
+	s.LeftOut = slices.DeleteFunc(slices.Clone(s.LeftOut), func(name string) bool { return w.Hosts[name] != nil })
+	for _, n := range s.Nodes {
+		h := w.Hosts[n.Name]
+		if !slices.Contains(n.Roles, config.Etcd) && !slices.Contains(n.Roles, config.ControlPlane) || h != nil && h.ClusterID() != "" {
+			continue
+		}
+		if missing = true; h == nil {
+			s.LeftOut = append(s.LeftOut, n.Name)
+		}
+	}
+	if !missing || s.PKI.Next != nil || s.PKI.Authorities[pki.EtcdCA].Issuer.Supplied {
+		return nil
+	}
+	if s.PKI, err = s.PKI.TrustNext(pki.Set{}, services.Policy(Inherit(c, s)), now, pki.EtcdCA); err == nil {
+		s.PKI = s.PKI.Promote()
+		dropOldEtcdCA(s)
+	}
+	return err
+}
+
+func restorePlanner(c *config.Config, w World, from Snapshot, wish Wish, now time.Time) (*planner, error) {
+	then := from.State
+	if err := checkRehearsal(c, w, from.Rehearse); err != nil {
+		return nil, err
+	}
 	if w.State != nil && !w.State.Inherits(then) {
 		return nil, fmt.Errorf("it is of the cluster %s, not of %s\nto put it on these hosts, first take that cluster off them with `slipway remove`", then.ClusterID, w.State.ClusterID)
 	}
@@ -111,9 +190,18 @@ func restorePlanner(c *config.Config, w World, then *state.State, wish Wish, now
 	if err := errors.Join(CheckOwner(c, w), CheckHostCluster(c, w, true), checkNobodyLeaves(c, w)); err != nil {
 		return nil, err
 	}
-	w.State.Nodes = nodesForRestore(c, w)
-	if err := endAdoption(w.State, services.Policy(Inherit(c, w.State)), now); err != nil {
+	policy := services.Policy(Inherit(c, w.State))
+	if err := endAdoption(w.State, policy, now); err != nil {
 		return nil, err
+	}
+	if err := shutOutOldHosts(c, w, now); err != nil {
+		return nil, err
+	}
+	w.State.Nodes = nodesForRestore(c, w)
+	if from.Rehearse && w.Fresh() {
+		if err := beginRehearsal(w.State, policy, now); err != nil {
+			return nil, err
+		}
 	}
 	wish.CA = slices.ContainsFunc(slices.Collect(maps.Values(w.State.PKI.Authorities)), func(a pki.Authority) bool { return a.Issuer.Expired(now) })
 	d, err := Desire(c, w, wish, now)
@@ -150,7 +238,11 @@ func stateForRestore(w World, then *state.State, now time.Time) *state.State {
 			base = *then
 		}
 		base = *base.Successor()
-		base.Established, base.Version = true, then.Version
+		base.Established, base.Version, base.EndpointUnproven = true, then.Version, true
+		// The API servers' own certificates are how a copy is told from its original.
+		if base.PKI.Authorities[pki.KubernetesCA].Issuer.Key != "" {
+			base.PKI = base.PKI.Forget(func(name string) bool { return name == pki.APIServer })
+		}
 	case w.State == nil:
 		// Any later copy that turns up must count as the older.
 		base.Serial = max(base.Serial, now.Unix())
@@ -251,6 +343,9 @@ func restored(s, then *state.State, now time.Time) {
 
 // CheckSurvivor refuses to rebuild an etcd that works, or from a host that has nothing to rebuild it from.
 func CheckSurvivor(c *config.Config, w World, host string) error {
+	if err := cmp.Or(CheckNoRestore(w.State), CheckOneEtcd(w)); err != nil {
+		return err
+	}
 	switch h := w.Hosts[host]; {
 	// A member that has a leader has a quorum, though the others may be out of this workstation's reach.
 	case slices.ContainsFunc(w.Etcd, func(m etcd.Member) bool { return m.Healthy }):

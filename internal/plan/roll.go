@@ -107,24 +107,77 @@ func (p *planner) rollNodes() {
 		}
 	}
 	var uncordons []step.Step
-	steps, sizes := map[config.Role][]step.Step{}, map[config.Role]int{}
 	for _, n := range p.present {
-		role := config.Worker
-		if n.Is(config.Etcd) || n.Is(config.ControlPlane) {
-			role = config.ControlPlane
-		}
-		sizes[role]++
-		if roll, ok := rolls[n.Name]; ok {
-			steps[role] = append(steps[role], p.finishRoll(roll, disturbed[n.Name]))
-		} else if api := p.world.API; api != nil && kube.CordonedByUs(api.Nodes[n.Name]) && len(rolls) > 0 {
+		_, rolled := rolls[n.Name]
+		if api := p.world.API; !rolled && api != nil && kube.CordonedByUs(api.Nodes[n.Name]) && len(rolls) > 0 {
 			// The others' pods need somewhere to go.
 			uncordons = append(uncordons, p.mark(n))
 		}
 	}
 	p.add("Lift cordons", 0, uncordons...)
 	for _, role := range []config.Role{config.ControlPlane, config.Worker} {
-		p.add("Roll "+strings.Replace(string(role), "controlplane", "control-plane", 1)+" nodes", p.Config.UpgradeStrategy.AtOnce(role, sizes[role]), steps[role]...)
+		p.rollWithinBudget(role, rolls, disturbed)
 	}
+}
+
+// budgetRole says which max_unavailable counts for a node.
+func budgetRole(n config.Node) config.Role {
+	if n.Is(config.Etcd) || n.Is(config.ControlPlane) {
+		return config.ControlPlane
+	}
+	return config.Worker
+}
+
+// isDown is true of a node that serves no pod now, and that this run does not start.
+func (p *planner) isDown(n config.Node) bool {
+	if p.world.Hosts[n.Name] == nil {
+		_, member := p.world.State.Node(n.Name)
+		return member && !n.Edge
+	}
+	api := p.world.API
+	if api == nil || api.Nodes[n.Name] == nil || p.Config.Network.Plugin == config.None || kube.NotReady(api.Nodes[n.Name]) == "" {
+		return false
+	}
+	return !slices.ContainsFunc(p.changes, func(ch change) bool { return ch.host == n.Name && ch.step != nil && !ch.serving })
+}
+
+// rollWithinBudget counts the nodes that are down already against max_unavailable. Those that can be reached go first.
+func (p *planner) rollWithinBudget(role config.Role, rolls map[string]step.RollNode, disturbed map[string]bool) {
+	var first, rest []step.Step
+	var down, mayRecover []string
+	size, disturbs := 0, false
+	for _, n := range p.Nodes {
+		if budgetRole(n) != role {
+			continue
+		}
+		size++
+		roll, rolled := rolls[n.Name]
+		switch isDown := p.isDown(n); {
+		case rolled && isDown:
+			first, mayRecover = append(first, p.finishRoll(roll, disturbed[n.Name])), append(mayRecover, n.Name)
+		case rolled:
+			rest, disturbs = append(rest, p.finishRoll(roll, disturbed[n.Name])), disturbs || disturbed[n.Name]
+		case isDown:
+			down = append(down, n.Name)
+		}
+	}
+	title := "Roll " + strings.Replace(string(role), "controlplane", "control-plane", 1) + " nodes"
+	budget := p.Config.UpgradeStrategy.AtOnce(role, size)
+	p.add(title+" that are not Ready", 0, first...)
+	// New keys, or a new kube-proxy, take no node out of service.
+	if disturbs {
+		budget -= len(down)
+	}
+	switch {
+	case disturbs && budget < 1:
+		p.Unresolved = append(p.Unresolved, fmt.Errorf("%d nodes are left as they are, since %s is down and max_unavailable_%s allows no more\n"+
+			"bring it back, drop it from cluster.yml, or raise that limit under upgrade_strategy", len(rest), step.Few(down), role))
+		p.heldBack = true
+		return
+	case disturbs && mayRecover != nil:
+		p.add("Wait for those nodes", 0, step.AwaitReady{Nodes: mayRecover, NoDNS: true})
+	}
+	p.add(title, budget, rest...)
 }
 
 func (p *planner) finishRoll(roll step.RollNode, disturbed bool) step.RollNode {

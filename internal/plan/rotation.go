@@ -47,6 +47,9 @@ func (r Rotate) NeedsConsumers(s *state.State) bool {
 
 // CheckRotation refuses a rotation that would also change the cluster's nodes or version, or that a host would miss.
 func CheckRotation(d *Desired, w World, everyHost bool) error {
+	if w.State.Rehearsal {
+		return errors.New("this is a rehearsal, whose keys are new already")
+	}
 	sameNodes := slices.EqualFunc(w.State.Nodes, d.State.Nodes, func(a, b state.Node) bool { return a.Name == b.Name && !b.Leaving && slices.Equal(a.Roles, b.Roles) })
 	if !sameNodes || w.State.Version != d.Version.String() {
 		return errors.New("the file's nodes or version are not the cluster's\nrun `slipway up` first, or put the file back")

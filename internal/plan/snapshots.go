@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,11 +15,10 @@ import (
 	"github.com/slipway-k8s/slipway/services"
 )
 
-// snapshotStateSum says which state the sealed one is of, since sealing never gives the same text twice.
-const snapshotStateSum = services.SnapshotState + ".sum"
-
-// KeysLeave warns of what S3 gets if there is no age recipient.
-const KeysLeave = "snapshots in S3 hold the cluster's keys in the clear, so the keys leave the hosts: set services.etcd.backup_config.age_recipients"
+// stateSum is equal for two states that seal to the same content, for the same recipients.
+func (p *planner) stateSum(s *state.State) string {
+	return docker.Sum(fmt.Sprint(s.Encode(), p.Config.Services.Etcd.Backup.AgeRecipients))
+}
 
 // snapshotState returns the files that a host's scheduled snapshots take the state from, unless it has them.
 func (p *planner) snapshotState(host string, s *state.State) []docker.File {
@@ -26,8 +26,7 @@ func (p *planner) snapshotState(host string, s *state.State) []docker.File {
 		return nil
 	}
 	sum := func(summary string) docker.File {
-		content := docker.Sum(fmt.Sprint(s.Encode(), p.Config.Services.Etcd.Backup.AgeRecipients)) + " " + summary + "\n"
-		return docker.File{Path: snapshotStateSum, Content: content, Mode: 0o600}
+		return docker.File{Path: services.SnapshotStateSum, Content: p.stateSum(s) + " " + summary + "\n", Mode: 0o600}
 	}
 	h := p.world.Hosts[host]
 	var has string
@@ -66,9 +65,10 @@ func (h *Host) SnapshotFailure() string {
 }
 
 func (p *planner) warnOfSnapshots() {
-	etcd := p.Config.Services.Etcd
-	if etcd.Schedule() > 0 && etcd.Backup.S3.Bucket != "" && len(etcd.Backup.AgeRecipients) == 0 {
-		p.Warnings = append(p.Warnings, KeysLeave)
+	for _, pod := range slices.Sorted(maps.Keys(p.world.Hosted.Schedules)) {
+		if failure := p.world.Hosted.Schedules[pod].Failure; failure != "" {
+			p.Warnings = append(p.Warnings, pod+": "+failure)
+		}
 	}
 	for _, n := range p.present {
 		if failure := p.world.Hosts[n.Name].SnapshotFailure(); failure != "" {
@@ -87,7 +87,7 @@ func (p *planner) snapshot() {
 		p.Warnings = append(p.Warnings, "etcd is external, so no snapshot is taken before this upgrade")
 		return
 	}
-	save := step.Snapshot{Before: "upgrade", Hosts: p.etcdHosts(), State: p.sealed(p.State), Reason: "before an upgrade"}
+	save := step.Snapshot{Prefix: "before-upgrade", Hosts: p.etcdHosts(), State: p.sealed(p.State), Reason: "before an upgrade"}
 	if p.Hosted != nil && !p.Hosted.Persistent() {
 		save.Beside = p.State
 	}

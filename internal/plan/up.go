@@ -6,6 +6,7 @@ import (
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/etcd"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/step"
 	"github.com/slipway-k8s/slipway/services"
@@ -19,7 +20,9 @@ type Options struct {
 	UpdateOnly bool
 	// PruneData lets a definition, a namespace or a volume be deleted once the file has dropped it.
 	PruneData bool
-	Rotate    Rotate
+	// CheckBackups ends the run with a snapshot, if none has been seen to arrive where they go now.
+	CheckBackups bool
+	Rotate       Rotate
 }
 
 type planner struct {
@@ -31,12 +34,18 @@ type planner struct {
 	present, absent, pending []config.Node
 	changes                  []change
 	members                  membership
-	saved                    *state.State // as the stages so far leave it
-	err                      error        // of sealing a state
+	saved                    *state.State      // as the stages so far leave it
+	err                      error             // of sealing a state
+	heldBack                 bool              // some nodes are not rolled
+	newPods                  []string          // of a hosted etcd, which the stages so far have started
+	givenSums                map[string]string // of the state that each hosted member's schedule has, likewise
 }
 
 func newPlanner(d *Desired, w World, o Options) *planner {
-	p := &planner{Desired: d, world: w, options: o, saved: d.State}
+	p := &planner{Desired: d, world: w, options: o, saved: d.State, givenSums: map[string]string{}}
+	for pod, schedule := range w.Hosted.Schedules {
+		p.givenSums[pod] = schedule.StateSum
+	}
 	for _, n := range d.Nodes {
 		if w.Hosts[n.Name] != nil {
 			p.present = append(p.present, n)
@@ -58,7 +67,18 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 	if err := p.planMembership(); err != nil {
 		return Plan{}, err
 	}
+	// A member that joined would take whichever data the leader has.
+	if noMajority(w.Etcd) && len(p.members.dead)+len(p.members.joins)+len(p.members.living) > 0 {
+		return Plan{}, errNoMajority
+	}
 	p.dropOneOffs()
+	if p.State.Rehearsal {
+		return p.rehearse()
+	}
+	if slices.ContainsFunc(w.Etcd, func(m etcd.Member) bool { return m.Alarmed }) {
+		return p.answerAlarm()
+	}
+	p.Unresolved = EtcdProblems(w.Etcd)
 	switch p.State.Adoption.Standing {
 	case state.Converting:
 		return p.convert()
@@ -107,6 +127,10 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 		return Plan{}, err
 	}
 
+	// What follows would count on every node being as the file says.
+	if p.heldBack {
+		return p.Plan, p.err
+	}
 	p.awaitWaysToAPI()
 	p.await("Wait for the cluster")
 	p.awaitTunnels()
@@ -130,6 +154,7 @@ func Up(d *Desired, w World, o Options) (Plan, error) {
 	p.prune(true)
 	p.unpinImages()
 	p.awaitWorkloads()
+	p.checkBackups()
 	return p.Plan, p.err
 }
 
@@ -163,10 +188,13 @@ func (p *planner) changeRest() error {
 	for _, name := range []string{services.ControllerManager, services.Scheduler, services.APIProxy, services.Snapshots} {
 		p.roll(name)
 	}
+	p.awaitLeader()
 	p.agents()
 	p.publish()
 	p.importImages(false)
+	p.registerNodes()
 	p.start("nodes", services.Kubelet, services.KubeProxy)
+	p.awaitNewKubelets()
 	p.rollNodes()
 	p.makeWayForAddOns()
 	p.addOns()
@@ -194,8 +222,8 @@ func (p *planner) findChanges() {
 				if name == services.Kubelet && ch.rolls() && services.OnlyKeys(ch.differences) && p.State.Rotations.Tokens.Phase == state.Switch && p.apiServersHeldBack() {
 					continue // it would fetch tokens of the old key
 				}
-				// A kubelet registers only when it starts, and this one may have missed a restore.
-				if api := p.world.API; n.Edge && name == services.Kubelet && ch.step == nil && api != nil && api.Nodes[n.Name] == nil {
+				// A kubelet registers only when it starts. Its node may have been deleted, or it may have missed a restore.
+				if name == services.Kubelet && ch.step == nil && p.unregistered(n.Name) {
 					ch.step, ch.serving = step.Deploy{Host: n.Name, Component: c, Replaces: true, Reason: "its node is not in the API"}, false
 				}
 				ch.late = name == services.APIProxy && h.has(services.APIServer) && ch.step != nil

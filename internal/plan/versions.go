@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 
@@ -81,26 +80,19 @@ func (p *planner) checkVersions() error {
 	return p.checkEtcdVersion()
 }
 
-// tagVersion is the etcd version in an image's tag, or nil if it has none.
-func tagVersion(image string) *version.Version {
-	tag := regexp.MustCompile(`:v?(3\.\d+\.\d+)[^/:]*(@|$)`).FindStringSubmatch(image)
-	if tag == nil {
-		return nil
-	}
-	return version.MustParseGeneric(tag[1])
+func (p *planner) etcdVersion() *version.Version {
+	return services.EtcdVersion(p.Config.Images(p.Version).Etcd)
 }
-
-func (p *planner) etcdVersion() *version.Version { return tagVersion(p.Config.Images(p.Version).Etcd) }
 
 // etcdMinor is the oldest that a member runs, which is the one that all store their data in.
 func (w World) etcdMinor(s *state.State, image string) uint {
 	var minors []uint
 	for _, h := range w.Hosts {
-		if v := tagVersion(h.proven(services.Etcd).Image); v != nil {
+		if v := services.EtcdVersion(h.proven(services.Etcd).Image); v != nil {
 			minors = append(minors, v.Minor())
 		}
 	}
-	if v := tagVersion(image); v != nil && !s.Established {
+	if v := services.EtcdVersion(image); v != nil && !s.Established {
 		return v.Minor()
 	} else if minors == nil {
 		return s.EtcdMinor
@@ -119,7 +111,7 @@ func (p *planner) recordEtcdMinor() {
 func (p *planner) etcdVersions() map[string]*version.Version {
 	versions := map[string]*version.Version{}
 	for name, h := range p.world.Hosts {
-		if v := tagVersion(h.proven(services.Etcd).Image); v != nil {
+		if v := services.EtcdVersion(h.proven(services.Etcd).Image); v != nil {
 			versions[name] = v
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
@@ -30,12 +31,16 @@ type World struct {
 	Hosts  map[string]*Host // by node name; those that could not be reached are left out
 	Hosted hosting.Sight    // of the host cluster
 	Etcd   etcd.Members     // nil if no member answered
-	API    *API             // nil if no API server answered
-	State  *state.State     // the newest copy, or nil
+	// EtcdClusters lists the hosts of each etcd cluster that has a leader. There should be one.
+	EtcdClusters [][]string
+	API          *API         // nil if no API server answered
+	State        *state.State // the newest copy, or nil
 	// Unsaved says why the workstation's file must be written even if the state does not change.
 	Unsaved    string
 	Kubeconfig string // the workstation's
 	RKEState   string // the path of RKE's state file, if there is one
+	// EndpointProven is set if api_endpoint was seen to lead to this very cluster. It is looked at only while the state doubts that.
+	EndpointProven bool
 	// TakesRKE is set by a command that may take hosts from RKE.
 	TakesRKE bool
 	Sources  sources.Sources
@@ -63,19 +68,21 @@ type Host struct {
 	Facts *hosts.Facts
 	// Unhealthy says, for each running component that failed its probe, how.
 	Unhealthy map[string]string
+	// EtcdDamage is what the log of a member that is down says of damage to its data.
+	EtcdDamage string
 }
 
 // Query is what to ask a node's host.
 func Query(c *config.Config, n config.Node) hosts.Query {
 	folders := services.FoldersOf(c)
-	read := []string{services.MarkerPath, services.SnapshotFailure, services.CAPath(c)}
+	read := []string{services.MarkerPath, services.SnapshotFailure, services.CAPath(c), services.CNIConfig}
 	for registry := range c.RegistryCAs() {
 		read = append(read, docker.CAPath(registry))
 	}
 	return hosts.Query{
 		Name:   n.InternalAddress,
 		Exists: slices.Concat(services.PluginPaths(), folders.Shared(), []string{folders.EtcdData(), step.ScratchDir(folders), services.CAPath(c), services.ResolvedConf, services.SnapshotFailure, docker.KeptDir}),
-		List:   []string{folders.Config, folders.Kubelet, folders.Containerd, path.Dir(services.CNIConfig), docker.CertsDir},
+		List:   []string{folders.Config, folders.Kubelet, folders.Containerd, path.Dir(services.CNIConfig), docker.CertsDir, services.SnapshotDir, folders.Etcd},
 		Read:   read,
 		Shared: []string{folders.Kubelet, "/run"},
 
@@ -113,6 +120,17 @@ func (h *Host) Healthy(name string) bool {
 // has reports whether a component has a container, perhaps set aside by a run that was cut off.
 func (h *Host) has(name string) bool {
 	return h.Containers[name].Ours() || h.Containers[docker.Previous(name)].Ours()
+}
+
+// entries lists the paths in a folder that match a pattern, as far as the host's facts are known.
+func (h *Host) entries(dir, pattern string) []string {
+	if h == nil || h.Facts == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(h.Facts.Exists)), func(found string) bool {
+		matches, _ := path.Match(pattern, path.Base(found)) // the patterns are fixed
+		return !matches || path.Dir(found) != dir
+	})
 }
 
 // HasRKE reports whether any of RKE's containers is there, running or kept.
@@ -177,6 +195,25 @@ type Plan struct {
 	// More is set if the plan ends a phase, so that the next must be planned after it.
 	More   bool
 	Pauses []Pause
+	// Later is what a later plan of the run may do, which cannot be known yet.
+	Later []step.Description
+	// Notes are what someone should know who is asked to agree.
+	Notes []string
+	// Unresolved is what will still be wrong when the plan has run. It makes the run fail.
+	Unresolved []error
+}
+
+// ChangesCluster is false if all that the plan changes is on the workstation.
+func (p *Plan) ChangesCluster() bool {
+	return slices.ContainsFunc(p.Stages, func(stage step.Stage) bool {
+		return slices.ContainsFunc(stage.Steps, func(s step.Step) bool { return !s.Describe().Local })
+	})
+}
+
+// planLater notes what waits for the run's next plan. The first word of what is a verb.
+func (p *Plan) planLater(what, reason string) {
+	action, subject, _ := strings.Cut(what, " ")
+	p.Later, p.More = append(p.Later, step.Description{Action: action, Subject: subject, Reason: reason}), true
 }
 
 func (p *Plan) add(name string, parallel int, steps ...step.Step) {

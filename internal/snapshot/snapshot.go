@@ -13,6 +13,7 @@ import (
 	"path"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/slipway-k8s/slipway/services"
 )
@@ -61,7 +62,7 @@ func (f File) Reader() *io.SectionReader {
 // Pack fills the file with a stored state, and with what save writes.
 func (f File) Pack(name, state string, save func(io.Writer) error) error {
 	archive := zip.NewWriter(f)
-	entry, err := archive.Create("/backup/" + name)
+	entry, err := archive.CreateHeader(&zip.FileHeader{Name: "/backup/" + name, Method: zip.Deflate, Modified: time.Now()})
 	if err == nil {
 		err = save(entry)
 	}
@@ -90,8 +91,27 @@ func (f File) open(prefix, suffix string) (content io.ReadCloser, size int64, er
 	return nil, 0, fmt.Errorf("it has no %s*%s, so neither Slipway nor RKE made it", prefix, suffix)
 }
 
+// Taken is when the snapshot was made. It is zero if the file does not say.
+func (f File) Taken() time.Time {
+	whole := f.Reader()
+	archive, _ := zip.NewReader(whole, whole.Size()) // Verify reports what is wrong with it
+	if archive == nil {
+		return time.Time{}
+	}
+	for _, entry := range archive.File {
+		const noDate = 1980 // a zip file's dates begin there
+		if strings.HasPrefix(path.Join("/", entry.Name), "/backup/") && entry.Modified.Year() > noDate {
+			return entry.Modified
+		}
+	}
+	return time.Time{}
+}
+
 // Data opens etcd's data.
 func (f File) Data() (content io.ReadCloser, size int64, err error) { return f.open("/backup/", "") }
+
+// maxStateBytes is several times the state of 5,000 hosts with the largest keys.
+const maxStateBytes = 256 << 20
 
 // ErrNoState is a snapshot whose data is good. RKE made such ones when it could not get at its state.
 var ErrNoState = errors.New("it has etcd's data, and no state with the keys")
@@ -110,14 +130,18 @@ func (f File) Verify() ([]byte, error) {
 	if !bytes.Equal(sum.hash.Sum(nil), sum.last) {
 		return nil, errors.New("it is damaged: etcd's data does not match its hash")
 	}
-	stored, _, err := f.open("/etc/kubernetes/", ".slipstate")
+	stored, size, err := f.open("/etc/kubernetes/", ".slipstate")
 	if err != nil {
-		stored, _, err = f.open("/etc/kubernetes/", ".rkestate")
+		stored, size, err = f.open("/etc/kubernetes/", ".rkestate")
 	}
 	if err != nil {
 		return nil, ErrNoState
 	}
 	defer stored.Close()
+	// The zip reader gives no more than the size that the entry states.
+	if size < 0 || size > maxStateBytes {
+		return nil, fmt.Errorf("its state unpacks to over %d MiB, so neither Slipway nor RKE made it", maxStateBytes>>20)
+	}
 	encoded, err := io.ReadAll(stored)
 	if err != nil {
 		return nil, fmt.Errorf("it is damaged: %w", err)

@@ -28,9 +28,26 @@ func (g *gatherer) read(ctx context.Context, place, sum string) ([]byte, error) 
 		return content, err
 	}
 	if _, _, remote := config.SplitInclude(place); !remote {
-		return checked(os.ReadFile(place))
+		path, err := g.config.Locate(place)
+		if err != nil {
+			return nil, err
+		}
+		return checked(readFile(path))
 	}
 	return checked(g.remote(cmp.Or(sum, sumOf([]byte(place))), sum != "", func() ([]byte, error) { return checked(g.download(ctx, place)) }))
+}
+
+func readFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, maxManifestBytes+1))
+	if len(content) > maxManifestBytes {
+		return nil, fmt.Errorf("%s is over %d MiB, the limit for one manifest: split it", path, maxManifestBytes>>20)
+	}
+	return content, err
 }
 
 // remote keeps on the workstation what can never change, so that later runs need no network.
@@ -55,7 +72,6 @@ func (g *gatherer) remote(key string, fixed bool, download func() ([]byte, error
 }
 
 func (g *gatherer) download(ctx context.Context, address string) ([]byte, error) {
-	const most = 64 << 20
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
@@ -69,8 +85,8 @@ func (g *gatherer) download(ctx context.Context, address string) ([]byte, error)
 		return nil, fmt.Errorf("download %s: %w", shown, errors.Unwrap(err))
 	}
 	defer response.Body.Close()
-	content, err := io.ReadAll(io.LimitReader(response.Body, most+1))
-	if err != nil || response.StatusCode != http.StatusOK || len(content) > most {
+	content, err := io.ReadAll(io.LimitReader(response.Body, maxManifestBytes+1))
+	if err != nil || response.StatusCode != http.StatusOK || len(content) > maxManifestBytes {
 		return nil, fmt.Errorf("download %s: %w", shown, cmp.Or(err, fmt.Errorf("the answer is %s, with %d bytes", response.Status, len(content))))
 	}
 	return content, nil

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -17,6 +18,12 @@ import (
 	"github.com/slipway-k8s/slipway/internal/helm"
 	"github.com/slipway-k8s/slipway/internal/images"
 	"github.com/slipway-k8s/slipway/templates"
+)
+
+// Limits on the user's add-ons.
+const (
+	maxManifestBytes = 64 << 20
+	maxObjects       = 50_000
 )
 
 // Sources are what was gathered.
@@ -32,35 +39,57 @@ type Sources struct {
 
 type gatherer struct {
 	Sources
-	config  *config.Config
-	archive *images.Archive
+	config    *config.Config
+	archive   *images.Archive
+	localOnly bool
+	index     map[string]int // in Objects, by key
 }
 
 // Gather reads the user's own, if asked to. A remote file comes from the archive, if that has it.
 func Gather(ctx context.Context, c *config.Config, archive *images.Archive, own bool) (Sources, error) {
-	g := &gatherer{Sources{Own: own, Downloads: map[string][]byte{}}, c, archive}
-	var errs []error
-	note := func(what string, err error) {
-		if err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", what, err))
-		}
-	}
+	g := &gatherer{Sources: Sources{Own: own, Downloads: map[string][]byte{}}, config: c, archive: archive}
 	if !own {
 		return g.Sources, nil
 	}
-	note("addons", g.add([]byte(c.Addons)))
-	for i, entry := range c.AddonsInclude {
-		note(fmt.Sprintf("addons_include[%d]", i), g.include(ctx, entry))
-	}
-	for _, wanted := range c.HelmCharts {
-		note("the chart of "+wanted.Name, g.chart(wanted))
+	mistakes := g.gather(ctx)
+	var errs []error
+	for _, key := range slices.Sorted(maps.Keys(mistakes)) {
+		errs = append(errs, fmt.Errorf("%s: %w", key, mistakes[key]))
 	}
 	return g.Sources, errors.Join(errs...)
 }
 
+// CheckLocal reads the manifests and charts that are on the workstation, and downloads nothing.
+// Mistakes come back together in a [config.InvalidError].
+func CheckLocal(ctx context.Context, c *config.Config) error {
+	g := &gatherer{config: c, localOnly: true}
+	return c.Invalid(g.gather(ctx))
+}
+
+// gather returns the mistakes, by their key in cluster.yml.
+func (g *gatherer) gather(ctx context.Context) map[string]error {
+	g.index = map[string]int{}
+	mistakes := map[string]error{"addons": g.add([]byte(g.config.Addons))}
+	for i, entry := range g.config.AddonsInclude {
+		mistakes[fmt.Sprintf("addons_include[%d]", i)] = g.include(ctx, entry)
+	}
+	for i, wanted := range g.config.HelmCharts {
+		if g.localOnly && wanted.Remote() {
+			continue
+		}
+		chart, err := g.chart(wanted)
+		if err != nil {
+			mistakes[fmt.Sprintf("helm_charts[%d]", i)] = fmt.Errorf("the chart of %s: %w", wanted.Name, err)
+		}
+		g.Charts = append(g.Charts, chart)
+	}
+	maps.DeleteFunc(mistakes, func(_ string, err error) bool { return err == nil })
+	return mistakes
+}
+
 // WithPlugin adds what a pod network needs, unless that is there.
 func (s Sources) WithPlugin(ctx context.Context, c *config.Config, archive *images.Archive, plugin string) (_ Sources, err error) {
-	g := &gatherer{s, c, archive}
+	g := &gatherer{Sources: s, config: c, archive: archive}
 	if url, sum := config.CalicoManifest(plugin); url != "" && s.Calico == nil {
 		if g.Calico, err = g.read(ctx, cmp.Or(c.Network.Manifest, url), sum); err != nil {
 			return s, fmt.Errorf("get Calico's manifest: %w\nnetwork.manifest can name a copy of %s", err, url)
@@ -69,37 +98,71 @@ func (s Sources) WithPlugin(ctx context.Context, c *config.Config, archive *imag
 	return g.Sources, nil
 }
 
-// add lets a later copy of an object replace an earlier one.
+// WithInstalledVersions holds each remote chart that has no version in cluster.yml at the version that is installed.
+func (s Sources) WithInstalledVersions(c *config.Config, archive *images.Archive, installed map[helm.Release]*helm.Installed) (Sources, error) {
+	g := &gatherer{Sources: s, config: c, archive: archive}
+	g.Charts = slices.Clone(s.Charts)
+	for i, chart := range g.Charts {
+		wanted := chart.Chart
+		if wanted.Version = chart.VersionToKeep(installed[chart.Ref()]); wanted.Version == "" {
+			continue
+		}
+		var err error
+		if g.Charts[i], err = g.chart(wanted); err != nil {
+			return s, fmt.Errorf("get the installed version, %s, of the chart of %s: %w\nto move to another, set its version in helm_charts",
+				wanted.Version, wanted.Name, err)
+		}
+	}
+	return g.Sources, nil
+}
+
+// add lets a later copy of an object replace an earlier one, as kubectl apply does.
 func (g *gatherer) add(manifest []byte) error {
 	objects, err := templates.Parse(manifest)
 	for _, o := range objects {
-		if i := slices.IndexFunc(g.Objects, func(other templates.Object) bool { return other.Name == o.Name && other.Key() == o.Key() }); i >= 0 {
+		if i, seen := g.index[o.Key()]; seen {
 			g.Objects[i] = o
-		} else {
-			g.Objects = append(g.Objects, o)
+			continue
 		}
+		g.index[o.Key()] = len(g.Objects)
+		g.Objects = append(g.Objects, o)
+	}
+	if len(g.Objects) > maxObjects {
+		return fmt.Errorf("the add-ons have over %d objects: leave the rest to a deployment tool", maxObjects)
 	}
 	return err
 }
 
-func (g *gatherer) include(ctx context.Context, entry string) error {
+func (g *gatherer) include(ctx context.Context, entry string) (err error) {
 	place, sum, remote := config.SplitInclude(entry)
-	if place == "" {
+	if place == "" || remote && g.localOnly {
 		return nil
 	}
-	if info, err := os.Stat(place); remote || err != nil || !info.IsDir() {
-		manifest, err := g.read(ctx, place, sum)
+	if !remote {
+		folder, err := g.config.Locate(place)
 		if err != nil {
 			return err
 		}
-		return g.add(manifest)
+		if info, err := os.Stat(folder); err == nil && info.IsDir() {
+			return g.includeFolder(folder)
+		}
 	}
+	manifest, err := g.read(ctx, place, sum)
+	if err != nil {
+		return err
+	}
+	return g.add(manifest)
+}
+
+func (g *gatherer) includeFolder(folder string) error {
+	manifests := 0
 	// With the slash, a link to a folder is followed.
-	return filepath.WalkDir(place+string(filepath.Separator), func(file string, found fs.DirEntry, err error) error {
-		if err != nil || found.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(file)) {
+	err := filepath.WalkDir(folder+string(filepath.Separator), func(file string, found fs.DirEntry, err error) error {
+		if err != nil || found.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(file))) {
 			return err
 		}
-		manifest, err := os.ReadFile(file)
+		manifests++
+		manifest, err := readFile(file)
 		if err == nil {
 			err = g.add(manifest)
 		}
@@ -108,21 +171,28 @@ func (g *gatherer) include(ctx context.Context, entry string) error {
 		}
 		return nil
 	})
+	if err == nil && manifests == 0 {
+		return fmt.Errorf("the folder %s has no .yaml, .yml or .json file\nput the manifests there, or remove the entry", folder)
+	}
+	return err
 }
 
-func (g *gatherer) chart(wanted config.Chart) (err error) {
-	var archive []byte
-	if wanted.Remote() {
-		exact := regexp.MustCompile(`^v?\d+\.\d+\.\d+([-+][\w.+-]+)?$`).MatchString(wanted.Version)
-		archive, err = g.remote(sumOf(fmt.Appendf(nil, "%q %q %q", wanted.Repository, wanted.Chart, wanted.Version)), exact, func() ([]byte, error) {
-			login := g.config.RegistryFor(strings.TrimPrefix(strings.TrimPrefix(wanted.Repository+"/", "/")+wanted.Chart, "oci://"))
-			return helm.Download(wanted, login, images.Transport(g.config))
-		})
+func (g *gatherer) chart(wanted config.Chart) (helm.Chart, error) {
+	if !wanted.Remote() {
+		var err error
+		if wanted.Chart, err = g.config.Locate(wanted.Chart); err != nil {
+			return helm.Chart{}, err
+		}
+		return helm.Load(wanted, nil)
 	}
+	exact := regexp.MustCompile(`^v?\d+\.\d+\.\d+([-+][\w.+-]+)?$`).MatchString(wanted.Version)
+	key := sumOf(fmt.Appendf(nil, "%q %q %q", wanted.Repository, wanted.Chart, wanted.Version))
+	archive, err := g.remote(key, exact, func() ([]byte, error) {
+		login := g.config.RegistryFor(strings.TrimPrefix(strings.TrimPrefix(wanted.Repository+"/", "/")+wanted.Chart, "oci://"))
+		return helm.Download(wanted, login, images.Transport(g.config))
+	})
 	if err != nil {
-		return err
+		return helm.Chart{}, err
 	}
-	chart, err := helm.Load(wanted, archive)
-	g.Charts = append(g.Charts, chart)
-	return err
+	return helm.Load(wanted, archive)
 }

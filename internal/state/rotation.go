@@ -103,6 +103,7 @@ func (s *State) GainKeys(gained []services.EncryptionKey) {
 func (s *State) Successor() *State {
 	next := *s
 	next.ClusterID, next.Ancestors, next.Nodes = newID(), append(slices.Clone(s.Ancestors), s.ClusterID), nil
+	next.LeftOut = nil
 	return &next
 }
 

@@ -4,8 +4,6 @@ package state
 
 import (
 	"crypto/rand"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -18,13 +16,12 @@ import (
 	"github.com/slipway-k8s/slipway/templates"
 )
 
-// Format is the version of the state's layout. Raise it with any change that an older Slipway would lose or misread.
-const Format = 1
-
 // State is one cluster's.
 type State struct {
 	Format    int    `json:"format"`
 	ClusterID string `json:"clusterID"`
+	// Name is the cluster_name that the cluster goes by.
+	Name string `json:"name,omitempty"`
 	// Serial rises with each change, so the newer of two copies can be told.
 	Serial int64 `json:"serial"`
 	// Established is set once etcd has had a quorum. Until then no data can be lost.
@@ -36,10 +33,18 @@ type State struct {
 	// Bumped is how far restores have moved etcd's revision ahead, in all.
 	Bumped int64 `json:"revisionBumped,omitempty"`
 	// Ancestors are the ids of the clusters whose snapshot this one was made from.
-	Ancestors []string  `json:"ancestors,omitempty"`
-	Rotations Rotations `json:"rotations,omitzero"`
-	Adoption  Adoption  `json:"adoption,omitzero"`
-	Hosted    Hosted    `json:"hosted,omitzero"`
+	Ancestors []string `json:"ancestors,omitempty"`
+	// Rehearsal is set for a copy that is only to be looked at. It runs etcd and the API servers, and uploads nothing.
+	Rehearsal bool `json:"rehearsal,omitempty"`
+	// EndpointUnproven is set for a cluster that was restored onto new hosts, until api_endpoint is seen to lead to those.
+	EndpointUnproven bool `json:"endpointUnproven,omitempty"`
+	// LeftOut are the etcd and control-plane nodes that a restore did without. Their hosts may still run the old data.
+	LeftOut []string `json:"leftOut,omitempty"`
+	// BackupChecked stands for the place in which a snapshot was last seen to arrive whole.
+	BackupChecked string    `json:"backupChecked,omitempty"`
+	Rotations     Rotations `json:"rotations,omitzero"`
+	Adoption      Adoption  `json:"adoption,omitzero"`
+	Hosted        Hosted    `json:"hosted,omitzero"`
 	// Objects and Releases are those that Slipway has made, and so may prune.
 	Objects  []Object  `json:"objects,omitempty"`
 	Releases []Release `json:"releases,omitempty"`
@@ -158,42 +163,7 @@ func NewEncryptionKey() services.EncryptionKey {
 	return key
 }
 
-// Encode returns the state as it is stored.
-func (s *State) Encode() string {
-	encoded, _ := json.MarshalIndent(s, "", "  ") // every field encodes
-	return string(encoded) + "\n"
-}
-
-// Decode reads a stored state, and refuses one that is damaged or from a newer Slipway.
-func Decode(data []byte) (*State, error) {
-	var head struct{ Format int }
-	if err := json.Unmarshal(data, &head); err != nil {
-		return nil, fmt.Errorf("it is damaged: %w", err)
-	}
-	if head.Format > Format {
-		return nil, &NewerError{head.Format}
-	}
-	var s State
-	if err := json.Unmarshal(data, &s); err != nil {
-		return nil, fmt.Errorf("it is damaged: %w", err)
-	}
-	if s.Format < 1 || s.ClusterID == "" {
-		return nil, errors.New("it is not a Slipway state")
-	}
-	if err := s.PKI.Check(); err != nil {
-		return nil, fmt.Errorf("it is damaged: %w", err)
-	}
-	return &s, nil
-}
-
-// A NewerError is a state that only a newer Slipway can read.
-type NewerError struct{ Format int }
-
-func (e *NewerError) Error() string {
-	return fmt.Sprintf("it is in format %d, and this Slipway reads up to %d: update Slipway", e.Format, Format)
-}
-
-// SharesHost reports whether two nodes are one machine.
+// SharesHost reports whether two nodes have one address.
 func (n Node) SharesHost(other Node) bool {
 	return n.InternalAddress == other.InternalAddress || n.Address == other.Address && n.Port == other.Port
 }

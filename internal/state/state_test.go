@@ -1,9 +1,11 @@
 package state
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -61,11 +63,13 @@ func TestSaveKeepsThePreviousStatePrivately(t *testing.T) {
 
 func TestAnUnreadableStateIsNeverNoState(t *testing.T) {
 	f, s := saved(t)
-	good := s.Encode()
+	good, newer := s.Encode(), *s
+	newer.Format++
 	for content, says := range map[string]string{
 		"": "damaged", good[:len(good)/2]: "damaged", "{}": "not a Slipway state",
 		strings.Replace(good, "BEGIN PRIVATE", "BEGIN", 1):     "damaged",
-		strings.Replace(good, `"format": 1`, `"format": 2`, 1): "update Slipway",
+		strings.Replace(good, `"format": 2`, `"format": 3`, 1): "checksum does not match",
+		newer.Encode(): "update Slipway",
 	} {
 		if err := os.WriteFile(f.State, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
@@ -82,13 +86,22 @@ func TestAnUnreadableStateIsNeverNoState(t *testing.T) {
 	}
 }
 
-// The fixture is never to be edited: every later release must open it, whole. Its keys are throw-away ones.
-func TestFormat1Opens(t *testing.T) {
-	const path = "testdata/format1.slipstate"
-	s, err := Files{State: path}.Load()
-	stored, _ := os.ReadFile(path)
-	if err != nil || s == nil || s.Encode() != string(stored) || len(s.Encryption) != 1 || len(s.Nodes) != 2 {
-		t.Errorf("it does not come back whole: %v", err)
+// The fixtures are never to be edited: every later release must open them, whole. Their keys are throw-away ones.
+func TestEveryFormatOpens(t *testing.T) {
+	header := regexp.MustCompile(`(?m)^  "(checksum|format)": .*\n`)
+	for format := 1; format <= Format; format++ {
+		path := fmt.Sprintf("testdata/format%d.slipstate", format)
+		s, err := Files{State: path}.Load()
+		if err != nil || s == nil {
+			t.Fatalf("%s: %v", path, err)
+		}
+		stored, err := os.ReadFile(path)
+		if err != nil || header.ReplaceAllString(s.Encode(), "") != header.ReplaceAllString(string(stored), "") || len(s.Nodes) != 2 {
+			t.Errorf("%s does not come back whole: %v", path, err)
+		}
+		if _, err := Decode([]byte(strings.ReplaceAll(s.Encode(), "\n", "\r\n"))); err != nil || s.Format != Format {
+			t.Errorf("%s, saved again and with other line ends: %v", path, err)
+		}
 	}
 }
 

@@ -1,6 +1,6 @@
 # Deletes the cluster's files and data, and no one else's. Nothing is mounted below these folders any more.
-# Arguments: HOME RUN-FOLDER LEDGER PLUGIN-LIST MARKER KUBELET-FOLDER CONTAINERD-FOLDER ETCD-FOLDER WAL-FOLDER CONFIG-FOLDER FOLDERS-TO-KEEP
-home=$1 run=$2 ledger=$3 plugins=$4 marker=$5 kubelet=$6 containerd=$7 etcd=$8 wal=$9 config=${10} keep=${11}
+# Arguments: HOME RUN-FOLDER LEDGER PLUGIN-LIST MARKER KUBELET-FOLDER CONTAINERD-FOLDER ETCD-FOLDER WAL-FOLDER CONFIG-FOLDER FOLDERS-TO-KEEP INITIAL-SNAPSHOT
+home=$1 run=$2 ledger=$3 plugins=$4 marker=$5 kubelet=$6 containerd=$7 etcd=$8 wal=$9 config=${10} keep=${11} initial=${12}
 
 line='
 '
@@ -14,6 +14,8 @@ for name in pods pods-api plugins plugins_registry plugin-containers device-plug
 done | xargs -0 rm -rf
 rm -rf "$kubelet"/*_state /var/lib/kubelet/device-plugins /var/log/pods /var/log/containers
 rm -rf /var/lib/slipway/snapshots /opt/rke/etcd-snapshots/.scheduled
+# The other snapshots may be the last copies of the user's data. This one is of a cluster that had none yet.
+rm -f "/opt/rke/etcd-snapshots/$initial"-*.zip
 rm -f /etc/cni/net.d/10-slipway.conflist /etc/cni/net.d/.slipway.new
 for result in /var/lib/cni/results/slipway-*; do
 	sandbox=${result##*/slipway-}

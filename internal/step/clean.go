@@ -32,13 +32,14 @@ type Clean struct {
 	Host       string
 	Containers []string
 	Marker     *services.Marker // nil if only containers ever got there
+	Unread     bool             // the marker could not be read, which is so only in a preview
 	// PeerURL, if set, is the host's in an etcd that goes on without it, which must be seen before its data goes.
 	PeerURL string
 }
 
 // Describe implements [Step].
 func (s Clean) Describe() Description {
-	if s.Marker == nil {
+	if s.Marker == nil && !s.Unread {
 		return Description{Host: s.Host, Action: "remove", Subject: "Slipway's containers"}
 	}
 	return Description{Host: s.Host, Action: "remove", Subject: "containers, pods, network, keys and data", Destroys: true}
@@ -47,7 +48,7 @@ func (s Clean) Describe() Description {
 // Run implements [Step].
 func (s Clean) Run(ctx context.Context, env *Env, report Report) error {
 	if s.PeerURL != "" {
-		if err := env.checkLeft(ctx, s.Host, s.PeerURL); err != nil {
+		if err := env.checkLeft(ctx, s.PeerURL); err != nil {
 			return err
 		}
 	}
@@ -80,7 +81,8 @@ func (s Clean) Run(ctx context.Context, env *Env, report Report) error {
 	}
 	report(0, 0, "files")
 	_, err := engine.Script(ctx, cleanFilesScript, services.HomeDir, services.RunDir, docker.Ledger, services.PluginList,
-		services.MarkerPath, f.Kubelet, f.Containerd, f.Etcd, f.EtcdWAL, f.Config, strings.Join(s.Marker.Existed, "\n"))
+		services.MarkerPath, f.Kubelet, f.Containerd, f.Etcd, f.EtcdWAL, f.Config, strings.Join(s.Marker.Existed, "\n"),
+		services.InitialSnapshot(s.Marker.ClusterID))
 	if err != nil {
 		return fmt.Errorf("delete files: %w", err)
 	}

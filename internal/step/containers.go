@@ -95,8 +95,8 @@ func (s Deploy) run(ctx context.Context, env *Env, report Report) error {
 	switch {
 	case err == nil && s.Replaces:
 		return engine.Commit(ctx, s.Component.Files)
-	case err != nil && s.OneWay:
-		return fmt.Errorf("%w\netcd's new version may have changed its data, so the old one is not put back; "+
+	case errors.Is(err, docker.ErrNoWayBack):
+		return fmt.Errorf("%w, since etcd's new version may have changed its data; "+
 			"the way back is `slipway etcd snapshot-restore --name %s`", err, cmp.Or(env.LastSnapshot, "before-upgrade-TIME"))
 	case undone && s.Serving && ctx.Err() == nil:
 		// It was serving before, so do not leave until it is again.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/internal/poll"
-	"github.com/slipway-k8s/slipway/internal/snapshot"
 	"github.com/slipway-k8s/slipway/services"
 )
 
@@ -70,7 +69,7 @@ done
 chown -R "$(stat -L -c %u:%g "$data")" "$restored" ${wal:+"$wal"}
 mv "$restored/member" "$data/member"
 rm -r "${restored%/*}"
-sync "$data"`
+$flush "$data"`
 	if _, err := engine.Script(ctx, script, f.Etcd, f.EtcdWAL, restored); err != nil {
 		return fmt.Errorf("move etcd's data aside: %w", err)
 	}
@@ -82,11 +81,13 @@ type Leave struct {
 	Host    string // empty for a member that is none of our nodes
 	PeerURL string
 	Reason  string
+	// Empty is set for a member that has no data to lose, and whose node stays.
+	Empty bool
 }
 
 // Describe implements [Step].
 func (s Leave) Describe() Description {
-	return Description{Host: s.Host, Action: "remove", Subject: "the etcd member at " + s.PeerURL, Reason: s.Reason, Destroys: true}
+	return Description{Host: s.Host, Action: "remove", Subject: "the etcd member at " + s.PeerURL, Reason: s.Reason, Destroys: !s.Empty}
 }
 
 // Run implements [Step].
@@ -110,7 +111,7 @@ func (s DropData) Describe() Description {
 
 // Run implements [Step].
 func (s DropData) Run(ctx context.Context, env *Env, _ Report) error {
-	if err := env.checkLeft(ctx, s.Host, s.PeerURL); err != nil {
+	if err := env.checkLeft(ctx, s.PeerURL); err != nil {
 		return err
 	}
 	engine := env.Hosts[s.Host].Docker
@@ -125,10 +126,7 @@ func (s DropData) Run(ctx context.Context, env *Env, _ Report) error {
 }
 
 // checkLeft comes before a copy of the data is deleted: the others must be seen to carry on without it.
-func (env *Env) checkLeft(ctx context.Context, host, peerURL string) error {
-	if kept, _ := env.Shell(host).Script(ctx, `ls "$1"/*.zip 2>/dev/null || true`, snapshot.Dir); kept != "" {
-		env.Log.Warnf("%s keeps its snapshots in %s, and they hold the cluster's keys: move or delete them", host, snapshot.Dir)
-	}
+func (env *Env) checkLeft(ctx context.Context, peerURL string) error {
 	return poll.Until(ctx, probeTimeout, func(ctx context.Context) error {
 		members := env.Etcd.Members(ctx)
 		if _, listed := members.Find(peerURL); listed || !members.Quorum() {
@@ -175,6 +173,19 @@ func (ClearAlarms) Describe() Description {
 // Run implements [Step].
 func (s ClearAlarms) Run(ctx context.Context, env *Env, _ Report) error {
 	return env.Etcd.ClearSpaceAlarms(ctx, s.Through)
+}
+
+// ClearCorruptionAlarm lets etcd serve again, once its members are seen to have the same data.
+type ClearCorruptionAlarm struct{}
+
+// Describe implements [Step].
+func (ClearCorruptionAlarm) Describe() Description {
+	return Description{Action: "clear", Subject: "etcd's corruption alarm", Gate: "its members have the same data"}
+}
+
+// Run implements [Step].
+func (ClearCorruptionAlarm) Run(ctx context.Context, env *Env, _ Report) error {
+	return env.Etcd.ClearCorruptionAlarm(ctx)
 }
 
 // Checkpoint has every member mark a new place in its log to start from. etcd has no request for that,

@@ -19,7 +19,7 @@ type SaveState struct {
 
 // Describe implements [Step].
 func (s SaveState) Describe() Description {
-	return Description{Action: "save", Subject: "the state", Reason: s.Reason}
+	return Description{Action: "save", Subject: "the state", Reason: s.Reason, Local: true}
 }
 
 // Run implements [Step].
@@ -45,7 +45,7 @@ type SaveKubeconfig struct {
 
 // Describe implements [Step].
 func (s SaveKubeconfig) Describe() Description {
-	return Description{Action: "save", Subject: "the kubeconfig", Reason: "for " + s.Server}
+	return Description{Action: "save", Subject: "the kubeconfig", Reason: "for " + s.Server, Local: true}
 }
 
 // Run implements [Step].

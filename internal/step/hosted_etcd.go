@@ -197,18 +197,42 @@ func (s Enlist) empty(ctx context.Context, env *Env, report Report) error {
 }
 
 // DropHostedData is [DropData] for a hosted member.
-type DropHostedData struct{ Pod, PeerURL string }
+type DropHostedData struct {
+	Pod, PeerURL string
+	Snapshots    bool // go too, since the other members have a newer one
+	Temporary    bool // this run added the member, to hold the data while another was replaced
+}
 
 // Describe implements [Step].
-func (s DropHostedData) Describe() Description { return DropData{Host: s.Pod}.Describe() }
+func (s DropHostedData) Describe() Description {
+	d := DropData{Host: s.Pod}.Describe()
+	if s.Snapshots {
+		d.Subject += " and snapshots"
+	}
+	d.Destroys = !s.Temporary
+	return d
+}
 
 // Run implements [Step]. Its pod may be on a node that is dead.
 func (s DropHostedData) Run(ctx context.Context, env *Env, _ Report) error {
-	if err := env.checkLeft(ctx, s.Pod, s.PeerURL); err != nil {
+	if err := env.checkLeft(ctx, s.PeerURL); err != nil {
 		return err
 	}
-	if err := env.Host.Wipe(ctx, s.Pod, false); err != nil {
+	if err := env.Host.Wipe(ctx, s.Pod, s.Snapshots); err != nil {
 		env.Log.Warnf("%s keeps its old data: %v", s.Pod, err)
 	}
 	return nil
+}
+
+// GiveState writes the state that goes into a hosted member's scheduled snapshots.
+type GiveState struct{ Pod, Sealed, Sum string }
+
+// Describe implements [Step].
+func (s GiveState) Describe() Description {
+	return Description{Host: s.Pod, Action: "write", Subject: services.SnapshotState}
+}
+
+// Run implements [Step].
+func (s GiveState) Run(ctx context.Context, env *Env, _ Report) error {
+	return env.Host.GiveState(ctx, s.Pod, s.Sealed, s.Sum)
 }

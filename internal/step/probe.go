@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/slipway-k8s/slipway/internal/etcd"
 	"github.com/slipway-k8s/slipway/internal/poll"
 	"github.com/slipway-k8s/slipway/services"
 )
@@ -148,6 +149,8 @@ func (g gate) pass(ctx context.Context, env *Env, report Report) error {
 			return fmt.Errorf("%s exited as soon as it was started", name)
 		case status.Restarts > tolerated:
 			return fmt.Errorf("%s keeps exiting", name)
+		case status.KeepsExiting() && services.WaitsToLead(name):
+			return poll.NotYet(fmt.Errorf("%s keeps exiting", name))
 		case unhealthy != nil:
 			report(0, 0, "waiting for its health")
 		}
@@ -155,6 +158,12 @@ func (g gate) pass(ctx context.Context, env *Env, report Report) error {
 	})
 	if err == nil || ctx.Err() != nil {
 		return err
+	}
+	if name == services.Etcd && !g.fresh {
+		if damage := env.EtcdDamage(ctx, g.host); damage != "" {
+			return fmt.Errorf("%w: %w (%s)\nif most members are healthy, `slipway up` replaces it; otherwise run `slipway etcd snapshot-restore`",
+				err, etcd.ErrDamaged, damage)
+		}
 	}
 	cure := "see `docker logs " + name + "` on the host"
 	if c.Key != "" {
@@ -168,4 +177,13 @@ func gateOf(c services.Component) string {
 		return c.Probe.URL
 	}
 	return c.Spec.Name + " answers"
+}
+
+// EtcdDamage says how the end of its log shows that a host's member cannot use its data. It is empty if it does not.
+func (env *Env) EtcdDamage(ctx context.Context, host string) string {
+	var log strings.Builder
+	if err := env.Hosts[host].Docker.Logs(ctx, services.Etcd, 100, false, &log); err != nil {
+		return "" // a log that cannot be read shows none
+	}
+	return etcd.DamageIn(log.String())
 }

@@ -58,7 +58,7 @@ func exitingEngine(t *testing.T, name string, exits int32) (host *hosts.Host, lo
 	server.Start()
 	t.Cleanup(server.Close)
 	t.Setenv("DOCKER_HOST", "")
-	if host, err = hosts.Local(t.Context(), socket); err != nil {
+	if host, err = hosts.NewDialer(hosts.Options{}).Local(t.Context(), socket); err != nil {
 		t.Fatal(err)
 	}
 	return host, looks

@@ -118,6 +118,26 @@ func (s Swap) Run(ctx context.Context, env *Env, _ Report) error {
 	return setDataAside(ctx, env.Hosts[s.Host].Docker, s.Folders, ScratchDir(s.Folders)+"/data")
 }
 
+// DeleteOldData deletes what earlier restores have set aside in a member's folder, and keeps the newest.
+type DeleteOldData struct {
+	Place, Dir string
+	Paths      []string // if they are known
+}
+
+// Describe implements [Step].
+func (s DeleteOldData) Describe() Description {
+	return Description{
+		Host: s.Place, Action: "delete", Subject: cmp.Or(baseNames(s.Paths), "any older member.before-TIME"),
+		Reason: "only the newest copy of replaced data is kept", Destroys: true,
+	}
+}
+
+// Run implements [Step].
+func (s DeleteOldData) Run(ctx context.Context, env *Env, _ Report) error {
+	_, err := env.Shell(s.Place).Script(ctx, `set -- "$1"/member.before-*; while [ $# -gt 1 ]; do rm -rf "$1"; shift; done`, s.Dir)
+	return err
+}
+
 // Salvage takes a snapshot from a member that has no quorum. It works on a copy, so the member's own data stays as it is.
 type Salvage struct {
 	Host     string

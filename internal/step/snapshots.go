@@ -1,11 +1,14 @@
 package step
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,13 +24,15 @@ import (
 // Snapshot saves etcd's data, with the state that reads it, on each of the hosts.
 type Snapshot struct {
 	Name   string
-	Before string // with no Name, it is named by this event and its time
+	Prefix string // with no Name, it is named by this and its time
 	Hosts  []string
 	State  string // as it is to be stored
 	Reason string
 	// These, if set, get a copy too.
 	Bucket *bucket.Bucket
 	Output string
+	// Upload sends it to the bucket of cluster.yml, and reads it back.
+	Upload bool
 	// Beside, if set, is the state to store in a snapshot that goes beside the cluster file, since the members' volumes may not last.
 	Beside *state.State
 }
@@ -39,7 +44,13 @@ func (s Snapshot) Describe() Description {
 
 // Run implements [Step]. Of the hosts, one that gets a copy is enough.
 func (s Snapshot) Run(ctx context.Context, env *Env, _ Report) error {
-	s.Name = cmp.Or(s.Name, "before-"+s.Before+"-"+time.Now().UTC().Format("20060102T150405Z"))
+	s.Name = cmp.Or(s.Name, s.Prefix+"-"+time.Now().UTC().Format("20060102T150405Z"))
+	if s.Upload {
+		var err error
+		if s.Bucket, err = env.Bucket(); err != nil {
+			return err
+		}
+	}
 	if s.Beside != nil {
 		var err error
 		if s.State, err = env.Files.Seal.Encode(s.Beside); err != nil {
@@ -69,18 +80,37 @@ func (s Snapshot) take(ctx context.Context, env *Env, from *etcd.Client, file sn
 			return err
 		}
 	}
-	var outage error
-	if s.Bucket != nil {
-		if outage = s.Bucket.Put(ctx, s.Name+".zip", file.Reader()); errors.Is(outage, bucket.ErrRefused) {
-			return outage
-		} else if outage == nil {
-			env.Log.Infof("the snapshot is %s", s.Bucket.URL(s.Name+".zip"))
-		}
-	}
-	if s.Beside != nil {
-		return nil
+	outage := s.upload(ctx, env, file)
+	if errors.Is(outage, bucket.ErrRefused) || s.Beside != nil {
+		return outage
 	}
 	return errors.Join(s.copyToHosts(ctx, env, file), outage)
+}
+
+func (s Snapshot) upload(ctx context.Context, env *Env, file snapshot.File) error {
+	if s.Bucket == nil {
+		return nil
+	}
+	name := s.Name + ".zip"
+	if err := s.Bucket.Put(ctx, name, file.Reader()); err != nil {
+		return err
+	}
+	if s.Upload {
+		sent, stored := sha256.New(), sha256.New()
+		if _, err := io.Copy(sent, file.Reader()); err != nil {
+			return err
+		}
+		switch err := s.Bucket.Get(ctx, name, stored); {
+		case errors.Is(err, bucket.ErrRefused):
+			env.Log.Warnf("these credentials may not read %s, so only the bucket's own checksum has verified it", s.Bucket.URL(name))
+		case err != nil:
+			return err
+		case !bytes.Equal(sent.Sum(nil), stored.Sum(nil)):
+			return fmt.Errorf("%s does not read back as it was written\ncheck the bucket, and any proxy before it", s.Bucket.URL(name))
+		}
+	}
+	env.Log.Infof("the snapshot is %s", s.Bucket.URL(name))
+	return nil
 }
 
 func (s Snapshot) copyToHosts(ctx context.Context, env *Env, file snapshot.File) error {
@@ -104,7 +134,13 @@ func (s Snapshot) copyToHosts(ctx context.Context, env *Env, file snapshot.File)
 	} else if err != nil {
 		env.Log.Warnf("not every host has the snapshot: %v", err)
 	}
-	env.Log.Infof("the snapshot is %s on %s", snapshot.Path(s.Name), Few(s.Hosts))
+	var have []string
+	for i, host := range s.Hosts {
+		if errs[i] == nil {
+			have = append(have, host)
+		}
+	}
+	env.Log.Infof("the snapshot is %s on %s", snapshot.Path(s.Name), Few(have))
 	env.LastSnapshot = s.Name
 	return nil
 }
@@ -130,4 +166,32 @@ func (s RemoveSnapshot) Run(ctx context.Context, env *Env, _ Report) error {
 	}
 	_, err := env.Shell(s.Host).Script(ctx, `rm -f "$1"`, snapshot.Path(s.Name))
 	return err
+}
+
+// DeleteSnapshots deletes those of a host that has left etcd. A newer one has been taken on the hosts that stay.
+type DeleteSnapshots struct {
+	Host  string
+	Paths []string
+}
+
+// Describe implements [Step].
+func (s DeleteSnapshots) Describe() Description {
+	return Description{
+		Host: s.Host, Action: "delete", Subject: "the snapshots " + baseNames(s.Paths),
+		Reason: "they hold the cluster's keys, and the other etcd hosts have a newer one", Destroys: true,
+	}
+}
+
+// Run implements [Step].
+func (s DeleteSnapshots) Run(ctx context.Context, env *Env, _ Report) error {
+	_, err := env.Shell(s.Host).Script(ctx, `rm -f "$@"`, s.Paths...)
+	return err
+}
+
+func baseNames(paths []string) string {
+	names := make([]string, len(paths))
+	for i, file := range paths {
+		names[i] = path.Base(file)
+	}
+	return strings.Join(names, ", ")
 }

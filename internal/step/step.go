@@ -15,7 +15,9 @@ import (
 
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/bucket"
 	"github.com/slipway-k8s/slipway/internal/etcd"
+	"github.com/slipway-k8s/slipway/internal/fence"
 	"github.com/slipway-k8s/slipway/internal/hosting"
 	"github.com/slipway-k8s/slipway/internal/images"
 	"github.com/slipway-k8s/slipway/internal/kube"
@@ -37,6 +39,7 @@ type Description struct {
 	Reason   string
 	Gate     string // what must hold before the step counts as done
 	Destroys bool   // it removes a node or deletes data
+	Local    bool   // it changes only the workstation's files
 }
 
 func (d Description) String() string { return d.Action + " " + d.Subject }
@@ -64,6 +67,9 @@ type Env struct {
 	PKI   pki.Bundle
 	Files state.Files
 	Log   logrus.FieldLogger
+	Fence *fence.Fence // no step starts once it has closed
+	// Bucket opens the one of cluster.yml.
+	Bucket func() (*bucket.Bucket, error)
 }
 
 // Shell runs scripts beside a member of etcd: on its host, or in its pod.
@@ -159,6 +165,9 @@ func (r Runner) runStage(ctx context.Context, stage Stage) error {
 func (r Runner) reasonToStop(ctx context.Context) error {
 	if closed(r.Interrupted) {
 		return ErrInterrupted
+	}
+	if r.Env != nil && ctx.Err() == nil {
+		return r.Env.Fence.Check()
 	}
 	return context.Cause(ctx)
 }

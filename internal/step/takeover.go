@@ -158,3 +158,14 @@ func (h Handover) probeTheirs(ctx context.Context, env *Env) error {
 	}
 	return env.Probe(ctx, h.Host, h.Component)
 }
+
+// RemovesRKE is true of the steps with which an adoption is finished.
+func RemovesRKE(s Step) bool {
+	switch s := s.(type) {
+	case DropRKE:
+		return true
+	case Delete:
+		return slices.Equal(s.Objects, rke.Holes())
+	}
+	return false
+}

@@ -14,6 +14,15 @@ older_than_kept() {
 
 prune() { ls "$SNAPSHOTS" | older_than_kept | while IFS= read -r old; do rm "$SNAPSHOTS/$old"; done; }
 
+# check_agreement fails unless most of the members that answer have the same data as this one.
+check_agreement() {
+	revision=$("$TOOL" endpoint status -w json | sed 's/.*"revision":\([0-9]*\).*/\1/')
+	own=$("$TOOL" endpoint hashkv --rev "$revision" | awk -F ', ' '{ print $2 }')
+	"$TOOL" endpoint hashkv --cluster --rev "$revision" 2>/dev/null |
+		awk -F ', ' -v own="$own" '$2 == own { same++ } END { exit (NR > 1 && 2 * same <= NR) }' ||
+		{ echo "the data of this member differs from that of the others"; exit 1; }
+}
+
 take() {
 	trap 'rm -rf "$work"' EXIT
 	name=$(date -u +"$STAMP")$SUFFIX
@@ -26,6 +35,7 @@ take() {
 	"$TOOL" get health >/dev/null
 	# A full one still has good data, but a corrupt one must not push out the good snapshots.
 	if "$TOOL" alarm list | grep CORRUPT; then exit 1; fi
+	check_agreement
 	# etcd may be on this disk, and stops when it is full.
 	size=$("$TOOL" endpoint status -w json | sed 's/.*"dbSize":\([0-9]*\).*/\1/')
 	set -- $(stat -f -c '%a %b %S' "$SNAPSHOTS")
@@ -48,13 +58,23 @@ take() {
 		echo "the zip file does not hold etcd's data"
 		exit 1
 	fi
-	sync "$work/out.zip"
+	$flush "$work/out.zip"
 	mv "$work/out.zip" "$SNAPSHOTS/$name.zip"
-	sync "$SNAPSHOTS"
+	$flush "$SNAPSHOTS"
 	echo "$name.zip" >"$SETTINGS/last"
 	touch "$SETTINGS/clock"
 	prune
 	echo "took $name"
+}
+
+# sendable lists our snapshots. With ONLY_SEALED it leaves out those from before age_recipients was set, whose keys are in the clear.
+sendable() {
+	for file in "$SNAPSHOTS"/*"$SUFFIX.zip"; do
+		[ -e "$file" ] || continue
+		if [ -z "${ONLY_SEALED:-}" ] || rclone -q cat ":archive:$file/etc/kubernetes" | grep -q '^-----BEGIN AGE ENCRYPTED FILE'; then
+			echo "${file##*/}"
+		fi
+	done
 }
 
 # upload also sends those that an earlier try did not. With none to send, it still tries the credentials.
@@ -63,7 +83,8 @@ upload() {
 		export RCLONE_S3_ACCESS_KEY_ID="$(cat "$ACCESS_KEY_FILE")" RCLONE_S3_SECRET_ACCESS_KEY="$(cat "$SECRET_KEY_FILE")"
 	fi
 	s3() { timeout "$TIMEOUT" rclone -q --retries 1 --low-level-retries 3 "$@"; }
-	s3 copy --size-only --max-depth 1 --include "*$SUFFIX.zip" "$SNAPSHOTS" "$REMOTE"
+	sendable >/tmp/sendable
+	[ ! -s /tmp/sendable ] || s3 copy --size-only --files-from-raw /tmp/sendable "$SNAPSHOTS" "$REMOTE"
 	listed=$(s3 lsf --files-only "$REMOTE")
 	echo "$listed" | older_than_kept | while IFS= read -r old; do s3 deletefile "$REMOTE/$old"; done
 }

@@ -17,6 +17,13 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "slipway
 subjects:
   - {kind: ServiceAccount, name: kube-router, namespace: kube-system}
 ---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: kube-router-restore, namespace: kube-system}
+data:
+  iptables-restore: {{json .Script}}
+  ip6tables-restore: {{json .Script}}
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {name: kube-router, namespace: kube-system}
@@ -27,7 +34,7 @@ spec:
   template:
     metadata:
       labels: {k8s-app: kube-router}
-      annotations: {slipway-k8s.github.io/stamp: {{json .Stamp}}}
+      annotations: {slipway-k8s.github.io/config: {{json .Hash}}, slipway-k8s.github.io/stamp: {{json .Stamp}}}
     spec:
       priorityClassName: {{json .PriorityClass}}
       nodeSelector: {{json .NodeSelector}}
@@ -42,6 +49,7 @@ spec:
           args: {{json .Args}}
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: PATH, value: "/etc/kube-router-restore:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
             - {name: KUBERNETES_SERVICE_HOST, value: 127.0.0.1}
             - {name: KUBERNETES_SERVICE_PORT, value: "6443"}
           readinessProbe: {httpGet: {path: /healthz, port: 20244}, periodSeconds: 2, timeoutSeconds: 5}
@@ -52,6 +60,8 @@ spec:
           volumeMounts:
             - {name: modules, mountPath: /lib/modules, readOnly: true}
             - {name: iptables-lock, mountPath: /run/xtables.lock}
+            - {name: restore, mountPath: /etc/kube-router-restore, readOnly: true}
       volumes:
+        - {name: restore, configMap: {name: kube-router-restore, defaultMode: 0755}}
         - {name: modules, hostPath: {path: /lib/modules}}
         - {name: iptables-lock, hostPath: {path: /run/xtables.lock, type: FileOrCreate}}

@@ -83,7 +83,7 @@ func TestRKEOfOtherKinds(t *testing.T) {
 		}
 		before := live()
 		c.adopt(t)
-		c.adopt(t, "--finish")
+		c.adopt(t, "--finish", "--yes")
 		same(t, "Canal", before, live())
 
 		c.merge(t, fmt.Sprintf("{network: {manifest: %q}, system_images: {calico_node: %s, calico_cni: %[2]s, calico_controllers: %[2]s}}", manifest, busybox))

@@ -66,7 +66,7 @@ func TestGrowShrinkAndReplace(t *testing.T) {
 		same(t, "h1's containers", before, on(t, 1, "docker ps -q --no-trunc"))
 	})
 	s.do("a wiped host rejoins", func(t *testing.T) {
-		c.write(t, "wipe.yml", strings.Split(c.read(t, "cluster.yml"), "nodes:")[0]+"nodes: [{address: 10.77.0.13, user: admin, role: [etcd, controlplane]}]\n"+
+		c.write(t, "wipe.yml", strings.Split(c.read(t, "cluster.yml"), "nodes:")[0]+"nodes: [{address: 10.77.0.13, hostname_override: h3, user: admin, role: [etcd, controlplane]}]\n"+
 			"private_registries:"+strings.Split(c.read(t, "cluster.yml"), "private_registries:")[1])
 		c.slipway("remove", "--force", "--config", "wipe.yml").ok(t)
 		c.up(t)
@@ -74,13 +74,13 @@ func TestGrowShrinkAndReplace(t *testing.T) {
 	})
 	s.do("on a terminal, up asks before it removes", func(t *testing.T) {
 		c.shape(t, "ecw - - w")
-		contains(t, c.run("n\n", "script", "-qec", "slipway up", "/dev/null").stdout, "h2: delete the node", "stopped before any change")
+		contains(t, c.onTerminal("n", "slipway up").stdout, "h2: delete the node", "nothing was changed")
 		contains(t, c.kubectl("get", "node", "h2").ok(t), " Ready ")
 	})
 	s.do("shrink to one, of which one is dead, killed while the other leaves", func(t *testing.T) {
 		lab(t, "kill", "3")
-		c.killAt(t, "h2: remove the etcd member", 0)
-		c.up(t)
+		c.killAt(t, "h2: remove the etcd member", 0, "up --yes")
+		c.up(t, "--yes")
 		c.members(t, "h1", "h1 h4")
 		// etcd's folder was there before the cluster, for the full disk, and so stays.
 		same(t, "the removed host", bare, on(t, 2, "rmdir /var/lib/etcd"+footprint))
@@ -88,11 +88,11 @@ func TestGrowShrinkAndReplace(t *testing.T) {
 	})
 	s.do("replace the last, and change roles", func(t *testing.T) {
 		c.shape(t, "w - - ecw")
-		c.up(t)
+		c.up(t, "--yes")
 		c.members(t, "h4", "h1 h4")
 		same(t, "what a worker keeps", "", on(t, 1, "find /etc/kubernetes /var/lib/etcd /var/lib/slipway -maxdepth 2 | grep -E 'ca-key|kube-etcd|lib/etcd|state.json' || true"))
 		c.shape(t, "- ecw")
-		c.up(t)
+		c.up(t, "--yes")
 		c.members(t, "h2", "h2")
 		contains(t, c.read(t, "kube_config_cluster.yml"), "10.77.0.12")
 		c.hasSecret(t)
@@ -226,7 +226,7 @@ func TestUpgrade(t *testing.T) {
 		on(t, 1, "truncate -s 999 "+path)
 		on(t, 2, "rm "+path)
 		c.set(t, "/kubernetes_version", "v1.33.4")
-		c.slipway("etcd", "snapshot-restore", "--name", path).ok(t)
+		c.slipway("etcd", "snapshot-restore", "--yes", "--name", path).ok(t)
 		c.hasSecret(t)
 		contains(t, c.slipway("version").ok(t), "v1.33.4")
 		on(t, 1, "ls -d /var/lib/etcd/member.before-*/snap/db")

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -114,6 +115,25 @@ func (c *cluster) up(t *testing.T, args ...string) result {
 func (c *cluster) settled(t *testing.T) {
 	t.Helper()
 	contains(t, c.slipway("plan", "--detailed-exitcode").ok(t), "Nothing to do")
+}
+
+// healthy waits for status, which counts a component that has just been restarted several times as unhealthy.
+func (c *cluster) healthy(t *testing.T) {
+	t.Helper()
+	eventually(t, 2*time.Minute, func() result { return c.slipway("status") }, anything)
+}
+
+// unhealthy waits for status to say all these things, and to exit with 1.
+func (c *cluster) unhealthy(t *testing.T, says ...string) {
+	t.Helper()
+	eventually(t, 2*time.Minute, func() result { return c.run("", "sh", "-c", "slipway status; [ $? = 1 ]") }, func(out string) bool {
+		return !slices.ContainsFunc(says, func(part string) bool { return !strings.Contains(out, part) })
+	})
+}
+
+// onTerminal runs a command line with a terminal, at which the answer is typed.
+func (c *cluster) onTerminal(answer, command string) result {
+	return c.run(answer+"\n", "script", "-qec", command, "/dev/null")
 }
 
 func (c *cluster) kubectl(args ...string) result {

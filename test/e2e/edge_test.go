@@ -178,8 +178,8 @@ func TestEdge(t *testing.T) {
 	})
 	s.do("the old CA is not dropped while it is behind", func(t *testing.T) {
 		lab(t, "cut", "4")
-		contains(t, c.slipway("cert", "rotate", "--rotate-ca").ok(t), "has paused", "edge nodes are offline")
-		contains(t, c.slipway("cert", "rotate", "--finish").ok(t), "the old ones are still trusted", "\n  edge\n")
+		contains(t, c.slipway("cert", "rotate", "--rotate-ca").paused(t), "has paused", "edge nodes are offline")
+		contains(t, c.slipway("cert", "rotate", "--finish").paused(t), "the old ones are still trusted", "\n  edge\n")
 		same(t, "the phase", "switch", c.state(t).Rotations.CA.Phase)
 		contains(t, c.slipway("cert", "rotate", "--finish", "--force").ok(t), "is done")
 		lab(t, "heal", "4")
@@ -190,7 +190,7 @@ func TestEdge(t *testing.T) {
 	s.do("with the last edge node, the tunnel goes", func(t *testing.T) {
 		c.kubectl("delete", "pod", "webhook").ok(t)
 		c.shape(t, "ecw c")
-		c.up(t)
+		c.up(t, "--yes")
 		c.settled(t)
 		lacks(t, c.containers(t), "konnectivity")
 		same(t, "the edge host", c.read(t, "bare"), on(t, 3, footprint))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -26,6 +27,7 @@ func (c *cluster) hostedIn(t *testing.T, namespace, settings string) *cluster {
 
 func (c *cluster) hostedMembers(t *testing.T, want string) {
 	t.Helper()
+	c.healthy(t)
 	var status struct{ Etcd []struct{ Name string } }
 	must(0, json.Unmarshal([]byte(c.slipway("status", "-o", "json").ok(t)), &status))
 	same(t, "etcd's members", want, strings.NewReplacer("{", "", "}", "", "[", "", "]", "").Replace(fmt.Sprint(status.Etcd)))
@@ -64,6 +66,7 @@ func TestHosted(t *testing.T) {
 	})
 	s.do("up, though it is killed, with a worker", func(t *testing.T) {
 		c.shape(t, "- - w")
+		c.merge(t, "services: {etcd: {backup_config: {enabled: true}}}")
 		c.merge(t, `{authentication: {strategy: x509|token}, system_images: {kube_scheduler: "registry.lab:5001/kube-scheduler:v1.34.3"},
 			services: {kube-api: {extra_args: {event-ttl: 7h}}}}`)
 		c.interrupt(t, "etcd-1: create etcd", `slipway up 2>second; kill -9 $pid`)
@@ -79,6 +82,28 @@ func TestHosted(t *testing.T) {
 		inHost("wait", "pdb/etcd", "--for=jsonpath={.status.disruptionsAllowed}=1").ok(t)
 		c.write(t, "robot", c.slipway("kubeconfig", "--static-token").ok(t))
 		contains(t, c.run("", "kubectl", "--kubeconfig", "robot", "auth", "whoami").ok(t), "static-token")
+	})
+	s.do("snapshots follow the schedule", func(t *testing.T) {
+		inHost("exec", "etcd-1", "-c", "helper", "--", "touch", "-d", "2020-01-01 00:00", "/var/lib/slipway/snapshots/clock").ok(t)
+		inHost("exec", "etcd-1", "-c", "helper", "--", "killall", "sleep")
+		eventually(t, 2*time.Minute, func() result { return c.slipway("etcd", "snapshot-list") }, func(list string) bool {
+			return strings.Contains(list, "_etcd-1_etcd") && strings.Contains(list, "backup-check-") != strings.Contains(list, "initial-")
+		})
+		name := regexp.MustCompile(`\S+_etcd-1_etcd`).FindString(c.slipway("etcd", "snapshot-list").ok(t))
+		contains(t, c.slipway("etcd", "snapshot-restore", "--dry-run", "--name", name).ok(t), "swap etcd's data")
+		c.healthy(t)
+	})
+	s.do("with no terminal, nothing is destroyed", func(t *testing.T) {
+		c.slipway("remove", "--delete-volumes").fails(t, "the namespace one", "--yes")
+		defer c.merge(t, "hosted: {etcd: {replicas: 1}}")()
+		c.slipway("up").fails(t, "etcd-2: delete etcd's data and snapshots", "--yes")
+	})
+	s.do("Ctrl-C ends a tunnel that is in use", func(t *testing.T) {
+		c.run("", "timeout", "60", "bash", "-ec", `slipway tunnel --kubeconfig through & pid=$!
+			until [ -s through ]; do kill -0 $pid; sleep 0.1; done
+			kubectl --kubeconfig through get nodes --watch >watched 2>&1 & watcher=$!
+			until grep -q h3 watched; do sleep 0.1; done
+			kill -TERM $pid; wait $pid; kill $watcher 2>/dev/null || true`).ok(t)
 	})
 	s.do("a pod has DNS and the API, and the API reaches it", func(t *testing.T) {
 		c.deployWebhook(t, "h3")
@@ -108,7 +133,7 @@ func TestHosted(t *testing.T) {
 		c.kubectl("delete", "secret", "precious").ok(t)
 		c.delete(t, "cluster.slipstate", "kube_config_cluster.yml")
 		c.slipway("util", "get-kubeconfig").ok(t)
-		c.slipway("etcd", "snapshot-restore", "--name", "first").ok(t)
+		c.slipway("etcd", "snapshot-restore", "--yes", "--name", "first").ok(t)
 		c.hostedMembers(t, "etcd-0 etcd-1 etcd-2")
 		c.reachesPod(t)
 	})
@@ -118,8 +143,9 @@ func TestHosted(t *testing.T) {
 		lab(t, "build")
 		t.Setenv("LAB_KUBERNETES", "1.34")
 		lab(t, "up", "3")
-		two.merge(t, "{kubernetes_version: v1.33.4, authentication: {strategy: x509|token}}")
+		two.merge(t, "{kubernetes_version: v1.33.4, authentication: {strategy: x509|token}, services: {etcd: {backup_config: null}}}")
 		contains(t, two.up(t).stderr, "with emptyDir")
+		two.settled(t)
 		two.keepSecret(t)
 		port := host.kubectl("-n", "two", "get", "service", "kube-apiserver", "-o", "jsonpath={.spec.ports[0].nodePort}").ok(t)
 		same(t, "the kubernetes Service's port", port, two.kubectl("get", "service", "kubernetes", "-o", "jsonpath={.spec.ports[0].targetPort}").ok(t))
@@ -143,7 +169,7 @@ func TestHosted(t *testing.T) {
 		same(t, "what is left", "persistentvolumeclaim/data-etcd-0 persistentvolumeclaim/data-etcd-1 persistentvolumeclaim/data-etcd-2 secret/login secret/slipway-state",
 			strings.Join(strings.Fields(inHost("get", "all,pvc,pdb,secrets,leases", "-o", "name").ok(t)), " "))
 		c.merge(t, "{nodes: null, hosted: {advertise_address: 10.77.0.100}}")
-		c.up(t)
+		c.up(t, "--yes")
 		inHost("patch", "service", "kube-apiserver", "--subresource=status", "-p", `{"status": {"loadBalancer": {"ingress": [{"ip": "10.77.0.100"}]}}}`).ok(t)
 		eventually(t, time.Minute, func() result { return c.kubectl("get", "secret", "precious") }, anything)
 		c.slipway("remove", "--force", "--delete-volumes").ok(t)
@@ -168,7 +194,7 @@ func TestHosted(t *testing.T) {
 	})
 	s.do("its snapshot comes back on hostPath, whose members grow, are mended and shrink", func(t *testing.T) {
 		three := host.hostedIn(t, "three", "{replicas: 1, service_type: NodePort, etcd: {replicas: 1, node_selector: {kubernetes.io/hostname: h2}, storage: {type: hostPath}}}")
-		three.slipway("etcd", "snapshot-restore", "--name", must(filepath.Glob(two.dir + "/before-upgrade-*.zip"))[0]).ok(t)
+		three.slipway("etcd", "snapshot-restore", "--yes", "--name", must(filepath.Glob(two.dir + "/before-upgrade-*.zip"))[0]).ok(t)
 		three.merge(t, "hosted: {etcd: {replicas: 3}}")
 		three.up(t)
 		three.hostedMembers(t, "etcd-0 etcd-1 etcd-2")
@@ -177,7 +203,7 @@ func TestHosted(t *testing.T) {
 		three.up(t)
 		three.slipway("etcd", "defrag").ok(t)
 		three.merge(t, "hosted: {etcd: {replicas: 1}}")
-		three.up(t)
+		three.up(t, "--yes")
 		three.hostedMembers(t, "etcd-0")
 		same(t, "the members with data", "etcd-0/data/member", on(t, 2, "cd /var/lib/slipway-hosted/three; ls -d */data/member*"))
 		defer three.merge(t, "hosted: {namespace: four}")()

@@ -98,6 +98,15 @@ func (r result) fails(t *testing.T, says ...string) {
 	contains(t, r.stderr, says...)
 }
 
+// paused fails the test unless the command exited with 3, and returns its output.
+func (r result) paused(t *testing.T) string {
+	t.Helper()
+	if r.code != 3 {
+		t.Fatalf("want exit code 3:\n%s", r)
+	}
+	return r.stdout
+}
+
 func contains(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {

@@ -107,6 +107,7 @@ func (c *cluster) withoutOutage(t *testing.T, servers []int, work func()) {
 // members requires etcd's members and the API's nodes to be exactly these.
 func (c *cluster) members(t *testing.T, etcd, nodes string) {
 	t.Helper()
+	c.healthy(t)
 	var status struct {
 		Etcd []struct{ Name string }
 	}
@@ -139,7 +140,7 @@ func (c *cluster) shape(t *testing.T, roles string) {
 func (c *cluster) interrupt(t *testing.T, step, action string, command ...string) result {
 	t.Helper()
 	r := c.run("", "bash", "-c", `: >log; slipway --debug ${2:-up} 2>>log & pid=$!
-		until grep -qF -- "$0" log; do kill -0 $pid 2>/dev/null || { cat log; exit 99; }; sleep 0.02; done
+		until grep -F -- "$0" log | grep -q '\.\.\.$'; do kill -0 $pid 2>/dev/null || { cat log; exit 99; }; sleep 0.02; done
 		eval "$1"; wait $pid; code=$?; cat log >&2; exit $code`, step, action, strings.Join(command, " "))
 	if r.code == 99 || r.code == 0 {
 		t.Fatalf("up was not interrupted at %q:\n%s", step, r)

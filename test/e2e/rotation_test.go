@@ -152,7 +152,7 @@ func TestRotations(t *testing.T) {
 		before := c.certificates(t)
 		c.write(t, "old", c.read(t, "kube_config_cluster.yml"))
 		unnoticed(t, func() {
-			paused := rotate(t, "--rotate-ca")
+			paused := c.slipway("cert", "rotate", "--rotate-ca").paused(t)
 			contains(t, paused, "paused", "pod default/rereader")
 			lacks(t, paused, "kube-system")
 			c.kubectl("--kubeconfig", "old", "get", "nodes").ok(t)
@@ -173,7 +173,7 @@ func TestRotations(t *testing.T) {
 			return c.run("", "kubectl", "--server=https://10.77.0.11:6443", "--insecure-skip-tls-verify", "--token", token, "get", "--raw", "/api")
 		}
 		unnoticed(t, func() {
-			rotate(t, "--service-account")
+			c.slipway("cert", "rotate", "--service-account").paused(t)
 			c.slipway("cert", "rotate", "--finish").fails(t, "pod default/rereader", "Secret default/legacy", "--force")
 			withOld().ok(t)
 			rotate(t, "--finish", "--force")
@@ -262,7 +262,7 @@ func TestOwnCertificatesAndExpiry(t *testing.T) {
 		lacks(t, r.stderr, "expire")
 		c.certificates(t)
 		c.hasSecret(t)
-		contains(t, c.slipway("status").ok(t), "The cluster is healthy")
+		c.healthy(t)
 	})
 	s.do("encryption off and on", func(t *testing.T) {
 		c.merge(t, "services: {kube-api: {secrets_encryption_config: {enabled: false}}}")

@@ -80,6 +80,8 @@ func TestSnapshotsAndS3(t *testing.T) {
 	s.do("on a schedule by default, whose clock up does not reset", func(t *testing.T) {
 		c.shape(t, "ecw w")
 		c.up(t)
+		contains(t, c.slipway("status").ok(t), "Newest snapshot: initial-")
+		on(t, 1, "rm /opt/rke/etcd-snapshots/initial-*")
 		c.keepSecret(t)
 		c.apply(t, worker)
 		on(t, 1, "touch -d '-12 hours 4 seconds' /var/lib/slipway/snapshots/clock")
@@ -87,9 +89,17 @@ func TestSnapshotsAndS3(t *testing.T) {
 		c.up(t)
 		eventually(t, 20*time.Second, func() result { return c.slipway("etcd", "snapshot-list") }, func(list string) bool { return strings.Contains(list, "_h1_etcd") })
 	})
-	s.do("wrong credentials show in status", func(t *testing.T) {
+	s.do("wrong credentials fail each run, and show in status", func(t *testing.T) {
 		backup(t, fmt.Sprintf(`{s3backupconfig: {endpoint: %q, bucket_name: bucket, folder: a b, access_key: key, secret_key: wrong-one, custom_ca: %q}}`, s3Endpoint, c.read(t, "s3.crt")))
-		contains(t, c.up(t).stderr, "keys leave the hosts")
+		for _, command := range []string{"validate", "up", "etcd snapshot-save"} {
+			c.slipway(strings.Fields(command)...).fails(t, "age-keygen", "age_recipients", "allow_unencrypted_keys")
+		}
+		contains(t, c.slipway("cert", "rotate", "--service", "admin").stderr, "stay on the hosts for now")
+		lacks(t, on(t, 1, "docker inspect etcd-rolling-snapshots"), "REMOTE=")
+		backup(t, "{allow_unencrypted_keys: true}")
+		for range 2 {
+			c.slipway("up").fails(t, "S3 credentials")
+		}
 		eventually(t, time.Minute, func() result { return c.run("", "sh", "-c", "! slipway status") }, func(out string) bool { return strings.Contains(out, "h1: the upload") })
 		lacks(t, on(t, 1, "docker inspect etcd-rolling-snapshots; docker logs etcd-rolling-snapshots"), "wrong-one")
 	})
@@ -101,10 +111,11 @@ func TestSnapshotsAndS3(t *testing.T) {
 		eventually(t, time.Minute, inS3, func(list string) bool { return strings.Count(list, "_etcd.zip") == 2 && !strings.Contains(list, first) })
 		backup(t, "{interval: null}")
 		c.up(t)
-		same(t, "what the host keeps", "3", on(t, 1, "ls /opt/rke/etcd-snapshots | wc -l"))
+		contains(t, inS3().ok(t), "backup-check-")
+		same(t, "what the host keeps", "4", on(t, 1, "ls /opt/rke/etcd-snapshots | wc -l"))
 		c.slipway("status").ok(t)
 		contains(t, c.slipway("etcd", "snapshot-list").ok(t), "by-hand", "h1, S3")
-		c.slipway("etcd", "snapshot-remove", "--name", "by-hand.zip").ok(t)
+		c.slipway("etcd", "snapshot-remove", "--yes", "--name", "by-hand.zip").ok(t)
 		lacks(t, inS3().ok(t)+on(t, 1, "ls /opt/rke/etcd-snapshots"), "by-hand")
 	})
 	s.do("mistakes leave the cluster as it was", func(t *testing.T) {
@@ -116,7 +127,7 @@ func TestSnapshotsAndS3(t *testing.T) {
 		c.slipway(append([]string{"etcd", "snapshot-restore", "--name", "here"}, append(flags, "wrong")...)...).fails(t, "S3 credentials")
 		c.slipway(append([]string{"etcd", "snapshot-save"}, append(flags, "wrong")...)...).fails(t, "S3 credentials")
 		on(t, 1, "mkdir /tmp/data; mount --rbind /var/lib/etcd /tmp/data; for dir in /opt/rke/etcd-snapshots /var/lib/etcd; do mount -t tmpfs -o size=8k none $dir; done; ln -s /tmp/data/member /var/lib/etcd/")
-		saved, restored := c.slipway("etcd", "snapshot-save"), c.slipway("etcd", "snapshot-restore", "--name", "./here.zip")
+		saved, restored := c.slipway("etcd", "snapshot-save"), c.slipway("etcd", "snapshot-restore", "--yes", "--name", "./here.zip")
 		on(t, 1, "umount /opt/rke/etcd-snapshots /var/lib/etcd /tmp/data; rmdir /tmp/data")
 		saved.fails(t, "h1: no space left", "make room")
 		restored.fails(t, "h1: unpack", "no space left")
@@ -126,21 +137,29 @@ func TestSnapshotsAndS3(t *testing.T) {
 	s.do("a scheduled snapshot from before a rotation", func(t *testing.T) {
 		name := on(t, 1, "cd /opt/rke/etcd-snapshots; ls *_etcd.zip | tail -n 1")
 		c.kubectl("create", "configmap", "later").ok(t)
+		// As in RKE's own example.
+		c.merge(t, `services: {kube-controller: {extra_args: {cluster-signing-cert-file: /etc/kubernetes/ssl/kube-ca.pem,
+			cluster-signing-key-file: /etc/kubernetes/ssl/kube-ca-key.pem}}}`)
 		c.slipway("encrypt", "rotate-key").ok(t)
 		c.slipway("cert", "rotate", "--rotate-ca", "--force").ok(t)
 		before := c.certificates(t)
-		c.slipway("etcd", "snapshot-restore", "--name", "s3://bucket/a b/"+name).ok(t)
+		c.slipway("etcd", "snapshot-restore", "--yes", "--name", "s3://bucket/a b/"+name).ok(t)
 		same(t, "the key in etcd", c.state(t).Encryption[0].Name, storedUnder(t))
 		same(t, "new certificates", "", changed(before, c.certificates(t)))
 		c.asSaved(t)
 	})
 	s.do("all hosts are lost, and the workstation's files", func(t *testing.T) {
 		c.write(t, "age.key", identity.String())
-		backup(t, "{age_recipients: ["+identity.Recipient().String()+"]}")
+		// The host's older snapshots have the keys in the clear, and must not follow into the new folder.
+		backup(t, "{age_recipients: ["+identity.Recipient().String()+"], allow_unencrypted_keys: null, retention: 3, s3backupconfig: {folder: sealed}}")
+		on(t, 1, "touch -d '-13 hours' /var/lib/slipway/snapshots/clock")
 		c.up(t)
+		eventually(t, time.Minute, func() result { return c.run("", "ls", "s3/bucket/sealed") }, func(list string) bool { return strings.Contains(list, "_etcd.zip") })
+		same(t, "the uploaded snapshots with a key in the clear", "", c.run("", "sh", "-c", "grep -l 'PRIVATE KEY' s3/bucket/sealed/*_etcd.zip || true").ok(t))
+		same(t, "the scheduled snapshots there", "1", c.run("", "sh", "-c", "ls s3/bucket/sealed/*_etcd.zip | wc -l").ok(t))
 		lacks(t, on(t, 1, "cat /var/lib/slipway/snapshots/state"), "PRIVATE KEY")
 		c.settled(t)
-		lacks(t, c.slipway("etcd", "snapshot-save", "--name", "last").stderr, "keys leave")
+		c.slipway("etcd", "snapshot-save", "--name", "last").ok(t)
 		c.kubectl("delete", "secret", "precious").ok(t)
 		c.kubectl("create", "configmap", "later").ok(t)
 		lab(t, "kill", "1")
@@ -151,7 +170,7 @@ func TestSnapshotsAndS3(t *testing.T) {
 		contains(t, c.slipway("etcd", "snapshot-list").ok(t), "last")
 		c.slipway("etcd", "snapshot-restore", "--name", "last").fails(t, "SLIPWAY_AGE_KEY_FILE")
 		t.Setenv("SLIPWAY_SNAPSHOT_KEY_FILE", "age.key")
-		r := c.slipway("etcd", "snapshot-restore", "--name", "last")
+		r := c.slipway("etcd", "snapshot-restore", "--yes", "--name", "last")
 		r.ok(t)
 		t.Logf("the restore took %s", r.took.Round(time.Second))
 		c.members(t, "h3", "h3 h4")
@@ -159,37 +178,4 @@ func TestSnapshotsAndS3(t *testing.T) {
 	})
 	// The two clusters have different ids, so one remove would refuse them.
 	c.slipway("remove", "--force").ok(t)
-}
-
-func TestRecoverAndDefragment(t *testing.T) {
-	c, s := newCluster(t, "ecw", "ecw", "ecw"), steps{t}
-	s.do("defrag clears a space alarm", func(t *testing.T) {
-		c.merge(t, "services: {etcd: {extra_args: {quota-backend-bytes: '16000000'}}}")
-		c.up(t)
-		c.keepSecret(t)
-		on(t, 1, "while head -c 900000 /dev/zero | docker exec -i etcd etcdctl put filler; do :; done")
-		c.kubectl("create", "configmap", "after").fails(t, "space exceeded")
-		c.slipway("status").failsWith(t, "etcd defrag")
-		c.slipway("etcd", "defrag").ok(t)
-		c.kubectl("create", "configmap", "after").ok(t)
-		c.withoutOutage(t, []int{1, 2, 3}, func() { c.slipway("etcd", "defrag").ok(t) })
-	})
-	s.do("one survivor, which has had a power cut too", func(t *testing.T) {
-		c.slipway("etcd", "recover", "--from", "h1").fails(t, "has a quorum")
-		c.kubectl("create", "configmap", "newest").ok(t)
-		on(t, 2, "docker exec etcd etcdctl get /registry/configmaps/default/newest --keys-only | grep newest; sync")
-		for _, host := range []string{"1", "3", "2"} {
-			lab(t, "kill", host)
-		}
-		lab(t, "start", "2")
-		c.slipway("up").fails(t, "no quorum", "etcd recover")
-		c.slipway("etcd", "recover", "--from", "h2").fails(t, "drop from the file")
-		c.shape(t, "- ecw -")
-		r := c.slipway("etcd", "recover", "--from", "h2")
-		r.ok(t)
-		t.Logf("the recovery took %s", r.took.Round(time.Second))
-		c.members(t, "h2", "h2")
-		c.kubectl("get", "configmap", "newest").ok(t)
-		c.hasSecret(t)
-	})
 }

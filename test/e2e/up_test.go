@@ -85,15 +85,15 @@ func (c *cluster) mainScenario(t *testing.T) {
 	})
 	s.do("all hosts lose power", func(t *testing.T) { c.checkPowerCut(t, 5*time.Minute) })
 	s.do("remove asks first", func(t *testing.T) {
-		contains(t, c.run("n\n", "slipway", "remove").ok(t), "Nothing was removed")
+		c.onTerminal("n", "slipway remove").failsWith(t, "h4 (10.77.0.14)", "nothing was changed")
 		c.slipway("remove").fails(t, "--force")
 		c.kubectl("get", "pod", "server").ok(t)
 	})
 	s.do("remove keeps the state while a host is unreachable", func(t *testing.T) {
 		lab(t, "cut", "2")
-		r := c.run("y\n", "slipway", "remove")
+		r := c.onTerminal("y", "slipway remove")
 		lab(t, "heal", "2")
-		r.fails(t, "h2: ", "cannot reach SSH", "the state is kept")
+		r.failsWith(t, "h2: ", "cannot reach SSH", "the state is kept")
 		if !c.has("cluster.slipstate") {
 			t.Fatal("the state is gone")
 		}

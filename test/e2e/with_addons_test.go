@@ -149,7 +149,25 @@ func TestAddOns(t *testing.T) {
 		}, is("ok"))
 		c.set(t, "/nodes/1/taints", "[]")
 	})
+	s.do("a stopped Traefik shows in status", func(t *testing.T) {
+		c.up(t)
+		c.healthy(t)
+		on(t, 2, "pkill -STOP -x traefik")
+		defer tryOn(2, "pkill -CONT -x traefik")
+		c.unhealthy(t, "the add-on DaemonSet kube-system/traefik is not ready", "on h2")
+	})
 	s.do("NetworkPolicy", func(t *testing.T) {
+		// A rule that is written again gets a new handle, in whatever form it is written.
+		const ownRule = "nft -a list chain ip filter THEIRS | grep dport | sed 's/counter packets [0-9]* bytes [0-9]*//'"
+		on(t, 2, "iptables -N THEIRS; iptables -A THEIRS -p tcp --dport 2000:3000 -j ACCEPT")
+		before := on(t, 2, ownRule)
+		defer func() {
+			same(t, "the host's own rule", before, on(t, 2, ownRule))
+			on(t, 2, "iptables -F THEIRS; iptables -X THEIRS")
+		}()
+		if c.kubectl("exec", "-n", "kube-system", "daemonset/kube-router", "--", "iptables", "--version").ok(t) == on(t, 2, "iptables --version") {
+			t.Fatal("the image has the host's iptables")
+		}
 		eventually(t, time.Minute, visit(reaches), is("ok"))
 		c.apply(t, "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: deny}, spec: {podSelector: {}, policyTypes: [Ingress]}}")
 		eventually(t, time.Minute, visit(isBlocked), anything)
@@ -157,8 +175,10 @@ func TestAddOns(t *testing.T) {
 		eventually(t, time.Minute, visit(reaches), is("ok"))
 		c.kubectl("delete", "networkpolicy", "allow").ok(t)
 		eventually(t, time.Minute, visit(isBlocked), anything)
+		// The chains of earlier rounds go.
+		eventually(t, time.Minute, func() result { return tryOn(2, "iptables-save | grep -c '^:KUBE-NWPLCY-[A-Z0-9]\\{16\\}'") }, is("1"))
 		undo := c.merge(t, "network: {policy: false}")
-		c.up(t)
+		c.up(t, "--yes")
 		visit(reaches + " && " + reaches)().ok(t)
 		lacks(t, on(t, 2, "iptables-save"), "KUBE-ROUTER", "NWPLCY", "0x20000")
 		undo()
@@ -179,11 +199,11 @@ func TestAddOns(t *testing.T) {
 		planned := c.slipway("plan")
 		contains(t, planned.ok(t), "delete ConfigMap ours", "delete Widget shop/one")
 		contains(t, planned.stderr, "Namespace shop is not in the file any more", "--prune-data")
-		c.up(t)
+		c.up(t, "--yes")
 		c.settled(t)
 		c.kubectl("get", "configmap/theirs", "namespace/shop", "crd/widgets.example.com").ok(t)
 		c.kubectl("get", "configmap", "ours").fails(t, "not found")
-		c.up(t, "--prune-data")
+		c.up(t, "--prune-data", "--yes")
 		c.kubectl("wait", "--for=delete", "namespace/shop", "crd/widgets.example.com").ok(t)
 	})
 	s.do("a failure names the object or the pod", func(t *testing.T) {
@@ -192,9 +212,11 @@ func TestAddOns(t *testing.T) {
 		c.set(t, "/addons", `"{apiVersion: v1, kind: Service, metadata: {name: bad}, spec: {prots: []}}"`)
 		c.slipway("up").fails(t, "Service bad", "prots")
 		c.set(t, "/addons", fmt.Sprintf("%q", strings.ReplaceAll(worker, busybox, "registry.lab/none:1")))
-		c.slipway("up").fails(t, "Deployment worker", "pod default/worker-", "none:1")
+		for range 2 {
+			c.slipway("up").fails(t, "Deployment worker", "pod default/worker-", "none:1")
+		}
 		c.merge(t, "addons: null")
-		c.up(t)
+		c.up(t, "--yes")
 	})
 	s.do("a chart is installed, upgraded and removed", func(t *testing.T) {
 		repository := serve(t, http.FileServer(http.Dir(filepath.Join(c.dir, "repository"))), nil).URL
@@ -212,8 +234,12 @@ func TestAddOns(t *testing.T) {
 			contains(t, c.up(t).stdout, "Nothing to do")
 			same(t, "the release", listed, helm())
 		}
-		c.merge(t, "helm_charts: null")
+		c.merge(t, "helm_charts: [{name: hi, namespace: greetings, chart: greeter, repository: "+repository+", values: {greeting: again}}]")
 		c.up(t)
+		contains(t, helm(), "greeter-1.0.0")
+		c.merge(t, "helm_charts: null")
+		c.slipway("up").fails(t, "uninstall release greetings/hi", "--yes")
+		c.up(t, "--yes")
 		lacks(t, helm()+c.kubectl("get", "secrets", "-n", "greetings").ok(t), "greeter", "precious")
 		c.settled(t)
 	})

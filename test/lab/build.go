@@ -21,7 +21,8 @@ import (
 // Cache folders. Raise a number when its recipe changes.
 const (
 	debianDir    = "debian-2"
-	manifestsDir = "manifests-2"
+	manifestsDir = "manifests-3"
+	iptablesDir  = "iptables-1"
 )
 
 // build fills the cache: a Debian root for the hosts, the programs, and then the images.
@@ -54,6 +55,7 @@ func (l *lab) fetch(ctx context.Context, from *sources) error {
 	}
 	g, gctx := errgroup.WithContext(ctx)
 	g.Go(func() error { return l.once(gctx, debianDir, bootstrapDebian) })
+	g.Go(func() error { return l.once(gctx, iptablesDir, fetchOlderIptables) })
 	g.Go(func() error { return l.fetchPrograms(gctx, from) })
 	if err := g.Wait(); err != nil {
 		return err
@@ -140,6 +142,24 @@ func bootstrapDebian(ctx context.Context, dir string) error {
 		}
 	}
 	return nil
+}
+
+// fetchOlderIptables unpacks Debian 12's for the images. No published image has the same iptables as its host.
+func fetchOlderIptables(ctx context.Context, dir string) error {
+	scratch := filepath.Join(dir, "scratch")
+	if err := run(ctx, "debootstrap", "--download-only", "--variant=minbase", "--include=iptables", "bookworm", scratch); err != nil {
+		return err
+	}
+	for _, name := range []string{"iptables", "libxtables12"} {
+		packages, _ := filepath.Glob(scratch + "/var/cache/apt/archives/" + name + "_*.deb") // the pattern is well formed
+		if len(packages) != 1 {
+			return fmt.Errorf("debootstrap fetched %d packages of %s", len(packages), name)
+		}
+		if err := run(ctx, "dpkg-deb", "--extract", packages[0], dir); err != nil {
+			return err
+		}
+	}
+	return os.RemoveAll(scratch)
 }
 
 // buildOwnPrograms builds test/lab/programs, into a folder named after their source.

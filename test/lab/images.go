@@ -54,8 +54,8 @@ func (l *lab) images(ctx context.Context, from sources) ([]image, error) {
 		{"", "kube-proxy" + tag, oci.ImageConfig{}, func(y *layer) {
 			kube(y, "kube-proxy")
 			y.program(root+"/usr/bin/dash", "/bin/sh")
-			y.fromDebian("/usr/sbin/nft", "/usr/sbin/conntrack")
 			y.iptables()
+			y.fromDebian("/usr/sbin/nft", "/usr/sbin/conntrack")
 		}},
 		{"", "siderolabs/kubelet" + tag, entrypoint("", "/usr/local/bin/kubelet"), func(y *layer) {
 			kube(y, "kubelet")

@@ -27,6 +27,7 @@ const libraries = "/usr/lib/x86_64-linux-gnu/"
 // registry is local and the processor is what the lab is short of.
 type layer struct {
 	debian string
+	older  string // the root that has the images' iptables
 	tar    *tar.Writer
 	has    map[string]bool
 	err    error
@@ -96,21 +97,22 @@ func (y *layer) fromDebian(paths ...string) {
 }
 
 func (y *layer) iptables() {
-	y.fromDebian("/usr/sbin/xtables-nft-multi")
+	y.program(y.older+libraries+"libxtables.so.12", libraries+"libxtables.so.12")
+	y.program(y.older+"/usr/sbin/xtables-nft-multi", "/usr/sbin/xtables-nft-multi")
 	for _, name := range []string{"iptables", "ip6tables"} {
 		for _, suffix := range []string{"", "-save", "-restore"} {
 			y.symlink("xtables-nft-multi", "/usr/sbin/"+name+suffix)
 		}
 	}
-	extensions, _ := filepath.Glob(y.debian + libraries + "xtables/*.so")
+	extensions, _ := filepath.Glob(y.older + libraries + "xtables/*.so")
 	for _, path := range extensions {
-		y.fromDebian(strings.TrimPrefix(path, y.debian))
+		y.program(path, strings.TrimPrefix(path, y.older))
 	}
 }
 
 func (l *lab) writeImage(im image, manifestPath string) error {
 	var archive bytes.Buffer
-	y := &layer{debian: l.cached(debianDir, "root"), tar: tar.NewWriter(&archive), has: map[string]bool{}}
+	y := &layer{debian: l.cached(debianDir, "root"), older: l.cached(iptablesDir), tar: tar.NewWriter(&archive), has: map[string]bool{}}
 	y.add(tar.Header{Name: "/tmp", Typeflag: tar.TypeDir, Mode: 0o1777}, nil)
 	y.add(tar.Header{Name: "/run", Typeflag: tar.TypeDir, Mode: 0o755}, nil)
 	y.add(tar.Header{Name: "/etc/passwd", Mode: 0o644}, []byte("root:x:0:0:root:/root:/bin/sh\n"))

@@ -1,0 +1,92 @@
+package config
+
+import (
+	"cmp"
+	"net"
+	"net/netip"
+	"regexp"
+)
+
+// A keyedFlag is a flag that has a key of its own, from which certificates, DNS or the pod network are derived too.
+type keyedFlag struct {
+	service, flag string
+	args          Service
+	key           string
+	value         *string
+}
+
+func (s *Services) keyedFlags() []keyedFlag {
+	const (
+		serviceRange = "services.kube-api.service_cluster_ip_range"
+		podRange     = "services.kube-controller.cluster_cidr"
+	)
+	api, controller := &s.KubeAPI, &s.KubeController
+	return []keyedFlag{
+		{"kube-api", "service-cluster-ip-range", api.Service, serviceRange, &api.ServiceClusterIPRange},
+		{"kube-controller", "service-cluster-ip-range", controller.Service, serviceRange, &api.ServiceClusterIPRange},
+		{"kube-api", "service-node-port-range", api.Service, "services.kube-api.service_node_port_range", &api.ServiceNodePortRange},
+		{"kube-controller", "cluster-cidr", controller.Service, podRange, &controller.ClusterCIDR},
+		{"kubelet", "cluster-domain", s.Kubelet.Service, "services.kubelet.cluster_domain", &s.Kubelet.ClusterDomain},
+	}
+}
+
+// takeKeysFromFlags comes before the defaults. Such a flag sets its key, and is refused if the key says otherwise.
+func (c *Config) takeKeysFromFlags(r *report) {
+	for _, f := range c.Services.keyedFlags() {
+		at := "services." + f.service
+		if _, repeated := f.args.ExtraArgsArray[f.flag]; repeated {
+			r.errorf(at+".extra_args_array."+f.flag, "cannot be set here: use %s", f.key)
+		}
+		switch value := f.args.ExtraArgs[f.flag]; {
+		case value == "" || value == *f.value:
+		case *f.value == "":
+			*f.value = value
+		default:
+			r.errorf(at+".extra_args."+f.flag, "is %s, and %s is %s: remove the flag, and set only the key", value, f.key, *f.value)
+		}
+	}
+}
+
+// validateListeners refuses a flag that would move a component away from where its health is checked, or its clients dial.
+func (c *Config) validateListeners(r *report) {
+	s := c.Services
+	for _, f := range []struct {
+		service, flag string
+		args          Service
+	}{
+		{"kube-api", "bind-address", s.KubeAPI.Service},
+		{"kube-controller", "bind-address", s.KubeController.Service},
+		{"scheduler", "bind-address", s.Scheduler},
+		{"kubelet", "healthz-bind-address", s.Kubelet.Service},
+		{"kubeproxy", "healthz-bind-address", s.KubeProxy},
+	} {
+		value := f.args.ExtraArgs[f.flag]
+		if value == "" || isEveryAddress(value) {
+			continue
+		}
+		at := "services." + f.service + ".extra_args." + f.flag
+		if f.service == "kube-api" {
+			r.errorf(at, "is %s, and the API server is reached both on 127.0.0.1 and from other hosts: "+
+				"remove the flag, and limit access with a firewall", value)
+		} else if hostOf(value) != "127.0.0.1" {
+			r.errorf(at, "is %s, and the component's health is checked on 127.0.0.1: use that, or 0.0.0.0", value)
+		}
+	}
+	urls := s.Etcd.ExtraArgs["listen-client-urls"]
+	if urls != "" && !regexp.MustCompile(`https://(127\.0\.0\.1|localhost|0\.0\.0\.0|\[::\]):2379(,|$)`).MatchString(urls) {
+		r.errorf("services.etcd.extra_args.listen-client-urls", "lacks https://127.0.0.1:2379, where Slipway reaches each member: add it")
+	}
+}
+
+// hostOf takes an address that may have a port.
+func hostOf(address string) string {
+	if host, _, err := net.SplitHostPort(address); err == nil {
+		return host
+	}
+	return address
+}
+
+func isEveryAddress(address string) bool {
+	ip, err := netip.ParseAddr(cmp.Or(hostOf(address), "::"))
+	return err == nil && ip.IsUnspecified()
+}

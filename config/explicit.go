@@ -1,0 +1,40 @@
+package config
+
+import (
+	"reflect"
+	"regexp"
+	"strings"
+)
+
+// isPlaceholder is true of a variable that a pipeline should have replaced: ${NAME}, $(NAME), ${{ name }} or {{ name }}.
+func isPlaceholder(text string) bool {
+	return regexp.MustCompile(`^(\$\{[A-Za-z_][^{}]*\}|\$\([A-Za-z_][\w.]*\)|\$?\{\{[^{}]+\}\})$`).MatchString(text)
+}
+
+func placeholderFix(path string) string {
+	if generic(path) == "private_registries.password" {
+		return "to take the password from the environment, give the variable's name in password_env"
+	}
+	return "Slipway does not expand variables, so write the value itself"
+}
+
+// A writtenZero is a number that the file sets to 0.
+type writtenZero struct {
+	path  string
+	value reflect.Value
+}
+
+// reportReplacedZeros follows the defaults. RKE writes 0 for a number that is unset, so most keys must read it that way.
+func (r *report) reportReplacedZeros() {
+	for _, zero := range r.zeros {
+		switch {
+		case zero.value.IsZero():
+		case zero.path == "ingress.http_port" || zero.path == "ingress.https_port":
+			// `rke config` writes these into every file, and 0 is no port.
+		case strings.HasSuffix(zero.path, ".replicas"):
+			r.errorf(zero.path, "cannot be 0: write 1 or more, or remove the key")
+		default:
+			r.advisef(zero.path, "0 means unset here, as it did in RKE, so the value is %v", zero.value)
+		}
+	}
+}

@@ -1,0 +1,107 @@
+package health
+
+import (
+	"cmp"
+	"context"
+	"crypto/x509"
+	"fmt"
+	"net"
+	"net/netip"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slipway-k8s/slipway/internal/kube"
+	"github.com/slipway-k8s/slipway/internal/step"
+)
+
+const dialTimeout = 4 * time.Second
+
+// A Dial opens a TCP connection from a host, or from the workstation.
+type Dial func(ctx context.Context, address string) (net.Conn, error)
+
+// A Path is a connection that the pod network must carry from one host to another.
+type Path struct {
+	From, To, Address string
+}
+
+// Paths has each node reach the next, so that each is tried in both directions with as many connections as there are nodes.
+// The pods are the add-ons', and serve as targets where the pod network has no address of its own on a host.
+func Paths(nodes []*corev1.Node, pods []corev1.Pod) (paths []Path) {
+	for i, from := range nodes {
+		for step := 1; step < len(nodes); step++ {
+			to := nodes[(i+step)%len(nodes)]
+			if address := addressOn(to, pods); address != "" {
+				paths = append(paths, Path{from.Name, to.Name, address})
+				break
+			}
+		}
+	}
+	return paths
+}
+
+func addressOn(node *corev1.Node, pods []corev1.Pod) string {
+	const kubeletPort, dnsPort = "10250", "53"
+	notes := node.Annotations
+	// Flannel's end of the tunnel has the first address of the node's range.
+	if own, err := netip.ParsePrefix(node.Spec.PodCIDR); err == nil && notes["flannel.alpha.coreos.com/backend-type"] == "vxlan" {
+		return net.JoinHostPort(own.Addr().String(), kubeletPort)
+	}
+	for _, pod := range pods {
+		if pod.Spec.NodeName == node.Name && pod.Labels["k8s-app"] == "kube-dns" && kube.Serves(pod) {
+			return net.JoinHostPort(pod.Status.PodIP, dnsPort)
+		}
+	}
+	return ""
+}
+
+// Try says why a path does not work. It is empty if it does. A port of zero means that the pod network has no tunnel.
+func (p Path) Try(ctx context.Context, from Dial, tunnelPort int) string {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	conn, err := from(ctx, p.Address)
+	if err == nil {
+		_ = conn.Close() // nothing was sent
+		return ""
+	}
+	// A refusal has crossed the pod network too.
+	if strings.Contains(strings.ToLower(err.Error()), "refused") {
+		return ""
+	}
+	fix := "check the routes and any firewall between them"
+	if tunnelPort != 0 {
+		fix = fmt.Sprintf("open port %d/udp between them", tunnelPort)
+	}
+	return fmt.Sprintf("the pod network does not carry traffic from %s to %s: %s", p.From, p.To, fix)
+}
+
+// Answering returns the certificate of whatever answers at an address, by any of several ways there.
+func Answering(ctx context.Context, address string, ways []Dial) (*x509.Certificate, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	type answer struct {
+		certificate *x509.Certificate
+		err         error
+	}
+	answers := make(chan answer, len(ways))
+	for _, dial := range ways {
+		go func() {
+			conn, err := dial(ctx, address)
+			var certificate *x509.Certificate
+			if err == nil {
+				certificate, err = step.Presented(ctx, conn, address)
+			}
+			answers <- answer{certificate, err}
+		}()
+	}
+	var first error
+	for range ways {
+		a := <-answers
+		if a.err == nil {
+			return a.certificate, nil
+		}
+		first = cmp.Or(first, a.err)
+	}
+	return nil, first
+}
