@@ -65,6 +65,7 @@ func TestEditorsSlipsAreNamed(t *testing.T) {
 		"cluster_name: a\nnodes:\n\t- address: a\n":                  "line 3: this line is indented with a tab",
 		oneNode + "cluster_name: “prod”\n":                           "line 3: typographic quotes",
 		oneNode + "authentication:\n\u00a0\u00a0sans: [a]\n":         "line 4: this line has a non-breaking space",
+		"cluster_name:\u00a0prod\n" + oneNode:                        "line 1: this line has a non-breaking space",
 		oneNode + "# caf\xe9\n":                                      "line 3: this line is not UTF-8",
 		"nodes:\n  - address: a\n    labels: {a: “b: c”, d: e: f}\n": "line 3: typographic quotes",
 	} {

@@ -27,13 +27,6 @@ const (
 	valueWeight = 16 // what one value counts, besides its text
 )
 
-const (
-	curlyQuotes   = "“”‘’„«»"
-	curlyAdvice   = `typographic quotes (such as “ or ’) are not quotes to YAML: use plain " or '`
-	tabAdvice     = "this line is indented with a tab, which YAML forbids: use spaces"
-	noBreakAdvice = "this line has a non-breaking space, which is not a space to YAML: use plain spaces"
-)
-
 func (r *report) errorAt(line int, format string, args ...any) {
 	r.errors = append(r.errors, Problem{Line: line, Message: fmt.Sprintf(format, args...)})
 }
@@ -58,8 +51,8 @@ func (r *report) readYAML(data []byte) *yaml.Node {
 			r.errorAt(i+1, "this line is not UTF-8: save the file as UTF-8")
 			return nil
 		}
-		if bytes.HasPrefix(line, []byte("```")) {
-			r.errorAt(i+1, "this line is a Markdown fence (```), which is not YAML: delete the fences, and any text around them")
+		if bytes.HasPrefix(line, []byte(fence)) {
+			r.errorAt(i+1, fenceAdvice)
 			return nil
 		}
 	}
@@ -88,22 +81,9 @@ func (r *report) readYAML(data []byte) *yaml.Node {
 func (r *report) syntaxError(err error, text string) {
 	parts := regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`).FindStringSubmatch(err.Error())
 	at, _ := strconv.Atoi(parts[1])
-	for i, line := range strings.Split(text, "\n") {
-		code, _, _ := strings.Cut(line, "#")
-		indent := code[:len(code)-len(strings.TrimLeft(code, " \t-"))]
-		switch {
-		case i+1 < at || strings.TrimSpace(line) == "":
-			continue
-		case strings.Contains(indent, "\t"):
-			r.errorAt(i+1, tabAdvice)
-		case strings.ContainsAny(code, curlyQuotes):
-			r.errorAt(i+1, curlyAdvice)
-		case strings.Contains(code, "\u00a0"):
-			r.errorAt(i+1, noBreakAdvice)
-		default:
-			continue
-		}
-		break
+	// The parser may notice a slip only on the next line.
+	if slip, found := FindEditorSlip(text, at-1); found {
+		r.errors = append(r.errors, slip)
 	}
 	r.errorAt(at, "this is not valid YAML: %s", parts[2])
 }

@@ -1,10 +1,10 @@
 package templates
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -12,16 +12,21 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/resource"
+
+	"github.com/slipway-k8s/slipway/config"
 )
 
 var errNoObject = errors.New("it is not a Kubernetes object, with apiVersion, kind and metadata.name")
 
 // Parse reads a manifest with kubectl's own reader: YAML or JSON, in UTF-8 or UTF-16. A List gives its items.
 func Parse(manifest []byte) ([]Object, error) {
-	text := transform.NewReader(bytes.NewReader(manifest), unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+	text, _, err := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(manifest))
+	if err != nil {
+		return nil, fmt.Errorf("the text cannot be decoded: %w\nsave the file as UTF-8", err)
+	}
 	var objects []Object
-	read := resource.NewLocalBuilder().Unstructured().Stream(text, "the manifest").Flatten().Do()
-	err := read.Visit(func(info *resource.Info, err error) error {
+	read := resource.NewLocalBuilder().Unstructured().Stream(strings.NewReader(withPlainSeparators(text)), "the manifest").Flatten().Do()
+	err = read.Visit(func(info *resource.Info, err error) error {
 		if err != nil {
 			return err
 		}
@@ -32,15 +37,24 @@ func Parse(manifest []byte) ([]Object, error) {
 		return err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("object %d: %w", len(objects)+1, withoutContent(err))
+		return nil, fmt.Errorf("object %d: %w", len(objects)+1, explain(err, text))
 	}
 	return objects, nil
 }
 
-// withoutContent replaces an error that quotes its whole object, which may be a Secret.
-func withoutContent(err error) error {
+// withPlainSeparators respells the ends of documents that YAML allows and kubectl's reader misses: it would drop the objects after them.
+func withPlainSeparators(text string) string {
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+	return regexp.MustCompile(`(?m)^\.\.\.([ \t].*)?$`).ReplaceAllString(text, "---$1")
+}
+
+// explain names the likely cause of a syntax error, and replaces an error that quotes its whole object, which may be a Secret.
+func explain(err error, text string) error {
 	if strings.Contains(err.Error(), "unable to decode") {
 		return errNoObject
+	}
+	if slip, found := config.FindEditorSlip(text, 1); found && !errors.Is(err, errNoObject) {
+		return fmt.Errorf("%w\nsee line %d of the manifest: %s", err, slip.Line, slip.Message)
 	}
 	return err
 }

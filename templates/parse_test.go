@@ -21,6 +21,8 @@ func TestEveryFormThatKubectlReads(t *testing.T) {
 	for name, text := range map[string]string{
 		"plain":           plain,
 		"UTF-16":          wide,
+		"CR":              strings.ReplaceAll(plain, "\n", "\r"),
+		"end marks":       strings.Replace(plain, "---", "... # the end", 1) + "...\n",
 		"UTF-8 mark":      "\ufeff" + plain,
 		"empty documents": "---\n# nothing\n---\n" + plain + "---\n",
 		"JSON stream":     a + "\n" + b,
@@ -37,10 +39,13 @@ func TestEveryFormThatKubectlReads(t *testing.T) {
 
 func TestABadManifestIsRefusedAndNotQuoted(t *testing.T) {
 	for text, says := range map[string]string{
-		"kind: [":                           "line 1",
-		"data: {password: hunter2}":         "not a Kubernetes object",
-		"apiVersion: v1\nkind: Secret\n":    "metadata.name",
-		"kind: Secret\nmetadata: {name: a}": "apiVersion",
+		"kind: [":                              "line 1",
+		"```yaml\nkind: Secret\n```\n":         "line 1 of the manifest: this line is a Markdown fence",
+		"kind:\u00a0Secret\napiVersion: v1\n":  "line 1 of the manifest: this line has a non-breaking space",
+		"kind: Secret\nmetadata:\n\tname: a\n": "line 3 of the manifest: this line is indented with a tab",
+		"data: {password: hunter2}":            "not a Kubernetes object",
+		"apiVersion: v1\nkind: Secret\n":       "metadata.name",
+		"kind: Secret\nmetadata: {name: a}":    "apiVersion",
 	} {
 		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), says) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v", text, err)

@@ -151,6 +151,10 @@ func (g *gatherer) include(ctx context.Context, entry string) (err error) {
 	if err != nil {
 		return err
 	}
+	// A failed export leaves such a file, and its objects would be pruned.
+	if len(manifest) == 0 {
+		return errors.New("the file is empty\nput the manifest there, or remove the entry")
+	}
 	return g.add(manifest)
 }
 

@@ -56,6 +56,10 @@ func TestRelativePaths(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "has no .yaml") {
 		t.Errorf("want a folder with no manifest refused, got %v", err)
 	}
+	_, err = Gather(t.Context(), fileWith(t, "cluster.yml", "addons_include: [manifests/README]"), nil, true)
+	if err == nil || !strings.Contains(err.Error(), "is empty") {
+		t.Errorf("want an empty file refused, got %v", err)
+	}
 }
 
 func TestCheckLocalGivesTheLineAndDownloadsNothing(t *testing.T) {

@@ -299,6 +299,7 @@ func TestStateAndSeeing(t *testing.T) {
 		c.settled(t)
 	})
 	s.do("status, logs and the support bundle", func(t *testing.T) {
+		c.healthy(t)
 		contains(t, c.slipway("status", "-o", "prometheus").ok(t), `slipway_etcd_member_leader{cluster="`, `host="h3"} 1`)
 		contains(t, c.slipway("logs", "h1", "kube-scheduler").ok(t), "Serving securely")
 		contains(t, c.run("", "timeout", "--preserve-status", "2", "slipway", "logs", "h2", "api-proxy", "-f").ok(t), "Loading success")

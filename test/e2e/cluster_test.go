@@ -117,9 +117,15 @@ func (c *cluster) settled(t *testing.T) {
 	contains(t, c.slipway("plan", "--detailed-exitcode").ok(t), "Nothing to do")
 }
 
-// healthy waits for status, which counts a component that has just been restarted several times as unhealthy.
+// healthy waits for status. After an outage of the API, the add-ons and the controllers need some time to recover.
 func (c *cluster) healthy(t *testing.T) {
 	t.Helper()
+	first := c.slipway("status")
+	if first.code == 0 {
+		return
+	}
+	_, problems, _ := strings.Cut(first.stdout, "The cluster is unhealthy:")
+	t.Log("not healthy at first:", problems)
 	eventually(t, 2*time.Minute, func() result { return c.slipway("status") }, anything)
 }
 
