@@ -148,12 +148,16 @@ func (p *planner) checkPaths() []step.Step {
 		for _, to := range need.to {
 			server := p.world.Hosts[to.Name]
 			listening := server.Facts != nil && server.Facts.Listening[hosts.Port{Number: need.port}]
+			if _, serves := p.Component(to.Name, need.server); !serves {
+				continue // a rehearsal has no kubelets
+			}
 			if server.has(need.server) != listening {
 				continue // it may come back for its port at any moment, or the proxy still has it
 			}
 			before := len(check.Paths)
 			for _, from := range need.from {
-				if !server.has(need.server) || !p.world.Hosts[from.Name].has(need.client) {
+				_, dials := p.Component(from.Name, need.client)
+				if dials && (!server.has(need.server) || !p.world.Hosts[from.Name].has(need.client)) {
 					check.Paths = append(check.Paths, step.Path{From: from.Name, To: to.Name, Address: services.AddressFrom(from, to), Port: need.port})
 				}
 			}

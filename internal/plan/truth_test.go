@@ -172,7 +172,14 @@ func TestARehearsalSharesNoCredential(t *testing.T) {
 	if err != nil || len(d.Components["h3"]) != 2 || d.AdminServers(c.Nodes)[0] != "https://192.0.2.3:6443" {
 		t.Errorf("got %d components, %v and %v", len(d.Components["h3"]), d.AdminServers(c.Nodes), err)
 	}
-	m.State = then
+	m.data, m.down, m.objects, m.loaded = map[string]bool{"h3": true}, map[string]*Host{}, map[string]string{}, map[string][]docker.File{}
+	m.write("h3", markerFile(services.Marker{ClusterID: s.ClusterID, Folders: services.FoldersOf(c)}))
+	m.Hosts["h3"].Facts.Exists[services.FoldersOf(c).EtcdData()] = true
+	m.up(t, c)
+	if again := lines(m.up(t, c), ""); again != "" {
+		t.Errorf("a second run does: %s", again)
+	}
+	m.State, m.Hosts["h3"] = then, bareHost("192.0.2.3")
 	_, err = Restore(c, m.World, from, Wish{}, time.Now())
 	wantError(t, err, "a folder of its own")
 }

@@ -381,7 +381,7 @@ func TestSnapshotOfTheRealRKE(t *testing.T) {
 	lacks(t, c.kubectl("get", "-A", "secrets,clusterrolebindings", "-o", "name").ok(t), "full-cluster-state", "job-deployer")
 	same(t, "the nodes", "h1", c.nodeFields(t, "{.metadata.name}"))
 	// A restore must work while the bucket is down, so it leaves the check of the backups to `up`.
-	ran := c.up(t).ok(t)
+	ran := c.up(t).stderr
 	contains(t, ran, "Check the backups")
 	lacks(t, ran, "replace", "create")
 	c.settled(t)

@@ -259,6 +259,7 @@ func (c *cluster) checkCopies(t *testing.T) {
 	other.slipway("etcd", "snapshot-restore", "--yes", "--name", snapshot).fails(t, "still answers at api_endpoint", "--rehearse")
 	same(t, "the containers on h4", "", on(t, 4, "docker ps -aq"))
 
+	defer func() { other.slipway("remove", "--yes").ok(t) }()
 	other.slipway("etcd", "snapshot-restore", "--yes", "--rehearse", "--name", snapshot).ok(t)
 	other.hasSecret(t)
 	other.settled(t)
@@ -274,7 +275,6 @@ func (c *cluster) checkCopies(t *testing.T) {
 	r := other.slipway("etcd", "snapshot-restore", "--yes", "--name", snapshot)
 	lab(t, "heal", "1")
 	r.ok(t)
-	defer func() { other.slipway("remove", "--yes").ok(t) }()
 	contains(t, other.up(t).stderr, "does not lead to these hosts")
 	contains(t, other.read(t, "kube_config_cluster.yml"), "https://10.77.0.14:6443")
 	other.slipway("status").failsWith(t, "leads to another cluster")
