@@ -6,7 +6,7 @@ LONG = ^(TestAdopt|TestRKEAddOnsGiveWay|TestRKEOfOtherKinds|TestRotations|TestGr
 # Beside its own two tests, test-latest has those that depend most on etcd's and containerd's versions.
 LATEST = ^(TestDefaultVersion|TestUpgradeThroughEveryMinor|TestFaults|TestOwnRegistryAndAirGap|TestMirrorsHelpersAndProxies)$$
 
-.PHONY: build install demo test test-short test-long test-vm test-latest test-release bench dist lint clean help
+.PHONY: build install demo test test-short golden test-long test-vm test-latest test-release bench dist lint clean help
 
 build: ## build bin/slipway and bin/lab
 	go build -o bin/ ./cmd/slipway ./test/lab
@@ -28,6 +28,10 @@ test: ## unit tests, then end-to-end tests in the lab (Linux, root)
 
 test-short: ## unit tests only
 	go test ./...
+
+golden: ## write the golden files anew; review their diff
+	go test ./internal/plan -run Golden -update
+	go test ./cmd -run Reference -update
 
 test-long: ## adoptions, every rotation, changes of nodes, hosted control planes and edge nodes (Linux, root, slow)
 	@test/can-run-lab.sh
