@@ -73,7 +73,7 @@ func Restore(c *config.Config, w World, s Snapshot, wish Wish, now time.Time) (P
 			drops = append(drops, p.dropRKE(n.Name))
 		}
 		// A kubelet registers only when it starts, and the snapshot may not have its node.
-		names := []string{services.Snapshots, services.Kubelet, services.ControllerManager, services.Scheduler, services.APIServer, services.Etcd}
+		names := []string{services.Kubelet, services.Snapshots, services.ControllerManager, services.Scheduler, services.APIServer, services.Etcd}
 		if h := w.Hosts[n.Name]; slices.ContainsFunc(names, h.has) {
 			stops = append(stops, step.Retire{Host: n.Name, Names: slices.DeleteFunc(names, func(name string) bool { return !h.has(name) })})
 		}
