@@ -30,7 +30,7 @@ test-short: ## unit tests only
 	go test ./...
 
 golden: ## write the golden files anew; review their diff
-	go test ./internal/plan -run Golden -update
+	go test ./internal/reconcile -run Golden -update
 	go test ./cmd -run Reference -update
 
 test-long: ## adoptions, every rotation, changes of nodes, hosted control planes and edge nodes (Linux, root, slow)

@@ -17,6 +17,8 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/observe"
+	"github.com/slipway-k8s/slipway/internal/reconcile"
 	"github.com/slipway-k8s/slipway/services"
 )
 
@@ -25,31 +27,30 @@ const bundleLines = 5000
 // SupportBundle writes a .tar.gz of the status, the file without its secrets, and each host's facts and logs.
 // What cannot be read is noted in it, and is no error.
 func SupportBundle(ctx context.Context, c *config.Config, o Options, to io.Writer) error {
-	s, err := open(c, o)
-	if err != nil {
-		return err
-	}
-	defer s.close(ctx)
-	zipped := gzip.NewWriter(to)
-	status, err := s.status(ctx)
-	b := &bundle{archive: tar.NewWriter(zipped), secrets: s.config.Secrets()}
+	return inRun(ctx, c, o, func(run *reconcile.Run) error { return writeBundle(ctx, c, run, to) })
+}
+
+func writeBundle(ctx context.Context, c *config.Config, run *reconcile.Run, to io.Writer) error {
+	s, zipped := run.Session, gzip.NewWriter(to)
+	status, err := readStatus(ctx, run)
+	b := &bundle{archive: tar.NewWriter(zipped), secrets: s.Config.Secrets()}
 	addJSON(b, "status.json", status, err)
 	file, err := c.Shareable()
 	b.add("cluster.yml", file, err)
-	if api := s.world.API; api != nil {
+	if api := s.Actual.API; api != nil {
 		addJSON(b, "nodes.json", api.Nodes, nil)
 	}
 	for _, n := range c.Nodes {
-		seen := s.world.Hosts[n.Name]
+		seen := s.Actual.Hosts[n.Name]
 		if seen == nil {
-			b.add(n.Name+"/facts.json", "", errors.New("there was no connection to this host"+s.whyUnreachable(n.Name)))
+			b.add(n.Name+"/facts.json", "", errors.New("there was no connection to this host"+observe.WhyUnreachable(s.Unreachable, n.Name)))
 			continue
 		}
 		addJSON(b, n.Name+"/facts.json", factsOf(seen.Info, seen.Facts), nil)
 		for _, name := range services.Names() {
 			if seen.Containers[name].Ours() {
 				var log strings.Builder
-				err := s.env.Hosts[n.Name].Docker.Logs(ctx, name, bundleLines, false, &log)
+				err := s.Env.Hosts[n.Name].Docker.Logs(ctx, name, bundleLines, false, &log)
 				b.add(n.Name+"/"+name+".log", log.String(), err)
 			}
 		}

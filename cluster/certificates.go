@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -11,12 +10,13 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
-	"github.com/slipway-k8s/slipway/internal/plan"
-	"github.com/slipway-k8s/slipway/internal/step"
+	"github.com/slipway-k8s/slipway/internal/controlplane"
+	"github.com/slipway-k8s/slipway/internal/desired"
+	"github.com/slipway-k8s/slipway/internal/observe"
+	"github.com/slipway-k8s/slipway/internal/probe"
+	"github.com/slipway-k8s/slipway/internal/reconcile"
 	"github.com/slipway-k8s/slipway/pki"
 	"github.com/slipway-k8s/slipway/services"
 )
@@ -47,19 +47,23 @@ type Served struct {
 
 // ListCertificates returns the CAs and then the leaves. It changes nothing.
 func ListCertificates(ctx context.Context, c *config.Config, o Options) ([]Certificate, error) {
-	s, err := open(c, o)
-	if err != nil {
-		return nil, err
-	}
-	defer s.close(ctx)
-	if err := s.look(ctx); err != nil {
-		return nil, err
-	}
-	desired, err := plan.Desire(c, s.world, plan.Wish{AsIs: true}, time.Now())
-	if err != nil {
-		return nil, err
-	}
-	keys := s.world.State.PKI
+	return withRun(ctx, c, o, func(run *reconcile.Run) ([]Certificate, error) {
+		s := run.Session
+		if err := observe.ReadOnly(ctx, s); err != nil {
+			return nil, err
+		}
+		d, err := reconcile.Desire(c, s.Actual, desired.Request{AsIs: true}, time.Now())
+		if err != nil {
+			return nil, err
+		}
+		list := certificatesOf(s.Actual.State.PKI)
+		errs := make([]error, len(list))
+		observe.Each(list, s.Options.Parallel, func(i int, _ Certificate) { errs[i] = list[i].compare(ctx, s, d) })
+		return list, errors.Join(append(errs, context.Cause(ctx))...)
+	})
+}
+
+func certificatesOf(keys pki.Bundle) []Certificate {
 	var list []Certificate
 	for _, name := range slices.Sorted(maps.Keys(keys.Authorities)) {
 		authority := keys.Authorities[name]
@@ -74,12 +78,7 @@ func ListCertificates(ctx context.Context, c *config.Config, o Options) ([]Certi
 	for _, id := range slices.Sorted(maps.Keys(keys.Leaves)) {
 		list = append(list, certificateOf(id, keys.Leaves[id]))
 	}
-	var g errgroup.Group
-	g.SetLimit(s.options.Parallel)
-	for i := range list {
-		g.Go(func() error { s.compare(ctx, desired, &list[i]); return nil })
-	}
-	return list, errors.Join(g.Wait(), context.Cause(ctx))
+	return list
 }
 
 func serialOf(c *x509.Certificate) string { return fmt.Sprintf("%X", c.SerialNumber) }
@@ -92,75 +91,52 @@ func certificateOf(name string, pair pki.Pair) Certificate {
 	}
 }
 
-func (s *session) compare(ctx context.Context, desired *plan.Desired, entry *Certificate) {
-	name, _, _ := strings.Cut(entry.Name, " ")
-	for _, n := range desired.Nodes {
-		files, address := filesOf(desired.Components[n.Name], name, services.TrustPath(s.config, name))
+// compare notes which hosts and pods have this certificate, and which have or serve another.
+func (c *Certificate) compare(ctx context.Context, s *observe.Session, d *desired.Cluster) error {
+	name, _, _ := strings.Cut(c.Name, " ")
+	pods, err := s.ControlPlane.Holders(d, s.Actual.HostCluster, name)
+	for _, holder := range append(hostsWith(s, d, name), pods...) {
+		c.Hosts = append(c.Hosts, holder.Name)
+		if holder.Served != nil {
+			served, err := holder.Served(ctx)
+			holder.Unread = err != nil
+			if err == nil {
+				c.Served = append(c.Served, Served{holder.Name, holder.Address, serialOf(served)})
+				holder.Differs = holder.Differs || serialOf(served) != c.Serial
+			}
+		}
+		if holder.Unread {
+			c.Unchecked = append(c.Unchecked, holder.Name)
+		}
+		if holder.Differs {
+			c.Differs = append(c.Differs, holder.Name)
+		}
+	}
+	c.Matches = len(c.Differs)+len(c.Unchecked) == 0
+	return err
+}
+
+// hostsWith lists the hosts that should have a certificate.
+func hostsWith(s *observe.Session, d *desired.Cluster, name string) []controlplane.Holder {
+	var holders []controlplane.Holder
+	for _, n := range d.Nodes {
+		files, address := services.FilesOf(d.Components[n.Name], s.Config, name)
 		if files == nil {
 			continue
 		}
-		entry.Hosts = append(entry.Hosts, n.Name)
-		h := s.world.Hosts[n.Name]
+		h := s.Actual.Hosts[n.Name]
 		if h == nil || h.Facts == nil {
-			entry.Unchecked = append(entry.Unchecked, n.Name)
+			holders = append(holders, controlplane.Holder{Name: n.Name, Unread: true})
 			continue
 		}
-		differs := slices.ContainsFunc(files, func(f docker.File) bool { return !strings.HasPrefix(h.Facts.Files[f.Path], docker.Sum(f.Content)) })
+		differs := func(f docker.File) bool { return !strings.HasPrefix(h.Facts.Files[f.Path], docker.Sum(f.Content)) }
+		holder := controlplane.Holder{Name: n.Name, Differs: slices.ContainsFunc(files, differs), Address: address}
 		if address != "" {
-			differs = entry.note(n.Name, address, func() (*x509.Certificate, error) { return s.env.Served(ctx, n.Name, address) }) || differs
+			holder.Served = func(ctx context.Context) (*x509.Certificate, error) {
+				return probe.ServedCertificate(ctx, s.Env, n.Name, address)
+			}
 		}
-		if differs {
-			entry.Differs = append(entry.Differs, n.Name)
-		}
+		holders = append(holders, holder)
 	}
-	s.comparePods(ctx, desired, entry)
-	entry.Matches = len(entry.Differs)+len(entry.Unchecked) == 0
-}
-
-// note asks what is served at an address, and reports whether that is another certificate.
-func (c *Certificate) note(host, address string, ask func() (*x509.Certificate, error)) bool {
-	served, err := ask()
-	if err != nil {
-		c.Unchecked = append(c.Unchecked, host)
-		return false
-	}
-	c.Served = append(c.Served, Served{host, address, serialOf(served)})
-	return serialOf(served) != c.Serial
-}
-
-// filesOf finds a leaf, or else the file of a CA, among a host's components.
-func filesOf(components []services.Component, id, caPath string) (files []docker.File, address string) {
-	for _, c := range components {
-		paths := []string{caPath}
-		if i := slices.IndexFunc(c.Leaves, func(l services.Leaf) bool { return l.ID == id }); i >= 0 {
-			paths, address = c.Leaves[i].Paths, c.Leaves[i].Address
-		}
-		files = append(files, slices.DeleteFunc(slices.Clone(c.Files), func(f docker.File) bool { return !slices.Contains(paths, f.Path) })...)
-	}
-	return files, address
-}
-
-// warnOfExpiry ends every run that has a state.
-func (s *session) warnOfExpiry() {
-	current, now := cmp.Or(s.env.Saved, s.world.State), time.Now()
-	if current == nil {
-		return
-	}
-	names, first := current.PKI.ExpiringBy(now.AddDate(0, 0, 30))
-	if names == nil {
-		return
-	}
-	when, cure := "expire within 30 days", "run `slipway cert rotate`"
-	if first.Before(now) {
-		when = "have expired, or soon will"
-	}
-	for _, name := range names {
-		if _, isCA := current.PKI.Authorities[name]; isCA {
-			cure = "run `slipway cert rotate --rotate-ca`"
-			break
-		} else if current.PKI.Leaves[name].Supplied {
-			cure = "have new ones signed, and run `slipway up --custom-certs`"
-		}
-	}
-	s.options.Log.Warnf("certificates %s, the first at %s: %s\n%s", when, first.Format(time.RFC3339), step.Few(names), cure)
+	return holders
 }

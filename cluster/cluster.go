@@ -5,13 +5,13 @@ package cluster
 import (
 	"context"
 	"os"
-	"time"
 
 	"github.com/sirupsen/logrus"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/hosts"
-	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/observe"
+	"github.com/slipway-k8s/slipway/internal/reconcile"
 	"github.com/slipway-k8s/slipway/internal/state"
 )
 
@@ -73,21 +73,11 @@ func Endpoint(c *config.Config) string {
 
 // Init writes the state of a new cluster, with its keys, and contacts no host. A state that exists stays as it is.
 func Init(c *config.Config, o Options) (path string, err error) {
-	s, err := open(c, o)
+	run, err := open(c, o)
 	if err != nil {
 		return "", err
 	}
-	if err := plan.CheckStrangers(s.world); err != nil || s.world.State != nil {
-		return s.files.State, err
-	}
-	if err := s.readSupplied(); err != nil {
-		return "", err
-	}
-	desired, err := plan.Desire(c, s.world, s.wish, time.Now())
-	if err != nil {
-		return "", err
-	}
-	return s.files.State, s.files.Save(desired.State)
+	return run.Session.Env.Files.State, reconcile.Init(run)
 }
 
 // An IncompleteError is a run that did, or planned, all that was safe without the hosts that it could not reach.
@@ -113,19 +103,19 @@ func up(ctx context.Context, c *config.Config, o Options, apply bool) (Plan, err
 	if err := c.CheckBucket(); err != nil {
 		return Plan{}, err
 	}
-	done, err := run(ctx, c, o, request{preview: !apply})
+	done, err := withRun(ctx, c, o, func(run *reconcile.Run) (Rotated, error) {
+		result, err := run.Up(ctx, apply)
+		return outcome(run, result, err)
+	})
 	return done.Plan, err
 }
 
 // ServerVersion asks a running cluster for its version of Kubernetes.
 func ServerVersion(ctx context.Context, c *config.Config, o Options) (string, error) {
-	s, err := open(c, o)
-	if err != nil {
-		return "", err
-	}
-	defer s.close(ctx)
-	if err := s.reachControlPlane(ctx); err != nil {
-		return "", err
-	}
-	return s.env.API.Version(ctx)
+	return withRun(ctx, c, o, func(run *reconcile.Run) (string, error) {
+		if err := observe.ConnectToAPI(ctx, run.Session); err != nil {
+			return "", err
+		}
+		return run.Session.Env.API.Version(ctx)
+	})
 }

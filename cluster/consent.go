@@ -1,11 +1,9 @@
 package cluster
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/slipway-k8s/slipway/internal/plan"
-	"github.com/slipway-k8s/slipway/internal/step"
 )
 
 // Yes is an [Options.Confirm] that agrees to everything.
@@ -46,41 +44,12 @@ func (p Plan) Stopped() string {
 	return "nothing was changed"
 }
 
-// askFor gets a yes, or refuses.
-func (s *session) askFor(p Plan) error {
-	p.Begun = s.changed
-	if s.options.Confirm == nil {
-		return &ConsentError{p}
+// confirm gets a yes, or refuses.
+func (o Options) confirm(p plan.Plan, begun bool) error {
+	shown := preview(p)
+	shown.Begun = begun
+	if o.Confirm == nil {
+		return &ConsentError{shown}
 	}
-	return s.options.Confirm(p)
-}
-
-// needsConsent is true of a plan that destroys something which has not been agreed to yet.
-func (s *session) needsConsent(p plan.Plan) bool {
-	for _, stage := range p.Stages {
-		for _, one := range stage.Steps {
-			if one.Describe().Destroys && (s.agreed == nil || !s.agreed(one)) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// preview is a plan as someone sees it before it runs: with what cannot be known yet, and with the notes.
-func (s *session) preview(p plan.Plan) Plan {
-	described := describe(p)
-	described.Notes = slices.Concat(s.notes, p.Notes)
-	later := p.Later
-	if p.More && later == nil {
-		later = []step.Description{{Action: "plan", Subject: "the next phase", Reason: "it depends on how this one ends"}}
-	}
-	var unknown []Step
-	for _, d := range later {
-		unknown = append(unknown, Step{Action: d.Action, Subject: d.Subject, Reason: d.Reason, Unknown: true})
-	}
-	if unknown != nil {
-		described.Stages = append(described.Stages, Stage{Name: "Not known yet", Steps: unknown})
-	}
-	return described
+	return o.Confirm(shown)
 }

@@ -12,6 +12,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/observe"
+	"github.com/slipway-k8s/slipway/internal/reconcile"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/pki"
 	"github.com/slipway-k8s/slipway/services"
@@ -37,17 +39,16 @@ func IssueKubeconfig(ctx context.Context, c *config.Config, o Options, who Crede
 		return "", errors.New("RBAC cannot take back the rights of system:masters, so such a credential may last a day at the most\n" +
 			"use a group of your own, and bind it: kubectl create clusterrolebinding admins --clusterrole cluster-admin --group admins")
 	}
-	s, err := open(c, o)
-	if err != nil {
+	return withRun(ctx, c, o, func(run *reconcile.Run) (string, error) { return who.issue(c, run.Session) })
+}
+
+func (who Credential) issue(c *config.Config, s *observe.Session) (string, error) {
+	if err := s.NeedState(); err != nil {
 		return "", err
 	}
-	defer s.close(ctx)
-	if err := s.needState(); err != nil {
-		return "", err
-	}
-	keys, policy := keysOf(c, s.world.State), services.Policy(c)
+	keys, policy := keysOf(c, s.Actual.State), services.Policy(c)
 	// The admin's kubeconfig names a server that has been seen to work.
-	server := cmp.Or(serverOf(s.world.Kubeconfig, c), keys.AdminServers(c.NodesWith(config.ControlPlane))[0])
+	server := cmp.Or(serverOf(s.Actual.Kubeconfig, c), keys.AdminServers(c.NodesWith(config.ControlPlane))[0])
 	if who.StaticToken && keys.StaticToken == "" {
 		return "", errors.New("the cluster has no static token: set authentication.strategy to x509|token, and run `slipway up`")
 	} else if who.StaticToken {

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/slipway-k8s/slipway/internal/plan"
-	"github.com/slipway-k8s/slipway/internal/step"
 )
 
 // A Plan is what a run does, in order. It has no stages if there is nothing to do. It holds no secret.
@@ -68,9 +67,23 @@ func (p Plan) Destructive() []Step {
 	return steps
 }
 
-func describe(p plan.Plan) Plan {
+// preview is a plan as the user sees it before it runs: with the notes, and with what cannot be known yet.
+func preview(p plan.Plan) Plan {
+	described := describe(p.Stages)
+	described.Notes = p.Notes
+	var unknown []Step
+	for _, d := range p.Later {
+		unknown = append(unknown, Step{Action: d.Action, Subject: d.Subject, Reason: d.Reason, Unknown: true})
+	}
+	if unknown != nil {
+		described.Stages = append(described.Stages, Stage{Name: "Not known yet", Steps: unknown})
+	}
+	return described
+}
+
+func describe(stages []plan.Stage) Plan {
 	described := Plan{Stages: []Stage{}}
-	for _, stage := range p.Stages {
+	for _, stage := range stages {
 		steps := make([]Step, len(stage.Steps))
 		for i, s := range stage.Steps {
 			steps[i] = stepOf(s.Describe())
@@ -80,6 +93,6 @@ func describe(p plan.Plan) Plan {
 	return described
 }
 
-func stepOf(d step.Description) Step {
+func stepOf(d plan.Description) Step {
 	return Step{Host: d.Host, Action: d.Action, Subject: d.Subject, Reason: d.Reason, Gate: d.Gate, Destructive: d.Destroys, Local: d.Local}
 }

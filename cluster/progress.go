@@ -1,6 +1,8 @@
 package cluster
 
-import "github.com/slipway-k8s/slipway/internal/step"
+import (
+	"github.com/slipway-k8s/slipway/internal/plan"
+)
 
 // An EventKind says what an [Event] is about.
 type EventKind int
@@ -31,7 +33,7 @@ func (w watcher) Stage(name string, steps int) {
 	w(Event{Kind: StageStarted, Stage: name, Total: int64(steps)})
 }
 
-func (w watcher) Step(d step.Description) (step.Report, func(error)) {
+func (w watcher) Step(d plan.Description) (plan.Report, func(error)) {
 	s := stepOf(d)
 	w(Event{Kind: StepStarted, Step: s})
 	report := func(done, total int64, note string) {

@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"github.com/slipway-k8s/slipway/config"
-	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/desired"
+	"github.com/slipway-k8s/slipway/internal/phase"
+	"github.com/slipway-k8s/slipway/internal/reconcile"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/services"
 )
@@ -72,21 +74,28 @@ func Rotate(ctx context.Context, c *config.Config, o Options, r Rotation) (Rotat
 	if err := r.check(o); err != nil {
 		return Rotated{}, err
 	}
-	wish := plan.Wish{CA: r.CA && !r.Finish, Tokens: r.ServiceAccount && !r.Finish}
+	request := desired.Request{CA: r.CA && !r.Finish, Tokens: r.ServiceAccount && !r.Finish}
 	if !r.CA && !r.ServiceAccount && !r.Finish {
-		wish.Leaves = func(leaf string) bool {
+		request.Leaves = func(leaf string) bool {
 			return len(r.Services) == 0 || slices.ContainsFunc(r.Services, func(name string) bool { return slices.Contains(services.LeavesOf(name), leaf) })
 		}
 	}
-	return run(ctx, c, o, request{preview: r.Preview, wish: wish, rotate: r.carry})
+	return r.run(ctx, c, o, request)
 }
 
-func (r Rotation) carry(under state.Rotations) (plan.Rotate, error) {
+func (r Rotation) run(ctx context.Context, c *config.Config, o Options, request desired.Request) (Rotated, error) {
+	return withRun(ctx, c, o, func(run *reconcile.Run) (Rotated, error) {
+		result, err := run.Rotate(ctx, request, r.carry, !r.Preview)
+		return outcome(run, result, err)
+	})
+}
+
+func (r Rotation) carry(under state.Rotations) (phase.Rotate, error) {
 	if !r.Finish {
-		return plan.Rotate{CA: r.CA, Tokens: r.ServiceAccount, Force: r.Force}, nil
+		return phase.Rotate{CA: r.CA, Tokens: r.ServiceAccount, Force: r.Force}, nil
 	}
 	both := !r.CA && !r.ServiceAccount
-	carried := plan.Rotate{
+	carried := phase.Rotate{
 		CA: (r.CA || both) && under.CA.Phase != "", Tokens: (r.ServiceAccount || both) && under.Tokens.Phase != "",
 		// A rotation that was cut off before its pause has not shown its pods yet.
 		FinishCA: under.CA.Phase == state.Pods, FinishTokens: true, Force: r.Force,
@@ -102,6 +111,6 @@ func (r Rotation) carry(under state.Rotations) (plan.Rotate, error) {
 
 // RotateEncryptionKey stores every Secret under a new key, and drops the old one. With preview it only plans the next phase.
 func RotateEncryptionKey(ctx context.Context, c *config.Config, o Options, preview bool) (Plan, error) {
-	done, err := run(ctx, c, o, request{preview: preview, wish: plan.Wish{EncryptionKey: true}, rotate: Rotation{}.carry})
+	done, err := Rotation{Preview: preview}.run(ctx, c, o, desired.Request{EncryptionKey: true})
 	return done.Plan, err
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/plan"
-	"github.com/slipway-k8s/slipway/internal/step"
+	"github.com/slipway-k8s/slipway/internal/reconcile"
 )
 
 func parse(t *testing.T, text string) *config.Config {
@@ -30,29 +30,29 @@ const loopbackNode = "nodes: [{address: 127.0.0.1, port: 1, user: u, role: [etcd
 
 type deletion struct{ ran *bool }
 
-func (deletion) Describe() step.Description {
-	return step.Description{Host: "h1", Action: "delete", Subject: "the node", Destroys: true}
+func (deletion) Describe() plan.Description {
+	return plan.Description{Host: "h1", Action: "delete", Subject: "the node", Destroys: true}
 }
 
-func (d deletion) Run(context.Context, *step.Env, step.Report) error { *d.ran = true; return nil }
+func (d deletion) Run(context.Context, *plan.Env, plan.Report) error { *d.ran = true; return nil }
 
 func TestANilConfirmRefuses(t *testing.T) {
-	s, err := open(parse(t, loopbackNode), Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
 	var ran bool
-	p := plan.Plan{Stages: []step.Stage{{Steps: []step.Step{deletion{&ran}}}}}
-	err = s.apply(t.Context(), p)
+	p := plan.Plan{Stages: []plan.Stage{{Steps: []plan.Step{deletion{&ran}}}}}
+	apply := func(o Options, begun bool) error {
+		return inRun(t.Context(), parse(t, loopbackNode), o, func(run *reconcile.Run) error {
+			run.Session.Changed = begun
+			return run.Apply(t.Context(), p)
+		})
+	}
+	err := apply(Options{}, false)
 	if _, refused := errors.AsType[*ConsentError](err); !refused || ran || !strings.Contains(err.Error(), "h1: delete the node\nnothing was changed") {
 		t.Fatalf("got %v", err)
 	}
-	s.options.Confirm = Yes
-	if err := s.apply(t.Context(), p); err != nil || !ran {
+	if err := apply(Options{Confirm: Yes}, false); err != nil || !ran {
 		t.Fatalf("got %v", err)
 	}
-	s.options.Confirm = nil
-	if err := s.apply(t.Context(), p); err == nil || strings.Contains(err.Error(), "nothing was changed") {
+	if err := apply(Options{}, true); err == nil || strings.Contains(err.Error(), "nothing was changed") {
 		t.Errorf("a later question: %v", err)
 	}
 }
@@ -87,25 +87,5 @@ func TestABundleSaysWhatIsMissing(t *testing.T) {
 		if err != nil || !bytes.Contains(text, []byte(want)) {
 			t.Errorf("want %q, got %v", want, err)
 		}
-	}
-}
-
-func TestAKubeconfigTellsTwoClustersOfOneNameApart(t *testing.T) {
-	var sessions []*session
-	for range 2 {
-		c := parse(t, loopbackNode)
-		_, initErr := Init(c, Options{})
-		s, err := open(c, Options{})
-		if err := errors.Join(initErr, err); err != nil {
-			t.Fatal(err)
-		}
-		if s.world.Kubeconfig, err = keysOf(c, s.world.State).AdminKubeconfig("https://127.0.0.1:1"); err != nil || s.checkKubeconfig() != nil {
-			t.Fatal("its own is refused: ", err)
-		}
-		sessions = append(sessions, s)
-	}
-	sessions[0].world.State = sessions[1].world.State
-	if err := sessions[0].checkKubeconfig(); err == nil || !strings.Contains(err.Error(), "of another cluster") {
-		t.Errorf("got %v", err)
 	}
 }

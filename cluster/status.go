@@ -2,22 +2,19 @@ package cluster
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/actual"
+	"github.com/slipway-k8s/slipway/internal/desired"
 	"github.com/slipway-k8s/slipway/internal/etcd"
 	"github.com/slipway-k8s/slipway/internal/health"
 	"github.com/slipway-k8s/slipway/internal/kube"
-	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/observe"
+	"github.com/slipway-k8s/slipway/internal/reconcile"
+	"github.com/slipway-k8s/slipway/internal/snapshotstore"
 	"github.com/slipway-k8s/slipway/internal/state"
-	"github.com/slipway-k8s/slipway/internal/step"
-	"github.com/slipway-k8s/slipway/services"
 )
 
 // A Status is how a cluster is doing. It holds no secret.
@@ -80,93 +77,90 @@ type CertificateStatus struct {
 	Expires time.Time `json:"expires"`
 }
 
-// GetStatus looks at the cluster, and changes nothing. An unhealthy cluster is no error.
-func GetStatus(ctx context.Context, c *config.Config, o Options) (Status, error) {
-	s, err := open(c, o)
-	if err != nil {
-		return Status{}, err
-	}
-	defer s.close(ctx)
-	return s.status(ctx)
+// A PodStatus is that of a hosted control plane's pod.
+type PodStatus struct {
+	Name      string `json:"name"`
+	Component string `json:"component"`
+	Ready     bool   `json:"ready"`
 }
 
-func (s *session) status(ctx context.Context) (Status, error) {
-	status := Status{Problems: []string{}, Rotations: []string{}}
-	problem := func(format string, args ...any) {
-		status.Problems = append(status.Problems, fmt.Sprintf(format, args...))
-	}
-	if err := s.look(ctx); err != nil {
+// GetStatus looks at the cluster, and changes nothing. An unhealthy cluster is no error.
+func GetStatus(ctx context.Context, c *config.Config, o Options) (Status, error) {
+	return withRun(ctx, c, o, func(run *reconcile.Run) (Status, error) { return readStatus(ctx, run) })
+}
+
+func readStatus(ctx context.Context, run *reconcile.Run) (Status, error) {
+	s := run.Session
+	if err := observe.ReadOnly(ctx, s); err != nil {
 		return Status{}, err
 	}
-	desired, err := s.observe(ctx, false)
+	d, err := run.Inspect(ctx, false)
 	if err != nil {
 		return Status{}, err
 	}
-	status.Rehearsal = s.world.State.Rehearsal
-	// These come first, since they explain the rest.
-	for _, err := range []error{plan.CheckName(s.config, s.world.ClusterNames()), plan.CheckNoRestore(s.world.State), plan.CheckOneEtcd(s.world)} {
-		if err != nil {
-			problem("%s", strings.ReplaceAll(err.Error(), "\n", "; "))
-		}
+	keys := s.Actual.State
+	status := Status{
+		Problems: []string{}, Hosts: []HostStatus{}, Etcd: membersOf(s.Actual.Etcd), Rotations: rotationsOf(keys.Rotations),
+		Rehearsal: keys.Rehearsal, Adoption: string(keys.Adoption.Phase),
 	}
-	explained := s.world.State.Restoring != "" || len(s.world.EtcdClusters) > 1
-	connected := s.connected(ctx)
-	status.Hosts, status.ControlPlane = []HostStatus{}, s.hostedStatus(problem)
-	for _, n := range desired.Nodes {
-		pending, problem := slices.Contains(s.pending, n.Name), problem
-		if pending {
-			problem = func(string, ...any) {}
-		}
-		h := s.hostStatus(n, desired, problem)
-		if h.Edge, h.Pending, h.Connected = n.Edge, pending, connected[n.Name]; h.Connected != nil && !*h.Connected {
-			problem("%s is not connected to the tunnel", n.Name)
-		}
-		status.Hosts = append(status.Hosts, h)
+	status.addProblems(health.Causes(s.Config, s.Actual)...)
+	status.addProblems(s.ControlPlane.Problems(s.Actual.HostCluster)...)
+	for _, pod := range s.Actual.HostCluster.Pods {
+		status.ControlPlane = append(status.ControlPlane, PodStatus{pod.Name, pod.Workload, pod.Trouble == ""})
 	}
-	if api := s.world.API; api == nil {
-		problem("no API server answers")
-	} else if !status.Rehearsal {
-		if desired.HasDNS(api) && (api.DNS == nil || api.DNS.Status.AvailableReplicas == 0) {
-			problem("cluster DNS is not available")
-		}
-		status.Problems = append(status.Problems, s.checkPodsCanWork(ctx)...)
-		if wrong := s.checkEndpoint(ctx); wrong != "" {
-			problem("%s", wrong)
-		}
+	status.addHosts(ctx, s, d)
+	status.addAPI(ctx, s, d)
+	status.addProblems(health.OfEtcd(s.Config, s.Actual)...)
+	if keys.Adoption.Mixed() {
+		status.addProblems("an adoption was cut off: `slipway adopt` goes on with it, and `slipway adopt --rollback` goes back")
 	}
-	if status.Etcd = membersOf(s.world.Etcd); !explained {
-		s.etcdStatus(problem)
+	names, first := keys.PKI.ExpiringBy(time.Now().AddDate(10000, 0, 0))
+	status.Certificate = CertificateStatus{names[0], first}
+	if time.Now().After(first) {
+		status.addProblems("the certificate " + names[0] + " has expired")
 	}
-	if status.Adoption = string(s.world.State.Adoption.Standing); s.world.State.Adoption.Mixed() {
-		problem("an adoption was cut off: `slipway adopt` goes on with it, and `slipway adopt --rollback` goes back")
-	}
-	s.keyStatus(&status, problem)
-	if all := s.snapshots(ctx); len(all) > 0 {
-		status.NewestSnapshot = &all[0]
+	if all := snapshotstore.OnHosts(ctx, s); len(all) > 0 {
+		status.NewestSnapshot = new(snapshotOf(all[0]))
 	}
 	status.Healthy = len(status.Problems) == 0
 	return status, nil
 }
 
-func (s *session) etcdStatus(problem func(string, ...any)) {
-	for _, err := range plan.EtcdProblems(s.world.Etcd) {
-		problem("%v", err)
-	}
-	for _, m := range s.world.Etcd {
-		if m.Diverged {
-			problem("the etcd member %s has other data than the rest: if those agree, `slipway up` replaces it", m)
-		} else if !m.Healthy || m.Learner {
-			problem("the etcd member %s is down, or does not vote", m)
+func (status *Status) addProblems(problems ...string) {
+	status.Problems = append(status.Problems, problems...)
+}
+
+func (status *Status) addHosts(ctx context.Context, s *observe.Session, d *desired.Cluster) {
+	connected := health.Connected(ctx, s)
+	for _, n := range d.Nodes {
+		h, problems := hostStatus(n, d, s.Actual), health.OfHost(d, s.Actual, n.Name, s.Unreachable)
+		if reached, tunnelled := connected[n.Name]; tunnelled {
+			h.Connected = &reached
 		}
-	}
-	if !s.config.Services.Etcd.External() && !s.world.Etcd.Quorum() {
-		problem("etcd has no quorum")
-	}
-	for _, pod := range slices.Sorted(maps.Keys(s.world.Hosted.Schedules)) {
-		if failure := s.world.Hosted.Schedules[pod].Failure; failure != "" {
-			problem("%s: %s", pod, failure)
+		if h.Connected != nil && !*h.Connected {
+			problems = append(problems, n.Name+" is not connected to the tunnel")
 		}
+		h.Pending = slices.Contains(s.Deferred, n.Name)
+		if !h.Pending {
+			status.addProblems(problems...)
+		}
+		status.Hosts = append(status.Hosts, h)
 	}
+}
+
+func (status *Status) addAPI(ctx context.Context, s *observe.Session, d *desired.Cluster) {
+	api := s.Actual.API
+	if api == nil {
+		status.addProblems("no API server answers")
+		return
+	}
+	if status.Rehearsal {
+		return
+	}
+	if d.HasDNS(api) && !api.DNSAvailable() {
+		status.addProblems("cluster DNS is not available")
+	}
+	status.addProblems(health.PodProblems(ctx, s)...)
 }
 
 func membersOf(members etcd.Members) []MemberStatus {
@@ -177,110 +171,31 @@ func membersOf(members etcd.Members) []MemberStatus {
 	return list
 }
 
-func (s *session) keyStatus(status *Status, problem func(string, ...any)) {
-	names, first := s.world.State.PKI.ExpiringBy(time.Now().AddDate(10000, 0, 0))
-	if status.Certificate = (CertificateStatus{names[0], first}); time.Now().After(first) {
-		problem("the certificate %s has expired", names[0])
-	}
-	r := s.world.State.Rotations
+func rotationsOf(r state.Rotations) []string {
+	names := []string{}
 	for name, rotation := range map[string]state.Rotation{"ca": r.CA, "service-account": r.Tokens, "encryption": r.Encryption} {
 		if rotation.Phase != "" {
-			status.Rotations = append(status.Rotations, name)
+			names = append(names, name)
 		}
 	}
-	slices.Sort(status.Rotations)
+	slices.Sort(names)
+	return names
 }
 
-func (s *session) hostStatus(n config.Node, desired *plan.Desired, problem func(string, ...any)) HostStatus {
-	seen := s.world.Hosts[n.Name]
-	h := HostStatus{Name: n.Name, Roles: n.Roles, Reachable: seen != nil, Containers: []ContainerStatus{}}
-	if api := s.world.API; api != nil && !s.world.State.Rehearsal {
-		why := kube.NotReady(api.Nodes[n.Name])
-		if h.Ready = why == ""; !h.Ready {
-			problem("%s %s", n.Name, why)
-		}
-		if node := api.Nodes[n.Name]; node != nil {
-			h.Kubelet, h.Cordoned = node.Status.NodeInfo.KubeletVersion, node.Spec.Unschedulable
-			for _, wrong := range health.OfNode(node) {
-				problem("%s", wrong)
-			}
-		}
+func hostStatus(n config.Node, d *desired.Cluster, seen actual.Cluster) HostStatus {
+	host := seen.Hosts[n.Name]
+	h := HostStatus{Name: n.Name, Roles: n.Roles, Reachable: host != nil, Edge: n.Edge, Containers: []ContainerStatus{}}
+	if live := seen.API.Node(n.Name); live != nil && !seen.State.Rehearsal {
+		h.Ready, h.Kubelet, h.Cordoned = kube.NotReady(live) == "", live.Status.NodeInfo.KubeletVersion, live.Spec.Unschedulable
 	}
-	if seen == nil {
-		problem("%s cannot be reached%s", n.Name, s.whyUnreachable(n.Name))
+	if host == nil {
 		return h
 	}
-	h.Docker = seen.Info.Version
-	if seen.EtcdDamage != "" {
-		problem("%s: etcd's data is damaged (%s): `slipway up` replaces the member", n.Name, seen.EtcdDamage)
-	}
-	if failure := seen.SnapshotFailure(); failure != "" {
-		problem("%s: %s", n.Name, failure)
-	}
-	for _, c := range desired.Components[n.Name] {
+	h.Docker = host.Info.Version
+	for _, c := range d.Components[n.Name] {
 		name := c.Spec.Name
-		container := seen.Containers[name]
-		h.Containers = append(h.Containers, ContainerStatus{name, container.Image, container.Running, seen.Healthy(name)})
-		if !container.Running {
-			problem("%s: %s is not running", n.Name, name)
-		} else if !seen.Healthy(name) {
-			problem("%s: %s is unhealthy: %s", n.Name, name, seen.Unhealthy[name])
-		}
+		container := host.Containers[name]
+		h.Containers = append(h.Containers, ContainerStatus{name, container.Image, container.Running, host.Healthy(name)})
 	}
 	return h
-}
-
-// whyUnreachable is the first line of a host's failure, after a colon, or else empty.
-func (s *session) whyUnreachable(host string) string {
-	failures, _ := s.unreachable.(interface{ Unwrap() []error }) //nolint:errorlint // only the list of hosts' failures is meant
-	if failures == nil {
-		return ""
-	}
-	for _, err := range failures.Unwrap() {
-		if failure, ok := errors.AsType[*step.Failure](err); ok && failure.Host == host {
-			cause, _, _ := strings.Cut(failure.Err.Error(), "\n")
-			return ": " + cause
-		}
-	}
-	return ""
-}
-
-// A LogQuery says which log to read.
-type LogQuery struct {
-	Host      string // a node's name or address
-	Component string
-	Tail      int
-	Follow    bool // until the context ends
-}
-
-// Logs copies a component's log.
-func Logs(ctx context.Context, c *config.Config, o Options, q LogQuery, to io.Writer) error {
-	s, err := newSession(c, o)
-	if err != nil {
-		return err
-	}
-	defer s.close(ctx)
-	i := slices.IndexFunc(s.nodes, func(n config.Node) bool { return n.Name == q.Host || n.Address == q.Host })
-	if i < 0 && c.Hosted != nil {
-		return fmt.Errorf("the file has no node %s; for the control plane, use `kubectl -n %s logs` in the host cluster", q.Host, c.Hosted.Namespace)
-	} else if i < 0 {
-		return fmt.Errorf("the file has no node %s: give its hostname_override or address", q.Host)
-	}
-	n := s.nodes[i]
-	if _, err := s.connect(ctx, s.nodes[i:i+1]); err != nil {
-		return err
-	}
-	has := slices.DeleteFunc(services.Names(), func(name string) bool { return !s.world.Hosts[n.Name].Containers[name].Ours() })
-	switch {
-	case len(has) == 0 && s.world.Hosts[n.Name].HasRKE():
-		return fmt.Errorf("%s: RKE runs it, so use `docker logs` there; `slipway adopt --check` says what it would take to adopt that cluster", n.Name)
-	case len(has) == 0:
-		return fmt.Errorf("%s runs none of Slipway's components: run `slipway up` first", n.Name)
-	case !slices.Contains(has, q.Component):
-		return fmt.Errorf("%s has no component %s; it has: %s", n.Name, q.Component, strings.Join(has, ", "))
-	}
-	if err := s.env.Hosts[n.Name].Docker.Logs(ctx, q.Component, q.Tail, q.Follow, to); ctx.Err() == nil {
-		return err
-	}
-	return nil
 }

@@ -2,37 +2,37 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"sync"
-	"sync/atomic"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/observe"
+	"github.com/slipway-k8s/slipway/internal/reconcile"
 	"github.com/slipway-k8s/slipway/services"
 )
 
 // Tunnel passes each connection of the listener to a healthy API server, over
 // SSH, until ctx ends. Once one answers, it calls ready with a kubeconfig for the listener's address.
 func Tunnel(ctx context.Context, c *config.Config, o Options, listener net.Listener, ready func(kubeconfig string) error) error {
-	s, err := open(c, o)
-	if err != nil {
-		return err
-	}
 	var forwards sync.WaitGroup
 	defer forwards.Wait()
-	defer s.close(ctx)
-	if err := s.reachControlPlane(ctx); err != nil {
+	return inRun(ctx, c, o, func(run *reconcile.Run) error { return serveTunnel(ctx, run.Session, listener, ready, &forwards) })
+}
+
+func serveTunnel(
+	ctx context.Context, s *observe.Session, listener net.Listener, ready func(string) error, forwards *sync.WaitGroup,
+) error {
+	if err := observe.ConnectToAPI(ctx, s); err != nil {
 		return err
 	}
-	var current atomic.Int64
-	first, err := s.dialHealthyAPI(ctx, &current)
+	first, err := s.ControlPlane.DialReadyAPI(ctx, s.Nodes)
 	if err != nil {
 		return err
 	}
 	_ = first.Close()
-	kubeconfig, err := services.Cluster{Config: c, PKI: s.env.PKI}.AdminKubeconfig("https://" + listener.Addr().String())
+	kubeconfig, err := services.Cluster{Config: s.Config, PKI: s.Env.PKI}.AdminKubeconfig("https://" + listener.Addr().String())
 	if err != nil {
 		return err
 	}
@@ -49,9 +49,9 @@ func Tunnel(ctx context.Context, c *config.Config, o Options, listener net.Liste
 		}
 		forwards.Go(func() {
 			defer client.Close()
-			server, err := s.dialHealthyAPI(ctx, &current)
+			server, err := s.ControlPlane.DialReadyAPI(ctx, s.Nodes)
 			if err != nil {
-				s.options.Log.Warn(err)
+				s.Options.Log.Warn(err)
 				return
 			}
 			// A way through the host cluster does not end with the session's SSH connections.
@@ -63,23 +63,4 @@ func Tunnel(ctx context.Context, c *config.Config, o Options, listener net.Liste
 			_, _ = io.Copy(client, server)
 		})
 	}
-}
-
-// dialHealthyAPI starts at the host that last worked.
-func (s *session) dialHealthyAPI(ctx context.Context, current *atomic.Int64) (net.Conn, error) {
-	if s.env.Host != nil {
-		return s.env.Host.DialAPI(ctx)
-	}
-	errs := []error{errors.New("no API server is ready")}
-	first := int(current.Load())
-	for i := range s.nodes {
-		name := s.nodes[(first+i)%len(s.nodes)].Name
-		err := s.env.Probe(ctx, name, services.Component{Probe: services.APIProbe()})
-		if err == nil {
-			current.Store(int64(first + i))
-			return s.env.Hosts[name].Dial(ctx, services.LocalAPI)
-		}
-		errs = append(errs, fmt.Errorf("%s: %w", name, err))
-	}
-	return nil, errors.Join(errs...)
 }

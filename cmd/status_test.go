@@ -9,7 +9,7 @@ import (
 )
 
 func TestStatusTellsOfAnUnfinishedAdoption(t *testing.T) {
-	for standing, want := range map[state.Standing]struct{ finish, rollback bool }{
+	for standing, want := range map[state.AdoptionPhase]struct{ finish, rollback bool }{
 		"":              {},
 		state.Converted: {finish: true, rollback: true},
 		state.Finishing: {finish: true},

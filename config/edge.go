@@ -82,3 +82,9 @@ func (c *Config) validateKonnectivity(r *report) {
 	claim("port", c.Konnectivity.Port, 1)
 	claim("local_port", c.Konnectivity.LocalPort, 4)
 }
+
+// TunnelsAllNodes reports whether the API servers reach every node through the tunnel, and not only the edge nodes.
+func (c *Config) TunnelsAllNodes() bool { return c.Hosted != nil }
+
+// ReachedByTunnel reports whether the API servers reach a node through the tunnel.
+func (c *Config) ReachedByTunnel(n Node) bool { return n.Edge || c.TunnelsAllNodes() }

@@ -7,8 +7,8 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-// A foreignKey is a group of keys that RKE had and Slipway does not honour.
-type foreignKey struct {
+// A unsupportedKey is a group of keys that RKE had and Slipway does not honour.
+type unsupportedKey struct {
 	parents, names string // each a list with spaces between; "." is the top
 	verdict        verdict
 	message        string
@@ -34,7 +34,7 @@ const (
 	noWeave = "Weave is not supported, and not maintained: use the plugin flannel, or none and install another"
 )
 
-func foreignKeys() []foreignKey {
+func unsupportedKeys() []unsupportedKey {
 	const (
 		services = "services.etcd services.kube-api services.kube-controller services.scheduler services.kubelet services.kubeproxy"
 		azure    = "cloud tenantId subscriptionId resourceGroup location vnetName vnetResourceGroup subnetName securityGroupName " +
@@ -44,7 +44,7 @@ func foreignKeys() []foreignKey {
 			"cloudProviderRateLimitBucket useInstanceMetadata useManagedIdentityExtension userAssignedIdentityID " +
 			"maximumLoadBalancerRuleCount loadBalancerSku excludeMasterFromStandardLB tags"
 	)
-	return []foreignKey{
+	return []unsupportedKey{
 		{".", "enable_cri_dockerd cri_dockerd_stream_server_address cri_dockerd_stream_server_port", ignored,
 			"is obsolete: pods run under containerd, which services.containerd sets up", ""},
 		{".", "addon_job_timeout", ignored, "is obsolete: add-ons are applied from the workstation, with no job; see addon_timeout", ""},
@@ -86,7 +86,7 @@ func foreignKeys() []foreignKey {
 	}
 }
 
-func (f foreignKey) namesUnder(parent string) []string {
+func (f unsupportedKey) namesUnder(parent string) []string {
 	if parent == "" {
 		parent = "."
 	}
@@ -99,17 +99,17 @@ func (f foreignKey) namesUnder(parent string) []string {
 // foreign reports a key that is no field of [Config].
 func (r *report) foreign(e entry, parent string) {
 	path := child(parent, e.key)
-	if r.foreignKeys == nil {
-		r.foreignKeys = map[string]foreignKey{}
-		for _, f := range foreignKeys() {
+	if r.unsupportedKeys == nil {
+		r.unsupportedKeys = map[string]unsupportedKey{}
+		for _, f := range unsupportedKeys() {
 			for parent := range strings.FieldsSeq(f.parents) {
 				for name := range strings.FieldsSeq(f.names) {
-					r.foreignKeys[child(strings.TrimPrefix(parent, "."), name)] = f
+					r.unsupportedKeys[child(strings.TrimPrefix(parent, "."), name)] = f
 				}
 			}
 		}
 	}
-	f, known := r.foreignKeys[child(generic(parent), e.key)]
+	f, known := r.unsupportedKeys[child(generic(parent), e.key)]
 	// A key with a dot in it would pass for a path.
 	if !known || strings.Contains(e.key, ".") {
 		r.unknown(e, parent, nil)

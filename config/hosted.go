@@ -124,3 +124,8 @@ func (c *Config) validateHostedServices(r *report) {
 		r.warnf("services.kube-api.audit_log.configuration.path", "has no effect: a hosted API server's audit log is in its pod's log")
 	}
 }
+
+// KeepsEtcdVolumes reports whether etcd's data is in volumes that outlast its pods and the cluster's hosts.
+func (c *Config) KeepsEtcdVolumes() bool {
+	return c.Hosted != nil && c.Hosted.Etcd.Storage.Type != EmptyDir
+}

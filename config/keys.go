@@ -38,7 +38,7 @@ func keysUnder(t reflect.Type, path string) []Key {
 		}
 		keys = append(keys, key)
 	}
-	for _, foreign := range foreignKeys() {
+	for _, foreign := range unsupportedKeys() {
 		for _, name := range foreign.namesUnder(path) {
 			keys = append(keys, Key{Name: name, Doc: foreign.message})
 		}

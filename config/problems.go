@@ -58,11 +58,11 @@ type report struct {
 	errors, warnings Problems
 	sshUser          func(address string) string
 	aliased          map[*yaml.Node]bool
-	foreignKeys      map[string]foreignKey // by path
-	allKeys          map[string][]string   // by their parent's path
-	rkeImages        []string              // keys of system_images that are left out
-	unreadable       map[string]bool       // paths whose value was of the wrong kind
-	hyperkube        string                // system_images.kubernetes, from which RKE took the version
+	unsupportedKeys  map[string]unsupportedKey // by path
+	allKeys          map[string][]string       // by their parent's path
+	rkeImages        []string                  // keys of system_images that are left out
+	unreadable       map[string]bool           // paths whose value was of the wrong kind
+	hyperkube        string                    // system_images.kubernetes, from which RKE took the version
 	zeros            []writtenZero
 }
 

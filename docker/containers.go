@@ -128,8 +128,8 @@ func (e *Engine) Inspect(ctx context.Context, name string) (Status, error) {
 	return status, err
 }
 
-// LastWords returns the lines of a container's log that are most likely to say why it failed, indented for an error.
-func (e *Engine) LastWords(ctx context.Context, name string) string {
+// LogTail returns the lines of a container's log that are most likely to say why it failed, indented for an error.
+func (e *Engine) LogTail(ctx context.Context, name string) string {
 	var log strings.Builder
 	if err := e.Logs(context.WithoutCancel(ctx), name, 1000, false, &log); err != nil {
 		return "  (" + err.Error() + ")"
@@ -195,7 +195,7 @@ func (e *Engine) waitForExit(ctx context.Context, name string) error {
 		return fmt.Errorf("wait for the container %s: %w", name, err)
 	case exit := <-exited:
 		if exit.StatusCode != 0 {
-			return &ExitError{int(exit.StatusCode), e.LastWords(ctx, name)}
+			return &ExitError{int(exit.StatusCode), e.LogTail(ctx, name)}
 		}
 		return nil
 	}

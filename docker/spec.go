@@ -35,7 +35,7 @@ type Spec struct {
 func Sum(content string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(content))) }
 
 func (s Spec) fingerprint() map[string]string {
-	parts := map[string]string{"image": s.Image, "privileges": fmt.Sprint(s.User, s.Privileged)}
+	parts := map[string]string{ImagePart: s.Image, "privileges": fmt.Sprint(s.User, s.Privileged)}
 	for _, word := range s.Command {
 		name, _, isFlag := strings.Cut(word, "=")
 		if !isFlag || !strings.HasPrefix(name, "--") {
@@ -158,3 +158,6 @@ func (e *Engine) translate(s Spec, restart container.RestartPolicyMode) (*contai
 	}
 	return config, host
 }
+
+// ImagePart is how [Spec.Differences] names another image.
+const ImagePart = "image"

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/pki"
 )
 
@@ -64,18 +65,18 @@ func OnlyKeys(differences []string) bool {
 	})
 }
 
-// LeavesOf names the certificates of one of RKE's services. It is nil if there is no such service.
-func LeavesOf(service string) []string {
-	return map[string][]string{
-		Etcd:              {pki.Etcd},
-		APIServer:         {pki.APIServer, pki.KubeletClient, pki.EtcdClient, pki.FrontProxyClient},
-		ControllerManager: {pki.ControllerManager},
-		Scheduler:         {pki.Scheduler},
-		Kubelet:           {pki.Node, pki.Kubelet},
-		KubeProxy:         {pki.KubeProxy},
-		APIProxy:          {pki.APIProxy},
-		TunnelServer:      {pki.TunnelServer},
-		TunnelAgent:       {pki.TunnelAgent},
-		"admin":           {pki.Admin},
-	}[service]
+// FilesOf finds the files of a certificate or a CA among some components, and the address where it is served, if any.
+func FilesOf(components []Component, c *config.Config, name string) (files []docker.File, address string) {
+	for _, one := range components {
+		paths := []string{TrustPath(c, name)}
+		if i := slices.IndexFunc(one.Leaves, func(l Leaf) bool { return l.ID == name }); i >= 0 {
+			paths, address = one.Leaves[i].Paths, one.Leaves[i].Address
+		}
+		for _, f := range one.Files {
+			if slices.Contains(paths, f.Path) {
+				files = append(files, f)
+			}
+		}
+	}
+	return files, address
 }

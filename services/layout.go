@@ -96,6 +96,12 @@ func (f Folders) Shared() []string {
 // EtcdData exists on a host that holds an etcd member's data.
 func (f Folders) EtcdData() string { return path.Join(f.Etcd, "member") }
 
+// RestoreDir is where a restore works, on the disk of etcd's data.
+func (f Folders) RestoreDir() string { return path.Join(f.Etcd, "member.restoring") }
+
+// Prefix is the host's prefix_path.
+func (f Folders) Prefix() string { return path.Dir(path.Dir(f.Config)) }
+
 // programDir is where an image's programs are copied to. Another image gets
 // another folder, so running pods keep their shims and a rollback finds its programs.
 func programDir(name, image string) string {

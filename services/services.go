@@ -1,4 +1,4 @@
-// Package services says what runs on each host: from the configuration, the
+// Package services is not part of the Go API. It says what runs on each host: from the configuration, the
 // keys and the host's facts to containers, files and health probes. It is
 // pure: it reads and changes nothing.
 package services
@@ -26,11 +26,6 @@ const (
 	TunnelServer      = "konnectivity-server"
 	TunnelAgent       = "konnectivity-agent"
 )
-
-// Names lists the containers in the order in which they depend on each other.
-func Names() []string {
-	return []string{Etcd, TunnelServer, APIServer, ControllerManager, Scheduler, APIProxy, TunnelAgent, Containerd, Kubelet, KubeProxy, Snapshots}
-}
 
 // The ports that hosts reach each other on.
 const (
@@ -109,14 +104,14 @@ type Facts struct {
 type Component struct {
 	Spec docker.Spec
 	// Files that are not among Spec.Reads may change under the running container.
-	Files  []docker.File
-	Reload string // the signal that makes it read those again, if it needs one
-	Leaves []Leaf
-	Loan   *Loan
-	Probe  Probe
-	Ports  []int    // TCP ports that it listens on
-	Owns   []string // folders on the host that must belong to Spec.User
-	Key    string   // its settings in cluster.yml
+	Files        []docker.File
+	Reload       string // the signal that makes it read those again, if it needs one
+	Leaves       []Leaf
+	CopiedBinary *CopiedBinary
+	Probe        Probe
+	Ports        []int    // TCP ports that it listens on
+	Owns         []string // folders on the host that must belong to Spec.User
+	Key          string   // its settings in cluster.yml
 	// FlagCheck, if set, is a container that only parses the flags.
 	FlagCheck *docker.Spec
 }
@@ -151,23 +146,10 @@ type host struct {
 func (c Cluster) ForHost(node config.Node, facts Facts) ([]Component, error) {
 	h := host{Cluster: c, node: node, facts: facts, images: c.Config.Images(c.Version)}
 	var builders []*builder
-	if node.Is(config.Etcd) {
-		builders = append(builders, h.etcd())
-	}
-	if node.Is(config.ControlPlane) && c.Config.Tunnels() {
-		builders = append(builders, h.tunnelServer())
-	}
-	if node.Is(config.ControlPlane) {
-		builders = append(builders, h.apiServer(), h.controllerManager(), h.scheduler())
-	} else {
-		builders = append(builders, h.apiProxy())
-	}
-	if runsAgent(c.Config, node) {
-		builders = append(builders, h.tunnelAgent())
-	}
-	builders = append(builders, h.containerd(), h.kubelet(), h.kubeProxy())
-	if node.Is(config.Etcd) && c.Config.Services.Etcd.Schedule() > 0 {
-		builders = append(builders, h.snapshots())
+	for _, r := range componentTable() {
+		if r.runs(c.Config, node) {
+			builders = append(builders, r.build(h))
+		}
 	}
 	return finish(builders...)
 }

@@ -32,8 +32,8 @@ const (
 // InitialSnapshot begins the name of the snapshot with which a new cluster's first run ends.
 func InitialSnapshot(clusterID string) string { return fmt.Sprintf("initial-%.8s", clusterID) }
 
-// A Loan is a program that one container's image lacks, and that is copied for it out of another that runs.
-type Loan struct {
+// A CopiedBinary is a program that one container's image lacks, and that is copied for it out of another that runs.
+type CopiedBinary struct {
 	Container, Path string
 	To              string // on the host
 }
@@ -46,7 +46,7 @@ func (h host) snapshots() *builder {
 	if h.inPod != nil {
 		tools, files, owner = PodToolsDir, configDir+"/snapshots", PodName
 	}
-	b.Loan = &Loan{Etcd, "/usr/local/bin/etcdctl", tools + "/etcdctl"}
+	b.CopiedBinary = &CopiedBinary{Etcd, "/usr/local/bin/etcdctl", tools + "/etcdctl"}
 	b.Spec.Binds = []string{ScheduleDir + ":" + ScheduleDir, SnapshotDir + ":" + SnapshotDir, tools + ":" + tools + ":ro"}
 	b.bindConfig(configDir)
 	stamp := "%Y-%m-%dT%H:%M:%SZ"
@@ -54,7 +54,7 @@ func (h host) snapshots() *builder {
 		stamp = strings.ReplaceAll(stamp, ":", "-")
 	}
 	b.Spec.Env = append(h.etcdctlEnv(),
-		"TOOL="+b.Loan.To, "SETTINGS="+ScheduleDir, "SNAPSHOTS="+SnapshotDir, "STAMP="+stamp,
+		"TOOL="+b.CopiedBinary.To, "SETTINGS="+ScheduleDir, "SNAPSHOTS="+SnapshotDir, "STAMP="+stamp,
 		// Each host of each cluster prunes only what has its own suffix, so they can share a folder in S3.
 		fmt.Sprintf("SUFFIX=_%.8s_%s_etcd", h.ID, owner),
 		fmt.Sprint("INTERVAL=", int(settings.Schedule().Seconds())), fmt.Sprint("KEEP=", backup.Retention), fmt.Sprint("TIMEOUT=", backup.Timeout),

@@ -17,7 +17,7 @@ const tunnelSocket = TunnelDir + "/server.sock"
 // runsAgent is true of a control-plane host too. Its agent serves only its own API server,
 // which so reaches all but the edge nodes as it would with no tunnel.
 func runsAgent(c *config.Config, n config.Node) bool {
-	return c.Hosted != nil || n.Edge || n.Is(config.ControlPlane) && c.Tunnels()
+	return c.ReachedByTunnel(n) || n.Is(config.ControlPlane) && c.Tunnels()
 }
 
 func (h host) tunnelServer() *builder {
@@ -54,7 +54,7 @@ func (h host) tunnelAgent() *builder {
 		// The servers hang up on an agent that pings more than every 30 seconds.
 		"keepalive-time": "35s", "sync-interval": "1s", "sync-interval-cap": "5s",
 		// A hosted API server's successor starts beside it, and must find agents before that one goes.
-		"sync-forever": strconv.FormatBool(h.Config.Hosted != nil && !h.node.Edge),
+		"sync-forever": strconv.FormatBool(h.Config.TunnelsAllNodes() && !h.node.Edge),
 	}
 	f["agent-cert"], f["agent-key"] = b.leafAs(pki.TunnelAgent, b.file)
 	b.Spec.Abrupt = true

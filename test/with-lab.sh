@@ -15,13 +15,13 @@ GOGC=400 go build -o bin/ ./test/lab
 LAB_ADDONS=0 setsid bin/lab fetch &
 GOGC=400 go build -o bin/ ./cmd/slipway
 # The planner's sweeps take minutes of the processor, and run beside the lab.
-go list ./... | grep -v '/internal/plan$' | GOGC=400 xargs go test -vet=off
+go list ./... | grep -v '/internal/reconcile$' | GOGC=400 xargs go test -vet=off
 wait $!
 GOGC=400 LAB_ADDONS=0 bin/lab build
 
 # Should a fetch fail, the test that needs it tries again, and says why.
 # The vet is for both runs of go test, which would each vet all that they import before they start.
 when_idle 'LAB_ADDONS=0 LAB_KUBERNETES=1.33 bin/lab fetch; LAB_ADDONS=1 bin/lab fetch
-	go test -vet=off -timeout 80m ./internal/plan && go vet -tags lab ./...'
+	go test -vet=off -timeout 80m ./internal/reconcile && go vet -tags lab ./...'
 go test -vet=off -tags lab -count 1 -timeout 80m -v -skip "$1" ./test/e2e
 wait $!

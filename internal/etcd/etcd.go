@@ -164,10 +164,10 @@ type view struct {
 func (v view) led() bool { return v.status.Leader != 0 }
 
 // Members is what [Client.Look] finds.
-func (c *Client) Members(ctx context.Context) Members { return c.Look(ctx).Members }
+func (c *Client) Members(ctx context.Context) Members { return c.Status(ctx).Members }
 
-// A Sight is what the hosts' members say.
-type Sight struct {
+// A Status is what the hosts' members say.
+type Status struct {
 	// Members is nil if none answered, or if there are several Clusters: believing either could cost the other's data.
 	Members Members
 	// Clusters lists the hosts of each cluster that has a leader.
@@ -176,28 +176,28 @@ type Sight struct {
 	Failures map[string]error
 }
 
-// Look asks every host, and believes the member with a leader that is furthest ahead.
-func (c *Client) Look(ctx context.Context) Sight {
+// Status asks every host, and believes the member with a leader that is furthest ahead.
+func (c *Client) Status(ctx context.Context) Status {
 	views := c.ask(ctx)
-	sight := Sight{Failures: map[string]error{}}
+	status := Status{Failures: map[string]error{}}
 	var ids []uint64
 	for _, v := range views {
 		if v.err != nil {
-			sight.Failures[v.host] = v.err
+			status.Failures[v.host] = v.err
 		}
 		if v.status == nil || !v.led() {
 			continue
 		}
 		if id := v.status.Header.ClusterId; !slices.Contains(ids, id) {
-			ids, sight.Clusters = append(ids, id), append(sight.Clusters, nil)
+			ids, status.Clusters = append(ids, id), append(status.Clusters, nil)
 		}
 		i := slices.Index(ids, v.status.Header.ClusterId)
-		sight.Clusters[i] = append(sight.Clusters[i], v.host)
+		status.Clusters[i] = append(status.Clusters[i], v.host)
 	}
-	if len(sight.Clusters) < 2 {
-		sight.Members = membersOf(views)
+	if len(status.Clusters) < 2 {
+		status.Members = membersOf(views)
 	}
-	return sight
+	return status
 }
 
 func (c *Client) ask(ctx context.Context) []view {

@@ -1,25 +1,17 @@
 package health
 
 import (
-	"cmp"
 	"context"
-	"crypto/x509"
 	"fmt"
 	"net"
 	"net/netip"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slipway-k8s/slipway/internal/kube"
-	"github.com/slipway-k8s/slipway/internal/step"
+	"github.com/slipway-k8s/slipway/internal/probe"
 )
-
-const dialTimeout = 4 * time.Second
-
-// A Dial opens a TCP connection from a host, or from the workstation.
-type Dial func(ctx context.Context, address string) (net.Conn, error)
 
 // A Path is a connection that the pod network must carry from one host to another.
 type Path struct {
@@ -57,8 +49,8 @@ func addressOn(node *corev1.Node, pods []corev1.Pod) string {
 }
 
 // Try says why a path does not work. It is empty if it does. A port of zero means that the pod network has no tunnel.
-func (p Path) Try(ctx context.Context, from Dial, tunnelPort int) string {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+func (p Path) Try(ctx context.Context, from probe.Dial, tunnelPort int) string {
+	ctx, cancel := context.WithTimeout(ctx, probe.DialTimeout)
 	defer cancel()
 	conn, err := from(ctx, p.Address)
 	if err == nil {
@@ -74,34 +66,4 @@ func (p Path) Try(ctx context.Context, from Dial, tunnelPort int) string {
 		fix = fmt.Sprintf("open port %d/udp between them", tunnelPort)
 	}
 	return fmt.Sprintf("the pod network does not carry traffic from %s to %s: %s", p.From, p.To, fix)
-}
-
-// Answering returns the certificate of whatever answers at an address, by any of several ways there.
-func Answering(ctx context.Context, address string, ways []Dial) (*x509.Certificate, error) {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	type answer struct {
-		certificate *x509.Certificate
-		err         error
-	}
-	answers := make(chan answer, len(ways))
-	for _, dial := range ways {
-		go func() {
-			conn, err := dial(ctx, address)
-			var certificate *x509.Certificate
-			if err == nil {
-				certificate, err = step.Presented(ctx, conn, address)
-			}
-			answers <- answer{certificate, err}
-		}()
-	}
-	var first error
-	for range ways {
-		a := <-answers
-		if a.err == nil {
-			return a.certificate, nil
-		}
-		first = cmp.Or(first, a.err)
-	}
-	return nil, first
 }

@@ -50,8 +50,8 @@ func (c *Client) ref(apiVersion, kind, name string) templates.Ref {
 	return templates.Ref{APIVersion: apiVersion, Kind: kind, Namespace: c.settings.Namespace, Name: name}
 }
 
-func (c *Client) pod(name string) kube.Pod {
-	return kube.Pod{Namespace: c.settings.Namespace, Name: name}
+func (c *Client) pod(name string) kube.PodRef {
+	return kube.PodRef{Namespace: c.settings.Namespace, Name: name}
 }
 
 // Occupy makes the namespace if it is missing, and takes the lock there.
@@ -66,9 +66,10 @@ func (c *Client) Occupy(ctx context.Context, holder string) (*kube.Lock, error) 
 	return c.Lock(ctx, namespace.Name, holder)
 }
 
-// A Sight is what a namespace showed. It is zero for a cluster that is not hosted.
-type Sight struct {
-	ClusterID string // empty if it holds none
+// A Status is what a namespace showed. It is zero for a cluster that is not hosted.
+type Status struct {
+	Namespace string
+	ClusterID string // empty if the namespace holds no cluster
 	State     []byte // nil if it has no copy
 	Endpoint  services.Endpoint
 	Pods      []Pod
@@ -112,15 +113,23 @@ func runs(pod corev1.Pod, container string) bool {
 }
 
 // Pod returns the pod of a name, which is zero if there is none.
-func (s Sight) Pod(name string) Pod {
+func (s Status) Pod(name string) Pod {
 	if i := slices.IndexFunc(s.Pods, func(p Pod) bool { return p.Name == name }); i >= 0 {
 		return s.Pods[i]
 	}
 	return Pod{}
 }
 
-// Keepers names the pods whose snapshots can be reached.
-func (s Sight) Keepers() (names []string) {
+// PodsOf returns the pods of one workload.
+func (s Status) PodsOf(workload string) []Pod {
+	return slices.DeleteFunc(slices.Clone(s.Pods), func(p Pod) bool { return p.Workload != workload })
+}
+
+// AwaitsAddress is true of a hosted control plane whose Service has no address yet.
+func (s Status) AwaitsAddress() bool { return s.Namespace != "" && s.Endpoint.Address == "" }
+
+// PodsWithShell names the pods whose snapshots can be reached.
+func (s Status) PodsWithShell() (names []string) {
 	for _, p := range s.Pods {
 		if p.Helper {
 			names = append(names, p.Name)
@@ -135,12 +144,13 @@ func (c *Client) PodsOf(ctx context.Context, workload string) ([]corev1.Pod, err
 }
 
 // Look reads the namespace, and changes nothing. The endpoint stays as it was for as long as that is a right one.
-func (c *Client) Look(ctx context.Context, was services.Endpoint) (s Sight, err error) {
+func (c *Client) Look(ctx context.Context, was services.Endpoint) (s Status, err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("look at the namespace %s of the host cluster: %w", c.settings.Namespace, err)
 		}
 	}()
+	s.Namespace = c.settings.Namespace
 	stored, err := kube.Read[corev1.Secret](ctx, c.Client, c.ref("v1", "Secret", stateSecret))
 	if stored != nil && err == nil {
 		s.ClusterID, s.State = stored.Annotations[clusterNote], unpack(stored.Data[stateKey])

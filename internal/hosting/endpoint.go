@@ -26,7 +26,7 @@ func (c *Client) Endpoint(ctx context.Context, was services.Endpoint) (services.
 	}
 	var addresses []string
 	if c.settings.ServiceType == config.NodePort && c.settings.AdvertiseAddress == "" {
-		cluster, err := c.Snapshot(ctx)
+		cluster, err := c.Readiness(ctx)
 		if err != nil {
 			return services.Endpoint{}, fmt.Errorf("%w\nto do without the nodes' addresses, set hosted.advertise_address", err)
 		}

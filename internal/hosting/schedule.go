@@ -14,7 +14,7 @@ import (
 func addSchedule(spec *corev1.PodSpec, c services.Component) {
 	member, idle := spec.Containers[0], spec.Containers[1]
 	lend := spec.InitContainers[0]
-	lend.Name, lend.Image, lend.Command = "etcdctl", member.Image, []string{toolsDir + "/busybox", "cp", c.Loan.Path, c.Loan.To}
+	lend.Name, lend.Image, lend.Command = "etcdctl", member.Image, []string{toolsDir + "/busybox", "cp", c.CopiedBinary.Path, c.CopiedBinary.To}
 	schedule := containerOf(c)
 	schedule.VolumeMounts = append(slices.Clone(idle.VolumeMounts), corev1.VolumeMount{Name: "tmp", MountPath: "/tmp"})
 	spec.InitContainers, spec.Containers = append(spec.InitContainers, lend), append(spec.Containers, schedule)

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"reflect"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -108,6 +109,25 @@ func (c *Client) Compare(ctx context.Context, o templates.Object) (seen Seen, er
 		}
 	}
 	return seen, nil
+}
+
+// CompareAll is [Client.Compare] for many objects at once. The result is by each object's Key.
+func CompareAll(ctx context.Context, c *Client, objects []templates.Object) (map[string]Seen, error) {
+	const mostRequests = 50
+	all := map[string]Seen{}
+	var mu sync.Mutex
+	var g errgroup.Group
+	g.SetLimit(mostRequests)
+	for _, o := range objects {
+		g.Go(func() error {
+			seen, err := c.Compare(ctx, o)
+			mu.Lock()
+			defer mu.Unlock()
+			all[o.Key()] = seen
+			return err
+		})
+	}
+	return all, g.Wait()
 }
 
 // errMoved is an object that someone wrote to between the two requests, so that the difference may be theirs.

@@ -20,15 +20,15 @@ import (
 	"k8s.io/client-go/transport/spdy"
 )
 
-// A Pod names one.
-type Pod struct{ Namespace, Name string }
+// PodRef identifies a pod by namespace and name.
+type PodRef struct{ Namespace, Name string }
 
-func (c *Client) below(p Pod, subresource string) *rest.Request {
+func (c *Client) below(p PodRef, subresource string) *rest.Request {
 	return c.typed.CoreV1().RESTClient().Post().Resource("pods").Namespace(p.Namespace).Name(p.Name).SubResource(subresource)
 }
 
 // Exec runs a command in a container. Its error has what the command wrote to its standard error. It needs a client from [Open].
-func (c *Client) Exec(ctx context.Context, p Pod, command corev1.PodExecOptions, stdin io.Reader, stdout io.Writer) error {
+func (c *Client) Exec(ctx context.Context, p PodRef, command corev1.PodExecOptions, stdin io.Reader, stdout io.Writer) error {
 	command.Stdin, command.Stdout, command.Stderr = stdin != nil, true, true
 	executor, err := remotecommand.NewSPDYExecutor(c.rest, http.MethodPost, c.below(p, "exec").VersionedParams(&command, scheme.ParameterCodec).URL())
 	if err != nil {
@@ -50,7 +50,7 @@ func (c *Client) Exec(ctx context.Context, p Pod, command corev1.PodExecOptions,
 }
 
 // Forward opens a connection to a port on a pod's loopback. If nothing listens there, it ends at once. It needs a client from [Open].
-func (c *Client) Forward(ctx context.Context, p Pod, port int) (_ net.Conn, err error) {
+func (c *Client) Forward(ctx context.Context, p PodRef, port int) (_ net.Conn, err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("reach the pod %s through the host cluster: %w", p.Name, err)
@@ -122,7 +122,7 @@ func relay(local, remote io.ReadWriter, failure io.Reader) {
 }
 
 // Annotate sets one annotation of a pod.
-func (c *Client) Annotate(ctx context.Context, p Pod, key, value string) error {
+func (c *Client) Annotate(ctx context.Context, p PodRef, key, value string) error {
 	patch, _ := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{key: value}}}) // strings always encode
 	return c.retry(ctx, func(ctx context.Context) error {
 		_, err := c.typed.CoreV1().Pods(p.Namespace).Patch(ctx, p.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})

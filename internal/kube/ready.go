@@ -16,17 +16,17 @@ import (
 	"github.com/slipway-k8s/slipway/templates"
 )
 
-// A Snapshot is the nodes and the add-ons' workloads at one moment.
-type Snapshot struct {
+// A Readiness is the nodes and the add-ons' workloads at one moment.
+type Readiness struct {
 	Nodes  map[string]*corev1.Node
 	DNS    *appsv1.Deployment
 	Pods   []corev1.Pod // of the add-ons
 	Rolled int          // from [Client.Rollout]: how many of them are new and available
 }
 
-// Snapshot reads one. It looks up meanwhile the kinds of any objects that are to be read next, which saves a round trip.
-func (c *Client) Snapshot(ctx context.Context, next ...templates.Object) (Snapshot, error) {
-	s := Snapshot{Nodes: map[string]*corev1.Node{}}
+// Readiness reads one. It looks up meanwhile the kinds of any objects that are to be read next, which saves a round trip.
+func (c *Client) Readiness(ctx context.Context, next ...templates.Object) (Readiness, error) {
+	s := Readiness{Nodes: map[string]*corev1.Node{}}
 	err := c.try(ctx, func(ctx context.Context) error {
 		var g errgroup.Group
 		for _, o := range next {
@@ -59,7 +59,7 @@ func (c *Client) Snapshot(ctx context.Context, next ...templates.Object) (Snapsh
 		return g.Wait()
 	})
 	if err != nil {
-		return Snapshot{}, fmt.Errorf("read nodes and add-ons: %w", err)
+		return Readiness{}, fmt.Errorf("read nodes and add-ons: %w", err)
 	}
 	return s, nil
 }
@@ -84,7 +84,7 @@ func NotReady(node *corev1.Node) string {
 }
 
 // Waiting lists what keeps these nodes, and cluster DNS if asked, from being ready.
-func (s Snapshot) Waiting(nodes []string, dns bool) []string {
+func (s Readiness) Waiting(nodes []string, dns bool) []string {
 	var waiting []string
 	for _, name := range nodes {
 		if why := NotReady(s.Nodes[name]); why != "" {
@@ -110,7 +110,7 @@ func (s Snapshot) Waiting(nodes []string, dns bool) []string {
 }
 
 // Crashing returns an add-on's pod that has been restarted several times since it was first seen. It notes first sightings in restarts.
-func (s Snapshot) Crashing(restarts map[string]int32) *corev1.Pod {
+func (s Readiness) Crashing(restarts map[string]int32) *corev1.Pod {
 	for i, pod := range s.Pods {
 		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 			first, seen := restarts[pod.Name+"/"+status.Name]
@@ -124,8 +124,8 @@ func (s Snapshot) Crashing(restarts map[string]int32) *corev1.Pod {
 	return nil
 }
 
-// LastWords returns the end of a pod's log, indented for an error.
-func (c *Client) LastWords(ctx context.Context, pod *corev1.Pod) string {
+// LogTail returns the end of a pod's log, indented for an error.
+func (c *Client) LogTail(ctx context.Context, pod *corev1.Pod) string {
 	var log []byte
 	options := &corev1.PodLogOptions{TailLines: new(int64(10))}
 	if all := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses); len(all) > 0 {
@@ -162,4 +162,10 @@ func PodTrouble(pod corev1.Pod) string {
 		}
 	}
 	return name + " is not ready"
+}
+
+// CrashError describes a pod that keeps exiting, with the end of its log.
+func (c *Client) CrashError(ctx context.Context, pod *corev1.Pod) error {
+	return fmt.Errorf("the pod %s/%s on %s keeps exiting; its log ends:\n%s",
+		pod.Namespace, pod.Name, pod.Spec.NodeName, c.LogTail(ctx, pod))
 }

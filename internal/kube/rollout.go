@@ -82,7 +82,7 @@ func (w workload) waiting() string {
 }
 
 // Rollout says why an object is not ready, if it is not, and returns its pods then.
-func (c *Client) Rollout(ctx context.Context, r templates.Ref) (waiting string, pods Snapshot, err error) {
+func (c *Client) Rollout(ctx context.Context, r templates.Ref) (waiting string, pods Readiness, err error) {
 	live, err := c.get(ctx, r)
 	if live == nil {
 		return "", pods, cmp.Or(err, errors.New("it is not there"))

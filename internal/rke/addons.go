@@ -37,8 +37,8 @@ func Nginx() templates.Ref {
 	return ref("apps/v1", "DaemonSet", NginxNamespace, "nginx-ingress-controller")
 }
 
-// Rivals are the objects of an add-on that would work against its successor, whatever its manifest says.
-func Rivals(addOn templates.AddOn) []templates.Ref {
+// ConflictingObjects are the objects of an add-on that would work against its successor, whatever its manifest says.
+func ConflictingObjects(addOn templates.AddOn) []templates.Ref {
 	return map[templates.AddOn][]templates.Ref{
 		templates.DNS: {ref("apps/v1", "Deployment", templates.Namespace, "coredns-autoscaler"), ref("apps/v1", "Deployment", templates.Namespace, "kube-dns-autoscaler")},
 		// With nginx gone, it would refuse every change to an Ingress.

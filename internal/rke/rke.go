@@ -69,8 +69,8 @@ func FlagsOf(args []string) Flags {
 	return flags
 }
 
-// Holes are the objects through which any node, or any pod in kube-system, can do anything.
-func Holes() []templates.Ref {
+// InsecureObjects are the objects through which any node, or any pod in kube-system, can do anything.
+func InsecureObjects() []templates.Ref {
 	const rbac = "rbac.authorization.k8s.io/v1"
 	holes := []templates.Ref{
 		ref(rbac, "ClusterRoleBinding", "", "system:node"),

@@ -112,7 +112,7 @@ func (s *State) Convert() (*state.State, error) {
 		Format: state.Format, Established: true, Version: version.String(), Network: s.network(), PKI: s.bundle(),
 		Identity: services.Identity{TokenIssuer: "rke", TokenAudiences: []string{"unknown"}, EtcdCA: pki.EtcdCA, EtcdMembers: map[string]string{}},
 		Adoption: state.Adoption{
-			Standing: state.Converting, UnverifiedKubelets: !s.Config.Services.Kubelet.GenerateServingCertificate,
+			Phase: state.Converting, UnverifiedKubelets: !s.Config.Services.Kubelet.GenerateServingCertificate,
 			AddOns: map[templates.AddOn]string{
 				templates.Network: cmp.Or(s.Config.Network.Plugin, config.Canal), templates.DNS: cmp.Or(s.Config.DNS.Provider, "coredns"),
 				templates.Ingress: cmp.Or(s.Config.Ingress.Provider, "nginx"), templates.Monitoring: cmp.Or(s.Config.Monitoring.Provider, "metrics-server"),

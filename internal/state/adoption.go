@@ -7,21 +7,21 @@ import (
 	"github.com/slipway-k8s/slipway/templates"
 )
 
-// A Standing is how far a cluster has come from RKE.
-type Standing string
+// An AdoptionPhase is how far a cluster has come from RKE.
+type AdoptionPhase string
 
-// The standings. Until Finishing, RKE's containers and files are kept.
+// The phases. Until Finishing, RKE's containers and files are kept.
 const (
-	Converting Standing = "converting" // hosts are being taken over
-	Reverting  Standing = "reverting"  // hosts are being given back
-	Converted  Standing = "converted"
-	Finishing  Standing = "finishing"
-	Finished   Standing = "finished"
+	Converting AdoptionPhase = "converting" // hosts are being taken over
+	Reverting  AdoptionPhase = "reverting"  // hosts are being given back
+	Converted  AdoptionPhase = "converted"
+	Finishing  AdoptionPhase = "finishing"
+	Finished   AdoptionPhase = "finished"
 )
 
 // An Adoption is what a cluster that RKE made has differently. It is zero for any other.
 type Adoption struct {
-	Standing Standing `json:"standing"`
+	Phase AdoptionPhase `json:"standing"`
 	// UnverifiedKubelets is set if RKE's kubelets signed their own certificates.
 	UnverifiedKubelets bool `json:"unverifiedKubelets,omitempty"`
 	// AddOns has the provider, or "none", of each add-on that is still as RKE left it.
@@ -31,13 +31,13 @@ type Adoption struct {
 }
 
 // Adopted reports whether RKE made the cluster.
-func (s *State) Adopted() bool { return s != nil && s.Adoption.Standing != "" }
+func (s *State) Adopted() bool { return s != nil && s.Adoption.Phase != "" }
 
 // Mixed reports whether some hosts may run RKE's containers, and others Slipway's.
-func (a Adoption) Mixed() bool { return a.Standing == Converting || a.Standing == Reverting }
+func (a Adoption) Mixed() bool { return a.Phase == Converting || a.Phase == Reverting }
 
 // Reversible reports whether the cluster can still go back to RKE.
-func (a Adoption) Reversible() bool { return a.Mixed() || a.Standing == Converted }
+func (a Adoption) Reversible() bool { return a.Mixed() || a.Phase == Converted }
 
 // Keeps reports whether an add-on is left as it is.
 func (a Adoption) Keeps(addOn templates.AddOn) bool {

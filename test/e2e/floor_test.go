@@ -118,7 +118,7 @@ func (c *cluster) race(t *testing.T, nodes []string, work func(*errgroup.Group, 
 	err := g.Wait()
 	if err == nil {
 		err = soon(func() error {
-			snapshot, err := api.Snapshot(t.Context())
+			snapshot, err := api.Readiness(t.Context())
 			if waiting := snapshot.Waiting(nodes, true); err == nil && len(waiting) > 0 {
 				return errors.New(waiting[0])
 			}

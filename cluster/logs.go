@@ -1,0 +1,73 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/actual"
+	"github.com/slipway-k8s/slipway/internal/observe"
+	"github.com/slipway-k8s/slipway/internal/reconcile"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// A LogQuery says which log to read.
+type LogQuery struct {
+	Host      string // a node's name or address
+	Component string
+	Tail      int
+	Follow    bool // until the context ends
+}
+
+// Logs copies a component's log.
+func Logs(ctx context.Context, c *config.Config, o Options, q LogQuery, to io.Writer) error {
+	s, err := observe.OpenWithoutState(c, reconcile.KindOf(c), o.forObserving())
+	if err != nil {
+		return err
+	}
+	defer s.Close(ctx)
+	n, err := findNode(c, q.Host)
+	if err != nil {
+		return err
+	}
+	if _, err := s.Connect(ctx, []config.Node{n}); err != nil {
+		return err
+	}
+	if err := checkHasComponent(n.Name, s.Actual.Hosts[n.Name], q.Component); err != nil {
+		return err
+	}
+	if err := s.Env.Hosts[n.Name].Docker.Logs(ctx, q.Component, q.Tail, q.Follow, to); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+func findNode(c *config.Config, host string) (config.Node, error) {
+	for _, n := range c.Nodes {
+		if n.Name == host || n.Address == host {
+			return n, nil
+		}
+	}
+	if c.Hosted != nil {
+		return config.Node{}, fmt.Errorf(
+			"the file has no node %s; for the control plane, use `kubectl -n %s logs` in the host cluster", host, c.Hosted.Namespace)
+	}
+	return config.Node{}, fmt.Errorf("the file has no node %s: give its hostname_override or address", host)
+}
+
+func checkHasComponent(name string, h *actual.Host, component string) error {
+	has := slices.DeleteFunc(services.Names(), func(one string) bool { return !h.Containers[one].Ours() })
+	switch {
+	case len(has) == 0 && h.HasRKE():
+		return fmt.Errorf("%s: RKE runs it, so use `docker logs` there; "+
+			"`slipway adopt --check` says what it would take to adopt that cluster", name)
+	case len(has) == 0:
+		return fmt.Errorf("%s runs none of Slipway's components: run `slipway up` first", name)
+	case !slices.Contains(has, component):
+		return fmt.Errorf("%s has no component %s; it has: %s", name, component, strings.Join(has, ", "))
+	}
+	return nil
+}

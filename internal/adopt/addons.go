@@ -1,0 +1,289 @@
+package adopt
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	networkingv1 "k8s.io/api/networking/v1"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/actual"
+	"github.com/slipway-k8s/slipway/internal/desired"
+	"github.com/slipway-k8s/slipway/internal/kube"
+	"github.com/slipway-k8s/slipway/internal/observe"
+	"github.com/slipway-k8s/slipway/internal/phase"
+	"github.com/slipway-k8s/slipway/internal/phase/addon"
+	"github.com/slipway-k8s/slipway/internal/phase/persist"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/rke"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/templates"
+)
+
+// sortAddOns sorts the add-ons that are still as RKE left them.
+// An add-on is replaced when the command asks for that, or when cluster.yml names another provider.
+func sortAddOns(c *config.Config, seen actual.Cluster, request desired.Request) (replaced, kept []templates.AddOn) {
+	adoption := seen.State.Adoption
+	providers := map[templates.AddOn]string{
+		templates.DNS: c.DNS.Provider, templates.Ingress: c.Ingress.Provider, templates.Monitoring: c.Monitoring.Provider,
+	}
+	for _, addOn := range templates.AddOns() {
+		named := providers[addOn] != "" && !c.Unset(string(addOn)+".provider")
+		namesAnother := named && providers[addOn] != adoption.AddOns[addOn] && seen.Sources.Own
+		asked := namesAnother || slices.Contains(request.AddOns, addOn)
+		switch {
+		case adoption.AddOns[addOn] == "":
+		case !adoption.Keeps(addOn), asked && adoption.Phase == state.Finished:
+			replaced = append(replaced, addOn)
+		default:
+			kept = append(kept, addOn)
+		}
+	}
+	return replaced, kept
+}
+
+// PluginToInstall is the pod network if Slipway installs it. It is empty if RKE's pod network stays.
+func PluginToInstall(c *config.Config, seen actual.Cluster, request desired.Request) string {
+	limits := Constrain(c, seen, request)
+	if limits.Keeps(templates.Network) {
+		return ""
+	}
+	return limits.Config.Network.Plugin
+}
+
+// PostponeAddOns keeps RKE's add-ons for now, if they cannot be seen, or if their pods could not all be stopped.
+func PostponeAddOns(b *plan.Builder, in phase.Input) (*desired.Cluster, error) {
+	switch {
+	case in.Desired.Constraints.ReplacedAddOns == nil:
+		return in.Desired, nil
+	case in.Actual.API == nil:
+		b.NeedsReplan = true
+	case len(in.Unreachable) > 0:
+		b.Warn("RKE's add-ons are replaced by a run that reaches every host")
+	default:
+		return in.Desired, nil
+	}
+	return in.Desired.WithKeptAddOns(in.Actual)
+}
+
+func runByRKE(in phase.Input, addOn templates.AddOn) bool {
+	return in.State.Adoption.AddOns[addOn] != config.None
+}
+
+// CheckAddOns refuses what RKE's add-ons, or their successors, could not do.
+func CheckAddOns(b *plan.Builder, in phase.Input) error {
+	limits := in.Desired.Constraints
+	if recorded, err := config.ParseVersion(in.State.Version); err == nil && in.Desired.Version.Minor > recorded.Minor {
+		for _, addOn := range limits.KeptAddOns {
+			if runByRKE(in, addOn) {
+				b.Warn(fmt.Sprintf("this upgrade leaves RKE's %s behind, and it may not work with Kubernetes 1.%d: "+
+					"`slipway adopt --addon %s` replaces it", in.State.Adoption.AddOns[addOn], in.Desired.Version.Minor, addOn))
+			}
+		}
+	}
+	return errors.Join(checkIngresses(b, in), CheckEdgeNodes(in))
+}
+
+// CheckEdgeNodes refuses edge nodes while the pod network is RKE's.
+func CheckEdgeNodes(in phase.Input) error {
+	keepsNetwork := in.Desired.Constraints.Keeps(templates.Network) && in.State.Network.Plugin != config.None
+	if keepsNetwork && len(in.Config.EdgeNodes()) > 0 {
+		return errors.New("RKE's pod network would run on the edge nodes too\n" +
+			"first run `slipway adopt --finish --addon network` without them")
+	}
+	return nil
+}
+
+func replacesNginx(in phase.Input) bool {
+	replaced := slices.Contains(in.Desired.Constraints.ReplacedAddOns, templates.Ingress)
+	return replaced && addon.RunsTraefik(in) && runByRKE(in, templates.Ingress)
+}
+
+// checkIngresses refuses to replace nginx while it does something that Traefik would not do.
+func checkIngresses(b *plan.Builder, in phase.Input) error {
+	if !replacesNginx(in) {
+		return nil
+	}
+	seen := in.Actual.RKE.AddOns
+	var needed []string
+	for _, ingress := range seen.Ingresses {
+		if classOf(ingress) != "nginx" {
+			continue
+		}
+		name := "Ingress " + ingress.Namespace + "/" + ingress.Name
+		harmless, guards := rke.LostAnnotations(ingress.Annotations)
+		if harmless != nil {
+			b.Warn("Traefik will pass over these annotations of " + name + ": " + strings.Join(harmless, ", "))
+		}
+		if guards != nil {
+			needed = append(needed, name+" is guarded by "+strings.Join(guards, ", "))
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(seen.NginxOptions)) {
+		if guardsAccess(in.Config.Ingress, key, seen.NginxOptions[key]) {
+			needed = append(needed, "the ConfigMap ingress-nginx/ingress-nginx-controller guards access with "+key)
+		}
+	}
+	if seen.NginxPorts != nil {
+		needed = append(needed, "nginx passes on the ports "+plan.Few(seen.NginxPorts))
+	}
+	if needed == nil {
+		return nil
+	}
+	return fmt.Errorf("nginx cannot give way to Traefik, which would not do this:\n  %s\n"+
+		"move each elsewhere and remove it, or keep nginx", strings.Join(needed, "\n  "))
+}
+
+func classOf(ingress networkingv1.Ingress) string {
+	if class := ingress.Spec.IngressClassName; class != nil && *class != "" {
+		return *class
+	}
+	return cmp.Or(ingress.Annotations["kubernetes.io/ingress.class"], "nginx")
+}
+
+// guardsAccess is true of a live option of nginx that restricts access, and that Traefik would not get.
+func guardsAccess(settings config.Ingress, key, value string) bool {
+	if value == "" {
+		return false
+	}
+	_, inFile := settings.Options[key]
+	alone := config.Ingress{Options: map[string]string{key: value}}
+	return len(alone.Guards()) > 0 || key == "global-auth-url" && !inFile
+}
+
+// MakeWayForAddOns comes before the built-in add-ons are applied over RKE's.
+func MakeWayForAddOns(b *plan.Builder, in phase.Input) error {
+	replaced := in.Desired.Constraints.ReplacedAddOns
+	if replaced == nil {
+		return nil
+	}
+	persist.Record(b, in, "RKE's add-ons give way", func(s *state.State) { s.Adoption.Replacing = replaced })
+	var steps, bindings []plan.Step
+	for _, addOn := range replaced {
+		if conflicting := rke.ConflictingObjects(addOn); conflicting != nil && runByRKE(in, addOn) {
+			steps = append(steps, addon.Delete{Objects: conflicting, Reason: "RKE's"})
+		}
+	}
+	for _, o := range in.Desired.AddOns {
+		if seen := in.Actual.API.Object(o.Ref); seen.Drift == kube.Missing || seen.Ours {
+			continue
+		}
+		steps = append(steps, TakeOverObject{Object: o.Ref})
+		if strings.HasSuffix(o.Kind, "RoleBinding") {
+			bindings = append(bindings, Rebind{Object: o})
+		}
+	}
+	b.Add("Make way for the add-ons", steps...)
+	if bindings != nil {
+		roles := addon.Select(in.Desired.AddOns, func(r templates.Ref) bool { return strings.HasSuffix(r.Kind, "Role") })
+		b.Add("Their roles", addon.Applies(in, roles...)...)
+		b.Add("Their bindings", bindings...)
+	}
+	return nil
+}
+
+// DeleteReplacedAddOns deletes the rest of RKE's add-ons, once the built-in ones work.
+func DeleteReplacedAddOns(b *plan.Builder, in phase.Input) error {
+	replaced := in.Desired.Constraints.ReplacedAddOns
+	if replaced == nil {
+		return nil
+	}
+	if replacesNginx(in) {
+		b.Add("Hand over the ingress", ReplaceNginx{Timeout: in.Config.AddonTimeout.Value()})
+	}
+	addon.AwaitRestart(b, in)
+	var deletions []plan.Step
+	for _, addOn := range replaced {
+		if old := leftoverObjects(in, addOn); old != nil {
+			deletions = append(deletions, addon.Delete{Objects: old, Reason: "RKE's"})
+		}
+	}
+	b.Add("Delete RKE's add-ons", deletions...)
+	persist.Record(b, in, "the add-ons are Slipway's", func(s *state.State) {
+		s.Adoption.AddOns, s.Adoption.Replacing = maps.Clone(s.Adoption.AddOns), nil
+		for _, addOn := range replaced {
+			delete(s.Adoption.AddOns, addOn)
+		}
+	})
+	return nil
+}
+
+func leftoverObjects(in phase.Input, addOn templates.AddOn) []templates.Ref {
+	var old []templates.Ref
+	for _, o := range slices.Backward(in.Actual.RKE.AddOns.Objects[addOn]) {
+		if !o.HoldsData() && !hasSuccessor(in, o.Ref) {
+			old = append(old, o.Ref)
+		}
+	}
+	if old == nil {
+		return nil
+	}
+	// RKE's records of the add-on go last, since they say what there was.
+	for _, name := range rke.Manifests(addOn) {
+		old = append(old, templates.Ref{APIVersion: "v1", Kind: "ConfigMap", Namespace: templates.Namespace, Name: name})
+	}
+	return old
+}
+
+// hasSuccessor reports whether Slipway applies an object with the name of one of RKE's.
+// RKE gives a namespace to some kinds that have none.
+func hasSuccessor(in phase.Input, old templates.Ref) bool {
+	return slices.ContainsFunc(in.Desired.Objects(), func(o templates.Object) bool {
+		sameName := o.Group() == old.Group() && o.Kind == old.Kind && o.Name == old.Name
+		return sameName && (o.Namespace == "" || o.Namespace == old.Namespace)
+	})
+}
+
+// ObserveAddOns reads what decides how RKE's add-ons are replaced.
+func ObserveAddOns(ctx context.Context, s *observe.Session, d *desired.Cluster) (err error) {
+	replaced, seen := d.Constraints.ReplacedAddOns, &s.Actual.RKE.AddOns
+	*seen = actual.RKEAddOns{Objects: map[templates.AddOn][]templates.Object{}}
+	if s.Actual.API == nil {
+		return nil
+	}
+	for _, addOn := range replaced {
+		seen.Objects[addOn], err = appliedByRKE(ctx, s, rke.Manifests(addOn))
+		if err != nil {
+			return err
+		}
+	}
+	if !slices.Contains(replaced, templates.Ingress) {
+		return nil
+	}
+	for _, protocol := range []string{"tcp", "udp"} {
+		ports, err := s.Env.API.ConfigMap(ctx, rke.NginxNamespace, protocol+"-services")
+		if err != nil {
+			return err
+		}
+		for _, port := range slices.Sorted(maps.Keys(ports)) {
+			seen.NginxPorts = append(seen.NginxPorts, port+"/"+protocol)
+		}
+	}
+	seen.NginxOptions, err = s.Env.API.ConfigMap(ctx, rke.NginxNamespace, "ingress-nginx-controller")
+	if err != nil {
+		return err
+	}
+	seen.Ingresses, err = s.Env.API.Ingresses(ctx)
+	return err
+}
+
+func appliedByRKE(ctx context.Context, s *observe.Session, manifests []string) ([]templates.Object, error) {
+	var all []templates.Object
+	for _, name := range manifests {
+		data, err := s.Env.API.ConfigMap(ctx, templates.Namespace, name)
+		if err != nil {
+			return nil, err
+		}
+		objects, err := templates.Parse([]byte(data[name]))
+		if err != nil {
+			s.WarnOnce(fmt.Sprintf("the ConfigMap %s cannot be read, so nothing that RKE applied from it will be deleted: %v", name, err))
+		}
+		all = append(all, objects...)
+	}
+	return all, nil
+}

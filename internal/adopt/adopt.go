@@ -1,0 +1,137 @@
+// Package adopt takes over a running cluster that RKE made: it checks the cluster, converts its hosts, and then
+// finishes or rolls back. Other packages see an adoption only as [desired.Constraints], and as phases that
+// package reconcile inserts.
+package adopt
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/actual"
+	"github.com/slipway-k8s/slipway/internal/desired"
+	"github.com/slipway-k8s/slipway/internal/phase"
+	"github.com/slipway-k8s/slipway/internal/phase/member"
+	"github.com/slipway-k8s/slipway/internal/phase/persist"
+	"github.com/slipway-k8s/slipway/internal/phase/preflight"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/pki"
+	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/templates"
+)
+
+// Constrain returns what an adopted cluster imposes on the desired cluster. For any other cluster it imposes nothing.
+func Constrain(c *config.Config, seen actual.Cluster, request desired.Request) desired.Constraints {
+	s := seen.State
+	limits := desired.Constraints{Config: WithRKEDefaults(c, s)}
+	if !s.Adopted() {
+		return limits
+	}
+	next := state.Adoption{Phase: nextPhase(s.Adoption, request.Phase)}
+	limits.Adoption = next.Phase
+	limits.ReplacedAddOns, limits.KeptAddOns = sortAddOns(c, seen, request)
+	limits.MovesEtcdCA = next.Phase == state.Finishing
+	limits.BeginEtcdCA = limits.MovesEtcdCA && s.SharesEtcdCA() && s.Rotations.CA.Phase == ""
+	limits.UnverifiedKubelets = next.Mixed() && s.Adoption.UnverifiedKubelets
+	// An adoption leaves the nodes as it found them, though RKE may have failed to apply a taint.
+	limits.KeepNodeLabels = seen.RKE.MayTakeOver && next.Phase == state.Converted
+	// RKE's kubeconfig may have been pointed at a load balancer since.
+	limits.KeepKubeconfig = next.Reversible() && c.APIEndpoint == ""
+	limits.SharedHosts = map[string]bool{}
+	for name, h := range seen.Hosts {
+		limits.SharedHosts[name] = h.HasRKE()
+	}
+	return limits
+}
+
+// WithRKEDefaults returns the configuration with what RKE ran, in place of the defaults that differ from that.
+func WithRKEDefaults(c *config.Config, s *state.State) *config.Config {
+	if !s.Adopted() {
+		return c
+	}
+	own := *c
+	if c.Unset("network.plugin") {
+		own.Network.Plugin = s.Network.Plugin
+	}
+	// Policies that RKE's Flannel never enforced may well not hold.
+	if c.Unset("network.policy") && own.Network.Plugin == config.Flannel {
+		enforces := func(o state.Object) bool { return o.Kind == "DaemonSet" && o.Name == templates.PolicyDaemonSet }
+		own.Network.Policy = new(slices.ContainsFunc(s.Objects, enforces))
+	}
+	// RKE's etcd, and lists of cipher suites that were written for RKE, may allow no other key type.
+	if c.Unset("certificates.key_type") {
+		own.Certificates.KeyType = string(pki.RSA2048)
+	}
+	// Members must agree on these, and slow disks may need them.
+	own.Services.Etcd.ExtraArgs = map[string]string{"election-timeout": "5000", "heartbeat-interval": "500"}
+	maps.Copy(own.Services.Etcd.ExtraArgs, c.Services.Etcd.ExtraArgs)
+	return &own
+}
+
+// nextPhase is the requested phase, if the adoption can go there from where it is.
+func nextPhase(current state.Adoption, requested state.AdoptionPhase) state.AdoptionPhase {
+	possible := map[state.AdoptionPhase]bool{
+		state.Converting: current.Mixed(),
+		state.Reverting:  current.Reversible(),
+		state.Finishing:  current.Phase == state.Converted,
+	}
+	if possible[requested] {
+		return requested
+	}
+	return current.Phase
+}
+
+// CheckChanges refuses a change that RKE's containers could not go on from, while a rollback is still possible.
+func CheckChanges(_ *plan.Builder, in phase.Input) error {
+	old := in.Actual.State
+	if !old.Adopted() || !old.Adoption.Reversible() {
+		return nil
+	}
+	const fix = "\nput the file back as RKE had it; this can be changed after `slipway adopt --finish`"
+	ran, err := config.ParseVersion(old.Version)
+	before, after := old.EncryptionConfig(), in.State.EncryptionConfig()
+	keysDiffer := services.DroppedBy(before, after) != "" || services.DroppedBy(after, before) != ""
+	switch {
+	case err != nil:
+		return err
+	case old.Adoption.Mixed() && !in.Actual.RKE.MayTakeOver:
+		return errors.New("an adoption was cut off\n`slipway adopt` goes on with it, and `slipway adopt --rollback` goes back")
+	case old.Adoption.Mixed() && len(in.Unreachable) > 0:
+		return errors.New("this needs every host\nbring back those that cannot be reached, or drop them from the file")
+	case in.Config.Tunnels():
+		return errors.New("RKE's API servers have no tunnel, so there can be no edge nodes" + fix)
+	case in.Desired.Version.Minor != ran.Minor:
+		return fmt.Errorf("kubernetes_version is %s, and RKE ran %s"+fix, in.Desired.Version, ran)
+	case in.State.Rotations.Encryption.Phase != "" || keysDiffer:
+		return errors.New("the keys of secrets_encryption_config would differ from those that RKE ran with" + fix)
+	case in.Desired.EtcdVersion() != nil && member.MinorChanges(in):
+		return fmt.Errorf("the etcd image is %s, and RKE ran another minor of etcd\n"+
+			"name an image of that one in system_images.etcd", in.Desired.EtcdVersion())
+	}
+	return nil
+}
+
+// CheckRotation refuses to rotate the CAs or the service-account key while RKE's containers are kept.
+func CheckRotation(in phase.Input) error {
+	old, asked := in.Actual.State, in.Options.Rotate
+	unfinished := old.Adopted() && old.Adoption.Phase != state.Finished
+	if unfinished && (asked.CA || asked.Tokens) {
+		return errors.New("this rotation must wait until the adoption is finished\nrun `slipway adopt --finish` first")
+	}
+	return nil
+}
+
+// KeepMoreFiles keeps a copy of RKE's files that a change in cluster.yml makes Slipway overwrite for the first time.
+func KeepMoreFiles(b *plan.Builder, in phase.Input) error {
+	var steps []plan.Step
+	for _, n := range in.Online {
+		if in.Host(n.Name).HasRKE() && preflight.ForeignFile(in, n.Name) != "" {
+			steps = append(steps, KeepFiles{Host: n.Name, Paths: persist.ComponentPaths(in, n.Name)})
+		}
+	}
+	b.Add("Keep RKE's files", steps...)
+	return nil
+}

@@ -1,0 +1,196 @@
+package adopt
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/kube"
+	"github.com/slipway-k8s/slipway/internal/phase"
+	"github.com/slipway-k8s/slipway/internal/phase/node"
+	"github.com/slipway-k8s/slipway/internal/phase/preflight"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/rke"
+	"github.com/slipway-k8s/slipway/internal/snapshotstore"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// A Blocker keeps a cluster from being adopted.
+type Blocker struct {
+	// Topic is what --ignore calls it. It is empty if it cannot be ignored.
+	Topic        string
+	Problem, Fix string
+	// Ignored is set if the command names the topic.
+	Ignored bool
+}
+
+// A Report is what an adoption would mean.
+type Report struct {
+	// Source is where RKE's state was read.
+	Source        string
+	Kept, Changes []string
+	Blockers      []Blocker
+}
+
+type checker struct {
+	in phase.Input
+	Inventory
+	Report
+}
+
+func (e *checker) block(topic, fix, format string, args ...any) {
+	e.Blockers = append(e.Blockers, Blocker{Topic: topic, Problem: fmt.Sprintf(format, args...), Fix: fix})
+}
+
+// Check compares cluster.yml, RKE's state and the live cluster. It uses no client.
+func Check(in phase.Input, inventory Inventory) Report {
+	e, b := &checker{in: in, Inventory: inventory}, new(plan.Builder)
+	e.checkKind()
+	for _, n := range e.in.Online {
+		e.checkHost(n)
+	}
+	e.checkHealth()
+	e.checkDocker()
+	e.checkPods()
+	e.checkVolumes()
+	e.checkHiddenData()
+	refusals := errors.Join(CheckChanges(b, in), preflight.CheckImmutable(in), preflight.CheckHosts(b, in),
+		snapshotstore.CheckSchedule(in.Config, in.State))
+	for _, err := range plan.Flatten(refusals) {
+		problem, fix, _ := strings.Cut(err.Error(), "\n")
+		e.block("", fix, "%s", problem)
+	}
+	e.describe()
+	return e.Report
+}
+
+func (e *checker) checkKind() {
+	if plugin := e.in.Actual.State.Network.Plugin; plugin == "weave" || plugin == "aci" {
+		e.block("", "move the cluster to another pod network first, or build a new one", "its pod network is %s, which Slipway does not support", plugin)
+	}
+	if name := e.RKE.Config.CloudProvider.Name; name != "" && !(config.CloudProvider{Name: name}).External() {
+		e.block("", "move to the cloud's external provider with RKE first", "it uses the in-tree cloud provider %s", name)
+	} else if (name != "") != e.in.Config.CloudProvider.External() {
+		e.block("", "put cloud_provider back as RKE had it", "the file's cloud_provider is not the cluster's")
+	}
+	if err := preflight.CheckVersions(e.in); err != nil && CheckChanges(new(plan.Builder), e.in) == nil {
+		e.block("", "set kubernetes_version to what RKE runs, or leave it out", "%s", strings.Split(err.Error(), "\n")[0])
+	}
+	for _, name := range e.KeyNames {
+		if !strings.Contains(e.in.Actual.State.EncryptionConfig(), strconv.Quote(name)) {
+			e.block("", "restart no API server: one may still hold the key. Copy the Secrets out through it, or find an older .rkestate",
+				"some Secrets are stored with the key %s, which the hosts' encryption configuration does not have", name)
+		}
+	}
+}
+
+func (e *checker) checkHost(n config.Node) {
+	const asRKE = "adopt with the nodes as RKE runs them, and change them afterwards"
+	h, folders := e.Hosts[n.Name], services.FoldersOf(e.in.Config)
+	if mismatch := rolesMismatch(e.in, n.Name); mismatch != "" {
+		e.block("", asRKE, "%s: %s", n.Name, mismatch)
+		return
+	}
+	for _, c := range [][3]string{
+		{"the configuration", h.HostPath(services.Kubelet, "/etc/kubernetes"), folders.Config},
+		{"the kubelet's data", h.HostPath(services.Kubelet, h.flags(services.Kubelet)["root-dir"]), folders.Kubelet},
+		{"etcd's data", h.HostPath(services.Etcd, h.flags(services.Etcd)["data-dir"]), folders.On(n).Etcd},
+		{"etcd's log", h.HostPath(services.Etcd, h.flags(services.Etcd)["wal-dir"]), folders.On(n).EtcdWAL},
+	} {
+		if c[1] != c[2] {
+			e.block("", "set prefix_path, extra_args and extra_binds so that they agree", "%s: %s is in %q, and the file puts it in %q", n.Name, c[0], c[1], c[2])
+		}
+	}
+	for _, c := range [][2]string{
+		{services.Kubelet, "hostname-override"}, {services.Etcd, "initial-advertise-peer-urls"}, {services.APIServer, "etcd-prefix"},
+		{services.APIServer, "service-cluster-ip-range"}, {services.ControllerManager, "cluster-cidr"},
+	} {
+		component, runs := e.in.Desired.Component(n.Name, c[0])
+		ours := cmp.Or(rke.FlagsOf(component.Spec.Command)[c[1]], map[string]string{"etcd-prefix": "/registry"}[c[1]])
+		if theirs := h.flags(c[0])[c[1]]; runs && !strings.EqualFold(theirs, ours) {
+			e.block("", "put the file back as RKE last ran it", "%s: %s runs with --%s=%s, and the file gives %s", n.Name, c[0], c[1], theirs, ours)
+		}
+	}
+}
+
+func (e *checker) checkHealth() {
+	const repairFirst = "mend that first; a cluster that is dead comes back with `slipway etcd snapshot-restore`"
+	if dead := e.in.Actual.Etcd.Dead(); !e.in.Config.Services.Etcd.External() && (dead != nil || e.in.Actual.Etcd == nil) {
+		e.block("", repairFirst, "not every member of etcd answers on the file's hosts: %s", cmp.Or(plan.Few(dead), "none does"))
+	}
+	api := e.in.Actual.API
+	if api == nil {
+		e.block("", repairFirst, "no API server answers")
+		return
+	}
+	for _, n := range e.in.Online {
+		if why := kube.NotReady(api.Nodes[n.Name]); why != "" {
+			e.block("", repairFirst, "the node %s %s", n.Name, why)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(api.Nodes)) {
+		runs, _ := config.ParseVersion(api.Nodes[name].Status.NodeInfo.KubeletVersion)
+		if e.in.Actual.Hosts[name] == nil {
+			e.block("", "add it, or delete the node if its host is gone", "the node %s is not in the file", name)
+		} else if stated, _ := config.ParseVersion(e.in.Actual.State.Version); runs.Minor != stated.Minor {
+			e.block("", "finish the upgrade with RKE", "the node %s runs %s, and RKE's state has %s", name, api.Nodes[name].Status.NodeInfo.KubeletVersion, stated)
+		}
+	}
+}
+
+func (e *checker) describe() {
+	s := e.in.State
+	keep := func(format string, args ...any) { e.Kept = append(e.Kept, fmt.Sprintf(format, args...)) }
+	change := func(format string, args ...any) { e.Changes = append(e.Changes, fmt.Sprintf(format, args...)) }
+	keep("etcd's data, and the members %s", cmp.Or(plan.Few(slices.Sorted(maps.Values(s.Identity.EtcdMembers))), "that someone else runs"))
+	keep("the CA, and with it the kubeconfig")
+	keep("the service-account key, the issuer %s and the audience %s, and with them every token", s.Identity.TokenIssuer, strings.Join(s.Identity.TokenAudiences, ", "))
+	if s.EncryptionConfig() != "" {
+		keep("the keys that Secrets are encrypted with")
+	}
+	keep("the nodes' names, pod ranges, labels and taints")
+	for _, addOn := range e.in.Desired.Constraints.KeptAddOns {
+		if provider := s.Adoption.AddOns[addOn]; provider != config.None {
+			keep("%s: RKE's %s, as it is running", addOn, provider)
+		}
+	}
+
+	change("the components run from the upstream images, at Kubernetes %s; RKE's are stopped and kept", e.in.Desired.Version)
+	change("each node is drained once, and its pods move from Docker to containerd")
+	change("each host gets certificates of its own, and each kubelet the rights of its own node only")
+	if len(e.in.Config.NodesWith(config.ControlPlane)) == 1 || len(e.in.Config.NodesWith(config.Etcd)) == 1 || len(e.in.Config.NodesWith(config.Etcd)) == 2 {
+		change("with so few etcd or control-plane nodes, the API is down while each is converted")
+	}
+	if len(e.in.Config.NodesWith(config.Worker)) == 1 {
+		change("with one worker, its pods are down while it is converted")
+	}
+	own := e.in.Config.Services
+	for name, ours := range map[string]config.Service{
+		"etcd": own.Etcd.Service, "kube-api": own.KubeAPI.Service, "kube-controller": own.KubeController.Service,
+		"scheduler": own.Scheduler, "kubelet": own.Kubelet.Service, "kubeproxy": own.KubeProxy,
+	} {
+		for flag, value := range e.RKE.ExtraArgs()[name] {
+			if now, set := ours.ExtraArgs[flag]; !set || now != value {
+				change("services.%s.extra_args.%s is not as RKE last ran it", name, flag)
+			}
+		}
+	}
+	for _, n := range e.in.Online {
+		if api := e.in.Actual.API; api != nil && api.Nodes[n.Name] != nil {
+			if mark, needed := node.LabelUpdate(e.in, n); needed && !mark.OnlyRecords() {
+				change("%s, at the next up or --finish, as the file says: %s", n.Name, mark.Reason)
+			}
+		}
+	}
+	for _, o := range e.in.Desired.UserObjects {
+		if api := e.in.Actual.API; api != nil && api.Objects[o.Key()].Drift != kube.Same && !api.Objects[o.Key()].Unmarked {
+			change("%s is not as in your manifests, which are applied unless you add --skip-addons", o)
+		}
+	}
+	slices.Sort(e.Changes[3:])
+}

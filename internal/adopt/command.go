@@ -1,0 +1,116 @@
+package adopt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/slipway-k8s/slipway/internal/desired"
+	"github.com/slipway-k8s/slipway/internal/observe"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/templates"
+)
+
+// A Command says what to do with a cluster that RKE made. The zero value converts it, or goes on with that.
+type Command struct {
+	Finish, Rollback bool
+	// AddOns names the add-ons to replace. Ignore names the topics of the blockers to pass.
+	AddOns, Ignore []string
+}
+
+// AddOnNames lists the names that [Command.AddOns] takes.
+func AddOnNames() []string {
+	var names []string
+	for _, addOn := range templates.AddOns() {
+		names = append(names, string(addOn))
+	}
+	return names
+}
+
+// Request checks a command, and returns what it asks of the desired cluster.
+func (c Command) Request() (desired.Request, error) {
+	request := desired.Request{Phase: state.Converting}
+	for _, name := range c.AddOns {
+		if !slices.Contains(AddOnNames(), name) {
+			return request, fmt.Errorf("there is no add-on %q: use one of %s", name, strings.Join(AddOnNames(), ", "))
+		}
+		request.AddOns = append(request.AddOns, templates.AddOn(name))
+	}
+	for _, topic := range c.Ignore {
+		if !slices.Contains(Topics(), topic) {
+			return request, fmt.Errorf("%q cannot be ignored: use one of %s", topic, strings.Join(Topics(), ", "))
+		}
+	}
+	switch {
+	case c.Rollback && (c.Finish || c.AddOns != nil):
+		return request, errors.New("--rollback goes with neither --finish nor --addon")
+	case c.Rollback:
+		request.Phase = state.Reverting
+	case c.Finish:
+		request.Phase = state.Finishing
+	}
+	return request, nil
+}
+
+// follows refuses a command that does not follow from where the cluster is.
+func (c Command) follows(s *state.State) error {
+	needsConversion := c.Finish || c.AddOns != nil
+	switch {
+	case s == nil && c.Rollback:
+		return errors.New("no adoption has begun, so there is nothing to roll back")
+	case s != nil && !s.Adopted():
+		return errors.New("the state is of a cluster that Slipway made, so there is nothing to adopt\n" +
+			"if it is another cluster's, move it away")
+	case needsConversion && (s == nil || s.Adoption.Mixed()):
+		return errors.New("not every host is converted\nrun `slipway adopt` first")
+	case c.Rollback && !s.Adoption.Reversible():
+		return errors.New("`slipway adopt --finish` has begun, or a snapshot was restored, so there is no way back to RKE")
+	case c.AddOns != nil && !c.Finish && s.Adoption.Reversible():
+		return errors.New("RKE's add-ons stay for as long as there is a way back\nrun `slipway adopt --finish` first")
+	}
+	return nil
+}
+
+// Survey reaches every host, and starts no helper.
+func Survey(ctx context.Context, s *observe.Session, c Command) error {
+	if _, err := observe.Survey(ctx, s, observe.Request{}); err != nil {
+		return err
+	}
+	if s.Unreachable != nil {
+		return fmt.Errorf("%w\nevery host of the file is needed: "+
+			"bring it back, or drop it from the file if it is gone for good", s.Unreachable)
+	}
+	if rolledBack := s.Actual.Empty() && s.Actual.State.Adopted(); rolledBack && !c.Rollback {
+		return c.follows(nil)
+	}
+	return c.follows(s.Actual.State)
+}
+
+// Lock takes the locks, and surveys again, since another run may have ended meanwhile.
+// If no adoption has begun, the run goes on from the state that [Examine] has returned.
+func Lock(ctx context.Context, s *observe.Session, c Command, inherited *state.State) (context.Context, error) {
+	s.Actual.API = nil
+	ctx, err := observe.Survey(ctx, s, observe.Request{Lock: true})
+	if err := errors.Join(err, s.Unreachable); err != nil {
+		return ctx, err
+	}
+	if inherited != nil && s.Actual.Empty() {
+		s.Actual.State, s.Actual.Unsaved = inherited, "taken from RKE"
+	}
+	if s.Actual.State == nil {
+		return ctx, errors.New("another run has changed the hosts meanwhile: run this one again")
+	}
+	return ctx, c.follows(s.Actual.State)
+}
+
+// FinishQuestion is what the user agrees to before an adoption is finished.
+func FinishQuestion() plan.Plan {
+	removal := plan.Announcement{Action: "delete", Subject: "RKE's containers, keys, bindings, jobs and stored state", Destroys: true}
+	return plan.Plan{
+		Notes:  []string{"After this, the cluster cannot go back to RKE."},
+		Stages: []plan.Stage{{Name: "Remove RKE", Steps: []plan.Step{removal}}},
+	}
+}

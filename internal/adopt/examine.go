@@ -1,0 +1,182 @@
+package adopt
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/desired"
+	"github.com/slipway-k8s/slipway/internal/etcd"
+	"github.com/slipway-k8s/slipway/internal/kube"
+	"github.com/slipway-k8s/slipway/internal/observe"
+	"github.com/slipway-k8s/slipway/internal/phase"
+	"github.com/slipway-k8s/slipway/internal/phase/image"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/rke"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/templates"
+)
+
+// ErrBlocked comes with a report that has blockers.
+var ErrBlocked = errors.New("the cluster cannot be adopted as it is; nothing was changed")
+
+// Examine reads RKE's cluster, and changes nothing. It returns the state that Slipway would go on from.
+// It calls inspect while the session has that state.
+func Examine(
+	ctx context.Context, s *observe.Session, c Command, inspect func(context.Context) (phase.Input, error),
+) (*Report, *state.State, error) {
+	inventory, err := readHosts(ctx, s)
+	if err != nil {
+		return nil, nil, err
+	}
+	source, inherited, err := findRKEState(ctx, s, &inventory)
+	if err != nil {
+		return nil, nil, err
+	}
+	local := s.Actual.State
+	s.Actual.State = inherited
+	defer func() { s.Actual.State = local }()
+	in, err := inspect(ctx)
+	if err == nil {
+		err = readCluster(ctx, s, in.Desired, &inventory)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	report := Check(in, inventory)
+	report.Source = source
+	for i, b := range report.Blockers {
+		report.Blockers[i].Ignored = slices.Contains(c.Ignore, b.Topic)
+		if !report.Blockers[i].Ignored {
+			err = ErrBlocked
+		}
+	}
+	// RSA keys take long to make, so the run keeps those that the check has made.
+	inherited.PKI.Leaves = in.State.PKI.Leaves
+	return &report, inherited, err
+}
+
+func readHosts(ctx context.Context, s *observe.Session) (Inventory, error) {
+	inventory := Inventory{Hosts: map[string]*RKEHost{}}
+	var mu sync.Mutex
+	s.Options.Watcher.Stage("Examine", len(s.Nodes))
+	err := s.OnHosts(s.Nodes, plan.Description{Action: "read", Subject: "RKE's containers"}, func(n config.Node, _ plan.Report) error {
+		h, err := readHost(ctx, s, n)
+		mu.Lock()
+		defer mu.Unlock()
+		inventory.Hosts[n.Name] = h
+		return err
+	})
+	return inventory, err
+}
+
+// peek reads a host through RKE's kubelet, which has a shell and sees the host's files.
+func peek(ctx context.Context, s *observe.Session, host string, to io.Writer, script string, args ...string) error {
+	return s.Env.Hosts[host].Docker.Peek(ctx, services.Kubelet, to, script, args...)
+}
+
+const catScript = `cat "$HOST$1"`
+
+func readHost(ctx context.Context, s *observe.Session, n config.Node) (*RKEHost, error) {
+	seen, engine := s.Actual.Hosts[n.Name], s.Env.Hosts[n.Name].Docker
+	if !seen.HasRKE() || !seen.Containers[services.Kubelet].Running {
+		return nil, errors.New("RKE's kubelet does not run there\nthe file must list just the hosts of a running RKE cluster; " +
+			"one that is dead comes back with `slipway etcd snapshot-restore`")
+	}
+	h := &RKEHost{Containers: map[string]docker.Status{}, Files: map[string]string{}, Has: map[string]bool{}}
+	for _, name := range []string{services.Etcd, services.APIServer, services.ControllerManager, services.Kubelet} {
+		var err error
+		if h.Containers[name], err = engine.Inspect(ctx, name); err != nil {
+			return nil, err
+		}
+	}
+	component, paths := h.KeyFiles()
+	for _, file := range paths {
+		var content strings.Builder
+		if err := peek(ctx, s, n.Name, &content, catScript, h.HostPath(component, file)); err != nil {
+			return nil, fmt.Errorf("read %s: %w", file, err)
+		}
+		h.Files[file] = content.String()
+	}
+	var there strings.Builder
+	err := peek(ctx, s, n.Name, &there, `for path; do [ ! -e "$HOST$path" ] && [ ! -L "$HOST$path" ] || echo "$path"; done`, HostPaths(seen.Info)...)
+	for file := range strings.FieldsSeq(there.String()) {
+		h.Has[file] = true
+	}
+	return h, err
+}
+
+// readCluster reads etcd and the API, as far as they answer.
+func readCluster(ctx context.Context, s *observe.Session, d *desired.Cluster, inventory *Inventory) (err error) {
+	if i := slices.IndexFunc(s.Actual.Etcd, func(m etcd.Member) bool { return m.Healthy }); i >= 0 {
+		if inventory.KeyNames, err = s.Env.Etcd.SecretKeyNames(ctx, s.Actual.Etcd[i].Host, cmp.Or(s.Config.Services.KubeAPI.ExtraArgs["etcd-prefix"], "/registry")); err != nil {
+			return err
+		}
+	}
+	if s.Actual.API == nil {
+		return nil
+	}
+	if inventory.Pods, err = s.Env.API.Pods(ctx, "", metav1.ListOptions{}); err != nil {
+		return err
+	}
+	if inventory.Volumes, err = s.Env.API.Volumes(ctx); err != nil {
+		return err
+	}
+	// RKE deleted these when the file dropped them, and so will Slipway.
+	theirs, err := appliedByRKE(ctx, s, rke.UserManifests())
+	for _, o := range d.UserObjects {
+		if slices.ContainsFunc(theirs, func(old templates.Object) bool { return old.Key() == o.Key() }) {
+			s.Actual.State.Objects = append(s.Actual.State.Objects, state.Object{Ref: o.Ref, Own: true})
+		}
+	}
+	return errors.Join(err, findLocalImages(ctx, s, inventory))
+}
+
+// findLocalImages asks the registry for each image that a host's Docker did not get from one, or that a pod may not pull.
+func findLocalImages(ctx context.Context, s *observe.Session, inventory *Inventory) error {
+	inventory.OnlyLocal = map[string][]string{}
+	var mu sync.Mutex
+	var g errgroup.Group
+	g.SetLimit(s.Options.Parallel)
+	for _, n := range s.Nodes {
+		mayPull := map[string]bool{}
+		for _, pod := range inventory.Pods {
+			for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+				// RKE's own add-ons are replaced, not pushed.
+				if pod.Spec.NodeName == n.Name && !kube.Ended(pod) && !strings.Contains("/"+c.Image, "/rancher/") {
+					mayPull[c.Image] = c.ImagePullPolicy != corev1.PullNever
+				}
+			}
+		}
+		g.Go(func() error {
+			engine := s.Env.Hosts[n.Name].Docker
+			for reference, may := range mayPull {
+				local, err := engine.LocalImage(ctx, reference)
+				if err != nil {
+					return fmt.Errorf("%s: %w", n.Name, err)
+				}
+				mayBeLocal := local.Size > 0 && (!may || !local.Pulled)
+				if mayBeLocal && engine.Lookup(ctx, image.Resolve(s.Config, reference)) != nil {
+					mu.Lock()
+					hosts := append(inventory.OnlyLocal[reference], n.Name)
+					inventory.OnlyLocal[reference] = slices.Sorted(slices.Values(hosts))
+					mu.Unlock()
+				}
+			}
+			return nil
+		})
+	}
+	return g.Wait()
+}

@@ -1,0 +1,101 @@
+package adopt
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/rke"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/pki"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// A Inventory is what a look at RKE's cluster showed, beyond the [actual.Cluster].
+type Inventory struct {
+	RKE     *rke.State
+	Hosts   map[string]*RKEHost
+	Pods    []corev1.Pod
+	Volumes []corev1.PersistentVolume
+	// KeyNames are those of the keys that Secrets are stored with.
+	KeyNames []string
+	// OnlyLocal lists, for each image that no registry is seen to have, the hosts that run it.
+	OnlyLocal map[string][]string
+}
+
+// An RKEHost is one host as RKE runs it.
+type RKEHost struct {
+	Containers map[string]docker.Status // by the name of our component
+	Files      map[string]string        // by their path in the containers
+	Has        map[string]bool          // which of [HostPaths] exist
+}
+
+func (h *RKEHost) flags(component string) rke.Flags { return rke.FlagsOf(h.Containers[component].Args) }
+
+// HostPath is where a component's path is on the host. It is empty if it is not there.
+func (h *RKEHost) HostPath(component, inside string) string {
+	for dir := path.Clean(inside); dir != "/" && dir != "."; dir = path.Dir(dir) {
+		if source, bound := h.Containers[component].Mounts[dir]; bound {
+			return path.Join(source, strings.TrimPrefix(path.Clean(inside), dir))
+		}
+	}
+	return ""
+}
+
+// SSLFile is the path of a certificate or a key in RKE's containers.
+func SSLFile(name string) string { return "/etc/kubernetes/ssl/" + name + ".pem" }
+
+// KeyFiles lists, with the component that sees them, the files by which a state is told to be this host's.
+func (h *RKEHost) KeyFiles() (component string, paths []string) {
+	if !h.Containers[services.APIServer].Exists {
+		return services.Kubelet, []string{SSLFile(pki.KubernetesCA)}
+	}
+	paths = []string{SSLFile(pki.KubernetesCA), SSLFile(pki.FrontProxyCA), SSLFile(rke.TokenKey + "-key"), SSLFile(pki.Node), SSLFile(pki.Node + "-key")}
+	if file := h.flags(services.APIServer)["encryption-provider-config"]; file != "" {
+		paths = append(paths, file)
+	}
+	return services.APIServer, paths
+}
+
+// State returns the state of the cluster that these hosts run, with an id of its own, if RKE's state is of it. What is seen counts for more than what that says.
+func (s Inventory) State(theirs *rke.State) (*state.State, error) {
+	stated, err := theirs.Convert()
+	if err != nil {
+		return nil, err
+	}
+	seen, encryption := stated.Successor(), map[string]bool{}
+	seen.Identity.EtcdMembers = map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(s.Hosts)) {
+		h := s.Hosts[name]
+		if !stated.IsCA(pki.KubernetesCA, h.Files[SSLFile(pki.KubernetesCA)]) {
+			return nil, fmt.Errorf("its CA is not the one on %s", name)
+		}
+		if member := h.flags(services.Etcd)["name"]; member != "" {
+			seen.Identity.EtcdMembers[name] = member
+		}
+		if !h.Containers[services.APIServer].Exists {
+			continue
+		}
+		tokens, flags := pki.TokenKeys{Signing: pki.Key(h.Files[SSLFile(rke.TokenKey+"-key")])}, h.flags(services.APIServer)
+		if !stated.IsCA(pki.FrontProxyCA, h.Files[SSLFile(pki.FrontProxyCA)]) || tokens.KeyID() != stated.PKI.Tokens.KeyID() {
+			return nil, fmt.Errorf("its front-proxy CA or its service-account key is not the one on %s", name)
+		}
+		seen.Identity.TokenIssuer = flags["service-account-issuer"]
+		seen.Identity.TokenAudiences = strings.Split(cmp.Or(flags["api-audiences"], seen.Identity.TokenIssuer), ",")
+		seen.Adoption.UnverifiedKubelets = flags["kubelet-certificate-authority"] == ""
+		if err := rke.SetEncryption(seen, h.Files[flags["encryption-provider-config"]]); err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		if encryption[seen.EncryptionConfig()] = true; len(encryption) > 1 {
+			return nil, errors.New("the control-plane hosts differ in their encryption keys: finish RKE's last run")
+		}
+	}
+	return seen, nil
+}

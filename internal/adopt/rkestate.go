@@ -1,0 +1,111 @@
+package adopt
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"iter"
+	"net"
+	"os"
+	"path"
+	"strings"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/kube"
+	"github.com/slipway-k8s/slipway/internal/observe"
+	"github.com/slipway-k8s/slipway/internal/rke"
+	"github.com/slipway-k8s/slipway/internal/snapshot"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/pki"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// An rkeSource is one place where RKE keeps its state.
+type rkeSource struct {
+	name string
+	read func() ([]byte, error)
+}
+
+// findRKEState takes the first copy that has the hosts' keys.
+func findRKEState(ctx context.Context, s *observe.Session, inventory *Inventory) (source string, _ *state.State, _ error) {
+	var errs []error
+	for from := range rkeSources(ctx, s, inventory) {
+		data, err := from.read()
+		var candidates []*rke.State
+		if err == nil {
+			candidates, err = rke.Parse(data)
+		}
+		for _, theirs := range candidates {
+			inherited, unfit := inventory.State(theirs)
+			if err = cmp.Or(err, unfit); unfit == nil {
+				if s.Actual.RKE.StateFile != "" && from.name != s.Actual.RKE.StateFile {
+					s.Options.Log.Warnf("%v; so the state in %s is used", errs[0], from.name)
+				}
+				inventory.RKE = theirs
+				return from.name, inherited, nil
+			}
+		}
+		errs = append(errs, fmt.Errorf("%s: %w", from.name, err))
+	}
+	return "", nil, fmt.Errorf("no state of RKE's can be used for these hosts:\n%w", errors.Join(errs...))
+}
+
+func rkeSources(ctx context.Context, s *observe.Session, inventory *Inventory) iter.Seq[rkeSource] {
+	return func(yield func(rkeSource) bool) {
+		if !yield(rkeSource{s.Env.Files.RKEState, func() ([]byte, error) { return os.ReadFile(s.Env.Files.RKEState) }}) {
+			return
+		}
+		for _, kind := range []string{"Secret", "ConfigMap"} {
+			if !yield(rkeSource{"the " + kind + " " + rke.StateObject, func() ([]byte, error) { return storedByRKE(ctx, s, inventory, kind) }}) {
+				return
+			}
+		}
+		for _, n := range s.Config.NodesWith(config.Etcd) {
+			var list strings.Builder
+			// A host whose list cannot be read has none.
+			_ = peek(ctx, s, n.Name, &list, `cd "$HOST$1" && ls -t -- *.zip`, snapshot.Dir)
+			names := strings.Fields(list.String())
+			for _, name := range names[:min(len(names), 3)] {
+				if !yield(rkeSource{"the snapshot " + name + " on " + n.Name, func() ([]byte, error) { return stateInSnapshot(ctx, s, n.Name, name) }}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// storedByRKE asks as one of RKE's nodes, which may read every Secret.
+func storedByRKE(ctx context.Context, s *observe.Session, inventory *Inventory, kind string) (stored []byte, err error) {
+	for _, n := range s.Config.NodesWith(config.ControlPlane) {
+		files := inventory.Hosts[n.Name].Files
+		keys := pki.Bundle{
+			Authorities: map[string]pki.Authority{pki.KubernetesCA: {Accepted: []string{files[SSLFile(pki.KubernetesCA)]}}},
+			Leaves:      map[string]pki.Pair{pki.Node: {Certificate: files[SSLFile(pki.Node)], Key: pki.Key(files[SSLFile(pki.Node+"-key")])}},
+		}
+		var credentials *tls.Config
+		var api *kube.Client
+		if credentials, err = keys.ClientTLS(pki.KubernetesCA, pki.Node); err == nil {
+			api, err = kube.New(credentials, []kube.Dial{func(ctx context.Context) (net.Conn, error) { return s.Env.Hosts[n.Name].Dial(ctx, services.LocalAPI) }})
+		}
+		if err == nil {
+			if stored, err = api.Stored(ctx, kind, rke.StateObject); err == nil {
+				break
+			}
+		}
+	}
+	return stored, err
+}
+
+func stateInSnapshot(ctx context.Context, s *observe.Session, host, name string) ([]byte, error) {
+	file, err := snapshot.NewFile()
+	if err != nil {
+		return nil, err
+	}
+	defer file.Discard()
+	if err := peek(ctx, s, host, file, catScript, path.Join(snapshot.Dir, name)); err != nil {
+		return nil, err
+	}
+	return file.Verify()
+}

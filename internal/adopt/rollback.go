@@ -1,0 +1,135 @@
+package adopt
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/actual"
+	"github.com/slipway-k8s/slipway/internal/phase"
+	"github.com/slipway-k8s/slipway/internal/phase/addon"
+	"github.com/slipway-k8s/slipway/internal/phase/member"
+	"github.com/slipway-k8s/slipway/internal/phase/node"
+	"github.com/slipway-k8s/slipway/internal/phase/persist"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/rke"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/templates"
+)
+
+// RollBack gives the hosts back to RKE's containers.
+// The control plane goes first, since only RKE's API servers accept RKE's kubelets.
+func RollBack(b *plan.Builder, in phase.Input) error {
+	if err := checkRollBack(in); err != nil {
+		return err
+	}
+	if old := in.Actual.State; old.Adoption.Phase != state.Reverting {
+		b.State = old
+		persist.Record(b, in, "the adoption is being rolled back", func(s *state.State) { s.Adoption.Phase = state.Reverting })
+	}
+	if err := member.RemoveDead(b, in); err != nil {
+		return err
+	}
+	nodes := controlPlaneFirst(in.Online)
+	slices.Reverse(nodes)
+	// A component that is down goes first, since nothing else may stop while it is down.
+	for _, name := range []string{services.APIServer, services.Etcd} {
+		nodes = moveFirst(nodes, func(n config.Node) bool {
+			return giveBack(in, n.Name, name) != nil && !in.Host(n.Name).Healthy(name)
+		})
+	}
+	for _, n := range nodes {
+		b.AddInOrder("Give back "+n.Name, giveBack(in, n.Name, beforeTheNode()...)...)
+	}
+	nodes = moveFirst(nodes, func(n config.Node) bool {
+		return !canEndPods(in.Host(n.Name)) || in.Actual.API != nil && mayBeCordoned(in, n.Name)
+	})
+	for _, n := range nodes {
+		b.AddInOrder("Give back the node "+n.Name, giveBackNode(in, n.Name)...)
+	}
+	ours := []templates.Ref{in.Desired.AppliedFile.Ref}
+	for _, o := range in.Desired.AddOns {
+		if o.Kind == "ClusterRoleBinding" && strings.HasPrefix(o.Name, "slipway:") {
+			ours = append(ours, o.Ref)
+		}
+	}
+	b.Add("Delete Slipway's objects", addon.Delete{Objects: ours})
+	return nil
+}
+
+func giveBackNode(in phase.Input, host string) []plan.Step {
+	var steps []plan.Step
+	kubelet := giveBack(in, host, services.Kubelet)
+	switch {
+	case kubelet != nil && canEndPods(in.Host(host)):
+		steps = append(steps, drain(in, host))
+	case kubelet != nil:
+		steps = append(steps, node.Cordon{Host: host})
+	}
+	steps = slices.Concat(steps, giveBack(in, host, services.KubeProxy), kubelet)
+	if kubelet != nil || mayBeCordoned(in, host) {
+		steps = append(steps, UncordonWhenReady{Host: host})
+	}
+	return steps
+}
+
+// canEndPods is false of a host on which a drain would wait in vain.
+func canEndPods(h *actual.Host) bool {
+	return h.Healthy(services.Kubelet) && (!h.Has(services.Kubelet) || h.Healthy(services.Containerd))
+}
+
+func giveBack(in phase.Input, host string, names ...string) []plan.Step {
+	var steps []plan.Step
+	h := in.Host(host)
+	for _, name := range names {
+		if _, parked := counterpart(h, name); parked || h.Has(name) {
+			steps = append(steps, RestoreRKEContainer{Handover: handover(in, host, name)})
+		}
+	}
+	return steps
+}
+
+func checkRollBack(in phase.Input) error {
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(in.Actual.Hosts)) {
+		if n, _ := in.State.Node(name); n.Leaving {
+			errs = append(errs, plan.Refuse(name, errors.New("it is part of the cluster, and is not in the file\nput it back")))
+		} else if mismatch := rolesMismatch(in, name); mismatch != "" {
+			errs = append(errs, plan.Refuse(name, fmt.Errorf("%s, so it cannot be given back\n"+
+				"if it was added or changed since the adoption, undo that with `slipway up` first", mismatch)))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// rolesMismatch says how RKE's containers on a host differ from those of the node's roles. It is empty if they do not.
+func rolesMismatch(in phase.Input, host string) string {
+	for _, name := range services.Names() {
+		wanted := in.Desired.Runs(host, name)
+		switch theirs, _ := counterpart(in.Host(host), name); {
+		case name == services.Containerd || name == services.Snapshots:
+		case wanted && !theirs:
+			return "it has no " + rke.Counterpart(name) + " of RKE's"
+		case theirs && !wanted:
+			return "it has RKE's " + rke.Counterpart(name) + ", which is not among its roles"
+		}
+	}
+	return ""
+}
+
+// PlanWithdrawal follows a rollback. It removes what is left of Slipway, the helpers and their locks too.
+func PlanWithdrawal(c *config.Config, seen actual.Cluster) plan.Plan {
+	var cleans []plan.Step
+	for _, name := range slices.Sorted(maps.Keys(seen.Hosts)) {
+		cleans = append(cleans, RemoveSlipway{Host: name, Folders: services.FoldersOf(c)})
+	}
+	var b plan.Builder
+	b.Add("Clean the hosts", cleans...)
+	node.RemoveHelpers(&b, seen)
+	b.Add("Forget the cluster", ForgetState{})
+	return b.Plan
+}

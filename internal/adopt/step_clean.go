@@ -1,0 +1,111 @@
+package adopt
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/rke"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// RemoveSlipway takes what is left of Slipway off a host that RKE's containers run again.
+type RemoveSlipway struct {
+	Host    string
+	Folders services.Folders
+}
+
+// Describe implements [plan.Step].
+func (s RemoveSlipway) Describe() plan.Description {
+	return plan.Description{Host: s.Host, Action: "remove", Subject: "Slipway's files and containerd"}
+}
+
+// Run implements [plan.Step]. The marker goes last.
+func (s RemoveSlipway) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
+	const script = `ledger=$1 kept=$2 marker=$3 run=$4 containerd=$5
+cat "$ledger" 2>/dev/null | while IFS= read -r path; do
+	[ "$path" = "$marker" ] || [ -e "$kept$path" ] || { rm -f "$path" "$path".slipway-*; rmdir "${path%/*}" 2>/dev/null || true; }
+done
+rm -f "$ledger"
+rm -rf "$kept" "$run" "$containerd"/io.containerd.* "$containerd/tmpmounts" /var/lib/slipway/snapshots
+rmdir "$containerd" "${kept%/*}" 2>/dev/null || true
+[ ! -d "${marker%/*}" ] || find "${marker%/*}" -mindepth 1 -maxdepth 1 ! -path "$marker" -exec rm -rf {} +
+rm -rf "${marker%/*}"`
+	engine := env.Hosts[s.Host].Docker
+	if err := engine.Retire(ctx, services.Containerd); err != nil {
+		return err
+	}
+	_, err := engine.Script(ctx, script, docker.Ledger, docker.KeptDir, services.MarkerPath, services.RunDir, s.Folders.Containerd)
+	return err
+}
+
+// RemoveRKE takes RKE's containers, pods and keys off a host, for good.
+type RemoveRKE struct {
+	Host    string
+	Folders services.Folders
+	// Ours are the files that Slipway writes. Named are the other paths in its components' flags.
+	Ours, Named []string
+	Unconverted bool // its pods are still in Docker
+}
+
+// Describe implements [plan.Step].
+func (s RemoveRKE) Describe() plan.Description {
+	return plan.Description{Host: s.Host, Action: "delete", Subject: "RKE's containers and keys", Reason: "there is no rollback after this", Destroys: true}
+}
+
+// Run implements [plan.Step]. The containers go last, since they show that there is something to do.
+func (s RemoveRKE) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
+	const script = `ledger=$1 kept=$2 config=$3 prefix=$4; shift 4
+for file in "$config"/ssl/kube-*.pem "$config"/ssl/kubecfg-*.yaml "$config"/ssl/encryption.yaml "$config"/admission.yaml "$config"/*.rkestate; do
+	printf '%s\n' "$@" | cat - "$ledger" | grep -qxF -e "$file" -e "/etc/kubernetes${file#"$config"}" || rm -f "$file"
+done
+rm -rf "$config/.tmp" "$prefix/var/lib/cri-dockerd" /var/lib/rancher/rke/log /opt/rke/etcd-snapshots-restore "$kept"
+rmdir /var/lib/rancher/rke /var/lib/rancher 2>/dev/null || true`
+	engine := env.Hosts[s.Host].Docker
+	for _, name := range slices.Backward(rke.Services()) {
+		if err := engine.Park(ctx, name, rke.Parked(name)); err != nil {
+			return err
+		}
+	}
+	all, err := engine.Containers(ctx)
+	if err == nil && s.Unconverted {
+		err = endDockerPods(ctx, engine, s.Folders)
+	}
+	if err == nil {
+		err = engine.Claim(ctx, s.Ours)
+	}
+	if err == nil {
+		_, err = engine.Script(ctx, script, append([]string{docker.Ledger, docker.KeptDir, s.Folders.Config, s.Folders.Prefix()}, s.Named...)...)
+	}
+	// The unlabelled ones are known only beside one that is labelled.
+	for _, labelled := range []bool{false, true} {
+		for name, c := range all {
+			if err == nil && rke.Owns(c) && (c.Labels[rke.Label] != "") == labelled {
+				err = engine.Remove(ctx, name)
+			}
+		}
+	}
+	return err
+}
+
+// ForgetState sets aside the state of a cluster that is RKE's again.
+type ForgetState struct{}
+
+// Describe implements [plan.Step].
+func (ForgetState) Describe() plan.Description {
+	return plan.Description{Action: "set aside", Subject: "the state", Reason: "the cluster is RKE's again"}
+}
+
+// Run implements [plan.Step].
+func (ForgetState) Run(_ context.Context, env *plan.Env, _ plan.Report) error {
+	if err := os.Remove(env.Files.Previous()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	_, err := state.SetAside(env.Files.State)
+	return err
+}

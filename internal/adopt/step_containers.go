@@ -1,0 +1,175 @@
+package adopt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/etcd"
+	"github.com/slipway-k8s/slipway/internal/phase/addon"
+	"github.com/slipway-k8s/slipway/internal/phase/component"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/poll"
+	"github.com/slipway-k8s/slipway/internal/probe"
+	"github.com/slipway-k8s/slipway/internal/rke"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// KeepFiles copies aside those of RKE's files that Slipway's will take the place of.
+type KeepFiles struct {
+	Host  string
+	Paths []string
+	// Untouched is set if nothing there has been taken over, so that its files are all RKE's.
+	Untouched bool
+}
+
+// Describe implements [plan.Step].
+func (s KeepFiles) Describe() plan.Description {
+	return plan.Description{Host: s.Host, Action: "keep", Subject: "RKE's files", Reason: "in " + docker.KeptDir}
+}
+
+// Run implements [plan.Step].
+func (s KeepFiles) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
+	engine := env.Hosts[s.Host].Docker
+	if changed, err := engine.ChangedSinceClaim(ctx); err != nil {
+		return err
+	} else if s.Untouched && len(changed) > 0 {
+		return fmt.Errorf("since the adoption began, something has changed %s, so the keys that were read then may be stale\n"+
+			"run `slipway adopt --rollback`, and then `slipway adopt` anew", plan.Few(changed))
+	}
+	return engine.Claim(ctx, s.Paths)
+}
+
+// A Handover is one component's change of hands.
+type Handover struct {
+	Host      string
+	Component services.Component // only its name, if Slipway runs none there
+	Folders   services.Folders
+	// Serving and OtherAPIServers are as in [component.Deploy].
+	Serving         bool
+	OtherAPIServers []string
+}
+
+func (h Handover) theirs() string { return rke.Counterpart(h.Component.Spec.Name) }
+
+func (h Handover) checkSafeToStop(ctx context.Context, env *plan.Env) error {
+	return component.Deploy{Host: h.Host, Component: h.Component, Serving: h.Serving, OtherAPIServers: h.OtherAPIServers}.CheckSafeToStop(ctx, env)
+}
+
+// TakeOver stops one of RKE's containers, keeps it, and starts ours. If that fails, RKE's runs again.
+type TakeOver struct{ Handover }
+
+// Describe implements [plan.Step].
+func (s TakeOver) Describe() plan.Description {
+	return plan.Description{Host: s.Host, Action: "take over", Subject: s.theirs(), Reason: "RKE's is kept as " + rke.Parked(s.theirs()), Gate: component.DescribeGate(s.Component)}
+}
+
+// Run implements [plan.Step].
+func (s TakeOver) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
+	if err := s.checkSafeToStop(ctx, env); err != nil {
+		return err
+	}
+	err := s.replace(ctx, env, report)
+	if err == nil {
+		return nil
+	}
+	if undoErr := s.giveBack(context.WithoutCancel(ctx), env, s.Component.Files); undoErr != nil {
+		return errors.Join(err, fmt.Errorf("and RKE's container could not be put back: %w", undoErr))
+	}
+	return fmt.Errorf("%w\nRKE's container was put back; `slipway adopt` goes on, and `slipway adopt --rollback` goes back", err)
+}
+
+func (s TakeOver) replace(ctx context.Context, env *plan.Env, report plan.Report) error {
+	engine, name := env.Hosts[s.Host].Docker, s.Component.Spec.Name
+	if err := engine.Park(ctx, s.theirs(), rke.Parked(s.theirs())); err != nil || s.Component.Spec.Image == "" {
+		return err
+	}
+	if name == services.Kubelet {
+		markUnready(ctx, env, s.Host)
+		if err := endDockerPods(ctx, engine, s.Folders); err != nil {
+			return err
+		}
+	}
+	if err := engine.Put(ctx, s.Component.Files); err != nil {
+		return err
+	}
+	if err := (component.Deploy{Host: s.Host, Component: s.Component}).RunAlone(ctx, env, report); err != nil || name != services.KubeProxy {
+		return err
+	}
+	return deleteOtherProxyRules(ctx, engine)
+}
+
+// RestoreRKEContainer removes one of our containers, and starts RKE's again.
+type RestoreRKEContainer struct{ Handover }
+
+// Describe implements [plan.Step].
+func (s RestoreRKEContainer) Describe() plan.Description {
+	return plan.Description{Host: s.Host, Action: "give back", Subject: s.theirs(), Gate: s.theirs() + " answers"}
+}
+
+// Run implements [plan.Step].
+func (s RestoreRKEContainer) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
+	if err := s.checkSafeToStop(ctx, env); err != nil {
+		return err
+	}
+	// Once begun, it must not leave the host with neither container.
+	return s.giveBack(context.WithoutCancel(ctx), env, nil)
+}
+
+func (h Handover) giveBack(ctx context.Context, env *plan.Env, files []docker.File) error {
+	engine, name := env.Hosts[h.Host].Docker, h.Component.Spec.Name
+	all, err := engine.Containers(ctx)
+	ours := all[name].Ours() || all[docker.Previous(name)].Ours()
+	if err == nil && ours && name == services.Kubelet {
+		err = endContainerdPods(ctx, env, h.Host, h.Folders)
+	}
+	if err == nil && ours {
+		err = engine.Retire(ctx, name)
+	}
+	if err == nil {
+		err = engine.GiveBack(ctx, files)
+	}
+	if err == nil {
+		err = engine.Unpark(ctx, h.theirs(), rke.Parked(h.theirs()))
+	}
+	if err != nil || name == services.Snapshots {
+		return err
+	}
+	if err := poll.Until(ctx, probe.GateTimeout, func(ctx context.Context) error { return poll.NotYet(h.probeTheirs(ctx, env)) }); err != nil {
+		return fmt.Errorf("%w; its log ends:\n%s", err, engine.LogTail(ctx, h.theirs()))
+	}
+	if name == services.KubeProxy {
+		return deleteOtherProxyRules(ctx, engine)
+	}
+	return nil
+}
+
+func (h Handover) probeTheirs(ctx context.Context, env *plan.Env) error {
+	switch h.Component.Spec.Name {
+	case services.Etcd:
+		if !slices.ContainsFunc(env.Etcd.Members(ctx), func(m etcd.Member) bool { return m.Host == h.Host && m.Healthy }) {
+			return errors.New("the member is not healthy")
+		}
+		return nil
+	case services.ControllerManager, services.Scheduler:
+		// These sign their own certificates, so there is no asking them more than this.
+		_, err := probe.ServedCertificate(ctx, env, h.Host, net.JoinHostPort("127.0.0.1", strconv.Itoa(h.Component.Ports[0])))
+		return err
+	}
+	return probe.Component(ctx, env, h.Host, h.Component)
+}
+
+// RemovesRKE is true of the steps with which an adoption is finished.
+func RemovesRKE(s plan.Step) bool {
+	switch s := s.(type) {
+	case RemoveRKE:
+		return true
+	case addon.Delete:
+		return slices.Equal(s.Objects, rke.InsecureObjects())
+	}
+	return false
+}

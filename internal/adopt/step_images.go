@@ -1,0 +1,129 @@
+package adopt
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/phase/image"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// CopyImages gives a host's containerd those of the cluster's pods' images that its Docker has.
+type CopyImages struct {
+	Host, Socket string
+	Folders      services.Folders
+}
+
+// Describe implements [plan.Step].
+func (s CopyImages) Describe() plan.Description {
+	return plan.Description{Host: s.Host, Action: "copy", Subject: "pods' images from Docker", Interruptible: true}
+}
+
+// Run implements [plan.Step]. Other nodes' pods count too, since a drain may send them here.
+func (s CopyImages) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
+	engine := env.Hosts[s.Host].Docker
+	wanted, err := podImagesInDocker(ctx, env, s.Host)
+	if err != nil {
+		return err
+	}
+	has, err := image.Labelled(ctx, env, s.Host, copiedLabel)
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(wanted)) {
+		if !slices.Contains(has, name) {
+			report(0, 0, name)
+			if err := s.copy(ctx, engine, name, wanted[name]); err != nil {
+				return fmt.Errorf("%s: %w", name, err)
+			}
+		}
+	}
+	return nil
+}
+
+// podImagesInDocker says of each whether some pod may never pull it.
+func podImagesInDocker(ctx context.Context, env *plan.Env, host string) (map[string]bool, error) {
+	pods, err := env.API.Pods(ctx, "", metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	inDocker, err := env.Hosts[host].Docker.Images(ctx)
+	neverPulled := map[string]bool{}
+	for _, pod := range pods {
+		for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+			if name := docker.FullName(c.Image); inDocker.Has(name) {
+				neverPulled[name] = neverPulled[name] || c.ImagePullPolicy == corev1.PullNever
+			}
+		}
+	}
+	return neverPulled, err
+}
+
+// CheckImageRoom finds a disk that is too small for [CopyImages] before any host is converted.
+type CheckImageRoom struct {
+	Host    string
+	Folders services.Folders
+}
+
+// Describe implements [plan.Step].
+func (s CheckImageRoom) Describe() plan.Description {
+	return plan.Description{Host: s.Host, Action: "check", Subject: "the room for pods' images"}
+}
+
+// Run implements [plan.Step].
+func (s CheckImageRoom) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
+	engine := env.Hosts[s.Host].Docker
+	names, err := podImagesInDocker(ctx, env, s.Host)
+	if err != nil {
+		return err
+	}
+	var size int64
+	for name := range names {
+		local, err := engine.LocalImage(ctx, name)
+		if err != nil {
+			return err
+		}
+		size += local.Size
+	}
+	return engine.CheckRoom(ctx, s.Folders.Containerd, 2*size)
+}
+
+// copiedLabel is set once an image's copy is whole.
+const copiedLabel = "slipway.copied"
+
+func (s CopyImages) copy(ctx context.Context, engine *docker.Engine, name string, neverPulled bool) error {
+	local, err := engine.LocalImage(ctx, name)
+	if err == nil {
+		// containerd keeps the layers both packed and unpacked.
+		err = engine.CheckRoom(ctx, s.Folders.Containerd, 2*local.Size)
+	}
+	if err == nil {
+		err = image.ByTag(ctx, engine, name, func(tag string) error { return s.transfer(ctx, engine, tag) })
+	}
+	if err != nil {
+		return err
+	}
+	// With its containerd store, Docker calls every image pulled.
+	if local.Pulled && !neverPulled {
+		return image.Ctr(ctx, engine, "label", name, copiedLabel+"=true")
+	}
+	return image.Ctr(ctx, engine, "label", name, copiedLabel+"=true", image.PinnedLabel+"=pinned")
+}
+
+func (s CopyImages) transfer(ctx context.Context, engine *docker.Engine, name string) error {
+	load := []string{"ctr", "images", "import", "-"}
+	if err := engine.PipeImage(ctx, s.Socket, name, services.Containerd, load); err == nil || ctx.Err() != nil {
+		return err
+	}
+	// The host has no client that works, so the image goes by way of the workstation.
+	return image.Pipe(func(to io.Writer) error { return engine.Save(ctx, name, to) },
+		func(from io.Reader) error { return engine.Feed(ctx, services.Containerd, load, from) })
+}

@@ -1,0 +1,38 @@
+package firewall
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/slipway-k8s/slipway/docker"
+)
+
+// Clean looks at both of iptables' back ends, since the containers choose theirs by themselves.
+func Clean(ctx context.Context, engine *docker.Engine, undoOf func(program, saved string) string) error {
+	const save = `for family in iptables ip6tables; do
+	found=
+	for program in $family-nft $family-legacy $family; do
+		[ $program != $family ] || [ -z "$found" ] || continue
+		command -v $program-save >/dev/null || continue
+		found=yes
+		echo "@$program"
+		$program-save 2>/dev/null || true
+	done
+done`
+	saved, err := engine.Script(ctx, save)
+	if err != nil {
+		return err
+	}
+	for _, dump := range slices.Collect(strings.SplitSeq("\n"+saved, "\n@"))[1:] {
+		program, rules, _ := strings.Cut(dump, "\n")
+		if undo := undoOf(program, rules); undo != "" {
+			if _, err := engine.ScriptWithInput(ctx, `"$1-restore" --noflush --wait`, undo, program); err != nil {
+				return err
+			}
+		}
+	}
+	// Sets that no rule uses do nothing, so a host with no ipset can keep them until it reboots.
+	_, err = engine.Script(ctx, `ipset list -n 2>/dev/null | grep -E '^(inet6:)?KUBE-(SRC|DST)-' | xargs -r -n 1 ipset destroy || true`)
+	return err
+}

@@ -1,0 +1,96 @@
+package health
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/kube"
+	"github.com/slipway-k8s/slipway/internal/observe"
+	"github.com/slipway-k8s/slipway/internal/phase"
+	"github.com/slipway-k8s/slipway/pki"
+	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/templates"
+)
+
+// PodProblems lists what users' pods would meet, beyond the components: the add-ons, the API servers' way to each
+// kubelet, the pod network, and api_endpoint.
+func PodProblems(ctx context.Context, s *observe.Session) []string {
+	api := s.Actual.API
+	var checks []func() string
+	var ready []*corev1.Node
+	for _, n := range s.Nodes {
+		// A node that is not Ready has been reported already.
+		if kube.NotReady(api.Node(n.Name)) != "" || n.Edge {
+			continue
+		}
+		ready = append(ready, api.Node(n.Name))
+		if !s.Config.ReachedByTunnel(n) {
+			checks = append(checks, func() string { return checkKubelet(ctx, s.Env.API, n.Name) })
+		}
+	}
+	for _, o := range s.Actual.State.Objects {
+		if !o.Own && kube.Awaited(o.Ref) {
+			checks = append(checks, func() string { return checkAddOn(ctx, s.Env.API, o.Ref) })
+		}
+	}
+	// The user's own pod network need not let hosts reach pods.
+	if s.Actual.State.Network.Plugin != config.None {
+		for _, path := range Paths(ready, api.Pods) {
+			checks = append(checks, func() string { return path.Try(ctx, s.Env.Hosts[path.From].Dial, s.Config.Network.Backend().Port) })
+		}
+	}
+	checks = append(checks, func() string { return checkEndpoint(ctx, s) })
+	problems := make([]string, len(checks))
+	observe.Each(checks, s.Options.Parallel, func(i int, check func() string) { problems[i] = check() })
+	slices.Sort(problems)
+	return slices.DeleteFunc(problems, func(problem string) bool { return problem == "" })
+}
+
+func checkKubelet(ctx context.Context, api *kube.Client, node string) string {
+	if err := api.ReachKubelet(ctx, node); err != nil {
+		return fmt.Sprintf("the API server cannot reach the kubelet of %s, so logs and exec fail there: open port %d/tcp (%v)",
+			node, services.KubeletPort, err)
+	}
+	return ""
+}
+
+func checkAddOn(ctx context.Context, api *kube.Client, workload templates.Ref) string {
+	waiting, _, err := api.Rollout(ctx, workload)
+	if err != nil {
+		waiting = err.Error()
+	}
+	if waiting == "" {
+		return ""
+	}
+	return fmt.Sprintf("the add-on %s is not ready: %s", workload, waiting)
+}
+
+func checkEndpoint(ctx context.Context, s *observe.Session) string {
+	keys, endpoint := s.Actual.State, s.Config.APIEndpoint
+	switch served, err := observe.AtEndpoint(ctx, s); {
+	case err != nil:
+		return fmt.Sprintf("api_endpoint %s does not answer, so the kubeconfig does not work: %v", endpoint, err)
+	case served == nil || keys.PKI.HasLeaf(served):
+	case keys.EndpointUnproven || !keys.PKI.Authorities[pki.KubernetesCA].Signed(served):
+		return fmt.Sprintf("api_endpoint %s leads to another cluster: point it at this one's control plane", endpoint)
+	}
+	return ""
+}
+
+// Connected asks the API for each kubelet that it reaches through the tunnel. The result has only such nodes.
+func Connected(ctx context.Context, s *observe.Session) map[string]bool {
+	nodes := phase.Nodes(s.Config.Nodes).Where(s.Config.ReachedByTunnel)
+	reached := make([]bool, len(nodes))
+	observe.Each(nodes, s.Options.Parallel, func(i int, n config.Node) {
+		reached[i] = s.Actual.API != nil && s.Env.API.ReachKubelet(ctx, n.Name) == nil
+	})
+	connected := map[string]bool{}
+	for i, n := range nodes {
+		connected[n.Name] = reached[i]
+	}
+	return connected
+}

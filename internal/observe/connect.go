@@ -1,0 +1,156 @@
+package observe
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/actual"
+	"github.com/slipway-k8s/slipway/internal/etcd"
+	"github.com/slipway-k8s/slipway/internal/images"
+	"github.com/slipway-k8s/slipway/internal/kube"
+	"github.com/slipway-k8s/slipway/internal/phase"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/pki"
+)
+
+func sshTarget(s *Session, address string, l config.Login) (*hosts.Target, error) {
+	t := &hosts.Target{
+		Address: address, Port: l.Port, User: l.User, Key: string(l.SSHKey), Cert: l.SSHCert,
+		UseAgent: l.SSHAgentAuth || s.Options.SSHAgentAuth, HostKey: l.HostKey,
+	}
+	var keyErr, certErr, bastionErr error
+	t.KeyPath, keyErr = s.Config.Locate(l.SSHKeyPath)
+	t.CertPath, certErr = s.Config.Locate(l.SSHCertPath)
+	if l.Bastion != nil {
+		t.Via, bastionErr = sshTarget(s, l.Bastion.Address, l.Bastion.Login)
+	}
+	return t, cmp.Or(keyErr, certErr, bastionErr)
+}
+
+func dial(ctx context.Context, s *Session, n config.Node) (*hosts.Host, error) {
+	if s.Config.Local() {
+		return s.dialer.Local(ctx, n.DockerSocket)
+	}
+	n.Bastion = cmp.Or(n.Bastion, s.Config.Bastion)
+	target, err := sshTarget(s, n.Address, n.Login)
+	if err != nil {
+		return nil, err
+	}
+	return s.dialer.Connect(ctx, *target, n.DockerSocket)
+}
+
+// Connect logs in to some hosts, and lists their containers and images. It returns the nodes that it reached.
+func (s *Session) Connect(ctx context.Context, nodes []config.Node) ([]config.Node, error) {
+	if len(nodes) == 0 {
+		return nil, nil
+	}
+	s.Options.Watcher.Stage("Connect", len(nodes))
+	err := s.OnHosts(nodes, plan.Description{Action: "connect", Subject: "to Docker"}, func(n config.Node, _ plan.Report) error {
+		host, err := dial(ctx, s, n)
+		if err != nil {
+			return err
+		}
+		seen := &actual.Host{Info: host.Docker.Info()}
+		seen.Containers, seen.Images = host.Docker.Found()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.Env.Hosts[n.Name], s.Actual.Hosts[n.Name] = host, seen
+		return nil
+	})
+	return slices.DeleteFunc(slices.Clone(nodes), func(n config.Node) bool { return s.Env.Hosts[n.Name] == nil }), err
+}
+
+// connectAll connects to the session's nodes. An edge node that does not answer is deferred, and is no error.
+func connectAll(ctx context.Context, s *Session) error {
+	reached, err := s.Connect(ctx, s.Nodes)
+	edge := phase.Nodes(s.Nodes).Edge(true).Names()
+	s.Nodes = reached
+	var others []error
+	for _, one := range plan.Flatten(err) {
+		failure, _ := errors.AsType[*plan.Failure](one)
+		// A router that forwards a port may accept the connection for a host that is off, and then drop it.
+		offline := errors.Is(one, hosts.ErrUnreachable) || errors.Is(one, io.EOF) || errors.Is(one, syscall.ECONNRESET)
+		if offline && slices.Contains(edge, failure.Host) {
+			deferNode(s, failure.Host, "cannot be reached")
+		} else {
+			others = append(others, one)
+		}
+	}
+	return errors.Join(others...)
+}
+
+// allUnreachable is false if some host answered and refused. That is a mistake to correct, and not to work around.
+func allUnreachable(err error) bool {
+	return !slices.ContainsFunc(plan.Flatten(err), func(one error) bool { return !errors.Is(one, hosts.ErrUnreachable) })
+}
+
+// WhyUnreachable is the first line of a host's failure, after a colon. It is empty if the host has none.
+func WhyUnreachable(failures error, host string) string {
+	for _, err := range plan.Flatten(failures) {
+		if failure, ok := errors.AsType[*plan.Failure](err); ok && failure.Host == host {
+			cause, _, _ := strings.Cut(failure.Err.Error(), "\n")
+			return ": " + cause
+		}
+	}
+	return ""
+}
+
+// ConnectToAPI connects to as many control-plane hosts as answer, for work that needs only the API.
+func ConnectToAPI(ctx context.Context, s *Session) error {
+	if err := s.NeedState(); err != nil {
+		return err
+	}
+	if err := s.ReadControlPlane(ctx); err != nil {
+		return err
+	}
+	if err := ConnectToAny(ctx, s, s.Config.NodesWith(config.ControlPlane)); err != nil {
+		return err
+	}
+	return s.UseKeys(s.Actual.State)
+}
+
+// ConnectToAny makes those of some nodes that answer the session's nodes. It fails only if every host does.
+func ConnectToAny(ctx context.Context, s *Session, nodes []config.Node) (err error) {
+	s.Nodes, err = s.Connect(ctx, nodes)
+	if err != nil && len(s.Nodes) > 0 {
+		s.Options.Log.Warn(err)
+		return nil
+	}
+	return err
+}
+
+// UseKeys makes the clients of the API and of etcd, with the keys of a state.
+func (s *Session) UseKeys(keys *state.State) error {
+	admin, err := keys.PKI.ClientTLS(pki.KubernetesCA, pki.Admin)
+	if err != nil {
+		return err
+	}
+	etcdClient, err := keys.PKI.ClientTLS(keys.Identity.EtcdCA, pki.EtcdClient)
+	if err != nil {
+		return err
+	}
+	routes := s.ControlPlane.Routes(keys, s.Reached(), s.Actual)
+	s.Env.PKI, s.Env.Etcd = keys.PKI, &etcd.Client{TLS: etcdClient, Hosts: routes.Etcd}
+	s.Env.API, err = kube.New(admin, routes.API)
+	return err
+}
+
+// ResolveLogins gets the registries' passwords from the environment and from credential helpers.
+func ResolveLogins(ctx context.Context, s *Session) error {
+	registries, err := images.Logins(ctx, s.Config.PrivateRegistries)
+	if err != nil {
+		return err
+	}
+	resolved := *s.Config
+	resolved.PrivateRegistries = registries
+	s.Config = &resolved
+	return nil
+}

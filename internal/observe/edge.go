@@ -1,0 +1,56 @@
+package observe
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/desired"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+func deferNode(s *Session, name, why string) {
+	s.Deferred = append(s.Deferred, name)
+	s.Options.Log.Warnf("%s is pending: the edge node %s, and a later run catches it up", name, why)
+}
+
+// deferCutOffNodes defers the edge nodes that the workstation reaches, and that have no link to the control plane.
+func deferCutOffNodes(ctx context.Context, s *Session, d *desired.Cluster) {
+	if s.Actual.HostCluster.AwaitsAddress() {
+		return
+	}
+	cutOff := make([]bool, len(s.Nodes))
+	Each(s.Nodes, s.Options.Parallel, func(i int, n config.Node) {
+		h, host := s.Actual.Hosts[n.Name], s.Env.Hosts[n.Name]
+		linked := h.Healthy(services.APIProxy) && h.Healthy(services.TunnelAgent)
+		if !n.Edge || linked || !h.Containers[services.TunnelAgent].Ours() {
+			return
+		}
+		// A refusal shows a link, to a server that this run may yet start, unless the API is known to be there.
+		api, tunnel := d.ControlPlaneFrom(n)
+		cutOff[i] = !reachesAny(ctx, host, api, s.Actual.API == nil) || !reachesAny(ctx, host, tunnel, true)
+	})
+	for i, n := range slices.Backward(s.Nodes) {
+		if cutOff[i] {
+			deferNode(s, n.Name, "has no link to the control plane")
+			s.Nodes = slices.Delete(s.Nodes, i, i+1)
+			delete(s.Actual.Hosts, n.Name)
+		}
+	}
+}
+
+func reachesAny(ctx context.Context, host *hosts.Host, addresses []string, refusalCounts bool) bool {
+	return slices.ContainsFunc(addresses, func(address string) bool {
+		ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+		defer cancel()
+		conn, err := host.Dial(ctx, address)
+		if err != nil {
+			return refusalCounts && strings.Contains(strings.ToLower(err.Error()), "refused")
+		}
+		_ = conn.Close() // nothing was sent
+		return true
+	})
+}

@@ -1,0 +1,70 @@
+// Package image plans how images reach the hosts: Docker pulls the components' images, and containerd the pods'.
+package image
+
+import (
+	"slices"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/actual"
+	"github.com/slipway-k8s/slipway/internal/desired"
+	"github.com/slipway-k8s/slipway/internal/phase"
+	"github.com/slipway-k8s/slipway/templates"
+)
+
+// Resolve gives an image reference its login and its mirrors.
+func Resolve(c *config.Config, reference string) docker.Image {
+	withLogin := func(reference string) docker.Image {
+		registry := c.RegistryFor(reference)
+		return docker.Image{Reference: reference, User: registry.User, Password: string(registry.Password)}
+	}
+	resolved := withLogin(reference)
+	for _, mirrored := range c.Mirrored(reference) {
+		resolved.Mirrors = append(resolved.Mirrors, withLogin(mirrored))
+	}
+	return resolved
+}
+
+// PullOn is the step that gives a host's Docker an image.
+func PullOn(c *config.Config, seen actual.Cluster, host, reference string) Pull {
+	archived := seen.Archive.Has(reference, seen.Hosts[host].Info.Architecture)
+	return Pull{Host: host, Image: Resolve(c, reference), Archived: archived}
+}
+
+// Of lists the images of some objects' pods.
+func Of(objects []templates.Object) []string {
+	var all []string
+	for _, o := range objects {
+		all = append(all, o.Images()...)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(all)))
+}
+
+func pause(d *desired.Cluster) string { return d.Config.Images(d.Version).Pause }
+
+// ofPods lists the images of the add-ons, the user's manifests and charts, and the pause container.
+func ofPods(in phase.Input) []string {
+	return append(Of(slices.Concat(in.Desired.Objects(), in.Actual.ChartObjects)), pause(in.Desired))
+}
+
+// All lists every image that the cluster pulls.
+func All(in phase.Input) []string {
+	d := in.Desired
+	all := append(ofPods(in), in.Config.Images(d.Version).Helper, d.Plugins().Installer.Image)
+	all = append(all, in.ControlPlane.Images()...)
+	for _, components := range d.Components {
+		for _, c := range components {
+			all = append(all, c.Spec.Image)
+		}
+	}
+	for i, reference := range all {
+		all[i] = docker.FullName(reference)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(all)))
+}
+
+// PauseNeedsImport is true if only the kubelet can get a login for the pause image, which containerd pulls by itself.
+func PauseNeedsImport(d *desired.Cluster) bool {
+	registry := d.Config.RegistryFor(pause(d))
+	return registry.User != "" && d.Config.Provided(registry)
+}

@@ -1,0 +1,148 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/kube"
+	"github.com/slipway-k8s/slipway/internal/phase"
+	"github.com/slipway-k8s/slipway/internal/phase/component"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// A replacement is the work on one node.
+type replacement struct {
+	Replace
+	// disturbs is false if only keys or kube-proxy change, which is no reason to move pods.
+	disturbs bool
+}
+
+// Roll replaces the nodes' runtime, kubelet and kube-proxy, as upgrade_strategy says.
+// It takes the etcd and control-plane nodes first, and then the workers.
+func Roll(b *plan.Builder, in phase.Input) error {
+	work := replacements(in)
+	if len(work) == 0 {
+		return nil
+	}
+	// The pods of the nodes that are drained need somewhere to go.
+	var uncordons []plan.Step
+	for _, n := range in.Online {
+		if _, replaced := work[n.Name]; !replaced && kube.CordonedByUs(in.Actual.API.Node(n.Name)) {
+			update, _ := LabelUpdate(in, n)
+			uncordons = append(uncordons, update)
+		}
+	}
+	b.Add("Lift cordons", uncordons...)
+	rollWithinBudget(b, in, config.ControlPlane, "Roll control-plane nodes", work)
+	rollWithinBudget(b, in, config.Worker, "Roll worker nodes", work)
+	return nil
+}
+
+func replacements(in phase.Input) map[string]replacement {
+	work := map[string]replacement{}
+	for _, name := range services.InTiers(services.RuntimeTier, services.NodeTier) {
+		for _, change := range in.Changes.Rolling(name) {
+			r := work[change.Host]
+			r.Host, r.Deploys = change.Host, append(r.Deploys, change.Step.(component.Deploy))
+			if name != services.KubeProxy && !services.OnlyKeys(change.Differences) {
+				r.disturbs = true
+			}
+			work[change.Host] = r
+		}
+	}
+	return work
+}
+
+func (r replacement) step(in phase.Input) Replace {
+	target, strategy := in.Desired.Version, in.Config.UpgradeStrategy
+	was, err := config.ParseVersion(in.Host(r.Host).LastHealthy(services.Kubelet).Labels[services.VersionLabel])
+	drains := err == nil && was.Minor != target.Minor
+	if strategy.Drain != nil {
+		drains = *strategy.Drain && r.disturbs
+	}
+	if drains {
+		r.Drain = &strategy.DrainInput
+	}
+	// An image of the user's may hold any version.
+	if in.Config.SystemImages.Kubelet == "" {
+		r.Version = target.String()
+	}
+	r.Ready = kube.NotReady(in.Actual.API.Node(r.Host)) == ""
+	return r.Replace
+}
+
+// budgetRole says which max_unavailable setting counts for a node.
+func budgetRole(n config.Node) config.Role {
+	if n.Is(config.Etcd) || n.Is(config.ControlPlane) {
+		return config.ControlPlane
+	}
+	return config.Worker
+}
+
+// isDown is true of a node that serves no pod now, and that this run does not start.
+func isDown(in phase.Input, n config.Node) bool {
+	if in.Host(n.Name) == nil {
+		_, inCluster := in.Actual.State.Node(n.Name)
+		return inCluster && !n.Edge
+	}
+	live := in.Actual.API.Node(n.Name)
+	if live == nil || in.Config.Network.Plugin == config.None || kube.NotReady(live) == "" {
+		return false
+	}
+	return !slices.ContainsFunc(in.Changes, func(c phase.Change) bool { return c.Host == n.Name && c.Step != nil && !c.Serving })
+}
+
+// rollWithinBudget counts the nodes that are down already against max_unavailable.
+// Nodes that are down and can be reached go first, since replacing their kubelet costs nothing.
+func rollWithinBudget(b *plan.Builder, in phase.Input, role config.Role, title string, work map[string]replacement) {
+	nodes := phase.Nodes(in.Desired.Nodes).Where(func(n config.Node) bool { return budgetRole(n) == role })
+	var first, rest []plan.Step
+	var down, mayRecover []string
+	var disturbs bool
+	for _, n := range nodes {
+		r, replaced := work[n.Name]
+		switch isDown := isDown(in, n); {
+		case replaced && isDown:
+			first, mayRecover = append(first, r.step(in)), append(mayRecover, n.Name)
+		case replaced:
+			rest, disturbs = append(rest, r.step(in)), disturbs || r.disturbs
+		case isDown:
+			down = append(down, n.Name)
+		}
+	}
+	b.Add(title+" that are not Ready", first...)
+	budget := in.Config.UpgradeStrategy.AtOnce(role, len(nodes))
+	if disturbs {
+		budget -= len(down)
+	}
+	if disturbs && budget < 1 {
+		b.Unresolved = append(b.Unresolved, heldBackError{len(rest), down, role})
+		return
+	}
+	if disturbs && mayRecover != nil {
+		b.Add("Wait for those nodes", AwaitReady{Nodes: mayRecover, NoDNS: true})
+	}
+	b.AddRolling(title, budget, rest...)
+}
+
+type heldBackError struct {
+	nodes int
+	down  []string
+	role  config.Role
+}
+
+func (e heldBackError) Error() string {
+	return fmt.Sprintf("%d nodes are left as they are, since %s is down and max_unavailable_%s allows no more\n"+
+		"bring it back, drop it from cluster.yml, or raise that limit under upgrade_strategy", e.nodes, plan.Few(e.down), e.role)
+}
+
+// StopIfHeldBack ends the plan if [Roll] has left nodes as they are. Later phases count on every node being up to date.
+func StopIfHeldBack(b *plan.Builder, _ phase.Input) error {
+	if _, held := errors.AsType[heldBackError](errors.Join(b.Unresolved...)); held {
+		b.Stop()
+	}
+	return nil
+}

@@ -1,0 +1,169 @@
+package node
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/firewall"
+	"github.com/slipway-k8s/slipway/internal/phase/member"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+var (
+	//go:embed clean-pods.sh
+	cleanPodsScript string
+	//go:embed clean-network.sh
+	cleanNetworkScript string
+	//go:embed clean-files.sh
+	cleanFilesScript string
+)
+
+// Clean takes the cluster off a host. The marker goes last, so a rerun finishes one that was cut off.
+type Clean struct {
+	Host       string
+	Containers []string
+	Marker     *services.Marker // nil if only containers ever got there
+	Unread     bool             // the marker could not be read, which is so only in a preview
+	// PeerURL, if set, is the host's in an etcd that goes on without it, which must be seen before its data goes.
+	PeerURL string
+}
+
+// Describe implements [plan.Step].
+func (s Clean) Describe() plan.Description {
+	if s.Marker == nil && !s.Unread {
+		return plan.Description{Host: s.Host, Action: "remove", Subject: "Slipway's containers"}
+	}
+	return plan.Description{Host: s.Host, Action: "remove", Subject: "containers, pods, network, keys and data", Destroys: true}
+}
+
+// Run implements [plan.Step].
+func (s Clean) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
+	if s.PeerURL != "" {
+		if err := member.AwaitRemoved(ctx, env.Etcd, s.PeerURL); err != nil {
+			return err
+		}
+	}
+	engine := env.Hosts[s.Host].Docker
+	var g errgroup.Group
+	for _, name := range s.Containers {
+		if name != docker.HelperName {
+			g.Go(func() error { return engine.Remove(ctx, name) })
+		}
+	}
+	if err := g.Wait(); err != nil || s.Marker == nil {
+		return err
+	}
+	f, calico := s.Marker.Folders, s.Marker.Plugin == config.Canal || s.Marker.Plugin == config.Calico
+	report(0, 0, "pods")
+	if _, err := engine.Script(ctx, cleanPodsScript, services.RunDir, services.ShimCgroup, f.Kubelet, f.Containerd, "0"); err != nil {
+		return fmt.Errorf("end the pods: %w", err)
+	}
+	if s.Marker.Adopted {
+		if err := ReleaseSandboxes(ctx, engine, f, nil); err != nil {
+			return err
+		}
+	}
+	if _, err := engine.Script(ctx, cleanNetworkScript, strconv.FormatBool(calico), strings.Join(s.Marker.Routed, " "), strconv.FormatBool(s.Marker.Adopted)); err != nil {
+		return fmt.Errorf("clean the network: %w", err)
+	}
+	report(0, 0, "firewall")
+	if err := firewall.Clean(ctx, engine, func(_, saved string) string { return firewall.Undo(saved, calico) }); err != nil {
+		return fmt.Errorf("clean the firewall: %w", err)
+	}
+	report(0, 0, "files")
+	_, err := engine.Script(ctx, cleanFilesScript, services.HomeDir, services.RunDir, docker.Ledger, services.PluginList,
+		services.MarkerPath, f.Kubelet, f.Containerd, f.Etcd, f.EtcdWAL, f.Config, strings.Join(s.Marker.Existed, "\n"),
+		services.InitialSnapshot(s.Marker.ClusterID))
+	if err != nil {
+		return fmt.Errorf("delete files: %w", err)
+	}
+	return nil
+}
+
+// RemoveHelper removes the last container of ours, and any lock with it.
+type RemoveHelper struct{ Host string }
+
+// Describe implements [plan.Step].
+func (s RemoveHelper) Describe() plan.Description {
+	return plan.Description{Host: s.Host, Action: "remove", Subject: docker.HelperName}
+}
+
+// Run implements [plan.Step].
+func (s RemoveHelper) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
+	engine := env.Hosts[s.Host].Docker
+	// The registries' CAs come before the helper, and so go with it.
+	_, err := engine.Script(ctx, `for file in "$1"/*/"$2"; do
+	[ ! -e "$file" ] || { rm "$file"; rmdir "${file%/*}" "$1" 2>/dev/null || true; }
+done`, docker.CertsDir, path.Base(docker.CAPath("")))
+	return errors.Join(err, engine.Remove(ctx, docker.HelperName))
+}
+
+// DeleteEtcdData deletes the data of a host that has left etcd.
+type DeleteEtcdData struct {
+	Host    string
+	PeerURL string
+	Folders services.Folders
+	Marker  docker.File // without the folders
+	Existed []string    // before the cluster, and so stay
+}
+
+// Describe implements [plan.Step].
+func (s DeleteEtcdData) Describe() plan.Description {
+	return plan.Description{Host: s.Host, Action: "delete", Subject: "etcd's data", Reason: "the node has left etcd", Destroys: true}
+}
+
+// Run implements [plan.Step].
+func (s DeleteEtcdData) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
+	if err := member.AwaitRemoved(ctx, env.Etcd, s.PeerURL); err != nil {
+		return err
+	}
+	engine := env.Hosts[s.Host].Docker
+	if _, err := engine.Script(ctx, `rm -rf "$1"/member "$1"/member.before-*; [ -z "$2" ] || rm -f "$2"/*.wal "$2"/*.tmp`, s.Folders.Etcd, s.Folders.EtcdWAL); err != nil {
+		return err
+	}
+	made := slices.DeleteFunc([]string{s.Folders.EtcdWAL, s.Folders.Etcd}, func(dir string) bool { return slices.Contains(s.Existed, dir) })
+	if _, err := engine.Script(ctx, `rmdir "$@" 2>/dev/null || true`, made...); err != nil {
+		return err
+	}
+	return engine.Put(ctx, []docker.File{s.Marker})
+}
+
+//go:embed release-sandboxes.sh
+var releaseSandboxesScript string
+
+// ReleaseSandboxes undoes what the CNI plugins did for the pods of a host on which none runs any more.
+func ReleaseSandboxes(ctx context.Context, engine *docker.Engine, f services.Folders, ids []string) error {
+	text, err := engine.Script(ctx, `for file in "$1"/*; do case $file in *.conf | *.conflist | *.json) cat "$file"; break ;; esac; done`, path.Dir(services.CNIConfig))
+	if err != nil {
+		return fmt.Errorf("read the CNI configuration: %w", err)
+	}
+	var network struct{ Name string }
+	_ = json.Unmarshal([]byte(text), &network) // with none, the ids are all there is to go by
+	args := []string{network.Name, path.Join(f.Prefix(), "/var/lib/cni")}
+	for _, m := range regexp.MustCompile(`"dataDir"\s*:\s*"(/[^"]+)"`).FindAllStringSubmatch(text, -1) {
+		args = append(args, m[1])
+	}
+	if _, err := engine.ScriptWithInput(ctx, releaseSandboxesScript, strings.Join(ids, "\n"), args...); err != nil {
+		return fmt.Errorf("free the pods' addresses: %w", err)
+	}
+	return firewall.Clean(ctx, engine, func(_, saved string) string { return firewall.UndoSandboxes(saved, network.Name, ids) })
+}
+
+// EndPods ends the pods under Slipway's containerd, after ten seconds of grace. Their volumes stay mounted.
+func EndPods(ctx context.Context, engine *docker.Engine, f services.Folders) error {
+	_, err := engine.Script(ctx, cleanPodsScript, services.RunDir, services.ShimCgroup, "", f.Containerd, "10")
+	return err
+}

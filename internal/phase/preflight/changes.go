@@ -1,0 +1,196 @@
+package preflight
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/desired"
+	"github.com/slipway-k8s/slipway/internal/phase"
+	"github.com/slipway-k8s/slipway/internal/phase/member"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// CheckChanges refuses what cannot be done to the cluster as it is.
+func CheckChanges(_ *plan.Builder, in phase.Input) error {
+	if err := in.Desired.IssueError; err != nil {
+		return err
+	}
+	if len(in.Unreachable) > 0 && !in.Actual.Established() {
+		return errors.New("a new cluster needs every host")
+	}
+	if err := in.ControlPlane.CheckReachable(in); err != nil {
+		return err
+	}
+	switch old := in.Actual.State; {
+	case old == nil:
+		return nil
+	case !old.Established:
+		return checkFirstMembers(in)
+	case old.Restoring != "":
+		return CheckNoRestore(old)
+	}
+	return errors.Join(CheckOneEtcd(in.Actual), CheckImmutable(in), CheckVersions(in))
+}
+
+// CheckNoRestore refuses a cluster in which a restore has begun, and has not ended.
+func CheckNoRestore(s *state.State) error {
+	if s.Restoring == "" {
+		return nil
+	}
+	return fmt.Errorf("a restore was cut off, so the hosts' data may be mixed\n"+
+		"finish it: slipway etcd snapshot-restore --name %s", s.Restoring)
+}
+
+// CheckImmutable refuses a change to a setting that a running cluster must keep.
+func CheckImmutable(in phase.Input) error {
+	const fix = ": this cannot be done to a running cluster, so put it back"
+	old := in.Actual.State
+	was, now := old.Network, in.State.Network
+	var errs []error
+	for _, setting := range []struct{ name, was, now string }{
+		{"network.plugin", was.Plugin, now.Plugin},
+		{"cluster_cidr", was.Pods, now.Pods},
+		{"service_cluster_ip_range", was.Services, now.Services},
+		{"cluster_domain", was.Domain, now.Domain},
+		{"cluster_dns_server", was.DNSServer, now.DNSServer},
+		{"Flannel's backend", cmp.Or(was.Backend, "the default"), cmp.Or(now.Backend, "the default")},
+		{"the path in an external etcd", old.Identity.ExternalEtcd, desired.ExternalEtcdPath(in.Config)},
+	} {
+		if setting.was != setting.now {
+			errs = append(errs, fmt.Errorf("%s changes from %q to %q"+fix, setting.name, setting.was, setting.now))
+		}
+	}
+	for _, n := range in.Online {
+		marker, folders := in.Host(n.Name).Marker(), in.Folders()
+		if marker == nil {
+			continue
+		}
+		// A node may gain or lose the etcd role.
+		if marker.Folders.Etcd == "" || !n.Is(config.Etcd) {
+			folders.Etcd, folders.EtcdWAL = marker.Folders.Etcd, marker.Folders.EtcdWAL
+		}
+		if marker.Folders != folders {
+			errs = append(errs, fmt.Errorf("the folders of %s change from %v to %v"+fix, n.Name, marker.Folders, folders))
+		}
+	}
+	for _, n := range in.State.Nodes {
+		if err := checkSameNode(in, n); err != nil {
+			errs = append(errs, plan.Refuse(n.Name, err))
+		}
+	}
+	return errors.Join(append(errs, checkEncryption(in))...)
+}
+
+// checkSameNode refuses a node that changes its name or its machine in one run, which would be two nodes taken for one.
+func checkSameNode(in phase.Input, n state.Node) error {
+	const fix = "\ndrop the node from the file and run up; then add it as it should be"
+	if n.Leaving {
+		for _, other := range in.State.Nodes {
+			if !other.Leaving && n.SharesHost(other) {
+				return fmt.Errorf("it cannot be renamed to %s"+fix, other.Name)
+			}
+		}
+		return nil
+	}
+	was, known := in.Actual.State.Node(n.Name)
+	if !known || was.InternalAddress == n.InternalAddress {
+		return nil
+	}
+	h := in.Host(n.Name)
+	sameIP := len(was.IPs) > 0 && len(n.IPs) > 0 && was.IPs[0] == n.IPs[0]
+	if h == nil || !sameIP || in.Actual.NodeOn(h, n.Name) != n.Name {
+		return fmt.Errorf("its internal address cannot change from %s to %s"+fix, was.InternalAddress, n.InternalAddress)
+	}
+	if slices.Contains(was.Roles, config.Etcd) {
+		return fmt.Errorf("etcd knows this member as %s\n"+
+			"keep the new address, and add `internal_address: %[1]s`", was.InternalAddress)
+	}
+	return nil
+}
+
+// checkFirstMembers guards a first run that failed after etcd had started: etcd's data has fixed who the members are.
+func checkFirstMembers(in phase.Input) error {
+	members := func(nodes []state.Node) (list []string) {
+		for _, n := range nodes {
+			if slices.Contains(n.Roles, config.Etcd) {
+				list = append(list, n.Name+" "+n.InternalAddress)
+			}
+		}
+		return list
+	}
+	if slices.Equal(members(in.Actual.State.Nodes), members(in.State.Nodes)) {
+		return nil
+	}
+	for _, h := range in.Actual.Hosts {
+		if h.Has(services.Etcd) {
+			return errors.New("the etcd nodes have changed since a first run that started etcd\n" +
+				"the cluster holds no data yet: run `slipway remove`, then `slipway up`")
+		}
+	}
+	return nil
+}
+
+// CheckVersions refuses a downgrade, a skipped minor, and an upgrade that cannot finish.
+func CheckVersions(in phase.Input) error {
+	current, err := in.Actual.Version()
+	if err != nil {
+		return err
+	}
+	recorded, err := config.ParseVersion(in.State.Version)
+	if err != nil {
+		return err
+	}
+	running := append(in.Actual.RunningVersions(services.APIServer, services.Kubelet), recorded)
+	oldest, target := slices.MinFunc(running, config.Version.Compare), in.Desired.Version
+	switch {
+	case target.Compare(current) < 0:
+		return fmt.Errorf("kubernetes_version is %s, and the cluster runs %s: it cannot be downgraded\n"+
+			"put the version back, or restore a snapshot from before the upgrade", target, current)
+	case target.Minor > oldest.Minor+1:
+		return fmt.Errorf("kubernetes_version is %s, and the cluster runs %s: a minor cannot be skipped\n"+
+			"upgrade to 1.%d first", target, oldest, oldest.Minor+1)
+	case in.Desired.Upgrading() && len(in.Unreachable) > 0:
+		return errors.New("an upgrade needs every host\nbring back those that cannot be reached, or drop them from the file")
+	case in.Desired.Upgrading() && in.Options.UpdateOnly:
+		return errors.New("an upgrade begins with the control plane, so leave out --update-only")
+	}
+	return member.CheckVersion(in)
+}
+
+// checkEncryption refuses a custom_config under which some API server could not read what is stored.
+func checkEncryption(in phase.Input) error {
+	old := in.Actual.State
+	if old.CustomEncryption == in.State.CustomEncryption {
+		return nil
+	}
+	before, after := old.EncryptionConfig(), in.State.EncryptionConfig()
+	if in.ControlPlane.APIServersUse(in, after) {
+		return nil // this takes back a change that no API server accepted
+	}
+	lost := services.UnreadableAfter(before, after)
+	if old.Rotations.Encryption.Phase != "" {
+		lost = services.DroppedBy(before, after)
+	}
+	if lost != "" {
+		return fmt.Errorf("secrets_encryption_config would drop %s, with which stored data is written\n"+
+			"keep it in custom_config, after the new one, for a run of up, which rewrites the Secrets", lost)
+	}
+	// A single API server on a host stops before its successor starts, so no two ever disagree.
+	if len(in.Config.NodesWith(config.ControlPlane)) == 1 {
+		return nil
+	}
+	if unknown := services.UnreadableAfter(after, before); unknown != "" {
+		return fmt.Errorf("secrets_encryption_config would write with %s before every API server can read it\n"+
+			"first put it after the one that writes now, and run up", unknown)
+	}
+	if services.SecretsWriterChanges(before, after) && !in.ControlPlane.APIServersUse(in, before) {
+		return errors.New("the last change to secrets_encryption_config has not reached every API server\n" +
+			"put that one back, and let a run of up finish")
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package preflight
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/actual"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/state"
+)
+
+// CheckName refuses hosts whose cluster has other names than the one in cluster.yml. No names pass.
+func CheckName(c *config.Config, names []string) error {
+	if len(names) == 0 || slices.Contains(names, c.ClusterName) {
+		return nil
+	}
+	return fmt.Errorf("these hosts hold the cluster %q, and %s is for the cluster %q; nothing was changed\n"+
+		"check the nodes' addresses; to give this very cluster the new name, run `slipway up --rename`",
+		strings.Join(names, `" or "`), c.Path(), c.ClusterName)
+}
+
+// CheckMachines refuses a node whose address leads to the machine of another node.
+func CheckMachines(c *config.Config, seen actual.Cluster) error {
+	var errs []error
+	nodeOfHelper := map[string]string{}
+	for _, n := range c.Nodes {
+		h := seen.Hosts[n.Name]
+		if h == nil {
+			continue
+		}
+		id := h.Containers[docker.HelperName].ID
+		if other, taken := nodeOfHelper[id]; taken && id != "" {
+			errs = append(errs, plan.Refuse(n.Name, fmt.Errorf(
+				"%s is the same machine as %s\ncorrect its address, or list the machine once", n.Address, other)))
+			continue
+		}
+		nodeOfHelper[id] = n.Name
+		// Until etcd holds data, no name is fixed.
+		if !seen.Established() {
+			continue
+		}
+		if err := checkMachine(seen, n, h); err != nil {
+			errs = append(errs, plan.Refuse(n.Name, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func checkMachine(seen actual.Cluster, n config.Node, h *actual.Host) error {
+	is := seen.NodeOn(h, n.Name)
+	known, isKnown := seen.State.Node(n.Name)
+	newMachine := h.ClusterID() == "" && !seen.Empty()
+	switch {
+	case is == n.Name:
+	case is != "" && isKnown:
+		return fmt.Errorf("the machine at %s is %s, not %s\ncorrect the address", n.Address, is, n.Name)
+	case is != "":
+		return fmt.Errorf("the machine at %s is the node %s, and a node cannot be renamed\n"+
+			"set `hostname_override: %[2]s`; or drop the node and run up, and then add it under its new name", n.Address, is)
+	case newMachine && known.InternalAddress == n.InternalAddress && lacksAddressOf(known, h):
+		return fmt.Errorf("the machine at %s does not have %s, so it is not the one that the cluster knows as %s\n"+
+			"correct the address; to replace the machine, drop the node and run up first", n.Address, n.InternalAddress, n.Name)
+	}
+	return nil
+}
+
+// lacksAddressOf is true of a machine that does not have the internal address which the node's machine had as its own.
+func lacksAddressOf(n state.Node, h *actual.Host) bool {
+	if h.Facts == nil || len(n.IPs) == 0 || n.IPs[0].String() != n.InternalAddress {
+		return false
+	}
+	return h.Facts.Address != n.IPs[0]
+}
+
+// CheckOneEtcd refuses hosts among which there are two etcd clusters: each API server would show other data.
+func CheckOneEtcd(seen actual.Cluster) error {
+	const stop = "docker rm -f etcd kube-apiserver kube-controller-manager kube-scheduler"
+	if returning := seen.ReturningHosts(); len(returning) > 0 {
+		var current []string
+		for _, m := range seen.Etcd {
+			if !slices.Contains(returning, m.Host) {
+				current = append(current, m.Host)
+			}
+		}
+		return fmt.Errorf("there are two etcd clusters: the restored one on %s, and the one from before the restore on %s\n"+
+			"on %[2]s, run `%s`, and then run `slipway up`", cmp.Or(plan.Few(current), "the other hosts"), plan.Few(returning), stop)
+	}
+	if len(seen.EtcdClusters) < 2 {
+		return nil
+	}
+	var groups []string
+	for _, hosts := range seen.EtcdClusters {
+		groups = append(groups, "one on "+plan.Few(hosts))
+	}
+	return fmt.Errorf("there are two etcd clusters: %s\n"+
+		"on the hosts whose data is the older, run `%s`, and then run `slipway up`", strings.Join(groups, ", and "), stop)
+}

@@ -1,0 +1,141 @@
+package preflight
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/phase/image"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/services"
+)
+
+// A Path is a TCP connection that one host must be able to make to another.
+type Path struct {
+	From, To string
+	Address  string
+	Port     int
+}
+
+// CheckPaths tries connections between hosts, with stand-in listeners where the real ones are yet to start.
+type CheckPaths struct {
+	Listeners map[string][]int
+	Paths     []Path
+}
+
+const pathTimeout = 5 * time.Second
+
+// Describe implements [plan.Step].
+func (s CheckPaths) Describe() plan.Description {
+	return plan.Description{Action: "check", Subject: fmt.Sprintf("%d ports between hosts", len(s.Paths))}
+}
+
+// Run implements [plan.Step].
+func (s CheckPaths) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
+	var mu sync.Mutex
+	var stops []func()
+	defer func() {
+		var stopping sync.WaitGroup
+		for _, stop := range stops {
+			stopping.Go(stop)
+		}
+		stopping.Wait()
+	}()
+	var g errgroup.Group
+	g.SetLimit(256)
+	for host, ports := range s.Listeners {
+		g.Go(func() error {
+			stop, err := env.Hosts[host].Listen(ctx, ports)
+			if err != nil {
+				return fmt.Errorf("%s: %w", host, err)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			stops = append(stops, stop)
+			return nil
+		})
+	}
+	if err := g.Wait(); err != nil {
+		return err
+	}
+	blocked := map[string][]string{}
+	for _, p := range s.Paths {
+		g.Go(func() error {
+			limited, cancel := context.WithTimeout(ctx, pathTimeout)
+			defer cancel()
+			address := net.JoinHostPort(p.Address, strconv.Itoa(p.Port))
+			conn, err := env.Hosts[p.From].Dial(limited, address)
+			if err == nil {
+				_ = conn.Close()
+				return nil
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			target := fmt.Sprintf("port %d/tcp of %s (%s)", p.Port, p.To, p.Address)
+			blocked[target] = append(blocked[target], p.From)
+			return ctx.Err()
+		})
+	}
+	if err := g.Wait(); err != nil || len(blocked) == 0 {
+		return err
+	}
+	var lines []string
+	for _, target := range slices.Sorted(maps.Keys(blocked)) {
+		lines = append(lines, target+" cannot be reached from "+plan.Few(slices.Sorted(slices.Values(blocked[target]))))
+	}
+	return errors.New(strings.Join(lines, "\n") + "\nopen the port in the firewall between the hosts, or correct internal_address")
+}
+
+// CheckDatagram tries a UDP port on which nothing listens yet. It only warns: a firewall may pass the datagram and drop the reply.
+type CheckDatagram Path
+
+// Describe implements [plan.Step].
+func (s CheckDatagram) Describe() plan.Description {
+	return plan.Description{Host: s.From, Action: "check", Subject: fmt.Sprintf("port %d/udp of %s", s.Port, s.To)}
+}
+
+// Run implements [plan.Step].
+func (s CheckDatagram) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
+	arrives, err := env.Hosts[s.From].Knock(ctx, s.Address, s.Port)
+	if err == nil && !arrives {
+		env.Log.Warnf("port %d/udp of %s (%s) does not answer %s: unless it is open in the firewall, pods on different hosts cannot reach each other",
+			s.Port, s.To, s.Address, s.From)
+	}
+	return err
+}
+
+// CheckFlags has a component parse its flags, so that a bad one stops the run before anything does.
+type CheckFlags struct {
+	Host      string
+	Component services.Component
+	Pull      *image.Pull // if the host lacks the image
+}
+
+// Describe implements [plan.Step].
+func (s CheckFlags) Describe() plan.Description {
+	return plan.Description{Host: s.Host, Action: "check", Subject: "the flags of " + s.Component.Spec.Name}
+}
+
+// Run implements [plan.Step].
+func (s CheckFlags) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
+	if s.Pull != nil {
+		if err := s.Pull.Run(ctx, env, report); err != nil {
+			return err
+		}
+	}
+	err := env.Hosts[s.Host].Docker.RunOnce(ctx, *s.Component.FlagCheck)
+	if exit, ok := errors.AsType[*docker.ExitError](err); ok {
+		return fmt.Errorf("it refuses them:\n%s\ncorrect extra_args under %s", exit.Output, s.Component.Key)
+	}
+	return err
+}

@@ -1,0 +1,79 @@
+package tunnel
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/phase"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/state"
+)
+
+// Check refuses what the tunnel could not route, and what an edge node's bridge could not follow.
+func Check(_ *plan.Builder, in phase.Input) error {
+	var errs []error
+	refuse := func(n state.Node, err error) { errs = append(errs, plan.Refuse(n.Name, err)) }
+	all, _ := netip.ParsePrefix(in.Config.Network.EdgeCIDR) // it is valid if there is an edge node
+	owners := map[netip.Addr]state.Node{}
+	for _, n := range in.State.Nodes {
+		if isEdge(n) && !n.Leaving && !all.Contains(n.EdgePods.Addr()) {
+			refuse(n, fmt.Errorf("its pods' range %s is not in network.edge_cidr\nput that back, or make it larger", n.EdgePods))
+		}
+		if was, known := in.Actual.State.Node(n.Name); known && in.State.Established && isEdge(was) != isEdge(n) {
+			refuse(n, errors.New("edge cannot change on a node that runs\n"+
+				"drop the node from the file and run up; then add it as it should be"))
+		}
+		if len(n.IPs) == 0 || n.Leaving {
+			continue
+		}
+		other, taken := owners[n.IPs[0]]
+		if tunnelled := in.Config.TunnelsAllNodes() || isEdge(n) || isEdge(other); taken && tunnelled {
+			refuse(n, fmt.Errorf("it has the address %s, as %s has, and the tunnel tells nodes apart by that\n"+
+				"give the host a second address that no other node has, and name it in internal_address", n.IPs[0], other.Name))
+		}
+		owners[n.IPs[0]] = n
+	}
+	return errors.Join(append(errs, checkSkew(in))...)
+}
+
+func isEdge(n state.Node) bool { return n.EdgePods.IsValid() }
+
+// checkSkew keeps an upgrade from leaving an offline kubelet further behind than Kubernetes allows.
+func checkSkew(in phase.Input) error {
+	for _, n := range in.Deferred {
+		live := in.Actual.API.Node(n.Name)
+		if live == nil || !in.Desired.Upgrading() {
+			continue
+		}
+		runs, err := config.ParseVersion(live.Status.NodeInfo.KubeletVersion)
+		if err == nil && in.Desired.Version.Minor > runs.Minor+3 {
+			return plan.Refuse(n.Name, fmt.Errorf("it is offline at %s, and a kubelet may be only three minors behind\n"+
+				"let a run of up reach it, or drop it from the file", runs))
+		}
+	}
+	return nil
+}
+
+// NoteCAPhase notes in a state which phase of a CA rotation the online edge nodes have been given.
+func NoteCAPhase(in phase.Input, s *state.State) {
+	for i, n := range s.Nodes {
+		if isEdge(n) && in.Host(n.Name) != nil {
+			s.Nodes[i].CAPhase = s.Rotations.CA.Phase
+		}
+	}
+}
+
+// Behind names the offline edge nodes that have been given none of these phases of a CA rotation.
+func Behind(in phase.Input, phases ...state.Phase) []string {
+	var names []string
+	for _, n := range in.Deferred {
+		// A node that has never been reached has no keys.
+		if known, _ := in.State.Node(n.Name); known.IPs != nil && !slices.Contains(phases, known.CAPhase) {
+			names = append(names, n.Name)
+		}
+	}
+	return names
+}

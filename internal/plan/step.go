@@ -1,0 +1,52 @@
+package plan
+
+import (
+	"context"
+	"errors"
+)
+
+// A Step is one thing to do.
+type Step interface {
+	Describe() Description
+	Run(ctx context.Context, env *Env, report Report) error
+}
+
+// A Description is what a plan shows of a step. It holds no secret.
+type Description struct {
+	Host     string // empty for the cluster or the workstation
+	Action   string // a verb
+	Subject  string
+	Reason   string
+	Gate     string // what must hold before the step counts as done
+	Destroys bool   // it removes a node or deletes data
+	Local    bool   // it changes only the workstation's files
+	// Interruptible is set if any moment is a safe point to stop the step.
+	Interruptible bool
+	// InterruptsAPI is set if the step restarts an API server, or an etcd member that one may use.
+	InterruptsAPI bool
+}
+
+func (d Description) String() string { return d.Action + " " + d.Subject }
+
+// A Stage is steps that may run side by side, once the stage before has finished.
+type Stage struct {
+	Name     string
+	Parallel int // how many hosts at once; 0 leaves it to the pool
+	Steps    []Step
+	InOrder  bool // each step waits for the one before
+	Together bool // its steps wait for each other, so no pool may hold one back
+}
+
+// A Report takes a running step's news: a count towards a total, or a few words.
+type Report func(done, total int64, note string)
+
+// An Announcement stands, in a plan that is only shown, for work that is done outside any plan.
+type Announcement Description
+
+// Describe implements [Step].
+func (a Announcement) Describe() Description { return Description(a) }
+
+// Run implements [Step].
+func (a Announcement) Run(context.Context, *Env, Report) error {
+	return errors.New("this step is only shown, and cannot be run")
+}

@@ -1,0 +1,224 @@
+package reconcile
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/actual"
+	"github.com/slipway-k8s/slipway/internal/adopt"
+	"github.com/slipway-k8s/slipway/internal/bucket"
+	"github.com/slipway-k8s/slipway/internal/desired"
+	"github.com/slipway-k8s/slipway/internal/etcd"
+	"github.com/slipway-k8s/slipway/internal/kube"
+	"github.com/slipway-k8s/slipway/internal/observe"
+	"github.com/slipway-k8s/slipway/internal/phase"
+	"github.com/slipway-k8s/slipway/internal/phase/rotation"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/snapshotstore"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/pki"
+)
+
+// Options are the choices of one run.
+type Options struct {
+	Observe observe.Options
+	Plan    phase.Options
+	// Confirm is asked about each plan that destroys something. Its error stops the run before that plan.
+	// Begun is set if an earlier plan of the run has been applied.
+	Confirm func(p plan.Plan, begun bool) error
+	// Interrupt, once closed, stops the run when its running steps have finished.
+	Interrupt <-chan struct{}
+	// CertDir, if set, is a folder of the user's own CAs and certificates.
+	CertDir string
+	// SkipAddOns leaves the user's manifests and charts unread.
+	SkipAddOns bool
+	// DeleteVolumes has a removal delete etcd's volumes too.
+	DeleteVolumes bool
+}
+
+// A Run is one command's work on a cluster.
+type Run struct {
+	Session *observe.Session
+	options Options
+	request desired.Request
+	// rotating is set until a run that is only for keys has made its first plan.
+	rotating bool
+	// agreed, if set, knows the destructive steps that an earlier yes covers.
+	agreed func(plan.Step) bool
+}
+
+// A Result is what a run did, or would do.
+type Result struct {
+	// Plan has the stages of every plan that was applied. In a preview it is the first plan.
+	Plan plan.Plan
+	// Preview is set if nothing was applied.
+	Preview bool
+}
+
+// Open reads the workstation's files. The caller closes the run's session.
+func Open(c *config.Config, o Options) (*Run, error) {
+	s, err := observe.Open(c, KindOf(c), o.Observe)
+	if err != nil {
+		return nil, err
+	}
+	s.Env.Bucket = func() (*bucket.Bucket, error) { return snapshotstore.BucketForUpload(s, nil) }
+	return &Run{Session: s, options: o}, nil
+}
+
+// Up brings the cluster to what cluster.yml says. Without apply, it only plans.
+func (r *Run) Up(ctx context.Context, apply bool) (Result, error) {
+	r.options.Plan.CheckBackups = true
+	if err := r.readInput(ctx, !r.options.SkipAddOns); err != nil {
+		return Result{}, err
+	}
+	ctx, err := observe.Survey(ctx, r.Session, observe.Request{Lock: apply})
+	if err != nil {
+		return Result{}, err
+	}
+	return r.converge(ctx, apply)
+}
+
+// Rotate begins or continues rotations. Once the state is known, choose says which rotations to continue.
+func (r *Run) Rotate(
+	ctx context.Context, request desired.Request, choose func(state.Rotations) (phase.Rotate, error), apply bool,
+) (Result, error) {
+	r.request, r.rotating = request, true
+	// A rotation must not depend on where the user's add-ons come from.
+	if err := r.readInput(ctx, false); err != nil {
+		return Result{}, err
+	}
+	ctx, err := observe.Survey(ctx, r.Session, observe.Request{Lock: apply, MustExist: true})
+	if err != nil {
+		return Result{}, err
+	}
+	snapshotstore.HoldBackUploads(ctx, r.Session)
+	r.options.Plan.Rotate, err = choose(r.Session.Actual.State.Rotations)
+	if err != nil {
+		return Result{}, err
+	}
+	return r.converge(ctx, apply)
+}
+
+// mostPlansWithoutAPI is how many plans may come before the API runs:
+// one for a hosted control plane's address, one for etcd's quorum, and one for the API itself.
+const mostPlansWithoutAPI = 3
+
+// converge observes, plans and applies, until a plan needs no further plan.
+func (r *Run) converge(ctx context.Context, apply bool) (Result, error) {
+	var applied []plan.Stage
+	var withoutAPI int
+	var repairing bool
+	for {
+		p, err := r.planUp(ctx)
+		if err != nil {
+			return Result{}, err
+		}
+		if r.Session.Actual.API == nil {
+			withoutAPI++
+		}
+		if withoutAPI > mostPlansWithoutAPI {
+			return Result{}, errors.New("the API cannot be read, so the rest cannot be planned\nsee `slipway status`")
+		}
+		if !apply {
+			return Result{Plan: r.withNotes(p), Preview: true}, nil
+		}
+		switch err := r.Apply(ctx, p); {
+		// A member that was stopped shows its damage only now. The next plan replaces that member.
+		case errors.Is(err, etcd.ErrDamaged) && !repairing:
+			r.Session.Options.Log.Warn(err)
+			repairing = true
+		case err != nil:
+			return Result{}, err
+		case p.NeedsReplan:
+			applied = append(applied, p.Stages...)
+		default:
+			p.Stages = append(applied, p.Stages...)
+			return Result{Plan: p}, nil
+		}
+		if err := r.refresh(ctx); err != nil {
+			return Result{}, err
+		}
+	}
+}
+
+// refresh comes between two plans of one run. The first plan has begun whatever rotation was requested.
+func (r *Run) refresh(ctx context.Context) error {
+	r.request, r.rotating = desired.Request{AddOns: r.request.AddOns}, false
+	return observe.Refresh(ctx, r.Session)
+}
+
+// Inspect works out the desired cluster, and reads the actual cluster as deeply as asked.
+func (r *Run) Inspect(ctx context.Context, objects bool) (*desired.Cluster, error) {
+	s := r.Session
+	observe.ProveEndpoint(ctx, s)
+	d, err := Desire(s.Config, s.Actual, r.request, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	depth := observe.Depth{Objects: objects}
+	// API servers hang for half a minute on a member that has just been cut off. A refusal need not wait for them.
+	if objects && s.Unreachable != nil && !r.rotating {
+		depth.AfterEtcd = func(seen actual.Cluster) error { return checkMembers(d, seen) }
+	}
+	if err := observe.Inspect(ctx, s, d, depth); err != nil || !objects {
+		return d, err
+	}
+	return d, adopt.ObserveAddOns(ctx, s, d)
+}
+
+func (r *Run) planUp(ctx context.Context) (plan.Plan, error) {
+	s := r.Session
+	if err := snapshotstore.CheckSchedule(s.Config, s.Actual.State); err != nil && r.options.Plan.CheckBackups {
+		return plan.Plan{}, err
+	}
+	plugin := adopt.PluginToInstall(s.Config, s.Actual, r.request)
+	if err := errors.Join(checkFlags(s), readPlugin(ctx, s, plugin)); err != nil {
+		return plan.Plan{}, err
+	}
+	d, err := r.Inspect(ctx, true)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	if d.UnusedTokenKey {
+		s.WarnOnce(pki.TokenKeyFile + " is not used: the cluster signs tokens with another key, which only " +
+			"`slipway cert rotate --service-account` replaces")
+	}
+	if r.rotating {
+		if err := checkRotation(s, d, r.options.Plan); err != nil {
+			return plan.Plan{}, err
+		}
+	}
+	if s.Actual.API != nil && rotation.NeedsConsumers(r.options.Plan.Rotate, d.State) {
+		if err := readConsumers(ctx, s); err != nil {
+			return plan.Plan{}, err
+		}
+	}
+	p, err := PlanUp(d, s.Actual, r.options.Plan)
+	for _, warning := range p.Warnings {
+		s.WarnOnce(warning)
+	}
+	return p, err
+}
+
+func checkRotation(s *observe.Session, d *desired.Cluster, o phase.Options) error {
+	in := phase.NewInput(d, s.Actual, nil, o)
+	if err := cmp.Or(adopt.CheckRotation(in), rotation.Check(in)); err != nil {
+		return err
+	}
+	if s.Actual.API.Object(d.AppliedFile.Ref).Drift == kube.Differs {
+		s.WarnOnce("the file has changed since the last up, and this run applies those changes too, except to your own add-ons")
+	}
+	return nil
+}
+
+func readConsumers(ctx context.Context, s *observe.Session) (err error) {
+	consumers := &s.Actual.API.Consumers
+	consumers.Pods, err = s.Env.API.Consumers(ctx, "")
+	if err == nil {
+		consumers.TokenSecrets, err = s.Env.API.TokenSecrets(ctx)
+	}
+	return err
+}

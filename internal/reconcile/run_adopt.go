@@ -1,0 +1,83 @@
+package reconcile
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/slipway-k8s/slipway/internal/adopt"
+	"github.com/slipway-k8s/slipway/internal/phase"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/state"
+)
+
+// Adopted is what [Adopt] found and did.
+type Adopted struct {
+	// Report is nil if an earlier run had begun the adoption.
+	Report *adopt.Report
+	Stages []plan.Stage
+	// Later is what a preview cannot know yet.
+	Later []plan.Description
+	// Finished is set if there is no way back to RKE.
+	Finished bool
+}
+
+// Adopt takes a cluster over from RKE, finishes that, or rolls it back. Without apply, it only checks and plans.
+func Adopt(ctx context.Context, r *Run, command adopt.Command, apply bool) (done Adopted, err error) {
+	s := r.Session
+	r.request, err = command.Request()
+	if err != nil {
+		return done, err
+	}
+	s.Actual.RKE.MayTakeOver, r.options.Plan.CheckBackups = true, !command.Rollback
+	if err := errors.Join(readSupplied(r), ReadSources(ctx, r, !r.options.SkipAddOns && !command.Rollback)); err != nil {
+		return done, err
+	}
+	// The first survey starts no helper, so a cluster that is refused is left as it was.
+	if err := adopt.Survey(ctx, s, command); err != nil {
+		return done, err
+	}
+	var inherited *state.State
+	// A state that no host knows of is that of an adoption which was rolled back, and RKE may have run since.
+	if s.Actual.Empty() && !command.Rollback {
+		done.Report, inherited, err = adopt.Examine(ctx, s, command, r.inputForCheck)
+		if err != nil || !apply {
+			return done, err
+		}
+	}
+	if apply {
+		ctx, err = adopt.Lock(ctx, s, command, inherited)
+		if err != nil {
+			return done, err
+		}
+	}
+	reversible := s.Actual.State.Adoption.Reversible()
+	done.Finished = command.Finish || !reversible
+	// The first plan of --finish deletes nothing yet, and ends the way back all the same.
+	if command.Finish && apply && reversible {
+		if err := r.options.Confirm(adopt.FinishQuestion(), s.Changed); err != nil {
+			return done, err
+		}
+		r.agreed = adopt.RemovesRKE
+	}
+	result, err := r.converge(ctx, apply)
+	done.Stages, done.Later = result.Plan.Stages, result.Plan.Later
+	if err := cmp.Or(err, errors.Join(result.Plan.Unresolved...)); err != nil || !command.Rollback {
+		return done, err
+	}
+	last := adopt.PlanWithdrawal(s.Config, s.Actual)
+	done.Stages = append(done.Stages, last.Stages...)
+	if !apply {
+		return done, nil
+	}
+	return done, applyLast(ctx, r, last)
+}
+
+func (r *Run) inputForCheck(ctx context.Context) (phase.Input, error) {
+	d, err := r.Inspect(ctx, true)
+	if err != nil {
+		return phase.Input{}, err
+	}
+	in, _, err := NewInput(d, r.Session.Actual, phase.Options{})
+	return in, err
+}

@@ -1,0 +1,127 @@
+// Package snapshotstore finds, fetches and deletes the snapshots on a cluster's hosts and in its bucket.
+// It also decides when a snapshot may go to a bucket.
+package snapshotstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/bucket"
+	"github.com/slipway-k8s/slipway/internal/observe"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/snapshot"
+)
+
+// An Entry is one snapshot, with the places that have it.
+type Entry struct {
+	Name  string
+	Time  time.Time
+	Bytes int64
+	Hosts []string
+	S3    string // its URL, if the bucket has it
+}
+
+func newestFirst(a, b Entry) int {
+	return cmp.Or(b.Time.Compare(a.Time), strings.Compare(a.Name, b.Name))
+}
+
+// OnHosts lists the snapshots on the etcd and control-plane hosts, or in the members' pods, newest first.
+func OnHosts(ctx context.Context, s *observe.Session) []Entry {
+	places := s.Actual.HostCluster.PodsWithShell()
+	for _, n := range s.Reached() {
+		if observe.HoldsLock(n) && s.Actual.Hosts[n.Name].Containers[docker.HelperName].Running {
+			places = append(places, n.Name)
+		}
+	}
+	found := map[string]Entry{}
+	for _, place := range places {
+		const list = `cd "$1" 2>/dev/null && stat -c '%Y %s %n' -- *.zip 2>/dev/null || true`
+		out, err := s.ControlPlane.Shell(place).Script(ctx, list, snapshot.Dir)
+		if err != nil {
+			s.Options.Log.Warnf("%s: list the snapshots: %v", place, err)
+		}
+		for _, entry := range parseListing(out) {
+			entry.Hosts = append(found[entry.Name].Hosts, place)
+			found[entry.Name] = entry
+		}
+	}
+	return slices.SortedFunc(maps.Values(found), newestFirst)
+}
+
+// parseListing reads lines of a time in seconds, a size and a file name.
+func parseListing(text string) []Entry {
+	var entries []Entry
+	for _, fields := range regexp.MustCompile(`(?m)^(\d{1,18}) (\d{1,18}) (.*)\.zip$`).FindAllStringSubmatch(text, -1) {
+		seconds, _ := strconv.ParseInt(fields[1], 10, 64) // both are digits that fit
+		size, _ := strconv.ParseInt(fields[2], 10, 64)
+		entries = append(entries, Entry{Name: fields[3], Time: time.Unix(seconds, 0).UTC(), Bytes: size})
+	}
+	return entries
+}
+
+// Everywhere adds the snapshots in a bucket, which may be nil, to those on the hosts.
+// If the bucket cannot be listed, the hosts' snapshots come with the error.
+func Everywhere(ctx context.Context, s *observe.Session, remote *bucket.Bucket) ([]Entry, error) {
+	all := OnHosts(ctx, s)
+	if remote == nil {
+		return all, nil
+	}
+	files, err := remote.List(ctx)
+	for _, f := range files {
+		name, isZip := strings.CutSuffix(f.Name, ".zip")
+		if !isZip {
+			continue
+		}
+		i := slices.IndexFunc(all, func(other Entry) bool { return other.Name == name })
+		if i < 0 {
+			i, all = len(all), append(all, Entry{Name: name, Time: f.Time.UTC().Truncate(time.Second), Bytes: f.Size})
+		}
+		all[i].S3 = remote.URL(f.Name)
+	}
+	slices.SortFunc(all, newestFirst)
+	return all, err
+}
+
+// List connects to the hosts that answer, and is [Everywhere] for the bucket of cluster.yml, or for another.
+func List(ctx context.Context, s *observe.Session, override *config.S3) ([]Entry, error) {
+	var unreachable error
+	s.Nodes, unreachable = s.Connect(ctx, s.Nodes)
+	unreachable = errors.Join(unreachable, s.ReadControlPlane(ctx))
+	remote, err := openBucket(s, override)
+	switch {
+	case err != nil:
+		return nil, err
+	case unreachable != nil && remote == nil && len(s.Nodes) == 0:
+		return nil, unreachable
+	case unreachable != nil:
+		s.Options.Log.Warn(unreachable)
+	}
+	for _, n := range s.Nodes {
+		if n.Is(config.Etcd) && !s.Actual.Hosts[n.Name].Containers[docker.HelperName].Running {
+			s.Options.Log.Warnf("%s: Slipway does not run there, so any snapshots in %s are not listed", n.Name, snapshot.Dir)
+		}
+	}
+	return Everywhere(ctx, s, remote)
+}
+
+func find(all []Entry, name string) (Entry, error) {
+	var names []string
+	for _, other := range all {
+		if other.Name == name {
+			return other, nil
+		}
+		names = append(names, other.Name)
+	}
+	return Entry{}, fmt.Errorf("neither the hosts nor any bucket has the snapshot %s\nthey have: %s",
+		snapshot.Path(name), cmp.Or(plan.Few(names), "none"))
+}
