@@ -65,7 +65,7 @@ var ErrBlocked = adopt.ErrBlocked
 func Adopt(ctx context.Context, c *config.Config, o Options, a Adoption) (Adopted, error) {
 	nothing := Adopted{Plan: describe(nil)}
 	if c.Tunnels() {
-		return nothing, errors.New("RKE has neither hosted control planes nor edge nodes: adopt with the file as RKE last ran it")
+		return nothing, errors.New("RKE has neither hosted control planes nor edge nodes: adopt with cluster.yml as RKE last ran it")
 	}
 	if err := c.CheckBucket(); err != nil && !a.Rollback {
 		return nothing, err

@@ -84,7 +84,7 @@ func Init(c *config.Config, o Options) (path string, err error) {
 type IncompleteError struct{ Unreachable error }
 
 func (e *IncompleteError) Error() string {
-	return e.Unreachable.Error() + "\nonly what is safe without these hosts is done; run again when they are back, or drop them from the file"
+	return e.Unreachable.Error() + "\nonly what is safe without these hosts is done; run again when they are back, or remove them from cluster.yml"
 }
 
 func (e *IncompleteError) Unwrap() error { return e.Unreachable }

@@ -89,7 +89,7 @@ func MergeKubeconfig(c *config.Config, issued string) (string, error) {
 	// One that cannot be seen is not the same file.
 	target, _ := os.Stat(paths.GetDefaultFilename())
 	if admins, _ := os.Stat(KubeconfigPath(c)); os.SameFile(target, admins) {
-		return "", fmt.Errorf("your kubeconfig is %s, which `up` writes anew, so the context would be lost\n"+
+		return "", fmt.Errorf("your kubeconfig is %s, which `up` overwrites, so the context would be lost\n"+
 			"unset KUBECONFIG, or have it name another file first", KubeconfigPath(c))
 	}
 	theirs, err := paths.GetStartingConfig()

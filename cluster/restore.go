@@ -50,7 +50,7 @@ func recoverEtcd(ctx context.Context, c *config.Config, o Options, host string, 
 			return restore(ctx, c, o, reconcile.FromSurvivor(n.Name), apply)
 		}
 	}
-	return Plan{}, fmt.Errorf("the file has no etcd node %q: give --from its hostname_override or address", host)
+	return Plan{}, fmt.Errorf("cluster.yml has no etcd node %q: give --from its hostname_override or address", host)
 }
 
 func restore(ctx context.Context, c *config.Config, o Options, fetch reconcile.Fetch, apply bool) (Plan, error) {

@@ -112,7 +112,7 @@ func readStatus(ctx context.Context, run *reconcile.Run) (Status, error) {
 	status.addAPI(ctx, s, d)
 	status.addProblems(health.OfEtcd(s.Config, s.Actual)...)
 	if keys.Adoption.Mixed() {
-		status.addProblems("an adoption was cut off: `slipway adopt` goes on with it, and `slipway adopt --rollback` goes back")
+		status.addProblems("an adoption was interrupted: `slipway adopt` continues it, and `slipway adopt --rollback` undoes it")
 	}
 	names, first := keys.PKI.ExpiringBy(time.Now().AddDate(10000, 0, 0))
 	status.Certificate = CertificateStatus{names[0], first}

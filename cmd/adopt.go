@@ -16,7 +16,7 @@ func (p *program) adoptCommand() *cli.Command {
 		Name: "adopt", Usage: "take over a running cluster that RKE made",
 		Flags: append(hostFlags(),
 			&cli.BoolFlag{Name: "check", Aliases: []string{"dry-run"}, Usage: "change nothing: say what carries over, changes and blocks, or show the plan of the next step"},
-			&cli.BoolFlag{Name: "finish", Usage: "remove RKE's containers and close its holes; there is no way back"},
+			&cli.BoolFlag{Name: "finish", Usage: "remove RKE's containers and delete its insecure objects; there is no way back"},
 			&cli.BoolFlag{Name: "rollback", Usage: "give every host back to RKE's containers"},
 			&cli.StringSliceFlag{Name: "addon", Usage: "replace an add-on of RKE's with Slipway's, by `NAME`: " + strings.Join(cluster.AdoptableAddOns(), ", ")},
 			&cli.StringSliceFlag{Name: "ignore", Usage: "go on in spite of the blockers of a `TOPIC`: " + strings.Join(cluster.IgnorableTopics(), ", ")},
@@ -48,10 +48,10 @@ func (p *program) adopt(c *cli.Context, file *config.Config) error {
 	case len(done.Plan.Stages) == 0 && done.Finished:
 		return p.result(nothingToDo)
 	case done.Finished:
-		return p.result("The cluster is as the file says.\n")
+		return p.result("The cluster is up to date.\n")
 	}
 	return p.result("Slipway runs the cluster, and RKE's containers are kept. Do not run rke on it any more.\n" +
-		"When you are satisfied, run `slipway adopt --finish`. Until then, `slipway adopt --rollback` goes back.\n")
+		"When you are satisfied, run `slipway adopt --finish`. Until then, `slipway adopt --rollback` undoes it.\n")
 }
 
 func renderReport(r cluster.AdoptionReport) string {

@@ -33,7 +33,7 @@ func (p *program) certCommand() *cli.Command {
 		},
 		{
 			Name: "generate-csr", Usage: "write keys and signing requests, for a CA of your own", Action: p.withFile(p.generateCSRs),
-			Flags: append(hostFlags(), certDirFlag(), &cli.BoolFlag{Name: "ask-hosts", Usage: "add the addresses that the hosts have, which behind NAT are not the file's"}),
+			Flags: append(hostFlags(), certDirFlag(), &cli.BoolFlag{Name: "ask-hosts", Usage: "add the addresses that the hosts have, which behind NAT differ from those in cluster.yml"}),
 		},
 	}}
 }
@@ -99,7 +99,7 @@ func pauseText(pause cluster.Pause) string {
 	switch {
 	case pause.Switched:
 		return "The rotation has paused: the new CAs issue, and the old ones are still trusted. " + offline +
-			"Once they are back, run: " + finish + " (--force goes on without them)\n"
+			"Once they are back, run: " + finish + " (--force continues without them)\n"
 	case !pause.ServiceAccount && len(pause.Dependents) == 0:
 		return bothTrusted + offline + "Once they are back, run: " + finish + "\n"
 	case !pause.ServiceAccount:
@@ -107,7 +107,7 @@ func pauseText(pause cluster.Pause) string {
 			list + "Restart those that read the CA only at start, then run: " + finish + "\n"
 	case len(pause.Dependents) > 0:
 		return "Tokens are signed with the new key, and both keys are accepted. These may still hold a token of the old one:\n" +
-			list + "Restart the pods and create the Secrets anew, then run: " + finish + "\n"
+			list + "Restart the pods and create the Secrets again, then run: " + finish + "\n"
 	}
 	return "Tokens are signed with the new key, and both keys are accepted. To retire the old one, run: " + finish + "\n"
 }

@@ -16,7 +16,7 @@ import (
 
 func s3Flags(more ...cli.Flag) []cli.Flag {
 	return slices.Concat(hostFlags(), more, []cli.Flag{
-		&cli.BoolFlag{Name: "s3", Usage: "use the bucket of the flags below, in place of the file's"},
+		&cli.BoolFlag{Name: "s3", Usage: "use the bucket of the flags below, in place of the bucket in cluster.yml"},
 		&cli.StringFlag{Name: "s3-endpoint", Value: "s3.amazonaws.com", Usage: "`HOST[:PORT]`"},
 		&cli.StringFlag{Name: "s3-endpoint-ca", TakesFile: true, Usage: "a `FILE` with the endpoint's CA"},
 		&cli.StringFlag{Name: "access-key", Usage: "S3 access `KEY`; without it, AWS_ACCESS_KEY_ID or the etcd host's instance credentials"},

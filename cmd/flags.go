@@ -43,8 +43,8 @@ func planFlags() []cli.Flag {
 		strictFlag(),
 		&cli.BoolFlag{Name: "disable-port-check", Usage: "do not check the ports between hosts"},
 		&cli.BoolFlag{Name: "update-only", Usage: "leave the running etcd and control plane as they are"},
-		&cli.BoolFlag{Name: "prune-data", Usage: "also delete CustomResourceDefinitions, namespaces and volumes that the file has dropped"},
-		&cli.BoolFlag{Name: "rename", Usage: "give the cluster on these hosts the file's cluster_name"},
+		&cli.BoolFlag{Name: "prune-data", Usage: "also delete CustomResourceDefinitions, namespaces and volumes that were removed from cluster.yml"},
+		&cli.BoolFlag{Name: "rename", Usage: "give the cluster on these hosts the cluster_name in cluster.yml"},
 		&cli.BoolFlag{Name: "skip-addons", Usage: "leave your manifests and charts as they are"},
 		archiveFlag(), customCertsFlag(), certDirFlag(),
 	}

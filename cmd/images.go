@@ -18,7 +18,7 @@ func (p *program) imagesCommand() *cli.Command {
 	arch := func() cli.Flag {
 		return &cli.StringSliceFlag{Name: "arch", Usage: "an `ARCHITECTURE` that every image must have (default: whichever of amd64 and arm64 there are)"}
 	}
-	return &cli.Command{Name: "images", Usage: "list and move the images that the file needs", Subcommands: []*cli.Command{
+	return &cli.Command{Name: "images", Usage: "list and move the images that cluster.yml needs", Subcommands: []*cli.Command{
 		{Name: "list", Usage: "print them", Flags: []cli.Flag{configFlag(), archiveFlag(), outputFlag("text, json")}, Action: p.withFile(p.listImages)},
 		{
 			Name: "save", Usage: "write them, with remote manifests and charts, to one file", Action: p.withFile(p.saveImages),

@@ -33,7 +33,7 @@ func TestLiveRowsFitTheTerminal(t *testing.T) {
 		}
 	}
 	if d.finish(); !strings.Contains(out.String(), "✗ Pull images") {
-		t.Errorf("a stage that was cut off ends as %q", out.String())
+		t.Errorf("a stage that was interrupted ends as %q", out.String())
 	}
 }
 

@@ -14,11 +14,11 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 )
 
-const nothingToDo = "Nothing to do: the cluster is as the file says.\n"
+const nothingToDo = "Nothing to do: the cluster is up to date.\n"
 
 func (p *program) upCommand() *cli.Command {
 	return &cli.Command{
-		Name: "up", Usage: "make the cluster as the file says",
+		Name: "up", Usage: "create the cluster, or bring it up to date with cluster.yml",
 		Flags: slices.Concat(hostFlags(), planFlags(), []cli.Flag{
 			yesFlag(),
 			&cli.BoolFlag{Name: "dry-run", Usage: "show the plan and change nothing, as plan does"},

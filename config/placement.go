@@ -5,7 +5,7 @@ import "regexp"
 // Placement is where an add-on's pods run, and how they are replaced.
 type Placement struct {
 	NodeSelector   map[string]string `json:"node_selector" doc:"Labels that a node must have."`
-	Tolerations    []Toleration      `json:"tolerations" doc:"Taints that the pods bear."`
+	Tolerations    []Toleration      `json:"tolerations" doc:"The pods' tolerations."`
 	UpdateStrategy UpdateStrategy    `json:"update_strategy" doc:"How the pods are replaced."`
 }
 

@@ -118,7 +118,7 @@ func checkIngresses(b *plan.Builder, in phase.Input) error {
 		name := "Ingress " + ingress.Namespace + "/" + ingress.Name
 		harmless, guards := rke.LostAnnotations(ingress.Annotations)
 		if harmless != nil {
-			b.Warn("Traefik will pass over these annotations of " + name + ": " + strings.Join(harmless, ", "))
+			b.Warn("Traefik will ignore these annotations of " + name + ": " + strings.Join(harmless, ", "))
 		}
 		if guards != nil {
 			needed = append(needed, name+" is guarded by "+strings.Join(guards, ", "))
@@ -135,7 +135,7 @@ func checkIngresses(b *plan.Builder, in phase.Input) error {
 	if needed == nil {
 		return nil
 	}
-	return fmt.Errorf("nginx cannot give way to Traefik, which would not do this:\n  %s\n"+
+	return fmt.Errorf("Traefik cannot replace nginx, because it would not do this:\n  %s\n"+
 		"move each elsewhere and remove it, or keep nginx", strings.Join(needed, "\n  "))
 }
 
@@ -162,7 +162,7 @@ func MakeWayForAddOns(b *plan.Builder, in phase.Input) error {
 	if replaced == nil {
 		return nil
 	}
-	persist.Record(b, in, "RKE's add-ons give way", func(s *state.State) { s.Adoption.Replacing = replaced })
+	persist.Record(b, in, "RKE's add-ons are being replaced", func(s *state.State) { s.Adoption.Replacing = replaced })
 	var steps, bindings []plan.Step
 	for _, addOn := range replaced {
 		if conflicting := rke.ConflictingObjects(addOn); conflicting != nil && runByRKE(in, addOn) {
@@ -181,8 +181,8 @@ func MakeWayForAddOns(b *plan.Builder, in phase.Input) error {
 	b.Add("Make way for the add-ons", steps...)
 	if bindings != nil {
 		roles := addon.Select(in.Desired.AddOns, func(r templates.Ref) bool { return strings.HasSuffix(r.Kind, "Role") })
-		b.Add("Their roles", addon.Applies(in, roles...)...)
-		b.Add("Their bindings", bindings...)
+		b.Add("Apply the add-ons' roles", addon.Applies(in, roles...)...)
+		b.Add("Replace the add-ons' role bindings", bindings...)
 	}
 	return nil
 }

@@ -90,7 +90,7 @@ func CheckChanges(_ *plan.Builder, in phase.Input) error {
 	if !old.Adopted() || !old.Adoption.Reversible() {
 		return nil
 	}
-	const fix = "\nput the file back as RKE had it; this can be changed after `slipway adopt --finish`"
+	const fix = "\nput cluster.yml back as RKE had it; this can be changed after `slipway adopt --finish`"
 	ran, err := config.ParseVersion(old.Version)
 	before, after := old.EncryptionConfig(), in.State.EncryptionConfig()
 	keysDiffer := services.DroppedBy(before, after) != "" || services.DroppedBy(after, before) != ""
@@ -98,9 +98,9 @@ func CheckChanges(_ *plan.Builder, in phase.Input) error {
 	case err != nil:
 		return err
 	case old.Adoption.Mixed() && !in.Actual.RKE.MayTakeOver:
-		return errors.New("an adoption was cut off\n`slipway adopt` goes on with it, and `slipway adopt --rollback` goes back")
+		return errors.New("an adoption was interrupted\n`slipway adopt` continues it, and `slipway adopt --rollback` undoes it")
 	case old.Adoption.Mixed() && len(in.Unreachable) > 0:
-		return errors.New("this needs every host\nbring back those that cannot be reached, or drop them from the file")
+		return errors.New("this needs every host\nbring back the hosts that cannot be reached, or remove them from cluster.yml")
 	case in.Config.Tunnels():
 		return errors.New("RKE's API servers have no tunnel, so there can be no edge nodes" + fix)
 	case in.Desired.Version.Minor != ran.Minor:
@@ -109,7 +109,7 @@ func CheckChanges(_ *plan.Builder, in phase.Input) error {
 		return errors.New("the keys of secrets_encryption_config would differ from those that RKE ran with" + fix)
 	case in.Desired.EtcdVersion() != nil && member.MinorChanges(in):
 		return fmt.Errorf("the etcd image is %s, and RKE ran another minor of etcd\n"+
-			"name an image of that one in system_images.etcd", in.Desired.EtcdVersion())
+			"name an image of RKE's minor in system_images.etcd", in.Desired.EtcdVersion())
 	}
 	return nil
 }

@@ -76,7 +76,7 @@ func (e *checker) checkKind() {
 	if name := e.RKE.Config.CloudProvider.Name; name != "" && !(config.CloudProvider{Name: name}).External() {
 		e.block("", "move to the cloud's external provider with RKE first", "it uses the in-tree cloud provider %s", name)
 	} else if (name != "") != e.in.Config.CloudProvider.External() {
-		e.block("", "put cloud_provider back as RKE had it", "the file's cloud_provider is not the cluster's")
+		e.block("", "put cloud_provider back as RKE had it", "the cloud_provider in cluster.yml is not the cluster's")
 	}
 	if err := preflight.CheckVersions(e.in); err != nil && CheckChanges(new(plan.Builder), e.in) == nil {
 		e.block("", "set kubernetes_version to what RKE runs, or leave it out", "%s", strings.Split(err.Error(), "\n")[0])
@@ -103,7 +103,7 @@ func (e *checker) checkHost(n config.Node) {
 		{"etcd's log", h.HostPath(services.Etcd, h.flags(services.Etcd)["wal-dir"]), folders.On(n).EtcdWAL},
 	} {
 		if c[1] != c[2] {
-			e.block("", "set prefix_path, extra_args and extra_binds so that they agree", "%s: %s is in %q, and the file puts it in %q", n.Name, c[0], c[1], c[2])
+			e.block("", "set prefix_path, extra_args and extra_binds so that they agree", "%s: %s is in %q, and cluster.yml puts it in %q", n.Name, c[0], c[1], c[2])
 		}
 	}
 	for _, c := range [][2]string{
@@ -113,15 +113,15 @@ func (e *checker) checkHost(n config.Node) {
 		component, runs := e.in.Desired.Component(n.Name, c[0])
 		ours := cmp.Or(rke.FlagsOf(component.Spec.Command)[c[1]], map[string]string{"etcd-prefix": "/registry"}[c[1]])
 		if theirs := h.flags(c[0])[c[1]]; runs && !strings.EqualFold(theirs, ours) {
-			e.block("", "put the file back as RKE last ran it", "%s: %s runs with --%s=%s, and the file gives %s", n.Name, c[0], c[1], theirs, ours)
+			e.block("", "put cluster.yml back as RKE last ran it", "%s: %s runs with --%s=%s, and cluster.yml gives %s", n.Name, c[0], c[1], theirs, ours)
 		}
 	}
 }
 
 func (e *checker) checkHealth() {
-	const repairFirst = "mend that first; a cluster that is dead comes back with `slipway etcd snapshot-restore`"
+	const repairFirst = "repair that first; a cluster that is dead comes back with `slipway etcd snapshot-restore`"
 	if dead := e.in.Actual.Etcd.Dead(); !e.in.Config.Services.Etcd.External() && (dead != nil || e.in.Actual.Etcd == nil) {
-		e.block("", repairFirst, "not every member of etcd answers on the file's hosts: %s", cmp.Or(plan.Few(dead), "none does"))
+		e.block("", repairFirst, "not every member of etcd answers on the hosts in cluster.yml: %s", cmp.Or(plan.Few(dead), "none does"))
 	}
 	api := e.in.Actual.API
 	if api == nil {
@@ -136,7 +136,7 @@ func (e *checker) checkHealth() {
 	for _, name := range slices.Sorted(maps.Keys(api.Nodes)) {
 		runs, _ := config.ParseVersion(api.Nodes[name].Status.NodeInfo.KubeletVersion)
 		if e.in.Actual.Hosts[name] == nil {
-			e.block("", "add it, or delete the node if its host is gone", "the node %s is not in the file", name)
+			e.block("", "add it, or delete the node if its host is gone", "the node %s is not in cluster.yml", name)
 		} else if stated, _ := config.ParseVersion(e.in.Actual.State.Version); runs.Minor != stated.Minor {
 			e.block("", "finish the upgrade with RKE", "the node %s runs %s, and RKE's state has %s", name, api.Nodes[name].Status.NodeInfo.KubeletVersion, stated)
 		}
@@ -183,7 +183,7 @@ func (e *checker) describe() {
 	for _, n := range e.in.Online {
 		if api := e.in.Actual.API; api != nil && api.Nodes[n.Name] != nil {
 			if mark, needed := node.LabelUpdate(e.in, n); needed && !mark.OnlyRecords() {
-				change("%s, at the next up or --finish, as the file says: %s", n.Name, mark.Reason)
+				change("%s, at the next up or --finish, as cluster.yml says: %s", n.Name, mark.Reason)
 			}
 		}
 	}

@@ -80,8 +80,8 @@ func Survey(ctx context.Context, s *observe.Session, c Command) error {
 		return err
 	}
 	if s.Unreachable != nil {
-		return fmt.Errorf("%w\nevery host of the file is needed: "+
-			"bring it back, or drop it from the file if it is gone for good", s.Unreachable)
+		return fmt.Errorf("%w\nevery host in cluster.yml is needed: "+
+			"bring it back, or remove it from cluster.yml if it is gone for good", s.Unreachable)
 	}
 	if rolledBack := s.Actual.Empty() && s.Actual.State.Adopted(); rolledBack && !c.Rollback {
 		return c.follows(nil)

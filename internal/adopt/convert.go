@@ -28,11 +28,11 @@ import (
 func Convert(b *plan.Builder, in phase.Input) error {
 	if joining := in.Members.Joining; joining != nil {
 		return fmt.Errorf("%s is no member of etcd, or has lost its data\n"+
-			"drop it from the file until the cluster is adopted", joining[0].Describe().Host)
+			"remove it from cluster.yml until the cluster is adopted", joining[0].Describe().Host)
 	}
 	for _, n := range in.Online {
 		if !in.Host(n.Name).HasRKE() && !conversionBegun(in, n) {
-			return plan.Refuse(n.Name, errors.New("RKE has not set it up\ndrop it from the file until the cluster is adopted"))
+			return plan.Refuse(n.Name, errors.New("RKE has not set this host up\nremove it from cluster.yml until the cluster is adopted"))
 		}
 	}
 	in.Changes, in.Options.SkipPortCheck = conversionChanges(in), true

@@ -73,7 +73,7 @@ func CleanRestoredData(b *plan.Builder, in phase.Input) error {
 }
 
 func deleteInsecureObjects(b *plan.Builder) {
-	b.Add("Close RKE's holes", addon.Delete{
+	b.Add("Delete RKE's insecure objects", addon.Delete{
 		Objects: rke.InsecureObjects(), Subject: "RKE's bindings, jobs and stored state", Reason: "they give any node every Secret",
 	})
 }

@@ -97,7 +97,7 @@ func checkRollBack(in phase.Input) error {
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(in.Actual.Hosts)) {
 		if n, _ := in.State.Node(name); n.Leaving {
-			errs = append(errs, plan.Refuse(name, errors.New("it is part of the cluster, and is not in the file\nput it back")))
+			errs = append(errs, plan.Refuse(name, errors.New("it is part of the cluster, and is not in cluster.yml\nput it back")))
 		} else if mismatch := rolesMismatch(in, name); mismatch != "" {
 			errs = append(errs, plan.Refuse(name, fmt.Errorf("%s, so it cannot be given back\n"+
 				"if it was added or changed since the adoption, undo that with `slipway up` first", mismatch)))

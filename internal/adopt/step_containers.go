@@ -39,7 +39,7 @@ func (s KeepFiles) Run(ctx context.Context, env *plan.Env, _ plan.Report) error 
 		return err
 	} else if s.Untouched && len(changed) > 0 {
 		return fmt.Errorf("since the adoption began, something has changed %s, so the keys that were read then may be stale\n"+
-			"run `slipway adopt --rollback`, and then `slipway adopt` anew", plan.Few(changed))
+			"run `slipway adopt --rollback`, and then `slipway adopt` again", plan.Few(changed))
 	}
 	return engine.Claim(ctx, s.Paths)
 }
@@ -80,7 +80,7 @@ func (s TakeOver) Run(ctx context.Context, env *plan.Env, report plan.Report) er
 	if undoErr := s.giveBack(context.WithoutCancel(ctx), env, s.Component.Files); undoErr != nil {
 		return errors.Join(err, fmt.Errorf("and RKE's container could not be put back: %w", undoErr))
 	}
-	return fmt.Errorf("%w\nRKE's container was put back; `slipway adopt` goes on, and `slipway adopt --rollback` goes back", err)
+	return fmt.Errorf("%w\nRKE's container was put back; `slipway adopt` goes on, and `slipway adopt --rollback` undoes it", err)
 }
 
 func (s TakeOver) replace(ctx context.Context, env *plan.Env, report plan.Report) error {

@@ -96,7 +96,7 @@ func (c *Client) Release(ctx context.Context, pod string) error {
 // FirstStart lets a member with no data run: state is new or existing, and members is etcd's initial cluster.
 func (c *Client) FirstStart(ctx context.Context, pod, state, members string) error {
 	return c.script(ctx, pod, `if [ -e "$DATA/member" ] && [ "$(cat "$DATA/cluster-id")" != "$CLUSTER_ID" ]; then
-	echo "its volume has the data of another cluster: if that one is gone, empty the volume" >&2
+	echo "its volume has the data of another cluster: if that cluster is gone, empty the volume" >&2
 	exit 1
 fi
 echo "$CLUSTER_ID" >"$DATA/cluster-id"; $flush "$DATA/cluster-id"

@@ -49,7 +49,7 @@ func (c *Client) Lock(ctx context.Context, namespace, holder string) (*Lock, err
 			ours.ResourceVersion, since = theirs.ResourceVersion, time.Now()
 			return poll.NotYet(errors.New("another run holds it"))
 		case ours.ResourceVersion != theirs.ResourceVersion:
-			return fmt.Errorf("another run holds it: %s\nwait for that one", *cmp.Or(theirs.Spec.HolderIdentity, new("someone")))
+			return fmt.Errorf("another run holds it: %s\nwait for that run to end", *cmp.Or(theirs.Spec.HolderIdentity, new("someone")))
 		case time.Since(since) < takeAfter:
 			return poll.NotYet(errors.New("another run holds it"))
 		default:

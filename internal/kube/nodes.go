@@ -55,7 +55,7 @@ func (m Marks) Onto(node *corev1.Node) (*corev1.Node, []string) {
 	for _, key := range before.Labels {
 		if _, has := node.Labels[key]; has && !slices.Contains(after.Labels, key) {
 			delete(node.Labels, key)
-			changes = append(changes, "drop label "+key)
+			changes = append(changes, "remove label "+key)
 		}
 	}
 
@@ -76,7 +76,7 @@ func (m Marks) Onto(node *corev1.Node) (*corev1.Node, []string) {
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool {
 		dropped := slices.Contains(before.Taints, taintID(t)) && !slices.Contains(after.Taints, taintID(t))
 		if dropped {
-			changes = append(changes, "drop taint "+t.ToString())
+			changes = append(changes, "remove taint "+t.ToString())
 		}
 		return dropped
 	})

@@ -149,7 +149,7 @@ func checkStaleFile(c *config.Config, local, newest *state.State) error {
 	if unknown == nil {
 		return nil
 	}
-	return fmt.Errorf("the cluster has nodes that neither this file nor this state knows, and that would be removed: %s\n"+
-		"update the file (`slipway config fetch` prints the applied one); "+
+	return fmt.Errorf("the cluster has nodes that neither cluster.yml nor this state knows, and that would be removed: %s\n"+
+		"update cluster.yml (`slipway config fetch` prints the applied one); "+
 		"to remove them, run `slipway util get-state-file` first", plan.Few(unknown))
 }

@@ -18,7 +18,7 @@ func reachDeparting(ctx context.Context, s *Session, r Request) error {
 	}
 	nodes, err := s.Connect(ctx, removedNodes(s.Config, s.Actual.State))
 	if !allUnreachable(err) {
-		return fmt.Errorf("%w\nthe file has dropped this host, and it must be cleaned; to remove it as dead, power it off", err)
+		return fmt.Errorf("%w\nthis host was removed from cluster.yml, and must be cleaned; to remove it as dead, power it off", err)
 	}
 	if err != nil {
 		s.Options.Log.Warnf("%v\nit is removed as dead, and not cleaned: wipe it before it comes back", err)

@@ -45,7 +45,7 @@ func Until(ctx context.Context, limit time.Duration, probe func(context.Context)
 				return context.Cause(ctx)
 			}
 			// Not wrapped, or an outer wait would take it for passing.
-			return fmt.Errorf("still after %s: %s", limit, reason.Error())
+			return fmt.Errorf("timed out after %s: %s", limit, reason.Error())
 		}
 	}
 }

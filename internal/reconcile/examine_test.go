@@ -98,7 +98,7 @@ func examine(t *testing.T, c *config.Config, w actual.Cluster, sight adopt.Inven
 func TestTheRealRKEClusterCanBeAdopted(t *testing.T) {
 	c, w, sight := recorded(t, "")
 	d, report := examine(t, c, w, sight)
-	if report.Blockers != nil || !strings.Contains(fmt.Sprint(report.Changes), "h2, at the next up or --finish, as the file says: set taint example.com/dedicated") || len(report.Changes) != 4 {
+	if report.Blockers != nil || !strings.Contains(fmt.Sprint(report.Changes), "h2, at the next up or --finish, as cluster.yml says: set taint example.com/dedicated") || len(report.Changes) != 4 {
 		t.Errorf("%+v", report)
 	}
 	server, _ := d.Component("h1", services.APIServer)
@@ -132,7 +132,7 @@ func TestBlockers(t *testing.T) {
 	}
 	_, report := examine(t, c, w, sight)
 	settings := []string{"keeps its data in /data/docker", "runtime nvidia", "mirror.example", "does not verify plain.example:5000", "proxy whose login"}
-	for _, want := range append(settings, "in-tree cloud provider vsphere", "weave", "key-lost", "has that path: /data on h4 (/) stop", "h9 is not in the file", "etcd-h2", "h3: it has no kube-scheduler") {
+	for _, want := range append(settings, "in-tree cloud provider vsphere", "weave", "key-lost", "has that path: /data on h4 (/) stop", "h9 is not in cluster.yml", "etcd-h2", "h3: it has no kube-scheduler") {
 		if !strings.Contains(fmt.Sprint(report.Blockers), want) {
 			t.Errorf("want %q in %v", want, report.Blockers)
 		}

@@ -71,7 +71,7 @@ func Remove(ctx context.Context, r *Run) error {
 	r.agreed = everyStep
 	if err := errors.Join(s.Unreachable, applyLast(ctx, r, p)); err != nil {
 		return fmt.Errorf("%w\nnot every host is clean, so the state is kept: run `slipway remove` again, "+
-			"or first drop from the file any host that is gone for good", err)
+			"or first remove from cluster.yml any host that is gone for good", err)
 	}
 	if keepsState(r) {
 		return s.Env.Files.DeleteKubeconfig()
@@ -171,7 +171,7 @@ func deleteState(s *observe.Session) error {
 		visited := slices.ContainsFunc(s.Nodes, func(now config.Node) bool { return now.Address == n.Address })
 		// A node that only a snapshot knew has no address.
 		if !cleaned && !visited && n.Address != "" {
-			left = append(left, fmt.Sprintf("%s (%s) is not in the file, and was not cleaned", n.Name, n.Address))
+			left = append(left, fmt.Sprintf("%s (%s) is not in cluster.yml, and was not cleaned", n.Name, n.Address))
 		}
 	}
 	left = append(left, hosted.Leftovers(s.Actual)...)

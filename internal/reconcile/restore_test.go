@@ -62,7 +62,7 @@ func TestEachRestoreMovesTheRevisionFurther(t *testing.T) {
 
 func TestARestoreDeletesNoNodeThatAnswers(t *testing.T) {
 	m := running(t, "ecw ecw ecw")
-	for roles, says := range map[string]string{"ecw": "not in the file", "ecw cw ecw": "dropped its role etcd"} {
+	for roles, says := range map[string]string{"ecw": "not in cluster.yml", "ecw cw ecw": "no longer gives it the role etcd"} {
 		if _, _, err := restore(file(roles, ""), m.Cluster, m.State); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("%s: %v", roles, err)
 		}

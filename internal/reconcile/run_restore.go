@@ -62,8 +62,8 @@ func surveyForRestore(ctx context.Context, r *Run, lock bool) (context.Context, 
 		return ctx, errors.Join(s.Unreachable, err)
 	}
 	if s.Unreachable != nil {
-		return ctx, fmt.Errorf("%w\nevery host of the file is needed, since one that came back would bring the old data with it\n"+
-			"drop from the file those that are gone, and wipe them before they return", s.Unreachable)
+		return ctx, fmt.Errorf("%w\nevery host in cluster.yml is needed, since one that came back would bring the old data with it\n"+
+			"remove the hosts that are gone from cluster.yml, and wipe them before they return", s.Unreachable)
 	}
 	return ctx, checkFlags(s)
 }

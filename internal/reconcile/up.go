@@ -129,7 +129,7 @@ func removeNodes(b *plan.Builder, in phase.Input) error {
 	if err != nil || len(b.Stages) == before || len(in.State.LeavingNodes()) == 0 {
 		return err
 	}
-	return node.AwaitCluster("Wait for what has moved")(b, in)
+	return node.AwaitCluster("Wait for the pods that have moved")(b, in)
 }
 
 // rehearsalPhases plans a copy that runs only etcd and the API servers.

@@ -193,5 +193,5 @@ func NewestState(ctx context.Context, s *observe.Session) (*state.State, error) 
 			return fetched.State, nil
 		}
 	}
-	return nil, errors.New("no host of this file has a copy of the state, or a snapshot of its cluster")
+	return nil, errors.New("no host in cluster.yml has a copy of the state, or a snapshot of its cluster")
 }

@@ -188,7 +188,7 @@ func TestAdopt(t *testing.T) {
 		c.whileServing(t, func() {
 			c.withoutOutage(t, servers, func() {
 				c.killAt(t, "h3: take over kube-apiserver", 300*time.Millisecond, adopt)
-				c.slipway("up").fails(t, "an adoption was cut off")
+				c.slipway("up").fails(t, "an adoption was interrupted")
 				c.killAt(t, "h2: give back etcd", 300*time.Millisecond, "adopt --rollback --yes")
 				c.adopt(t, "--rollback", "--yes")
 			})
@@ -291,7 +291,7 @@ func TestRKEAddOnsGiveWay(t *testing.T) {
 		const annotation = "nginx.ingress.kubernetes.io/"
 		c.kubectl("annotate", "ingress", "shop", annotation+"denylist-source-range=192.0.2.0/24", annotation+"mirror-host=copy", annotation+"ssl-redirect=false").ok(t)
 		c.merge(t, "ingress: {provider: traefik}")
-		c.slipway("up").fails(t, "Ingress default/shop is guarded by denylist-source-range", "pass over these annotations of Ingress default/shop: mirror-host\n")
+		c.slipway("up").fails(t, "Ingress default/shop is guarded by denylist-source-range", "ignore these annotations of Ingress default/shop: mirror-host\n")
 		c.kubectl("annotate", "ingress", "shop", annotation+"denylist-source-range-").ok(t)
 		c.killAt(t, "replace ingress-nginx's pods", 2*time.Second, "up --yes")
 		c.whileServing(t, func() { c.adopt(t, "--yes", "--addon", "network,dns,monitoring") })

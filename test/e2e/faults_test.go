@@ -107,12 +107,12 @@ func TestFaults(t *testing.T) {
 		contains(t, c.read(t, "other/log"), "The cluster is ready")
 		same(t, "the API servers", strings.TrimSpace(c.read(t, "before")), c.run("", "sh", "-c", ids).ok(t))
 	})
-	s.do("a restore that was cut off is named, and only the newest old data stays", func(t *testing.T) {
+	s.do("a restore that was interrupted is named, and only the newest old data stays", func(t *testing.T) {
 		c.killAt(t, "h1: swap etcd's data", 0, "etcd snapshot-restore --yes --name good")
 		r := c.slipway("status")
-		r.failsWith(t, "a restore was cut off", "snapshot-restore --name good")
+		r.failsWith(t, "a restore was interrupted", "snapshot-restore --name good")
 		lacks(t, r.stdout, "no quorum")
-		c.slipway("etcd", "recover", "--yes", "--from", "h1").fails(t, "a restore was cut off")
+		c.slipway("etcd", "recover", "--yes", "--from", "h1").fails(t, "a restore was interrupted")
 		c.slipway("etcd", "snapshot-restore", "--yes", "--name", "good").ok(t)
 		c.hasSecret(t)
 	})
@@ -133,7 +133,7 @@ func TestFaults(t *testing.T) {
 		}
 		lab(t, "start", "2")
 		c.slipway("up").fails(t, "no quorum", "etcd recover")
-		c.slipway("etcd", "recover", "--from", "h2").fails(t, "drop from the file")
+		c.slipway("etcd", "recover", "--from", "h2").fails(t, "remove the hosts that are gone")
 		c.shape(t, "- ecw -")
 		c.slipway("etcd", "recover", "--from", "h2").fails(t, "h2: swap etcd's data", "h2: delete member.before-", "--yes")
 		contains(t, c.slipway("etcd", "recover", "--dry-run", "--from", "h2").ok(t), "salvage etcd's data", "delete the nodes h1, h3")

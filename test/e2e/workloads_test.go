@@ -163,7 +163,7 @@ func (c *cluster) checkLabelsAndTaints(t *testing.T, host int) {
 
 	c.set(t, at+"labels", "{tier: silver}")
 	c.set(t, at+"taints", "[{key: db, value: two, effect: PreferNoSchedule}]")
-	contains(t, c.slipway("plan").ok(t), "set label tier=silver", "drop label zone", "drop taint gpu")
+	contains(t, c.slipway("plan").ok(t), "set label tier=silver", "remove label zone", "remove taint gpu")
 	c.up(t)
 	contains(t, marks(), `"tier":"silver"`, "db=two:PreferNoSchedule")
 	lacks(t, marks(), "zone", "gpu", "db=one")

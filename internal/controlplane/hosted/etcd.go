@@ -159,8 +159,8 @@ func (p planner) ChangeEtcd(b *plan.Builder, in phase.Input) error {
 	}
 	persist.Record(b, in, "etcd is to have more members", func(s *state.State) { s.Hosted.Members = c.pods })
 	applyStatefulSet(b, in, p.plane, c.pods)
-	b.AddRolling("Drop dead etcd members", 1, c.dead...)
-	b.AddRolling("Mend etcd", 1, c.repairs...)
+	b.AddRolling("Remove dead etcd members", 1, c.dead...)
+	b.AddRolling("Repair etcd", 1, c.repairs...)
 	b.AddRolling("Join etcd", 1, c.joins...)
 	b.AddRolling("Roll etcd", 1, c.rolls...)
 	copyStateToNewPods(b, in, slices.Concat(c.repairs, c.joins, c.rolls))
@@ -169,7 +169,7 @@ func (p planner) ChangeEtcd(b *plan.Builder, in phase.Input) error {
 
 func (p planner) RepairEtcd(b *plan.Builder, in phase.Input) error {
 	if c := p.memberChanges(in); in.State.Established && c.repairsCanWait() {
-		b.AddRolling("Mend etcd", 1, c.repairs...)
+		b.AddRolling("Repair etcd", 1, c.repairs...)
 	}
 	return nil
 }
@@ -191,7 +191,7 @@ func shrinkEtcd(b *plan.Builder, in phase.Input, plane *hosting.Plane) {
 	if before > wanted {
 		backup.BeforeDeleting(b, in)
 	}
-	b.Add("Delete their data", deletions...)
+	b.Add("Delete departed members' data", deletions...)
 	b.Add("Stop departing members", scaleTo(plane, wanted))
 	persist.Record(b, in, "etcd has fewer members", func(s *state.State) { s.Hosted.Members = wanted })
 }

@@ -89,7 +89,7 @@ func (r restore) swapData(b *plan.Builder, in phase.Input) error {
 	applyStatefulSet(b, in, r.plane, len(members))
 	b.Add("Unpack the snapshot", unpacks...)
 	b.Add("Swap the data", swaps...)
-	persist.Record(b, in, "etcd has the file's members", func(s *state.State) { s.Hosted.Members = len(members) })
+	persist.Record(b, in, "etcd has as many members as cluster.yml says", func(s *state.State) { s.Hosted.Members = len(members) })
 	return nil
 }
 

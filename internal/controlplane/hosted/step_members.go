@@ -119,7 +119,7 @@ func (s AwaitQuorum) Run(ctx context.Context, env *plan.Env, _ plan.Report) erro
 	}
 	return poll.Until(ctx, probe.GateTimeout, func(ctx context.Context) error {
 		if !env.Etcd.Members(ctx).Quorum() {
-			return poll.NotYet(errors.New("there is none" + cure))
+			return poll.NotYet(errors.New("etcd has no quorum" + cure))
 		}
 		return nil
 	})

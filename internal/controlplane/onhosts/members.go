@@ -30,7 +30,7 @@ func whyJoin(in phase.Input, n config.Node) string {
 	case !listed:
 		return ""
 	case m.Learner:
-		return "an earlier run was cut off while it joined"
+		return "an earlier run was interrupted while it joined"
 	case !hasData(in, n.Name):
 		return "its data is gone"
 	case damage != "":
@@ -131,7 +131,7 @@ func (m *membership) join() error {
 		}
 		if m.dead() != "" {
 			return fmt.Errorf("%s cannot join etcd while the member %s is down\n"+
-				"bring that one back, or drop its node from the file", n.Name, m.dead())
+				"bring that member back, or remove its node from cluster.yml", n.Name, m.dead())
 		}
 		c, _ := m.in.Desired.Component(n.Name, services.Etcd)
 		m.changes.Joining = append(m.changes.Joining, JoinMember{
@@ -149,13 +149,13 @@ func (m *membership) removeDeparting() error {
 		if m.staying[one.PeerURL] {
 			continue
 		}
-		m.changes.Departing = append(m.changes.Departing, m.remove(one, "the file does not give it the role etcd"))
+		m.changes.Departing = append(m.changes.Departing, m.remove(one, "cluster.yml does not give it the role etcd"))
 		if !m.members.Quorum() {
-			return fmt.Errorf("without %s, etcd would lose its quorum, since %s is down\nbring that one back first", one, m.dead())
+			return fmt.Errorf("without %s, etcd would lose its quorum, since %s is down\nbring that member back first", one, m.dead())
 		}
 		if down := m.in.Unreachable.With(config.ControlPlane); len(down) > 0 {
 			return fmt.Errorf("%s cannot leave etcd while %s is down, since the API servers cannot be told\n"+
-				"bring that host back, or drop it from the file", one, down[0].Name)
+				"bring that host back, or remove it from cluster.yml", one, down[0].Name)
 		}
 	}
 	return nil

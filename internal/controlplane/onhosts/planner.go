@@ -100,7 +100,7 @@ func (planner) StartEtcd(b *plan.Builder, in phase.Input) error {
 			leftovers = append(leftovers, ClearRestoreDir{Host: n.Name, Folders: in.Folders()})
 		}
 	}
-	b.Add("Clear up after a restore", leftovers...)
+	b.Add("Delete an interrupted restore's files", leftovers...)
 	// A member is healthy only once it has a quorum.
 	b.AddTogether("Start etcd", component.Starts(in, services.Etcd)...)
 	return nil

@@ -91,10 +91,10 @@ func startDNS(b *plan.Builder, in phase.Input, dns []plan.Step) {
 func StoreFile(b *plan.Builder, in phase.Input) error {
 	const mostInAConfigMap = 1_000_000
 	if len(in.Desired.AppliedFile.JSON) > mostInAConfigMap {
-		b.Warn("the file is too large to be kept in the cluster, so `slipway config fetch` will not find it")
+		b.Warn("cluster.yml is too large to be stored in the cluster, so `slipway config fetch` will not find it")
 		return nil
 	}
-	b.Add("Keep the file in the cluster", Applies(in, in.Desired.AppliedFile)...)
+	b.Add("Store cluster.yml in the cluster", Applies(in, in.Desired.AppliedFile)...)
 	return nil
 }
 

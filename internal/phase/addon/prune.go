@@ -64,7 +64,7 @@ func prune(b *plan.Builder, in phase.Input, objects []state.Object, releases []h
 	case len(objects)+len(releases) == 0:
 		return
 	case in.Actual.API == nil:
-		b.PlanLater("delete", namesOf(objects, releases), "cluster.yml has dropped them, and the API does not answer yet")
+		b.PlanLater("delete", namesOf(objects, releases), "they were removed from cluster.yml, and the API does not answer yet")
 		return
 	case len(in.Unreachable) > 0:
 		b.Warn("nothing is pruned while a host is down, since its pods could not be stopped")
@@ -75,7 +75,7 @@ func prune(b *plan.Builder, in phase.Input, objects []state.Object, releases []h
 	for _, o := range objects {
 		seen := in.Actual.API.Object(o.Ref)
 		if why := whyKeep(in, o.Ref, seen); why != "" {
-			b.Warn(o.String() + " is not in the file any more, and is kept: " + why)
+			b.Warn(o.String() + " is no longer in cluster.yml, and is kept: " + why)
 			continue
 		}
 		gone[o.Key()] = true
@@ -99,7 +99,7 @@ func prune(b *plan.Builder, in phase.Input, objects []state.Object, releases []h
 	uninstalled := uninstall(b, in, releases)
 	b.Add("Prune objects", rest...)
 	b.Add("Prune data", data...)
-	persist.Record(b, in, "what the file has dropped is gone", func(s *state.State) {
+	persist.Record(b, in, "the objects that were removed from cluster.yml are gone", func(s *state.State) {
 		s.Objects = slices.DeleteFunc(slices.Clone(s.Objects), func(o state.Object) bool { return gone[o.Key()] })
 		s.Releases = slices.DeleteFunc(slices.Clone(s.Releases), func(r state.Release) bool {
 			return slices.Contains(uninstalled, helm.Release(r))
@@ -134,7 +134,7 @@ func whyKeep(in phase.Input, r templates.Ref, seen kube.Seen) string {
 	}
 	for _, o := range in.Desired.UserObjects {
 		if contains(r, o.Ref) {
-			return "the file's " + o.String() + " may need it"
+			return o.String() + ", which cluster.yml still has, may need it"
 		}
 	}
 	for _, chart := range in.Actual.Sources.Charts {
@@ -165,7 +165,7 @@ func uninstall(b *plan.Builder, in phase.Input, releases []helm.Release) []helm.
 		if installed := installedRelease(in, r); installed != nil && installed.Sum != "" {
 			i := slices.IndexFunc(installed.Objects, templates.Object.HoldsData)
 			if i >= 0 && !in.Options.PruneData {
-				b.Warn(fmt.Sprintf("the %s is not in the file any more, and is kept, since it has %s: "+
+				b.Warn(fmt.Sprintf("the %s is no longer in cluster.yml, and is kept, since it has %s: "+
 					"--prune-data uninstalls it", r, installed.Objects[i]))
 				continue
 			}

@@ -66,7 +66,7 @@ type Prune struct {
 
 // Describe implements [plan.Step].
 func (s Prune) Describe() plan.Description {
-	return plan.Description{Action: "delete", Subject: s.Object.String(), Reason: "the file has dropped it", Destroys: true}
+	return plan.Description{Action: "delete", Subject: s.Object.String(), Reason: "it was removed from cluster.yml", Destroys: true}
 }
 
 // Run implements [plan.Step].
@@ -109,7 +109,7 @@ type Uninstall struct {
 
 // Describe implements [plan.Step].
 func (s Uninstall) Describe() plan.Description {
-	return plan.Description{Action: "uninstall", Subject: s.Release.String(), Reason: "the file has dropped it", Destroys: true}
+	return plan.Description{Action: "uninstall", Subject: s.Release.String(), Reason: "it was removed from cluster.yml", Destroys: true}
 }
 
 // Run implements [plan.Step].

@@ -40,7 +40,7 @@ func chartSteps(in phase.Input, chart helm.Chart) []plan.Step {
 	case installed == nil:
 		release.Action = "install"
 	case installed.Sum == "":
-		release.Reason += "; someone else installed it, and the file's values replace theirs"
+		release.Reason += "; someone else installed it, and the values in cluster.yml replace theirs"
 	case !installed.Deployed:
 		release.Reason += "; it is " + installed.Status
 	case installed.Sum == chart.Sum:

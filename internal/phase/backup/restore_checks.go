@@ -29,7 +29,7 @@ func CheckTarget(c *config.Config, seen actual.Cluster, from Source) error {
 	for _, n := range c.EdgeNodes() {
 		if seen.Empty() && seen.Hosts[n.Name] == nil {
 			return plan.Refuse(n.Name, errors.New("it is offline, so it would come back as a node of the old cluster\n"+
-				"drop it from the file, and wipe it before you add it again"))
+				"remove it from cluster.yml, and wipe it before you add it again"))
 		}
 	}
 	return nil
@@ -56,16 +56,16 @@ func checkRehearsal(c *config.Config, seen actual.Cluster, rehearse bool) error 
 
 // CheckNobodyLeaves keeps a restore from deleting data, as the removal of a node would.
 func CheckNobodyLeaves(c *config.Config, seen actual.Cluster) error {
-	const fix = "\nput that back for the restore, and drop it afterwards"
+	const fix = "\nput that back for the restore, and remove it afterwards"
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(seen.Hosts)) {
 		i := slices.IndexFunc(c.Nodes, func(n config.Node) bool { return n.Name == name })
 		switch {
 		case i < 0:
 			errs = append(errs, plan.Refuse(name, errors.New(
-				"it is part of this cluster, and is not in the file"+fix+"; or power it off")))
+				"it is part of this cluster, and is not in cluster.yml"+fix+"; or power it off")))
 		case seen.Hosts[name].MarkedForEtcd() && !c.Nodes[i].Is(config.Etcd):
-			errs = append(errs, plan.Refuse(name, errors.New("it has etcd's data, and the file has dropped its role etcd"+fix)))
+			errs = append(errs, plan.Refuse(name, errors.New("it has etcd's data, and cluster.yml no longer gives it the role etcd"+fix)))
 		}
 	}
 	return errors.Join(errs...)
@@ -103,7 +103,7 @@ func CheckSurvivor(c *config.Config, seen actual.Cluster, host string) error {
 	// A member that has a leader has a quorum, though the other members may be out of this workstation's reach.
 	if slices.ContainsFunc(seen.Etcd, func(m etcd.Member) bool { return m.Healthy }) {
 		return errors.New("etcd has a quorum, so there is nothing to recover\n" +
-			"`slipway up` mends or replaces members that are down")
+			"`slipway up` repairs or replaces members that are down")
 	}
 	if !seen.Hosts[host].Exists(services.FoldersOf(c).EtcdData()) {
 		return fmt.Errorf("%s has none of etcd's data\nchoose another host, or run `slipway etcd snapshot-restore`", host)

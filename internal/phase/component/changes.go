@@ -112,7 +112,7 @@ func Compare(in phase.Input, host string, c services.Component) phase.Change {
 	mustReconnect := renewed && keepsConnections && (expired || !change.Serving)
 	switch {
 	case interrupted:
-		replace.Reason = "an earlier replacement was cut off"
+		replace.Reason = "an earlier replacement was interrupted"
 		// The new etcd may have run, and there is no telling how far the cluster went with it.
 		newImageRan := slices.Contains(c.Spec.Differences(previous), docker.ImagePart) && !change.ChangesImage()
 		replace.OneWay = name == services.Etcd && newImageRan

@@ -58,9 +58,9 @@ func ClearAlarm(b *plan.Builder, in phase.Input) error {
 			removals = append(removals, Remove{Host: m.Host, PeerURL: m.PeerURL, Reason: Damage(members, m)})
 		}
 	}
-	b.AddRolling("Drop damaged etcd members", 1, removals...)
+	b.AddRolling("Remove damaged etcd members", 1, removals...)
 	b.Add("Clear alarms", ClearCorruptionAlarm{})
-	b.PlanLater("join", "any dropped member again", "the rest is planned once etcd serves")
+	b.PlanLater("join", "any removed member again", "the rest is planned once etcd serves")
 	b.Stop()
 	return nil
 }

@@ -12,7 +12,7 @@ import (
 
 // RemoveDead removes the members that are down or have lost their data, so that others can join.
 func RemoveDead(b *plan.Builder, in phase.Input) error {
-	b.AddRolling("Drop dead etcd members", 1, in.Members.Dead...)
+	b.AddRolling("Remove dead etcd members", 1, in.Members.Dead...)
 	return nil
 }
 
@@ -29,7 +29,7 @@ func PlanDefragment(members etcd.Members, folder string) (plan.Plan, error) {
 	}
 	if dead := members.Dead(); dead != nil {
 		return plan.Plan{}, fmt.Errorf("a member answers nothing while it is defragmented, and %s is down already\n"+
-			"mend or remove that one first", strings.Join(dead, ", "))
+			"repair or remove that member first", strings.Join(dead, ", "))
 	}
 	var steps []plan.Step
 	var last string

@@ -60,7 +60,7 @@ func AwaitAllHealthy(ctx context.Context, cluster Lister) error {
 		members := cluster.Members(ctx)
 		if members == nil || members.Dead() != nil {
 			return poll.NotYet(fmt.Errorf("it is not safe to stop while other members are down: %v\n"+
-				"mend or remove them first", members.Dead()))
+				"repair or remove them first", members.Dead()))
 		}
 		return nil
 	})

@@ -58,7 +58,7 @@ func mayHavePods(in phase.Input, n state.Node) bool {
 func DeleteDeparting(b *plan.Builder, in phase.Input) error {
 	var deletions, cleans, helpers []plan.Step
 	for _, n := range departing(in) {
-		deletions = append(deletions, Delete{Host: n.Name, Reason: "it is not in the file"})
+		deletions = append(deletions, Delete{Host: n.Name, Reason: "it is not in cluster.yml"})
 		h := in.Host(n.Name)
 		if h == nil {
 			continue
@@ -79,7 +79,7 @@ func DeleteDeparting(b *plan.Builder, in phase.Input) error {
 	}
 	b.Add("Delete nodes", deletions...)
 	b.Add("Clean departed hosts", cleans...)
-	b.Add("Remove their helpers", helpers...)
+	b.Add("Remove departed hosts' helpers", helpers...)
 	return nil
 }
 

@@ -123,7 +123,7 @@ func rollWithinBudget(b *plan.Builder, in phase.Input, role config.Role, title s
 		return
 	}
 	if disturbs && mayRecover != nil {
-		b.Add("Wait for those nodes", AwaitReady{Nodes: mayRecover, NoDNS: true})
+		b.Add("Wait for the repaired nodes", AwaitReady{Nodes: mayRecover, NoDNS: true})
 	}
 	b.AddRolling(title, budget, rest...)
 }
@@ -136,7 +136,7 @@ type heldBackError struct {
 
 func (e heldBackError) Error() string {
 	return fmt.Sprintf("%d nodes are left as they are, since %s is down and max_unavailable_%s allows no more\n"+
-		"bring it back, drop it from cluster.yml, or raise that limit under upgrade_strategy", e.nodes, plan.Few(e.down), e.role)
+		"bring it back, remove it from cluster.yml, or raise that limit under upgrade_strategy", e.nodes, plan.Few(e.down), e.role)
 }
 
 // StopIfHeldBack ends the plan if [Roll] has left nodes as they are. Later phases count on every node being up to date.

@@ -45,7 +45,7 @@ func whySave(in phase.Input) string {
 	case len(issued) > 0:
 		return "new certificates: " + plan.Few(issued)
 	}
-	return cmp.Or(in.Actual.Unsaved, "the file changed")
+	return cmp.Or(in.Actual.Unsaved, "cluster.yml changed")
 }
 
 // Record changes the state, and saves it on the workstation and in the cluster. It plans nothing if nothing changes.

@@ -42,7 +42,7 @@ func CheckNoRestore(s *state.State) error {
 	if s.Restoring == "" {
 		return nil
 	}
-	return fmt.Errorf("a restore was cut off, so the hosts' data may be mixed\n"+
+	return fmt.Errorf("a restore was interrupted, so the hosts' data may be mixed\n"+
 		"finish it: slipway etcd snapshot-restore --name %s", s.Restoring)
 }
 
@@ -88,7 +88,7 @@ func CheckImmutable(in phase.Input) error {
 
 // checkSameNode refuses a node that changes its name or its machine in one run, which would be two nodes taken for one.
 func checkSameNode(in phase.Input, n state.Node) error {
-	const fix = "\ndrop the node from the file and run up; then add it as it should be"
+	const fix = "\nremove the node from cluster.yml and run up; then add it as it should be"
 	if n.Leaving {
 		for _, other := range in.State.Nodes {
 			if !other.Leaving && n.SharesHost(other) {
@@ -155,7 +155,7 @@ func CheckVersions(in phase.Input) error {
 		return fmt.Errorf("kubernetes_version is %s, and the cluster runs %s: a minor cannot be skipped\n"+
 			"upgrade to 1.%d first", target, oldest, oldest.Minor+1)
 	case in.Desired.Upgrading() && len(in.Unreachable) > 0:
-		return errors.New("an upgrade needs every host\nbring back those that cannot be reached, or drop them from the file")
+		return errors.New("an upgrade needs every host\nbring back the hosts that cannot be reached, or remove them from cluster.yml")
 	case in.Desired.Upgrading() && in.Options.UpdateOnly:
 		return errors.New("an upgrade begins with the control plane, so leave out --update-only")
 	}
@@ -190,7 +190,7 @@ func checkEncryption(in phase.Input) error {
 	}
 	if services.SecretsWriterChanges(before, after) && !in.ControlPlane.APIServersUse(in, before) {
 		return errors.New("the last change to secrets_encryption_config has not reached every API server\n" +
-			"put that one back, and let a run of up finish")
+			"put the previous configuration back, and let a run of up finish")
 	}
 	return nil
 }

@@ -61,10 +61,10 @@ func checkMachine(seen actual.Cluster, n config.Node, h *actual.Host) error {
 		return fmt.Errorf("the machine at %s is %s, not %s\ncorrect the address", n.Address, is, n.Name)
 	case is != "":
 		return fmt.Errorf("the machine at %s is the node %s, and a node cannot be renamed\n"+
-			"set `hostname_override: %[2]s`; or drop the node and run up, and then add it under its new name", n.Address, is)
+			"set `hostname_override: %[2]s`; or remove the node from cluster.yml and run up, and then add it under its new name", n.Address, is)
 	case newMachine && known.InternalAddress == n.InternalAddress && lacksAddressOf(known, h):
 		return fmt.Errorf("the machine at %s does not have %s, so it is not the one that the cluster knows as %s\n"+
-			"correct the address; to replace the machine, drop the node and run up first", n.Address, n.InternalAddress, n.Name)
+			"correct the address; to replace the machine, remove the node from cluster.yml and run up first", n.Address, n.InternalAddress, n.Name)
 	}
 	return nil
 }

@@ -24,7 +24,7 @@ func CheckNameConflicts(seen actual.Cluster) error {
 		if h.Info.OS != "linux" || h.Info.Rootless {
 			errs = append(errs, plan.Refuse(name, errors.New(
 				"its Docker is rootless or runs Windows containers, and neither is supported\n"+
-					"set docker_socket to that of a Docker that runs as root on Linux, or drop the node")))
+					"set docker_socket to that of a Docker that runs as root on Linux, or remove the node from cluster.yml")))
 		}
 		for _, container := range append(services.Names(), docker.HelperName) {
 			if c, exists := h.Containers[container]; exists && !c.Ours() && !h.Adoptable(c) {
@@ -52,7 +52,7 @@ func CheckOwner(c *config.Config, seen actual.Cluster) error {
 		switch id := h.ClusterID(); {
 		case id != "" && seen.State == nil:
 			errs = append(errs, plan.Refuse(n.Name, errors.New(
-				"it holds a cluster, but there is no state here, nor on a control-plane host of this file\n"+
+				"it holds a cluster, but there is no state here, nor on a control-plane host in cluster.yml\n"+
 					"put it back, or try `slipway util get-state-file`")))
 		case id != "" && id != seen.State.ClusterID:
 			errs = append(errs, OtherCluster(n.Name, id, seen.State.ClusterID))

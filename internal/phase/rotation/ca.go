@@ -28,7 +28,7 @@ func AdvanceCA(b *plan.Builder, in phase.Input) error {
 		return nil
 	}
 	if !in.Options.Rotate.CA {
-		b.Warn("a rotation of the CAs is under way: `slipway cert rotate --rotate-ca` goes on with it")
+		b.Warn("a rotation of the CAs is under way: `slipway cert rotate --rotate-ca` continues it")
 		return nil
 	}
 	// The phase would not hold for a component that is held back.

@@ -25,7 +25,7 @@ func AdvanceEncryption(b *plan.Builder, in phase.Input) error {
 	reasons := map[state.Phase]string{
 		state.Trust:   "next, Secrets are written the new way",
 		state.Switch:  "no Secret is stored the old way now",
-		state.Rewrite: "every Secret is stored anew",
+		state.Rewrite: "every Secret is stored again",
 		state.Drop:    "the old encryption is gone",
 	}
 	persist.RecordAndReplan(b, in, reasons[current], (*state.State).AdvanceEncryption)

@@ -31,11 +31,11 @@ func Check(in phase.Input) error {
 		return a.Name == b.Name && !b.Leaving && slices.Equal(a.Roles, b.Roles)
 	})
 	if !sameNodes || old.Version != in.Desired.Version.String() {
-		return errors.New("the file's nodes or version are not the cluster's\nrun `slipway up` first, or put the file back")
+		return errors.New("the nodes or the version in cluster.yml differ from the cluster's\nrun `slipway up` first, or put cluster.yml back")
 	}
 	if asked := in.Options.Rotate; (asked.CA || asked.Tokens) && len(in.Unreachable) > 0 {
 		return errors.New("this rotation needs every host\n" +
-			"bring back those that cannot be reached, or drop them from the file and run up")
+			"bring back the hosts that cannot be reached, or remove them from cluster.yml and run up")
 	}
 	return nil
 }
@@ -47,7 +47,7 @@ func awaitMounts(b *plan.Builder, in phase.Input, await AwaitMounts) {
 		await.Host, await.Folder = n.Name, in.Folders().Kubelet
 		steps = append(steps, await)
 	}
-	b.Add("Wait for pods to get it", steps...)
+	b.Add("Wait for pods to get the new key", steps...)
 }
 
 // awaitAddOns waits for the built-in add-ons' new pods. It reports whether the user's pods are known.

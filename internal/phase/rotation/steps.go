@@ -106,7 +106,7 @@ func (RewriteSecrets) Describe() plan.Description {
 // Run implements [plan.Step].
 func (RewriteSecrets) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
 	if err := env.API.RewriteSecrets(ctx, func(done, total int64) { report(0, 0, fmt.Sprint(done, " of ", total)) }); err != nil {
-		return fmt.Errorf("%w\nthe old key is kept, and every Secret can be read: mend this, and run `slipway up`", err)
+		return fmt.Errorf("%w\nthe old key is kept, and every Secret can be read: fix the cause, and run `slipway up`", err)
 	}
 	return nil
 }

@@ -65,7 +65,7 @@ func dropOldTokenKey(b *plan.Builder, in phase.Input) error {
 		return nil
 	case dependents != nil && !asked.Force:
 		return fmt.Errorf("these may still hold a token of the old key:\n  %s\n"+
-			"restart the pods and create the Secrets anew, or add --force", strings.Join(dependents, "\n  "))
+			"restart the pods and create the Secrets again, or add --force", strings.Join(dependents, "\n  "))
 	case dependents != nil:
 		b.Warn("any old token that these still hold stops working: " + plan.Few(dependents))
 	}

@@ -24,7 +24,7 @@ func Check(_ *plan.Builder, in phase.Input) error {
 		}
 		if was, known := in.Actual.State.Node(n.Name); known && in.State.Established && isEdge(was) != isEdge(n) {
 			refuse(n, errors.New("edge cannot change on a node that runs\n"+
-				"drop the node from the file and run up; then add it as it should be"))
+				"remove the node from cluster.yml and run up; then add it as it should be"))
 		}
 		if len(n.IPs) == 0 || n.Leaving {
 			continue
@@ -51,7 +51,7 @@ func checkSkew(in phase.Input) error {
 		runs, err := config.ParseVersion(live.Status.NodeInfo.KubeletVersion)
 		if err == nil && in.Desired.Version.Minor > runs.Minor+3 {
 			return plan.Refuse(n.Name, fmt.Errorf("it is offline at %s, and a kubelet may be only three minors behind\n"+
-				"let a run of up reach it, or drop it from the file", runs))
+				"let a run of up reach it, or remove it from cluster.yml", runs))
 		}
 	}
 	return nil
