@@ -1,4 +1,4 @@
-// Package docker is a narrow client of one host's Docker Engine: images,
+// Package docker is not part of the Go API. It is a narrow client of one host's Docker Engine: images,
 // files, and containers that are replaced with a way back. It knows no SSH.
 package docker
 

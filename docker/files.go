@@ -20,7 +20,7 @@ const Ledger = "/opt/slipway/files"
 // PreviousSuffix marks the copy of a file that is kept until its new content has proved itself.
 const PreviousSuffix = ".slipway-previous"
 
-//go:embed put.sh
+//go:embed scripts/put.sh
 var putScript string
 
 // A File is one on a host.
@@ -83,16 +83,21 @@ func (e *Engine) put(ctx context.Context, files []File, keepAs string) error {
 	return nil
 }
 
+var (
+	//go:embed scripts/commit.sh
+	commitScript string
+	//go:embed scripts/revert.sh
+	revertScript string
+)
+
 // Commit drops what [Engine.Try] kept of these files.
 func (e *Engine) Commit(ctx context.Context, files []File) error {
-	return e.eachKept(ctx, files, `suffix=$1; shift; for path; do rm -f "$path$suffix"; done`)
+	return e.eachKept(ctx, files, commitScript)
 }
 
 // Revert puts back what [Engine.Try] kept of these files.
 func (e *Engine) Revert(ctx context.Context, files []File) error {
-	// A copy can still be a link to the very same file, which mv refuses.
-	return e.eachKept(ctx, files, `suffix=$1; shift
-for path; do [ ! -e "$path$suffix" ] || [ "$path$suffix" -ef "$path" ] || mv "$path$suffix" "$path"; rm -f "$path$suffix"; done`)
+	return e.eachKept(ctx, files, revertScript)
 }
 
 func (e *Engine) eachKept(ctx context.Context, files []File, script string) error {
@@ -109,18 +114,14 @@ func (e *Engine) eachKept(ctx context.Context, files []File, script string) erro
 	return nil
 }
 
+//go:embed scripts/own.sh
+var ownScript string
+
 // Own makes folders, private to an owner (UID:GID), and gives that owner all
 // in them. It returns who had the first one before.
 func (e *Engine) Own(ctx context.Context, owner string, folders []string) (string, error) {
 	// The folder itself goes last, since it is what shows that the rest is done.
-	const script = `owner=$1; shift
-mkdir -p "$@"
-stat -L -c %u:%g "$1"
-for dir; do
-	[ "$(stat -L -c %u:%g "$dir")" = "$owner" ] || { find "$dir/" -mindepth 1 -xdev -exec chown -h "$owner" {} +; chown "$owner" "$dir/"; }
-	chmod 700 "$dir"
-done`
-	before, err := e.Script(ctx, script, append([]string{owner}, folders...)...)
+	before, err := e.Script(ctx, ownScript, append([]string{owner}, folders...)...)
 	if err != nil {
 		return "", fmt.Errorf("set the owner of %s: %w", folders[0], err)
 	}

@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	_ "embed"
 	"errors"
 	"fmt"
 	"io"
@@ -57,47 +58,36 @@ func (e *Engine) Unpark(ctx context.Context, name, as string) error {
 	return e.Start(ctx, name)
 }
 
+//go:embed scripts/claim.sh
+var claimScript string
+
 // Claim lets [Engine.Put] write over those of the files that are someone else's, and keeps a copy of each.
 func (e *Engine) Claim(ctx context.Context, paths []string) error {
-	const script = `ledger=$1 kept=$2; shift 2
-mkdir -p "${ledger%/*}"; touch "$ledger"
-mkdir -p "$kept"; chmod 700 "$kept"
-for path; do
-	[ -e "$path" ] && ! grep -qxF "$path" "$ledger" || continue
-	mkdir -p "$kept${path%/*}"
-	cp -a "$path" "$kept$path"
-	$flush "$kept${path%/*}" "$kept$path"
-	echo "$path" >>"$ledger"
-done
-$flush "$ledger"`
-	if _, err := e.Script(ctx, script, append([]string{Ledger, KeptDir}, paths...)...); err != nil {
+	if _, err := e.Script(ctx, claimScript, append([]string{Ledger, KeptDir}, paths...)...); err != nil {
 		return fmt.Errorf("keep a copy of files: %w", err)
 	}
 	return nil
 }
 
+//go:embed scripts/changed-since-claim.sh
+var changedSinceClaimScript string
+
 // ChangedSinceClaim lists the files that are not as their kept copies.
 func (e *Engine) ChangedSinceClaim(ctx context.Context) ([]string, error) {
-	out, err := e.Script(ctx, `cd "$1" 2>/dev/null || exit 0
-find . ! -type d | while IFS= read -r file; do cmp -s "$file" "${file#.}" || echo "${file#.}"; done`, KeptDir)
+	out, err := e.Script(ctx, changedSinceClaimScript, KeptDir)
 	return strings.Fields(out), err
 }
 
+//go:embed scripts/give-back.sh
+var giveBackScript string
+
 // GiveBack puts back what [Engine.Claim] kept of these files, or of all if none is named. The copies stay.
 func (e *Engine) GiveBack(ctx context.Context, files []File) error {
-	const script = `kept=$1; shift
-[ -d "$kept" ] || exit 0
-paths=$(if [ $# -gt 0 ]; then printf '%s\n' "$@"; else cd "$kept"; find . ! -type d | cut -c 2-; fi)
-each() { printf '%s\n' "$paths" | while IFS= read -r path; do [ -z "$path" ] || [ ! -e "$kept$path" ] || "$1"; done; }
-stage() { mkdir -p "${path%/*}"; rm -f "$path".slipway-*; cp -a "$kept$path" "$path.slipway-new"; $flush "$path.slipway-new"; }
-swap() { mv "$path.slipway-new" "$path"; }
-settle() { $flush "${path%/*}"; }
-each stage; each swap; each settle`
 	args := []string{KeptDir}
 	for _, f := range files {
 		args = append(args, f.Path)
 	}
-	if _, err := e.Script(ctx, script, args...); err != nil {
+	if _, err := e.Script(ctx, giveBackScript, args...); err != nil {
 		return fmt.Errorf("put files back: %w", err)
 	}
 	return nil
@@ -129,12 +119,12 @@ func (e *Engine) LocalImage(ctx context.Context, reference string) (found LocalI
 	return found, err
 }
 
+//go:embed scripts/pipe-image.sh
+var pipeImageScript string
+
 // PipeImage feeds an image's archive to a command in a container, with the host's own client, so that it does not leave the host.
 func (e *Engine) PipeImage(ctx context.Context, socket, reference, name string, argv []string) error {
-	const script = `export DOCKER_HOST=unix://$1; image=$2; shift 2
-set -o pipefail
-docker save "$image" | docker exec -i "$@"`
-	return e.Feed(ctx, HelperName, scriptCommand(script, append([]string{socket, reference, name}, argv...)), nil)
+	return e.Feed(ctx, HelperName, scriptCommand(pipeImageScript, append([]string{socket, reference, name}, argv...)), nil)
 }
 
 // WithTag gives an image another name for as long as some work takes.

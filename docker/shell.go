@@ -3,6 +3,7 @@ package docker
 import (
 	"context"
 	"crypto/sha256"
+	_ "embed"
 	"fmt"
 	"io"
 	"strings"
@@ -37,20 +38,19 @@ func (sh Shell) CheckRoom(ctx context.Context, dir string, size int64) error {
 	return nil
 }
 
+//go:embed scripts/keep-upload.sh
+var keepUploadScript string
+
 // Upload streams a large private file to the host. It gets its name only once
 // it is whole, and is not in the [Ledger], so it outlives the cluster.
 func (sh Shell) Upload(ctx context.Context, path string, content io.Reader) error {
-	const (
-		receive = `umask 077; mkdir -p "${1%/*}"; cat >"$1.partial" || { rm -f "$1.partial"; exit 1; }`
-		keep    = `[ "$(sha256sum <"$1.partial")" = "$2  -" ] || { rm "$1.partial"; echo "it arrived damaged" >&2; exit 1; }
-$flush "$1.partial"; mv "$1.partial" "$1"`
-	)
+	const receive = `umask 077; mkdir -p "${1%/*}"; cat >"$1.partial" || { rm -f "$1.partial"; exit 1; }`
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
 	sum := sha256.New()
 	err := sh(ctx, receive, []string{path}, io.TeeReader(content, sum), io.Discard)
 	if err == nil {
-		_, err = sh.Script(ctx, keep, path, fmt.Sprintf("%x", sum.Sum(nil)))
+		_, err = sh.Script(ctx, keepUploadScript, path, fmt.Sprintf("%x", sum.Sum(nil)))
 	}
 	if err != nil {
 		return fmt.Errorf("write %s: %w", path, err)

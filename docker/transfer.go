@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	_ "embed"
 	"fmt"
 	"io"
 	"strconv"
@@ -43,16 +44,12 @@ func (e *Engine) Logs(ctx context.Context, name string, tail int, follow bool, t
 	return call(ctx, "read the log of", name, read)
 }
 
+//go:embed scripts/delete.sh
+var deleteScript string
+
 // Delete removes files of ours, and strikes them from the [Ledger].
 func (e *Engine) Delete(ctx context.Context, paths []string) error {
-	const script = `ledger=$1; shift
-for path; do
-	rm -f "$path" "$path".slipway-*
-	grep -vxF "$path" "$ledger" >"$ledger.new"
-	$flush "$ledger.new"
-	mv "$ledger.new" "$ledger"
-done`
-	if _, err := e.Script(ctx, script, append([]string{Ledger}, paths...)...); err != nil {
+	if _, err := e.Script(ctx, deleteScript, append([]string{Ledger}, paths...)...); err != nil {
 		return fmt.Errorf("delete files: %w", err)
 	}
 	return nil

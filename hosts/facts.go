@@ -13,7 +13,7 @@ import (
 	"github.com/slipway-k8s/slipway/docker"
 )
 
-//go:embed facts.sh
+//go:embed scripts/facts.sh
 var factsScript string
 
 // A Query says which paths and name to look at, besides what is always gathered.

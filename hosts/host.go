@@ -1,4 +1,4 @@
-// Package hosts owns the way into a host: verified SSH, the tunnels over it,
+// Package hosts is not part of the Go API. It owns the way into a host: verified SSH, the tunnels over it,
 // facts about the machine, and the lock. It knows nothing of Kubernetes.
 package hosts
 

@@ -2,6 +2,7 @@ package hosts
 
 import (
 	"context"
+	_ "embed"
 	"fmt"
 	"strconv"
 	"strings"
@@ -20,12 +21,9 @@ const (
 )
 
 // The lock is the kernel's, on a file in the helper, so nothing of it can be left behind.
-const lockScript = `exec 9>>"$HELPER/lock"
-command -v flock >/dev/null || { echo "flock is in neither the helper image nor the host"; exit; }
-flock -n 9 || { echo "held $(cat "$HELPER/lock")"; exit; }
-echo "$1" >"$HELPER/lock"
-echo locked
-while read -r -t "$2" _; do :; done`
+//
+//go:embed scripts/lock.sh
+var lockScript string
 
 // A Lock keeps other runs off a host for as long as its holder lives.
 type Lock struct {

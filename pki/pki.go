@@ -1,4 +1,4 @@
-// Package pki owns the cluster's keys and certificates: which ones exist,
+// Package pki is not part of the Go API. It owns the cluster's keys and certificates: which ones exist,
 // issuing and rotating them, and telling when one no longer fits. It touches no
 // disk, and the time is always passed in.
 package pki

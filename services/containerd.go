@@ -1,6 +1,7 @@
 package services
 
 import (
+	_ "embed"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -140,23 +141,17 @@ func PluginPaths() []string {
 // PluginList names, a path a line, the plugins that Slipway put on a host.
 const PluginList = HomeDir + "/cni-plugins"
 
+//go:embed scripts/install-plugins.sh
+var installPluginsScript string
+
 // Plugins describes the installation. A plugin that someone else put there is left as it is.
 func (c Cluster) Plugins() Plugins {
-	const script = `list=$1; shift; touch "$list"
-for path; do
-	if [ ! -e "/host$path" ] || grep -qxF "$path" "$list"; then
-		grep -qxF "$path" "$list" || echo "$path" >>"$list"
-		cp "$path" "/host$path.slipway-new"
-		$flush "/host$path.slipway-new" "$list"
-		mv "/host$path.slipway-new" "/host$path"
-	fi
-done`
 	image := c.Config.Images(c.Version).CNIPlugins
 	return Plugins{
 		Installer: docker.Spec{
 			Name: "slipway-cni", Image: image,
 			Binds:   []string{cniBinDir + ":/host" + cniBinDir, HomeDir + ":" + HomeDir},
-			Command: append([]string{"/bin/sh", "-euc", docker.Flush + script, "sh", PluginList}, PluginPaths()...),
+			Command: append([]string{"/bin/sh", "-euc", docker.Flush + installPluginsScript, "sh", PluginList}, PluginPaths()...),
 		},
 		Receipt: docker.File{Path: HomeDir + "/cni-image", Content: image + "\n", Mode: 0o644},
 	}

@@ -2,6 +2,7 @@ package adopt
 
 import (
 	"context"
+	_ "embed"
 	"errors"
 	"io/fs"
 	"os"
@@ -25,22 +26,16 @@ func (s RemoveSlipway) Describe() plan.Description {
 	return plan.Description{Host: s.Host, Action: "remove", Subject: "Slipway's files and containerd"}
 }
 
+//go:embed scripts/remove-slipway.sh
+var removeSlipwayScript string
+
 // Run implements [plan.Step]. The marker goes last.
 func (s RemoveSlipway) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
-	const script = `ledger=$1 kept=$2 marker=$3 run=$4 containerd=$5
-cat "$ledger" 2>/dev/null | while IFS= read -r path; do
-	[ "$path" = "$marker" ] || [ -e "$kept$path" ] || { rm -f "$path" "$path".slipway-*; rmdir "${path%/*}" 2>/dev/null || true; }
-done
-rm -f "$ledger"
-rm -rf "$kept" "$run" "$containerd"/io.containerd.* "$containerd/tmpmounts" /var/lib/slipway/snapshots
-rmdir "$containerd" "${kept%/*}" 2>/dev/null || true
-[ ! -d "${marker%/*}" ] || find "${marker%/*}" -mindepth 1 -maxdepth 1 ! -path "$marker" -exec rm -rf {} +
-rm -rf "${marker%/*}"`
 	engine := env.Hosts[s.Host].Docker
 	if err := engine.Retire(ctx, services.Containerd); err != nil {
 		return err
 	}
-	_, err := engine.Script(ctx, script, docker.Ledger, docker.KeptDir, services.MarkerPath, services.RunDir, s.Folders.Containerd)
+	_, err := engine.Script(ctx, removeSlipwayScript, docker.Ledger, docker.KeptDir, services.MarkerPath, services.RunDir, s.Folders.Containerd)
 	return err
 }
 
@@ -58,14 +53,11 @@ func (s RemoveRKE) Describe() plan.Description {
 	return plan.Description{Host: s.Host, Action: "delete", Subject: "RKE's containers and keys", Reason: "there is no rollback after this", Destroys: true}
 }
 
+//go:embed scripts/remove-rke.sh
+var removeRKEScript string
+
 // Run implements [plan.Step]. The containers go last, since they show that there is something to do.
 func (s RemoveRKE) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
-	const script = `ledger=$1 kept=$2 config=$3 prefix=$4; shift 4
-for file in "$config"/ssl/kube-*.pem "$config"/ssl/kubecfg-*.yaml "$config"/ssl/encryption.yaml "$config"/admission.yaml "$config"/*.rkestate; do
-	printf '%s\n' "$@" | cat - "$ledger" | grep -qxF -e "$file" -e "/etc/kubernetes${file#"$config"}" || rm -f "$file"
-done
-rm -rf "$config/.tmp" "$prefix/var/lib/cri-dockerd" /var/lib/rancher/rke/log /opt/rke/etcd-snapshots-restore "$kept"
-rmdir /var/lib/rancher/rke /var/lib/rancher 2>/dev/null || true`
 	engine := env.Hosts[s.Host].Docker
 	for _, name := range slices.Backward(rke.Services()) {
 		if err := engine.Park(ctx, name, rke.Parked(name)); err != nil {
@@ -80,7 +72,7 @@ rmdir /var/lib/rancher/rke /var/lib/rancher 2>/dev/null || true`
 		err = engine.Claim(ctx, s.Ours)
 	}
 	if err == nil {
-		_, err = engine.Script(ctx, script, append([]string{docker.Ledger, docker.KeptDir, s.Folders.Config, s.Folders.Prefix()}, s.Named...)...)
+		_, err = engine.Script(ctx, removeRKEScript, append([]string{docker.Ledger, docker.KeptDir, s.Folders.Config, s.Folders.Prefix()}, s.Named...)...)
 	}
 	// The unlabelled ones are known only beside one that is labelled.
 	for _, labelled := range []bool{false, true} {

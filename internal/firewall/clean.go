@@ -2,25 +2,19 @@ package firewall
 
 import (
 	"context"
+	_ "embed"
 	"slices"
 	"strings"
 
 	"github.com/slipway-k8s/slipway/docker"
 )
 
+//go:embed scripts/save-rules.sh
+var saveRulesScript string
+
 // Clean looks at both of iptables' back ends, since the containers choose theirs by themselves.
 func Clean(ctx context.Context, engine *docker.Engine, undoOf func(program, saved string) string) error {
-	const save = `for family in iptables ip6tables; do
-	found=
-	for program in $family-nft $family-legacy $family; do
-		[ $program != $family ] || [ -z "$found" ] || continue
-		command -v $program-save >/dev/null || continue
-		found=yes
-		echo "@$program"
-		$program-save 2>/dev/null || true
-	done
-done`
-	saved, err := engine.Script(ctx, save)
+	saved, err := engine.Script(ctx, saveRulesScript)
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/slipway-k8s/slipway/templates"
 )
 
-//go:embed member.sh
+//go:embed scripts/member.sh
 var memberScript string
 
 const (

@@ -3,6 +3,7 @@ package hosting
 import (
 	"cmp"
 	"context"
+	_ "embed"
 	"errors"
 	"io"
 	"slices"
@@ -80,12 +81,13 @@ func hasRun(pod corev1.Pod) bool {
 	})
 }
 
+//go:embed scripts/hold.sh
+var holdScript string
+
 // Hold stops a member's etcd, and keeps it stopped for as long as its pod lasts, or until [Client.Release].
 func (c *Client) Hold(ctx context.Context, pod string) error {
 	// The wait also covers a start that had been decided on just before.
-	return c.script(ctx, pod, `touch "$TOOLS/hold"; killall -q etcd || true
-tries=0
-while usleep 100000; pidof etcd >/dev/null; do [ $((tries += 1)) -lt 300 ] || killall -q -9 etcd || true; done`)
+	return c.script(ctx, pod, holdScript)
 }
 
 // Release lets a member run, if it has data.
@@ -93,14 +95,12 @@ func (c *Client) Release(ctx context.Context, pod string) error {
 	return c.script(ctx, pod, `rm -f "$TOOLS/hold"`)
 }
 
+//go:embed scripts/first-start.sh
+var firstStartScript string
+
 // FirstStart lets a member with no data run: state is new or existing, and members is etcd's initial cluster.
 func (c *Client) FirstStart(ctx context.Context, pod, state, members string) error {
-	return c.script(ctx, pod, `if [ -e "$DATA/member" ] && [ "$(cat "$DATA/cluster-id")" != "$CLUSTER_ID" ]; then
-	echo "its volume has the data of another cluster: if that cluster is gone, empty the volume" >&2
-	exit 1
-fi
-echo "$CLUSTER_ID" >"$DATA/cluster-id"; $flush "$DATA/cluster-id"
-echo "$1 $2" >"$TOOLS/first-start.new"; mv "$TOOLS/first-start.new" "$TOOLS/first-start"; rm -f "$TOOLS/hold"`, state, members)
+	return c.script(ctx, pod, firstStartScript, state, members)
 }
 
 // Started takes back [Client.FirstStart], so that a member which loses its data does not begin anew.
@@ -108,14 +108,16 @@ func (c *Client) Started(ctx context.Context, pod string) error {
 	return c.script(ctx, pod, `rm -f "$TOOLS/first-start"`)
 }
 
+//go:embed scripts/set-aside.sh
+var setAsideScript string
+
 // SetAside stops a member that etcd does not list, and keeps its data as member.left.
 func (c *Client) SetAside(ctx context.Context, pod string) error {
 	if err := c.Hold(ctx, pod); err != nil {
 		return err
 	}
 	// Another cluster's data is not this one's to move, and keeps the member from starting.
-	return c.script(ctx, pod, `cd "$DATA"; rm -f "$TOOLS/first-start"
-[ ! -e member ] || [ "$(cat cluster-id)" != "$CLUSTER_ID" ] || { rm -rf member.left; mv member member.left; }`)
+	return c.script(ctx, pod, setAsideScript)
 }
 
 // Refresh restarts a member in its pod, once that has w's files.
@@ -160,14 +162,15 @@ func (c *Client) Unpack(ctx context.Context, pod string, snapshot io.Reader, fla
 	return err
 }
 
+//go:embed scripts/swap.sh
+var swapScript string
+
 // Swap puts unpacked data in place, keeps the old beside it, and lets the member run.
 func (c *Client) Swap(ctx context.Context, pod string) error {
 	if err := c.Hold(ctx, pod); err != nil {
 		return err
 	}
-	return c.script(ctx, pod, `cd "$DATA"; [ -d "$1/data/member" ]
-[ ! -e member ] || mv member "member.before-$(date -u +%Y%m%dT%H%M%SZ)"
-mv "$1/data/member" member; echo "$CLUSTER_ID" >cluster-id; rm -r "$1"; $flush . cluster-id; rm -f "$TOOLS/first-start" "$TOOLS/hold"`, restoring)
+	return c.script(ctx, pod, swapScript, restoring)
 }
 
 // Wipe deletes this cluster's data from a member's volume, and if asked its snapshots.

@@ -2,6 +2,7 @@ package onhosts
 
 import (
 	"context"
+	_ "embed"
 	"fmt"
 
 	"github.com/slipway-k8s/slipway/docker"
@@ -46,21 +47,12 @@ func (s JoinMember) Run(ctx context.Context, env *plan.Env, report plan.Report) 
 	return component.Deploy{Host: s.Host, Component: c, BeforeProbe: func(ctx context.Context) error { return env.Etcd.Promote(ctx, s.PeerURL) }}.Run(ctx, env, report)
 }
 
+//go:embed scripts/set-data-aside.sh
+var setDataAsideScript string
+
 // setDataAside keeps a member's data under another name, and puts any restored data in its place.
 func setDataAside(ctx context.Context, engine *docker.Engine, f services.Folders, restored string) error {
-	const script = `data=$1 wal=$2 restored=$3
-aside=$data/member.before-$(date -u +%Y%m%dT%H%M%SZ)-$$
-[ ! -e "$data/member" ] || mv "$data/member" "$aside"
-for file in ${wal:+"$wal"/*.wal "$wal"/*.tmp}; do
-	[ ! -e "$file" ] || { mkdir -p "$aside/wal"; mv "$file" "$aside/wal/"; }
-done
-[ -n "$restored" ] || exit 0
-[ -z "$wal" ] || { mkdir -p "$wal"; mv "$restored"/member/wal/*.wal "$wal/"; rm -r "$restored/member/wal"; }
-chown -R "$(stat -L -c %u:%g "$data")" "$restored" ${wal:+"$wal"}
-mv "$restored/member" "$data/member"
-rm -r "${restored%/*}"
-$flush "$data"`
-	if _, err := engine.Script(ctx, script, f.Etcd, f.EtcdWAL, restored); err != nil {
+	if _, err := engine.Script(ctx, setDataAsideScript, f.Etcd, f.EtcdWAL, restored); err != nil {
 		return fmt.Errorf("move etcd's data aside: %w", err)
 	}
 	return nil

@@ -23,11 +23,11 @@ import (
 )
 
 var (
-	//go:embed clean-pods.sh
+	//go:embed scripts/clean-pods.sh
 	cleanPodsScript string
-	//go:embed clean-network.sh
+	//go:embed scripts/clean-network.sh
 	cleanNetworkScript string
-	//go:embed clean-files.sh
+	//go:embed scripts/clean-files.sh
 	cleanFilesScript string
 )
 
@@ -101,13 +101,14 @@ func (s RemoveHelper) Describe() plan.Description {
 	return plan.Description{Host: s.Host, Action: "remove", Subject: docker.HelperName}
 }
 
+//go:embed scripts/remove-registry-cas.sh
+var removeRegistryCAsScript string
+
 // Run implements [plan.Step].
 func (s RemoveHelper) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
 	engine := env.Hosts[s.Host].Docker
 	// The registries' CAs come before the helper, and so go with it.
-	_, err := engine.Script(ctx, `for file in "$1"/*/"$2"; do
-	[ ! -e "$file" ] || { rm "$file"; rmdir "${file%/*}" "$1" 2>/dev/null || true; }
-done`, docker.CertsDir, path.Base(docker.CAPath("")))
+	_, err := engine.Script(ctx, removeRegistryCAsScript, docker.CertsDir, path.Base(docker.CAPath("")))
 	return errors.Join(err, engine.Remove(ctx, docker.HelperName))
 }
 
@@ -141,7 +142,7 @@ func (s DeleteEtcdData) Run(ctx context.Context, env *plan.Env, _ plan.Report) e
 	return engine.Put(ctx, []docker.File{s.Marker})
 }
 
-//go:embed release-sandboxes.sh
+//go:embed scripts/release-sandboxes.sh
 var releaseSandboxesScript string
 
 // ReleaseSandboxes undoes what the CNI plugins did for the pods of a host on which none runs any more.

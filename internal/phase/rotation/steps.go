@@ -2,6 +2,7 @@ package rotation
 
 import (
 	"context"
+	_ "embed"
 	"fmt"
 	"strings"
 	"time"
@@ -56,18 +57,17 @@ func (s AwaitMounts) Describe() plan.Description {
 	return plan.Description{Host: s.Host, Action: "await", Subject: "new tokens in its pods", Interruptible: true}
 }
 
+//go:embed scripts/read-mounts.sh
+var readMountsScript string
+
 // Run implements [plan.Step]. Of a token, only the header leaves the host.
 func (s AwaitMounts) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
-	const script = `cd "$1/pods" 2>/dev/null || exit 0
-for file in */volumes/kubernetes.io~projected/kube-api-access-*/"$2"; do
-	[ ! -e "$file" ] || echo "${file%%/*} $(cut -d . -f 1 "$file" | tr -d '\n')"
-done`
 	file, current := "token", func(header string) bool { return pki.KeyIDOf(header) == s.KeyID }
 	if s.CA != "" {
 		file, current = "ca.crt", func(bundle string) bool { return strings.Contains(bundle, strings.ReplaceAll(s.CA, "\n", "")) }
 	}
 	return poll.Until(ctx, reachTimeout, func(ctx context.Context) error {
-		out, err := env.Hosts[s.Host].Docker.Script(ctx, script, s.Folder, file)
+		out, err := env.Hosts[s.Host].Docker.Script(ctx, readMountsScript, s.Folder, file)
 		if err != nil {
 			return err
 		}

@@ -14,6 +14,7 @@ cgroups() {
 
 processes() { sed 's#$#/cgroup.procs#' | xargs -r cat 2>/dev/null | sort -u; }
 deadline=$(($(date +%s) + grace))
+# shellcheck disable=SC2046 # each process id is a word
 [ "$grace" = 0 ] || kill $(cgroups | grep kubepods | processes) 2>/dev/null || true
 while [ "$(date +%s)" -lt $deadline ] && [ -n "$(cgroups | grep kubepods | processes)" ]; do usleep 200000; done
 tries=0

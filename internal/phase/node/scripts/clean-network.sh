@@ -2,6 +2,7 @@
 # Arguments: CALICO ROUTED-RANGES ADOPTED
 calico=$1 routed=$2 adopted=$3
 
+# shellcheck disable=SC2010 # the names are of network interfaces
 for device in $(ls /sys/class/net/cni0/brif 2>/dev/null) cni0 $(ls /sys/class/net | grep -E '^(flannel(-v6)?\.[0-9]+|kube-ipvs0)$'); do
 	ip link delete "$device" 2>/dev/null || [ ! -e "/sys/class/net/$device" ]
 done

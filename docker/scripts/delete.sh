@@ -1,0 +1,8 @@
+# Deletes files, and takes them out of the ledger. Arguments: the ledger, then the paths.
+ledger=$1; shift
+for path; do
+	rm -f "$path" "$path".slipway-*
+	grep -vxF "$path" "$ledger" >"$ledger.new"
+	$flush "$ledger.new"
+	mv "$ledger.new" "$ledger"
+done
