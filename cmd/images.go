@@ -49,7 +49,7 @@ func (p *program) saveImages(c *cli.Context, file *config.Config) error {
 
 func (p *program) pushImages(c *cli.Context, file *config.Config) error {
 	if c.NArg() != 1 {
-		return usageError(c, errors.New("name one registry, after any flags"), true)
+		return usageError(c, errors.New("name one registry"), true)
 	}
 	ctx, stop := p.untilInterrupted(c.Context)
 	defer stop()

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -22,10 +21,9 @@ func (p *program) logsCommand() *cli.Command {
 }
 
 func (p *program) logs(c *cli.Context) error {
-	// The flag parser stops at the first word, and -f is typed last.
-	words := slices.DeleteFunc(c.Args().Slice(), func(word string) bool { return word == "-f" || word == "--follow" })
+	words := c.Args().Slice()
 	if len(words) != 2 {
-		return usageError(c, errors.New("name a host and a component, after any flags"), true)
+		return usageError(c, errors.New("name a host and a component"), true)
 	}
 	file, err := p.load(c)
 	if err != nil {
@@ -35,7 +33,7 @@ func (p *program) logs(c *cli.Context) error {
 	options.Progress = nil
 	ctx, stop := p.untilInterrupted(c.Context)
 	defer stop()
-	query := cluster.LogQuery{Host: words[0], Component: words[1], Tail: c.Int("tail"), Follow: c.Bool("follow") || c.NArg() > 2}
+	query := cluster.LogQuery{Host: words[0], Component: words[1], Tail: c.Int("tail"), Follow: c.Bool("follow")}
 	return cluster.Logs(ctx, file, options, query, p.stdout)
 }
 

@@ -2,12 +2,17 @@ package cmd
 
 import (
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
 func TestMain(m *testing.M) {
+	// No test may read the user's SSH settings, keys or agent. A script's own commands get their HOME from the script.
+	if filepath.Base(os.Args[0]) != "slipway" {
+		_, _ = os.Setenv("HOME", filepath.Join(os.TempDir(), "no-such-home")), os.Unsetenv("SSH_AUTH_SOCK")
+	}
 	testscript.Main(m, map[string]func(){"slipway": func() { os.Exit(Main(os.Args)) }})
 }
 
