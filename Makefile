@@ -26,8 +26,8 @@ test: ## unit tests, then end-to-end tests in the lab (Linux, root)
 		go test ./... && echo "Only the unit tests ran. The end-to-end tests were left out: $$why"; \
 	fi
 
-test-short: ## unit tests only
-	go test ./...
+test-short: ## unit tests only, with a sample of each sweep
+	go test -short ./...
 
 golden: ## write the golden files anew; review their diff
 	go test ./internal/reconcile -run Golden -update
@@ -61,7 +61,7 @@ bench: ## measure speed and scale in the lab; BENCH=Speed, TwelveHosts or Simula
 dist: ## build binaries, packages and checksums in dist/
 	@release/dist.sh
 
-lint: ## golangci-lint, installed outside the checkout if need be
+lint: ## shellcheck and golangci-lint, installed outside the checkout if need be
 	@test/lint.sh
 
 clean: ## delete bin/ and dist/

@@ -95,7 +95,7 @@ func TestARunCutOffAtAnyStepConverges(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			order, target := rand.New(rand.NewPCG(*seed, 0)), marked(c.to, at(c.version))
-			for cut, finished := 0, false; !finished; cut++ {
+			for cut, finished := 0, false; !finished; cut += stride() {
 				m := &model{}
 				if c.from != "" {
 					m.up(t, marked(c.from, at("1.33")))
@@ -203,7 +203,7 @@ func TestAnUpgradeRollsAsTheStrategySays(t *testing.T) {
 				t.Error("only the last member's new minor has no way back")
 			}
 		}
-		got := strings.NewReplacer("Roll etcd, Save the state, observe.Copy the state, ", "", "Roll etcd-rolling-snapshots, ", "").Replace(strings.Join(order, ", "))
+		got := strings.NewReplacer("Roll etcd, Save the state, Copy the state, ", "", "Roll etcd-rolling-snapshots, ", "").Replace(strings.Join(order, ", "))
 		if !strings.Contains(got, "Pull images, Pull images on etcd hosts, Take a snapshot, Roll kube-apiserver, Roll kube-controller-manager, Roll kube-scheduler, Roll control-plane nodes, Roll worker nodes") {
 			t.Error(got)
 		}

@@ -130,7 +130,7 @@ func TestARotationCutOffAtAnyStepIsSafeAndResumes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			for cut, finished := 0, false; !finished; cut++ {
+			for cut, finished := 0, false; !finished; cut += stride() {
 				m, target, stored := &model{}, file(roles, c.to), map[string]bool{}
 				m.up(t, file(roles, c.from))
 				old, _ := json.Marshal(c.secret(m.State))

@@ -30,6 +30,9 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase/member"
 	"github.com/slipway-k8s/slipway/internal/phase/node"
 	"github.com/slipway-k8s/slipway/internal/phase/persist"
+	"github.com/slipway-k8s/slipway/internal/phase/preflight"
+	"github.com/slipway-k8s/slipway/internal/phase/rotation"
+	"github.com/slipway-k8s/slipway/internal/phase/tunnel"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/services"
 	"github.com/slipway-k8s/slipway/templates"
@@ -205,9 +208,9 @@ func (m *model) apply(c *config.Config, s plan.Step) {
 			delete(m.Hosts[s.Host].Facts.Contents, path)
 		}
 	case node.Cordon:
-		if node := m.API.Nodes[s.Host]; node != nil {
-			node.Spec.Unschedulable = true
-			metav1.SetMetaDataAnnotation(&node.ObjectMeta, "slipway-k8s.github.io/cordoned", "true")
+		if live := m.API.Nodes[s.Host]; live != nil {
+			live.Spec.Unschedulable = true
+			metav1.SetMetaDataAnnotation(&live.ObjectMeta, "slipway-k8s.github.io/cordoned", "true")
 		}
 	case node.Delete:
 		delete(m.API.Nodes, s.Host)
@@ -230,6 +233,37 @@ func (m *model) apply(c *config.Config, s plan.Step) {
 		delete(m.objects, s.Object.Key())
 	case node.UpdateLabels:
 		m.API.Nodes[s.Host], _ = s.Marks.Onto(m.API.Nodes[s.Host])
+	case node.Register:
+		m.API.Nodes[s.Host] = readyNode()
+		m.API.Nodes[s.Host].Spec.PodCIDRs = s.PodCIDRs
+	case addon.Delete:
+		for _, o := range s.Objects {
+			delete(m.objects, o.Key())
+		}
+	case backup.DeleteSnapshots:
+		for _, path := range s.Paths {
+			delete(m.Hosts[s.Host].Facts.Exists, path)
+		}
+	case onhosts.ClearRestoreDir:
+		delete(m.Hosts[s.Host].Facts.Exists, s.Folders.RestoreDir())
+	case member.ClearCorruptionAlarm:
+		for i := range m.members {
+			m.members[i].Alarmed = false
+		}
+	case image.TrustRegistries:
+		for registry, ca := range s.CAs {
+			m.Hosts[s.Host].Facts.Contents[docker.CAPath(registry)] = ca
+		}
+	case image.Import:
+		m.Hosts[s.Host].Pinned = append(m.Hosts[s.Host].Pinned, docker.FullName(s.Image.Reference))
+	// These only check or wait.
+	case preflight.CheckPaths, preflight.CheckDatagram, preflight.CheckFlags, image.Check, adopt.CheckImageRoom,
+		node.AwaitReady, node.AwaitKubelet, component.AwaitLeader, addon.AwaitRollout, tunnel.AwaitKubelet, rotation.AwaitMounts:
+	// These change what no plan reads: pods, etcd's log and values, the hosts' firewalls, and who manages an object's fields.
+	case node.Drain, adopt.CopyImages, adopt.ReplaceNginx, member.Checkpoint, rotation.RewriteSecrets, rotation.PublishCAs,
+		addon.ClearPolicies, adopt.TakeOverObject:
+	default:
+		panic(fmt.Sprintf("the model does not know the step %T: give it its effect in model.apply", s))
 	}
 }
 
@@ -255,8 +289,20 @@ func (m *model) start(c *config.Config, host string, made services.Component) {
 	case name == services.APIServer && m.API == nil:
 		m.API = &actual.API{Readiness: kube.Readiness{Nodes: map[string]*corev1.Node{}}}
 	case name == services.Kubelet && m.API.Nodes[host] == nil:
-		m.API.Nodes[host] = &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: "True"}}}}
+		m.API.Nodes[host] = readyNode()
 	}
+}
+
+func readyNode() *corev1.Node {
+	return &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: "True"}}}}
+}
+
+// stride is how many steps lie between two cuts of a sweep. `make test` cuts at every step.
+func stride() int {
+	if testing.Short() {
+		return 13
+	}
+	return 1
 }
 
 // lines lists a plan's steps that have one of these actions.
