@@ -1,4 +1,5 @@
-// Package templates owns the manifests of the built-in add-ons, and renders them from typed values.
+// Package templates is not part of the Go API.
+// It owns the manifests of the built-in add-ons, and renders them from typed values.
 package templates
 
 import (
@@ -68,16 +69,18 @@ type Values struct {
 	Metrics struct{ Certificate, Key, CAs []byte }
 }
 
-// Render returns the objects of every add-on, each after those that it needs.
-func Render(v Values) ([]Object, error) {
+// An addOnRow describes one built-in add-on. To add an add-on, add its row and the file with its render function.
+type addOnRow struct {
+	job    AddOn // empty if no other tool can have installed it
+	wanted bool
+	render func(Values) ([]Object, error)
+}
+
+// addOnTable lists the add-ons, each after those that it needs.
+func addOnTable(v Values) []addOnRow {
 	c := v.Config
-	var objects []Object
-	for _, addOn := range []struct {
-		job    AddOn
-		wanted bool
-		render func(Values) ([]Object, error)
-	}{
-		{"", true, func(v Values) ([]Object, error) { return render("rbac.yaml", v) }},
+	return []addOnRow{
+		{"", true, rbac},
 		{"", v.API.Address != "", apiEndpoint},
 		{Network, c.Network.Plugin == config.Flannel, flannel},
 		{Network, c.Network.Plugin == config.Flannel && *c.Network.Policy, kubeRouter},
@@ -86,17 +89,26 @@ func Render(v Values) ([]Object, error) {
 		{DNS, c.DNS.NodeLocal.Address != "", nodeLocalDNS},
 		{Ingress, c.Ingress.Provider != config.None, traefik},
 		{Monitoring, c.Monitoring.Provider != config.None, metricsServer},
-	} {
-		if addOn.wanted && !slices.Contains(v.Kept, addOn.job) {
-			more, err := addOn.render(v)
-			if err != nil {
-				return nil, err
-			}
-			objects = append(objects, more...)
+	}
+}
+
+// Render returns the objects of every add-on that is wanted, and that nobody else has installed.
+func Render(v Values) ([]Object, error) {
+	var objects []Object
+	for _, addOn := range addOnTable(v) {
+		if !addOn.wanted || slices.Contains(v.Kept, addOn.job) {
+			continue
 		}
+		more, err := addOn.render(v)
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, more...)
 	}
 	return objects, nil
 }
+
+func rbac(v Values) ([]Object, error) { return render("rbac.yaml", v) }
 
 func apiEndpoint(v Values) ([]Object, error) {
 	return render("api-endpoint.yaml", struct {
