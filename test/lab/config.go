@@ -71,7 +71,7 @@ func (l *lab) printConfig(w io.Writer, roles []string) error {
 		}
 		file.Nodes = append(file.Nodes, node)
 	}
-	images, err := os.ReadFile(l.cached("system-images.json"))
+	images, err := os.ReadFile(l.systemImages())
 	if err != nil {
 		return fmt.Errorf("the lab's images are not built, so run `lab up N` first: %w", err)
 	}

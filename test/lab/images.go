@@ -153,5 +153,8 @@ func (l *lab) buildImages(ctx context.Context, from sources) error {
 	if err != nil {
 		return err
 	}
-	return writeFile(l.cached("system-images.json"), string(encoded))
+	return writeFile(l.systemImages(), string(encoded))
 }
+
+// systemImages is the file that names this lab's images. Each lab has its own, since labs may run other versions.
+func (l *lab) systemImages() string { return l.cached("system-images-" + l.name + ".json") }

@@ -52,7 +52,7 @@ func (l *lab) imitateRKE(ctx context.Context, roles []string) error {
 		return err
 	}
 	r := &rkeCluster{lab: l, roles: roles}
-	listed, err := os.ReadFile(l.cached("system-images.json"))
+	listed, err := os.ReadFile(l.systemImages())
 	if err = errors.Join(err, json.Unmarshal(listed, &r.images)); err != nil {
 		return err
 	}
