@@ -12,7 +12,8 @@ nfpm=${XDG_CACHE_HOME:-$HOME/.cache}/slipway/nfpm-2.45.2
 
 # A commit with no tag sorts below every release.
 tag=$(git describe --tags --exact-match --match 'v*' 2>/dev/null) || tag=v0.0.0-$(TZ=UTC git log -1 --format=%cd.g%h --date=format-local:%Y%m%d%H%M%S)
-export VERSION="${tag#v}" SOURCE_DATE_EPOCH="$(git log -1 --format=%ct)"
+SOURCE_DATE_EPOCH=$(git log -1 --format=%ct)
+export VERSION="${tag#v}" SOURCE_DATE_EPOCH
 
 rm -rf dist
 mkdir -p dist/work

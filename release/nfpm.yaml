@@ -3,6 +3,7 @@ version: ${VERSION}
 arch: ${ARCH}
 section: admin
 maintainer: The Slipway project
+license: Apache-2.0
 homepage: https://github.com/slipway-k8s/slipway
 description: Run Kubernetes on your own machines, over SSH
 contents:
