@@ -44,7 +44,7 @@ func (s *site) read(name string) string {
 }
 
 // exits runs a command with no terminal, and requires its exit code and some of its output. $DIR is the folder.
-func (s *site) exits(code int, command string, says ...string) string {
+func (s *site) exits(code int, command string, says ...string) {
 	s.t.Helper()
 	output, err := os.CreateTemp(s.t.TempDir(), "output")
 	if err != nil {
@@ -65,12 +65,11 @@ func (s *site) exits(code int, command string, says ...string) string {
 			s.t.Fatalf("%s: want %q in:\n%s", command, part, text)
 		}
 	}
-	return string(text)
 }
 
-func (s *site) ok(command string, says ...string) string {
+func (s *site) ok(command string, says ...string) {
 	s.t.Helper()
-	return s.exits(0, command, says...)
+	s.exits(0, command, says...)
 }
 
 func (s *site) settled() {

@@ -12,7 +12,7 @@ import (
 
 // Applied is what a cluster says of itself.
 type Applied struct {
-	File       string // as of the last `up`
+	File       string // cluster.yml, as of the last `up`
 	Nodes      []corev1.Node
 	APIServers []string // their addresses
 }
@@ -25,7 +25,7 @@ func ReadApplied(ctx context.Context, kubeconfig string) (Applied, error) {
 	}
 	var a Applied
 	err = c.retryFor(ctx, 2*requestTimeout, func(ctx context.Context) error {
-		stored, err := c.typed.CoreV1().ConfigMaps(templates.Namespace).Get(ctx, templates.ConfigMap, metav1.GetOptions{})
+		file, err := c.appliedFile(ctx)
 		if err != nil {
 			return err
 		}
@@ -37,7 +37,7 @@ func ReadApplied(ctx context.Context, kubeconfig string) (Applied, error) {
 		if err != nil {
 			return err
 		}
-		a = Applied{File: stored.Data["cluster.yml"], Nodes: nodes.Items}
+		a = Applied{File: file, Nodes: nodes.Items}
 		for _, endpoint := range servers.Endpoints {
 			a.APIServers = append(a.APIServers, endpoint.Addresses...)
 		}
@@ -51,12 +51,17 @@ func ReadApplied(ctx context.Context, kubeconfig string) (Applied, error) {
 
 // AppliedFile returns the cluster.yml of the last `up`. It asks once, since the API may well be down.
 func (c *Client) AppliedFile(ctx context.Context) (text string, err error) {
-	err = c.try(ctx, func(ctx context.Context) error {
-		stored, err := c.typed.CoreV1().ConfigMaps(templates.Namespace).Get(ctx, templates.ConfigMap, metav1.GetOptions{})
-		if err == nil {
-			text = stored.Data["cluster.yml"]
-		}
+	err = c.try(ctx, func(ctx context.Context) (err error) {
+		text, err = c.appliedFile(ctx)
 		return err
 	})
 	return text, err
+}
+
+func (c *Client) appliedFile(ctx context.Context) (string, error) {
+	stored, err := c.typed.CoreV1().ConfigMaps(templates.Namespace).Get(ctx, templates.ConfigMap, metav1.GetOptions{})
+	if err != nil {
+		return "", err
+	}
+	return stored.Data["cluster.yml"], nil
 }

@@ -17,13 +17,14 @@ import (
 	"github.com/slipway-k8s/slipway/templates"
 )
 
-func isClaimed(err error) bool {
+func isAllocated(err error) bool {
 	return apierrors.IsInvalid(err) && strings.Contains(err.Error(), "is already allocated")
 }
 
-// whoClaims explains why a Service was refused its address or port. The server claims these before it stores the Service,
-// so a request that was cut off can leave a claim behind. That passes: after a minute, or for a port and before Kubernetes 1.33 up to twelve.
-func (c *Client) whoClaims(ctx context.Context, o templates.Object, refusal error) error {
+// explainAllocation says why a Service was refused its address or port. The server allocates these before it stores
+// the Service, so an interrupted request can leave an allocation behind. The server frees that after a minute, or,
+// for a port and before Kubernetes 1.33, after up to twelve minutes.
+func (c *Client) explainAllocation(ctx context.Context, o templates.Object, refusal error) error {
 	var ours corev1.Service
 	if json.Unmarshal(o.JSON, &ours) != nil {
 		return refusal
@@ -42,11 +43,13 @@ func (c *Client) whoClaims(ctx context.Context, o templates.Object, refusal erro
 		}
 		for _, claim := range claimsOf(other.Spec) {
 			if slices.Contains(claimsOf(ours.Spec), claim) {
-				return fmt.Errorf("%w\nService %s/%s has %s: give one of the two another", refusal, other.Namespace, other.Name, claim)
+				return fmt.Errorf("%w\nService %s/%s has %s: change it in one of the two Services",
+					refusal, other.Namespace, other.Name, claim)
 			}
 		}
 	}
-	return poll.NotYet(fmt.Errorf("%w\nno Service has it, and the API server frees it within a quarter of an hour; run again then", refusal))
+	return poll.NotYet(fmt.Errorf("%w\nno Service has that address or port, "+
+		"and the API server frees it within 15 minutes; run the command again then", refusal))
 }
 
 func claimsOf(spec corev1.ServiceSpec) []string {
@@ -54,5 +57,6 @@ func claimsOf(spec corev1.ServiceSpec) []string {
 	for _, port := range spec.Ports {
 		claims = append(claims, strconv.Itoa(int(port.NodePort)))
 	}
-	return slices.DeleteFunc(claims, func(claim string) bool { return claim == "" || claim == "0" || claim == corev1.ClusterIPNone })
+	isUnset := func(claim string) bool { return claim == "" || claim == "0" || claim == corev1.ClusterIPNone }
+	return slices.DeleteFunc(claims, isUnset)
 }

@@ -38,7 +38,7 @@ func TestAClaimThatNoServiceHasIsWaitedOut(t *testing.T) {
 			}
 		}))
 		defer server.Close()
-		c := &Client{transport: &http.Transport{}, kinds: map[string]*kinds{}}
+		c := &Client{transport: &http.Transport{}}
 		objects, err := templates.Parse([]byte(wanted))
 		if err != nil || c.use(&rest.Config{Host: server.URL}, server.Client()) != nil {
 			t.Fatal("no object or no client: ", err)

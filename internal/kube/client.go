@@ -5,7 +5,6 @@ package kube
 import (
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -16,6 +15,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
@@ -47,14 +47,16 @@ type Client struct {
 	current   atomic.Int64
 	rest      *rest.Config
 
-	kindsLock sync.Mutex
-	kinds     map[string]*kinds // by API version
+	mappersLock sync.Mutex
+	mappers     map[schema.GroupVersion]*versionMapper
 }
 
 // New returns a client. It does not connect yet.
 func New(credentials *tls.Config, servers []Dial) (*Client, error) {
-	c := &Client{servers: servers, kinds: map[string]*kinds{}}
-	c.transport = &http.Transport{DialContext: c.dial, TLSClientConfig: credentials, ForceAttemptHTTP2: true, MaxConnsPerHost: 4}
+	c := &Client{servers: servers}
+	c.transport = &http.Transport{
+		DialContext: c.dial, TLSClientConfig: credentials, ForceAttemptHTTP2: true, MaxConnsPerHost: 4,
+	}
 	config := &rest.Config{Host: "https://127.0.0.1:6443", QPS: -1, WarningHandler: rest.NoWarnings{}}
 	web := &http.Client{Transport: transport.NewUserAgentRoundTripper(fieldManager, c.transport)}
 	c.rest = rest.CopyConfig(config)
@@ -62,12 +64,13 @@ func New(credentials *tls.Config, servers []Dial) (*Client, error) {
 	return c, c.use(config, web)
 }
 
-// Open returns a client that asks the cluster of a kubeconfig, directly. An empty path or context is kubectl's default.
-// The fence may be nil.
+// Open returns a client that connects directly to the cluster of a kubeconfig.
+// An empty path or context is kubectl's default. The fence may be nil.
 func Open(kubeconfig, context string, guard *fence.Fence) (*Client, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = kubeconfig
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context}).ClientConfig()
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: context}
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
 	var web *http.Client
 	if err == nil {
 		config.QPS, config.UserAgent, config.WarningHandler = -1, fieldManager, rest.NoWarnings{}
@@ -77,12 +80,14 @@ func Open(kubeconfig, context string, guard *fence.Fence) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the kubeconfig: %w", err)
 	}
-	c := &Client{transport: &http.Transport{}, rest: config, kinds: map[string]*kinds{}}
+	c := &Client{transport: &http.Transport{}, rest: config}
 	return c, c.use(config, web)
 }
 
 func (c *Client) use(config *rest.Config, web *http.Client) (err error) {
-	if c.typed, err = kubernetes.NewForConfigAndClient(config, web); err == nil {
+	c.mappers = map[schema.GroupVersion]*versionMapper{}
+	c.typed, err = kubernetes.NewForConfigAndClient(config, web)
+	if err == nil {
 		c.dynamic, err = dynamic.NewForConfigAndClient(config, web)
 	}
 	if err == nil {
@@ -94,7 +99,7 @@ func (c *Client) use(config *rest.Config, web *http.Client) (err error) {
 	return nil
 }
 
-// REST is the same way in, for other libraries.
+// REST returns the client's connection settings, for other libraries.
 func (c *Client) REST() *rest.Config { return c.rest }
 
 func (c *Client) dial(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -102,7 +107,8 @@ func (c *Client) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	err := errors.New("no control-plane host can be reached")
 	for i := range c.servers {
 		var conn net.Conn
-		if conn, err = c.servers[(first+i)%len(c.servers)](ctx); err == nil {
+		conn, err = c.servers[(first+i)%len(c.servers)](ctx)
+		if err == nil {
 			c.current.Store(int64(first + i))
 			return conn, nil
 		}
@@ -110,7 +116,7 @@ func (c *Client) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	return nil, err
 }
 
-// try makes one request. After a failure that is the server's, the next request goes to another.
+// try makes one request. If the server is at fault, the next request goes to another server.
 func (c *Client) try(ctx context.Context, request func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -125,16 +131,18 @@ func (c *Client) try(ctx context.Context, request func(context.Context) error) e
 
 func serverFault(err error) bool {
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
-		// This one is the object's fault, though the server answers 500.
+		// The object is at fault here, though the server answers 500.
 		if strings.Contains(status.ErrStatus.Message, "failed to create typed patch object") {
 			return false
 		}
-		return status.ErrStatus.Code >= http.StatusInternalServerError || status.ErrStatus.Code == http.StatusTooManyRequests
+		code := status.ErrStatus.Code
+		return code >= http.StatusInternalServerError || code == http.StatusTooManyRequests
 	}
-	return err != nil && !errors.Is(err, errNoKind) && !errors.Is(err, errNoLeader) && !errors.Is(err, fence.ErrLost)
+	raisedHere := errors.Is(err, errNoKind) || errors.Is(err, errNoLeader) || errors.Is(err, fence.ErrLost)
+	return err != nil && !raisedHere
 }
 
-// retry repeats a request for as long as it fails in a way that passes.
+// retry repeats a request for as long as its error is a temporary one.
 func (c *Client) retry(ctx context.Context, request func(context.Context) error) error {
 	return c.retryFor(ctx, retryTimeout, request)
 }
@@ -151,13 +159,10 @@ func (c *Client) retryFor(ctx context.Context, limit time.Duration, request func
 
 // Version asks an API server for its version.
 func (c *Client) Version(ctx context.Context) (string, error) {
-	var info version.Info
-	err := c.try(ctx, func(ctx context.Context) error {
-		body, err := c.typed.Discovery().RESTClient().Get().AbsPath("/version").DoRaw(ctx)
-		if err != nil {
-			return err
-		}
-		return json.Unmarshal(body, &info)
+	var info *version.Info
+	err := c.try(ctx, func(ctx context.Context) (err error) {
+		info, err = c.typed.Discovery().ServerVersionWithContext(ctx)
+		return err
 	})
 	if err != nil {
 		return "", fmt.Errorf("ask the API server for its version: %w", err)

@@ -1,11 +1,10 @@
 package kube
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -16,10 +15,9 @@ import (
 	"k8s.io/kubectl/pkg/drain"
 
 	"github.com/slipway-k8s/slipway/config"
-	"github.com/slipway-k8s/slipway/internal/poll"
 )
 
-// cordonAnnotation marks a cordon as ours. It is set in the same write.
+// cordonAnnotation marks a cordon as Slipway's. It is set in the same write as the cordon.
 const cordonAnnotation = "slipway-k8s.github.io/cordoned"
 
 // CordonedByUs reports whether a run has left a node cordoned.
@@ -41,7 +39,7 @@ func (c *Client) editNode(ctx context.Context, name string, edit func(*corev1.No
 	return nil
 }
 
-// Cordon keeps new pods off a node. One that someone else has cordoned stays theirs.
+// Cordon keeps new pods off a node. If someone else has cordoned the node, the cordon stays theirs.
 func (c *Client) Cordon(ctx context.Context, name string) error {
 	return c.editNode(ctx, name, func(node *corev1.Node) bool {
 		was := node.Spec.Unschedulable
@@ -51,7 +49,7 @@ func (c *Client) Cordon(ctx context.Context, name string) error {
 	})
 }
 
-// Uncordon lifts our own cordon, and no other.
+// Uncordon lifts Slipway's own cordon, and no other.
 func (c *Client) Uncordon(ctx context.Context, name string) error {
 	return c.editNode(ctx, name, func(node *corev1.Node) bool {
 		ours := CordonedByUs(node)
@@ -61,10 +59,10 @@ func (c *Client) Uncordon(ctx context.Context, name string) error {
 	})
 }
 
-// lastLine keeps the newest thing that the drain said, and passes it on.
-type lastLine func(string)
+// A lineWriter passes on each line that kubectl's drain writes.
+type lineWriter func(string)
 
-func (l lastLine) Write(p []byte) (int, error) {
+func (l lineWriter) Write(p []byte) (int, error) {
 	l(strings.TrimSpace(string(p)))
 	return len(p), nil
 }
@@ -74,7 +72,9 @@ func (c *Client) Drain(ctx context.Context, name string, in config.DrainInput, n
 	return c.drain(ctx, name, in, note)
 }
 
-func (c *Client) drain(ctx context.Context, name string, in config.DrainInput, note func(string), more ...drain.PodFilter) error {
+func (c *Client) drain(
+	ctx context.Context, name string, in config.DrainInput, note func(string), more ...drain.PodFilter,
+) error {
 	keepsData := func(pod corev1.Pod) drain.PodDeleteStatus {
 		if hasLocalData(pod) && !in.DeleteLocalData {
 			return drain.MakePodDeleteStatusWithError("pods with emptyDir volumes")
@@ -87,10 +87,17 @@ func (c *Client) drain(ctx context.Context, name string, in config.DrainInput, n
 	var refusal atomic.Value
 	refusal.Store("")
 	err := drain.RunNodeDrain(&drain.Helper{
-		Ctx: ctx, Client: c.typed, Force: in.Force, IgnoreAllDaemonSets: *in.IgnoreDaemonSets, DeleteEmptyDirData: true,
-		AdditionalFilters:  append([]drain.PodFilter{keepsData}, more...),
-		GracePeriodSeconds: in.GracePeriod, Timeout: timeout, EvictErrorRetryDelay: time.Second, Out: io.Discard,
-		ErrOut: lastLine(func(line string) {
+		Ctx:                  ctx,
+		Client:               c.typed,
+		Force:                in.Force,
+		IgnoreAllDaemonSets:  *in.IgnoreDaemonSets,
+		DeleteEmptyDirData:   true, // keepsData decides
+		AdditionalFilters:    append([]drain.PodFilter{keepsData}, more...),
+		GracePeriodSeconds:   in.GracePeriod,
+		Timeout:              timeout,
+		EvictErrorRetryDelay: time.Second,
+		Out:                  io.Discard,
+		ErrOut: lineWriter(func(line string) {
 			if strings.HasPrefix(line, "error") {
 				refusal.Store("; " + line)
 				note(line)
@@ -98,8 +105,8 @@ func (c *Client) drain(ctx context.Context, name string, in config.DrainInput, n
 		}),
 	}, name)
 	if err != nil {
-		return fmt.Errorf("drain: %w%s\nmove those pods yourself, or see force, delete_local_data and timeout in upgrade_strategy.node_drain_input",
-			err, refusal.Load())
+		return fmt.Errorf("drain: %w%s\nmove those pods yourself, "+
+			"or see force, delete_local_data and timeout in upgrade_strategy.node_drain_input", err, refusal.Load())
 	}
 	return nil
 }
@@ -107,10 +114,11 @@ func (c *Client) drain(ctx context.Context, name string, in config.DrainInput, n
 // DeleteNode deletes a node whose kubelet has stopped, and its pods, which nothing else would end soon.
 func (c *Client) DeleteNode(ctx context.Context, name string) error {
 	err := c.retry(ctx, func(ctx context.Context) error {
-		if err := c.typed.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		err := c.typed.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
-		pods, err := c.typed.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + name})
+		pods, err := c.typed.CoreV1().Pods("").List(ctx, onNode(name))
 		if err != nil {
 			return err
 		}
@@ -130,11 +138,12 @@ func (c *Client) DeleteNode(ctx context.Context, name string) error {
 	return nil
 }
 
-// Node reads one. It is nil if there is none.
+// Node reads a node. It returns nil if the node does not exist.
 func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
 	var node *corev1.Node
 	err := c.retry(ctx, func(ctx context.Context) (err error) {
-		if node, err = c.typed.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+		node, err = c.typed.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
 			node, err = nil, nil
 		}
 		return err
@@ -142,40 +151,26 @@ func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
 	return node, err
 }
 
-// Heartbeat returns a value that changes each time a node's kubelet renews its lease.
-func (c *Client) Heartbeat(ctx context.Context, name string) (string, error) {
-	var beat string
-	err := c.retry(ctx, func(ctx context.Context) error {
-		lease, err := c.typed.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, name, metav1.GetOptions{})
-		if err == nil {
-			beat = lease.ResourceVersion
-		} else if !apierrors.IsNotFound(err) {
-			return err
+// hasLocalData is false of a metrics server, whose volume holds only a certificate that it makes at each start.
+func hasLocalData(pod corev1.Pod) bool {
+	isMetricsServer := pod.Namespace == metav1.NamespaceSystem && pod.Labels["k8s-app"] == "metrics-server"
+	hasEmptyDir := slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil })
+	return hasEmptyDir && !isMetricsServer && !Ended(pod)
+}
+
+// DrainNeeds names the key of node_drain_input without which a drain stops at a pod.
+// It is empty if the pod stops no drain.
+func DrainNeeds(pod corev1.Pod, in config.DrainInput) string {
+	switch kind := OwnerKind(pod); {
+	case Ended(pod) || pod.Spec.NodeName == "" || pod.Annotations[corev1.MirrorPodAnnotationKey] != "":
+	case kind == "DaemonSet":
+		if !*in.IgnoreDaemonSets {
+			return "ignore_daemonsets"
 		}
-		return nil
-	})
-	return beat, err
+	case kind == "" && !in.Force:
+		return "force"
+	case hasLocalData(pod) && !in.DeleteLocalData:
+		return "delete_local_data"
+	}
+	return ""
 }
-
-// AwaitControllers returns once a controller manager is seen to lead, and has had time to start its controllers.
-// A pod that is evicted before then dies with its address still in its Service.
-func (c *Client) AwaitControllers(ctx context.Context) error {
-	var first time.Time
-	return poll.Until(ctx, retryTimeout, func(ctx context.Context) error {
-		return poll.NotYet(c.try(ctx, func(ctx context.Context) error {
-			lease, err := c.typed.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, "kube-controller-manager", metav1.GetOptions{})
-			if apierrors.IsNotFound(err) {
-				return nil // it runs with no election
-			} else if err != nil || lease.Spec.RenewTime == nil || lease.Spec.AcquireTime == nil {
-				return cmp.Or(err, errNoLeader)
-			}
-			renewed := lease.Spec.RenewTime.Time
-			if first = cmp.Or(first, renewed); renewed.Equal(first) || renewed.Sub(lease.Spec.AcquireTime.Time) < 5*time.Second {
-				return errNoLeader
-			}
-			return nil
-		}))
-	})
-}
-
-var errNoLeader = errors.New("no controller manager keeps its lease")

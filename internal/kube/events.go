@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 )
 
-// WithWarnings adds to a failed wait the last warnings about the first few pods that have a node, and have not started.
+// WithWarnings adds to the error of a wait the last warnings about up to three pods that are scheduled and pending.
 // Only an event tells why a pod's sandbox or volumes cannot be made.
 func (c *Client) WithWarnings(ctx context.Context, err error, pods []corev1.Pod) error {
 	if err == nil || ctx.Err() != nil {
@@ -43,5 +43,6 @@ func (c *Client) lastWarning(ctx context.Context, pod corev1.Pod) string {
 	if len(warnings) == 0 {
 		return ""
 	}
-	return slices.MaxFunc(warnings, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) }).Message
+	byTime := func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) }
+	return slices.MaxFunc(warnings, byTime).Message
 }

@@ -15,7 +15,8 @@ import (
 	"github.com/slipway-k8s/slipway/templates"
 )
 
-// Inherit makes ours the fields that kubectl has set in an object, so that applying it drops those that we do not set.
+// Inherit makes Slipway the manager of the fields that kubectl has set in an object.
+// The next apply then removes those of them that Slipway does not set.
 func (c *Client) Inherit(ctx context.Context, r templates.Ref) error {
 	return c.retry(ctx, func(ctx context.Context) error {
 		live, err := c.get(ctx, r)
@@ -40,7 +41,7 @@ func (c *Client) Inherit(ctx context.Context, r templates.Ref) error {
 	})
 }
 
-// Rebind applies a binding. One that is there with another role is deleted first, since that cannot be changed.
+// Rebind applies a role binding. An existing binding to another role is deleted first, since roleRef cannot change.
 func (c *Client) Rebind(ctx context.Context, o templates.Object) error {
 	if err := c.Apply(ctx, o); !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), "roleRef") {
 		return err
@@ -51,7 +52,7 @@ func (c *Client) Rebind(ctx context.Context, o templates.Object) error {
 	return c.Apply(ctx, o)
 }
 
-// Remove deletes whichever object has this name, if any. With orphan, its pods run on.
+// Remove deletes the object with this name, if it exists. With orphan, the object's pods keep running.
 func (c *Client) Remove(ctx context.Context, r templates.Ref, orphan bool) error {
 	policy := metav1.DeletePropagationBackground
 	if orphan {

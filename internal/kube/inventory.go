@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -11,57 +10,53 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Pods lists those of a namespace, or of all if it is empty.
-func (c *Client) Pods(ctx context.Context, namespace string, options metav1.ListOptions) (pods []corev1.Pod, err error) {
-	err = c.pages(ctx, options, func(ctx context.Context, options metav1.ListOptions) (string, error) {
-		list, err := c.typed.CoreV1().Pods(namespace).List(ctx, options)
-		if err != nil {
-			return "", fmt.Errorf("list the pods: %w", err)
-		}
-		pods = append(pods, list.Items...)
-		return list.Continue, nil
-	}, nil)
-	return pods, err
+// Pods lists the pods of a namespace, or of all namespaces if it is empty.
+func (c *Client) Pods(ctx context.Context, namespace string, options metav1.ListOptions) ([]corev1.Pod, error) {
+	var pods []corev1.Pod
+	err := forEach(ctx, c, c.typed.CoreV1().Pods(namespace).List, options, func(pod *corev1.Pod) error {
+		pods = append(pods, *pod)
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list the pods: %w", err)
+	}
+	return pods, nil
 }
 
-// ImagesOf lists the images of some pods, each once.
-func ImagesOf(pods ...corev1.Pod) []string {
-	var images []string
-	for _, pod := range pods {
-		for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-			images = append(images, c.Image)
-		}
-	}
-	return slices.Compact(slices.Sorted(slices.Values(images)))
+// onNode selects the pods of a node.
+func onNode(name string) metav1.ListOptions {
+	return metav1.ListOptions{FieldSelector: "spec.nodeName=" + name}
 }
 
 // Volumes lists the PersistentVolumes.
-func (c *Client) Volumes(ctx context.Context) (volumes []corev1.PersistentVolume, err error) {
-	err = c.pages(ctx, metav1.ListOptions{}, func(ctx context.Context, options metav1.ListOptions) (string, error) {
-		list, err := c.typed.CoreV1().PersistentVolumes().List(ctx, options)
-		if err != nil {
-			return "", fmt.Errorf("list the volumes: %w", err)
-		}
-		volumes = append(volumes, list.Items...)
-		return list.Continue, nil
-	}, nil)
-	return volumes, err
+func (c *Client) Volumes(ctx context.Context) ([]corev1.PersistentVolume, error) {
+	var volumes []corev1.PersistentVolume
+	list := c.typed.CoreV1().PersistentVolumes().List
+	err := forEach(ctx, c, list, metav1.ListOptions{}, func(volume *corev1.PersistentVolume) error {
+		volumes = append(volumes, *volume)
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list the PersistentVolumes: %w", err)
+	}
+	return volumes, nil
 }
 
-// Ingresses lists them all.
-func (c *Client) Ingresses(ctx context.Context) (ingresses []networkingv1.Ingress, err error) {
-	err = c.pages(ctx, metav1.ListOptions{}, func(ctx context.Context, options metav1.ListOptions) (string, error) {
-		list, err := c.typed.NetworkingV1().Ingresses("").List(ctx, options)
-		if err != nil {
-			return "", fmt.Errorf("list the Ingresses: %w", err)
-		}
-		ingresses = append(ingresses, list.Items...)
-		return list.Continue, nil
-	}, nil)
-	return ingresses, err
+// Ingresses lists the Ingresses of all namespaces.
+func (c *Client) Ingresses(ctx context.Context) ([]networkingv1.Ingress, error) {
+	var ingresses []networkingv1.Ingress
+	list := c.typed.NetworkingV1().Ingresses("").List
+	err := forEach(ctx, c, list, metav1.ListOptions{}, func(ingress *networkingv1.Ingress) error {
+		ingresses = append(ingresses, *ingress)
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list the Ingresses: %w", err)
+	}
+	return ingresses, nil
 }
 
-// ConfigMap returns one's data, which is nil if there is none.
+// ConfigMap returns the data of a ConfigMap. The data is nil if the ConfigMap does not exist.
 func (c *Client) ConfigMap(ctx context.Context, namespace, name string) (data map[string]string, err error) {
 	err = c.retry(ctx, func(ctx context.Context) error {
 		found, err := c.typed.CoreV1().ConfigMaps(namespace).Get(ctx, name, metav1.GetOptions{})

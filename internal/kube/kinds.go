@@ -4,62 +4,75 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
-	"strings"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/restmapper"
 
 	"github.com/slipway-k8s/slipway/templates"
 )
 
-var errNoKind = errors.New("the cluster has no such kind: check apiVersion, and that its CustomResourceDefinition is installed")
+var errNoKind = errors.New("the cluster has no such kind: " +
+	"check apiVersion, and that its CustomResourceDefinition is installed")
 
-// kinds are those that the server was last seen to have in one API version.
-type kinds struct {
-	sync.Mutex
-	list metav1.APIResourceList
+// A versionMapper maps the kinds of one API version. Each version is discovered by itself, since the discovery of a
+// whole cluster leaves out a group whose server fails, and that group's objects would then look deleted.
+type versionMapper struct {
+	mu     sync.Mutex
+	mapper meta.RESTMapper
 }
 
-func (k *kinds) find(kind string) int {
-	return slices.IndexFunc(k.list.APIResources, func(r metav1.APIResource) bool { return r.Kind == kind && !strings.Contains(r.Name, "/") })
-}
-
-func (c *Client) kindsOf(apiVersion string) *kinds {
-	c.kindsLock.Lock()
-	defer c.kindsLock.Unlock()
-	if c.kinds[apiVersion] == nil {
-		c.kinds[apiVersion] = new(kinds)
+func (c *Client) mapperOf(version schema.GroupVersion) *versionMapper {
+	c.mappersLock.Lock()
+	defer c.mappersLock.Unlock()
+	if c.mappers[version] == nil {
+		c.mappers[version] = &versionMapper{mapper: meta.MultiRESTMapper{}}
 	}
-	return c.kinds[apiVersion]
+	return c.mappers[version]
 }
 
+// mapping asks the server again for a kind that it does not know, since the kind may have been defined since.
+func (c *Client) mapping(ctx context.Context, kind schema.GroupVersionKind) (*meta.RESTMapping, error) {
+	known := c.mapperOf(kind.GroupVersion())
+	known.mu.Lock()
+	defer known.mu.Unlock()
+	if mapping, err := known.mapper.RESTMapping(kind.GroupKind(), kind.Version); err == nil {
+		return mapping, nil
+	}
+	list, err := c.typed.Discovery().ServerResourcesForGroupVersionWithContext(ctx, kind.GroupVersion().String())
+	if apierrors.IsNotFound(err) {
+		return nil, errNoKind
+	}
+	if err != nil {
+		return nil, err
+	}
+	known.mapper = restmapper.NewDiscoveryRESTMapper([]*restmapper.APIGroupResources{{
+		Group:              metav1.APIGroup{Name: kind.Group, Versions: []metav1.GroupVersionForDiscovery{{Version: kind.Version}}},
+		VersionedResources: map[string][]metav1.APIResource{kind.Version: list.APIResources},
+	}})
+	mapping, err := known.mapper.RESTMapping(kind.GroupKind(), kind.Version)
+	if meta.IsNoMatchError(err) {
+		return nil, errNoKind
+	}
+	return mapping, err
+}
+
+// resource returns the client for an object's kind and namespace.
 func (c *Client) resource(ctx context.Context, r templates.Ref) (dynamic.ResourceInterface, error) {
 	version, err := schema.ParseGroupVersion(r.APIVersion)
 	if err != nil {
 		return nil, errNoKind
 	}
-	known := c.kindsOf(r.APIVersion)
-	known.Lock()
-	defer known.Unlock()
-	if known.find(r.Kind) < 0 {
-		var list metav1.APIResourceList
-		err := c.typed.Discovery().RESTClient().Get().AbsPath(map[bool]string{true: "/api", false: "/apis"}[version.Group == ""], r.APIVersion).Do(ctx).Into(&list)
-		if err != nil && !apierrors.IsNotFound(err) {
-			return nil, err
-		}
-		known.list = list
+	mapping, err := c.mapping(ctx, version.WithKind(r.Kind))
+	if err != nil {
+		return nil, err
 	}
-	i := known.find(r.Kind)
-	if i < 0 {
-		return nil, errNoKind
+	if mapping.Scope.Name() == meta.RESTScopeNameNamespace {
+		return c.dynamic.Resource(mapping.Resource).Namespace(cmp.Or(r.Namespace, metav1.NamespaceDefault)), nil
 	}
-	resource := known.list.APIResources[i]
-	if resource.Namespaced {
-		return c.dynamic.Resource(version.WithResource(resource.Name)).Namespace(cmp.Or(r.Namespace, metav1.NamespaceDefault)), nil
-	}
-	return c.dynamic.Resource(version.WithResource(resource.Name)), nil
+	return c.dynamic.Resource(mapping.Resource), nil
 }

@@ -37,12 +37,12 @@ const OnlyRecords = "record which labels and taints are Slipway's"
 
 func taintID(t corev1.Taint) string { return t.Key + ":" + string(t.Effect) }
 
-// Onto returns a copy of the node with the marks on it and our earlier ones
-// off it, our cordon among them, and says what changed. What others put there stays.
+// Onto returns a copy of the node with these labels and taints, and lists what changed. It removes the labels, taints
+// and cordon that earlier runs set and that are not wanted any more. What others have set stays.
 func (m Marks) Onto(node *corev1.Node) (*corev1.Node, []string) {
 	node = node.DeepCopy()
 	var before, after owned
-	_ = json.Unmarshal([]byte(node.Annotations[ownedAnnotation]), &before) // unreadable, it owns nothing
+	_ = json.Unmarshal([]byte(node.Annotations[ownedAnnotation]), &before) // if unreadable, Slipway owns nothing
 	var changes []string
 
 	after.Labels = slices.Sorted(maps.Keys(m.Labels))
@@ -62,7 +62,8 @@ func (m Marks) Onto(node *corev1.Node) (*corev1.Node, []string) {
 	for _, t := range m.Taints {
 		taint := corev1.Taint{Key: t.Key, Value: t.Value, Effect: corev1.TaintEffect(t.Effect)}
 		after.Taints = append(after.Taints, taintID(taint))
-		switch i := slices.IndexFunc(node.Spec.Taints, func(has corev1.Taint) bool { return taint.MatchTaint(&has) }); {
+		i := slices.IndexFunc(node.Spec.Taints, func(has corev1.Taint) bool { return taint.MatchTaint(&has) })
+		switch {
 		case i < 0:
 			node.Spec.Taints = append(node.Spec.Taints, taint)
 		case node.Spec.Taints[i].Value != taint.Value:
@@ -84,7 +85,7 @@ func (m Marks) Onto(node *corev1.Node) (*corev1.Node, []string) {
 	if CordonedByUs(node) {
 		node.Spec.Unschedulable = false
 		delete(node.Annotations, cordonAnnotation)
-		changes = append(changes, "lift the cordon of an earlier run")
+		changes = append(changes, "uncordon, after an earlier run")
 	}
 
 	record, _ := json.Marshal(after) // strings always encode
@@ -119,7 +120,8 @@ func (c *Client) Mark(ctx context.Context, name string, m Marks) error {
 func (c *Client) ReachKubelet(ctx context.Context, name string) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	return c.typed.CoreV1().RESTClient().Get().Resource("nodes").Name(name).SubResource("proxy").Suffix("healthz").Do(ctx).Error()
+	proxy := c.typed.CoreV1().RESTClient().Get().Resource("nodes").Name(name).SubResource("proxy")
+	return proxy.Suffix("healthz").Do(ctx).Error()
 }
 
 // Reported is when a node's kubelet last sent its status. It is zero if none has.
@@ -146,7 +148,8 @@ func (c *Client) Register(ctx context.Context, name string, podCIDRs []string) e
 		if err != nil && !apierrors.IsAlreadyExists(err) {
 			return fmt.Errorf("register the node %s: %w", name, err)
 		}
-		return c.typed.CoreV1().Pods(templates.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{},
-			metav1.ListOptions{LabelSelector: "k8s-app in (flannel,canal,calico-node)", FieldSelector: "spec.nodeName=" + name})
+		networkPod := onNode(name)
+		networkPod.LabelSelector = "k8s-app in (flannel,canal,calico-node)"
+		return c.typed.CoreV1().Pods(templates.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, networkPod)
 	})
 }

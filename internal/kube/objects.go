@@ -4,13 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"reflect"
 	"strings"
-	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,30 +21,6 @@ import (
 
 const appliedAnnotation = "slipway-k8s.github.io/applied"
 
-// A Drift is how a live object compares with ours.
-type Drift int
-
-// The zero Drift is that of an object that was not seen.
-const (
-	Missing Drift = iota
-	Differs
-	Same
-)
-
-// Seen is what the API shows of an object. It is zero if there is none.
-type Seen struct {
-	Drift Drift
-	UID   string
-	Ours  bool // Slipway has applied it, and Helm has not taken it over
-	// Unmarked is set if it differs only in not saying that Slipway has applied it.
-	Unmarked bool
-	// Unreadable is the server's reason for not showing it.
-	Unreadable string
-	Images     []string
-	// Waiting says why it is not ready. It is empty if it is, and for a kind that always is.
-	Waiting string
-}
-
 // Native is true of the kinds that every cluster has.
 func Native(r templates.Ref) bool {
 	return scheme.Scheme.IsGroupRegistered(r.Group()) || r.Kind == "APIService"
@@ -60,28 +32,40 @@ func (c *Client) apply(ctx context.Context, o templates.Object, dryRun ...string
 		return nil, err
 	}
 	// An object with nothing but a name would otherwise show no sign of who applied it.
-	marked, err := jsonpatch.MergePatch(o.JSON, []byte(`{"metadata": {"annotations": {"`+appliedAnnotation+`": "true"}}}`))
+	const mark = `{"metadata": {"annotations": {"` + appliedAnnotation + `": "true"}}}`
+	marked, err := jsonpatch.MergePatch(o.JSON, []byte(mark))
 	if err != nil {
 		return nil, err
 	}
-	return resource.Patch(ctx, o.Name, types.ApplyPatchType, marked, metav1.PatchOptions{FieldManager: fieldManager, Force: new(true), DryRun: dryRun})
+	options := metav1.PatchOptions{FieldManager: fieldManager, Force: new(true), DryRun: dryRun}
+	return resource.Patch(ctx, o.Name, types.ApplyPatchType, marked, options)
 }
 
-// Apply creates or updates an object. Fields that others set, and we do not, stay.
+// Apply creates or updates an object. Fields that only others set are left as they are.
 func (c *Client) Apply(ctx context.Context, o templates.Object) error {
 	began := time.Now()
 	return poll.Until(ctx, retryTimeout, func(ctx context.Context) error {
-		err := c.try(ctx, func(ctx context.Context) error { _, err := c.apply(ctx, o); return err })
-		if isClaimed(err) {
-			return c.whoClaims(ctx, o, err)
-		}
-		// A kind is served a moment after its definition, and a namespace gets its service account a moment after it is made.
-		soon := errors.Is(err, errNoKind) || apierrors.IsForbidden(err) && strings.Contains(err.Error(), "looking up service account")
-		if soon && time.Since(began) < 10*time.Second || serverFault(err) || apierrors.IsConflict(err) {
+		err := c.try(ctx, func(ctx context.Context) error {
+			_, err := c.apply(ctx, o)
+			return err
+		})
+		switch {
+		case isAllocated(err):
+			return c.explainAllocation(ctx, o, err)
+		case isTooEarly(err) && time.Since(began) < 10*time.Second:
+			return poll.NotYet(err)
+		case serverFault(err) || apierrors.IsConflict(err):
 			return poll.NotYet(err)
 		}
 		return err
 	})
+}
+
+// isTooEarly is true of the errors that follow a new definition or a new namespace for a moment:
+// the kind is not served yet, or the namespace has no service account yet.
+func isTooEarly(err error) bool {
+	noServiceAccount := apierrors.IsForbidden(err) && strings.Contains(err.Error(), "looking up service account")
+	return noServiceAccount || errors.Is(err, errNoKind)
 }
 
 // get returns nil if there is no such object.
@@ -101,89 +85,11 @@ func (c *Client) get(ctx context.Context, r templates.Ref) (live *unstructured.U
 	return live, nil
 }
 
-// Compare asks the server what applying an object would make of it. Nothing is stored. One with no JSON is only looked for.
-func (c *Client) Compare(ctx context.Context, o templates.Object) (seen Seen, err error) {
-	for range 5 {
-		if seen, err = c.compare(ctx, o); !errors.Is(err, errMoved) {
-			return seen, err
-		}
-	}
-	return seen, nil
-}
-
-// CompareAll is [Client.Compare] for many objects at once. The result is by each object's Key.
-func CompareAll(ctx context.Context, c *Client, objects []templates.Object) (map[string]Seen, error) {
-	const mostRequests = 50
-	all := map[string]Seen{}
-	var mu sync.Mutex
-	var g errgroup.Group
-	g.SetLimit(mostRequests)
-	for _, o := range objects {
-		g.Go(func() error {
-			seen, err := c.Compare(ctx, o)
-			mu.Lock()
-			defer mu.Unlock()
-			all[o.Key()] = seen
-			return err
-		})
-	}
-	return all, g.Wait()
-}
-
-// errMoved is an object that someone wrote to between the two requests, so that the difference may be theirs.
-var errMoved = errors.New("the object has changed meanwhile")
-
-func (c *Client) compare(ctx context.Context, o templates.Object) (Seen, error) {
-	var applied *unstructured.Unstructured
-	var dryRun errgroup.Group
-	if o.JSON != nil {
-		dryRun.Go(func() error {
-			return c.try(ctx, func(ctx context.Context) (err error) { applied, err = c.apply(ctx, o, metav1.DryRunAll); return err })
-		})
-	}
-	live, err := c.get(ctx, o.Ref)
-	dryErr := dryRun.Wait()
-	if errors.As(err, new(*apierrors.StatusError)) {
-		return Seen{Drift: Differs, Unreadable: err.Error()}, nil
-	} else if live == nil {
-		return Seen{}, err
-	}
-	encoded, _ := live.MarshalJSON() // it has just been decoded
-	seen := Seen{Drift: Differs, UID: string(live.GetUID()), Images: templates.Object{JSON: encoded}.Images(), Waiting: workloadOf(live).waiting()}
-	seen.Ours = live.GetAnnotations()[appliedAnnotation] != "" && live.GetAnnotations()["meta.helm.sh/release-name"] == ""
-	if o.JSON == nil {
-		return seen, nil
-	}
-	if errors.As(dryErr, new(*apierrors.StatusError)) {
-		return seen, nil // applying it will say what is wrong
-	} else if dryErr != nil {
-		return Seen{}, fmt.Errorf("compare %s: %w", o, dryErr)
-	}
-	moved := live.GetResourceVersion() != applied.GetResourceVersion()
-	for _, object := range []*unstructured.Unstructured{live, applied} {
-		object.SetManagedFields(nil)
-		object.SetResourceVersion("")
-		unstructured.RemoveNestedField(object.Object, "status")
-	}
-	if reflect.DeepEqual(live, applied) {
-		seen.Drift = Same
-	} else if moved {
-		return seen, errMoved
-	}
-	for _, object := range []*unstructured.Unstructured{live, applied} {
-		annotations := map[string]string{appliedAnnotation: "true"}
-		maps.Copy(annotations, object.GetAnnotations())
-		object.SetAnnotations(annotations)
-		object.SetGeneration(0)
-	}
-	seen.Unmarked = seen.Drift != Same && reflect.DeepEqual(live, applied)
-	return seen, nil
-}
-
-// Delete removes the very object that was seen, and if asked waits until a workload's pods have gone.
+// Delete deletes an object only if it still has this UID. If wait is set, it waits until a workload's pods have gone.
 func (c *Client) Delete(ctx context.Context, r templates.Ref, uid string, wait bool) error {
 	policy := metav1.DeletePropagationBackground
-	if wait = wait && Rolls(r); wait {
+	wait = wait && Rolls(r)
+	if wait {
 		policy = metav1.DeletePropagationForeground
 	}
 	return poll.Until(ctx, retryTimeout, func(ctx context.Context) error {
@@ -201,10 +107,11 @@ func (c *Client) Delete(ctx context.Context, r templates.Ref, uid string, wait b
 			if err != nil {
 				return err
 			}
-			return resource.Delete(ctx, r.Name, metav1.DeleteOptions{PropagationPolicy: &policy, Preconditions: metav1.NewUIDPreconditions(uid)})
+			options := metav1.DeleteOptions{PropagationPolicy: &policy, Preconditions: metav1.NewUIDPreconditions(uid)}
+			return resource.Delete(ctx, r.Name, options)
 		})
 		if err == nil || apierrors.IsNotFound(err) {
-			return poll.NotYet(errors.New("it is still there"))
+			return poll.NotYet(errors.New("the object still exists"))
 		}
 		return err
 	})

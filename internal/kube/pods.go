@@ -1,131 +1,118 @@
 package kube
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
-	"strconv"
+	"slices"
+	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/remotecommand"
-	"k8s.io/client-go/transport/spdy"
 )
 
-// PodRef identifies a pod by namespace and name.
-type PodRef struct{ Namespace, Name string }
-
-func (c *Client) below(p PodRef, subresource string) *rest.Request {
-	return c.typed.CoreV1().RESTClient().Post().Resource("pods").Namespace(p.Namespace).Name(p.Name).SubResource(subresource)
+// Ended reports whether a pod will not run again.
+func Ended(pod corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
-// Exec runs a command in a container. Its error has what the command wrote to its standard error. It needs a client from [Open].
-func (c *Client) Exec(ctx context.Context, p PodRef, command corev1.PodExecOptions, stdin io.Reader, stdout io.Writer) error {
-	command.Stdin, command.Stdout, command.Stderr = stdin != nil, true, true
-	executor, err := remotecommand.NewSPDYExecutor(c.rest, http.MethodPost, c.below(p, "exec").VersionedParams(&command, scheme.ParameterCodec).URL())
-	if err != nil {
-		return fmt.Errorf("run a command in the pod %s: %w", p.Name, err)
-	}
-	// A run that is cancelled leaves the library's goroutines writing.
-	said, stderr := io.Pipe()
-	heard := make(chan []byte)
-	go func() {
-		text, _ := io.ReadAll(said)
-		heard <- text
-	}()
-	err = executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: stderr})
-	_ = stderr.Close()
-	if text := bytes.TrimSpace(<-heard); err != nil {
-		return fmt.Errorf("run a command in the pod %s: %w\n%s", p.Name, err, text[max(0, len(text)-2000):])
-	}
-	return nil
+// Serves reports whether a pod is ready, and is not being deleted.
+func Serves(pod corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && !Ended(pod) && PodTrouble(pod) == ""
 }
 
-// Forward opens a connection to a port on a pod's loopback. If nothing listens there, it ends at once. It needs a client from [Open].
-func (c *Client) Forward(ctx context.Context, p PodRef, port int) (_ net.Conn, err error) {
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("reach the pod %s through the host cluster: %w", p.Name, err)
-		}
-	}()
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	transport, upgrader, err := spdy.RoundTripperFor(c.rest)
-	if err != nil {
-		return nil, err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.below(p, "portforward").URL().String(), nil)
-	if err != nil {
-		return nil, err
-	}
-	near, far := net.Pipe()
-	opened := make(chan error, 1)
-	// The library heeds the context only while it dials.
-	go func() {
-		defer far.Close()
-		link, _, err := spdy.NegotiateStreaming(upgrader, &http.Client{Transport: transport}, request, "portforward.k8s.io")
-		if err != nil {
-			opened <- err
-			return
-		}
-		defer link.Close()
-		open := func(kind string) (io.ReadWriteCloser, error) {
-			headers := http.Header{}
-			headers.Set(corev1.StreamType, kind)
-			headers.Set(corev1.PortHeader, strconv.Itoa(port))
-			headers.Set(corev1.PortForwardRequestIDHeader, "0")
-			return link.CreateStream(headers)
-		}
-		failure, err := open(corev1.StreamTypeError)
-		var data io.ReadWriteCloser
-		if err == nil {
-			data, err = open(corev1.StreamTypeData)
-		}
-		if opened <- err; err == nil {
-			relay(far, data, failure)
-		}
-	}()
-	select {
-	case err = <-opened:
-	case <-ctx.Done():
-		err = context.Cause(ctx)
-	}
-	if err != nil {
-		return nil, errors.Join(err, near.Close())
-	}
-	return near, nil
+// LongBroken reports whether a pod has not been ready for longer than limit.
+func LongBroken(pod corev1.Pod, limit time.Duration) bool {
+	ready := podCondition(&pod, corev1.PodReady)
+	return ready != nil && ready.Status != corev1.ConditionTrue && time.Since(ready.LastTransitionTime.Time) > limit
 }
 
-// relay returns once either side has ended, or the kubelet has reported a failure.
-func relay(local, remote io.ReadWriter, failure io.Reader) {
-	ended := make(chan struct{}, 3)
-	for _, direction := range [][2]io.ReadWriter{{local, remote}, {remote, local}} {
-		go func() {
-			_, _ = io.Copy(direction[0], direction[1]) // the user of the connection sees it end
-			ended <- struct{}{}
-		}()
+// podCondition is nil if the pod has no condition of this type.
+func podCondition(pod *corev1.Pod, kind corev1.PodConditionType) *corev1.PodCondition {
+	i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind })
+	if i < 0 {
+		return nil
 	}
-	go func() {
-		if n, _ := io.Copy(io.Discard, failure); n > 0 {
-			ended <- struct{}{}
-		}
-	}()
-	<-ended
+	return &pod.Status.Conditions[i]
 }
 
-// Annotate sets one annotation of a pod.
-func (c *Client) Annotate(ctx context.Context, p PodRef, key, value string) error {
-	patch, _ := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{key: value}}}) // strings always encode
-	return c.retry(ctx, func(ctx context.Context) error {
-		_, err := c.typed.CoreV1().Pods(p.Namespace).Patch(ctx, p.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+func containerStatuses(pod corev1.Pod) []corev1.ContainerStatus {
+	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+}
+
+// OwnerKind is the kind of a pod's controller. It is empty if the pod has no controller.
+func OwnerKind(pod corev1.Pod) string {
+	return cmp.Or(metav1.GetControllerOf(&pod), &metav1.OwnerReference{}).Kind
+}
+
+// NodeOf is the node that a DaemonSet's pod is meant for, even if the pod is not scheduled yet.
+func NodeOf(pod corev1.Pod) string {
+	if pod.Spec.Affinity == nil || pod.Spec.Affinity.NodeAffinity == nil {
+		return pod.Spec.NodeName
+	}
+	required := pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	for _, term := range cmp.Or(required, &corev1.NodeSelector{}).NodeSelectorTerms {
+		if len(term.MatchFields) > 0 && len(term.MatchFields[0].Values) > 0 {
+			return term.MatchFields[0].Values[0]
+		}
+	}
+	return pod.Spec.NodeName
+}
+
+// ImagesOf lists the images of some pods, each once.
+func ImagesOf(pods ...corev1.Pod) []string {
+	var images []string
+	for _, pod := range pods {
+		for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+			images = append(images, c.Image)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(images)))
+}
+
+// PodTrouble says why a pod is not ready. It is empty if the pod is ready, has ended, or is being deleted.
+func PodTrouble(pod corev1.Pod) string {
+	if pod.DeletionTimestamp != nil || Ended(pod) {
+		return ""
+	}
+	if ready := podCondition(&pod, corev1.PodReady); ready != nil && ready.Status == corev1.ConditionTrue {
+		return ""
+	}
+	name := "pod " + pod.Namespace + "/" + pod.Name
+	scheduled := podCondition(&pod, corev1.PodScheduled)
+	if scheduled != nil && scheduled.Status == corev1.ConditionFalse {
+		return name + " cannot be scheduled: " + scheduled.Message
+	}
+	name += " on " + pod.Spec.NodeName
+	for _, status := range containerStatuses(pod) {
+		if waiting := status.State.Waiting; waiting != nil {
+			return strings.TrimSuffix(name+": "+waiting.Reason+": "+waiting.Message, ": ")
+		}
+	}
+	return name + " is not ready"
+}
+
+// LogTail returns the end of the log of the pod's most restarted container, indented for an error.
+func (c *Client) LogTail(ctx context.Context, pod *corev1.Pod) string {
+	var log []byte
+	options := &corev1.PodLogOptions{TailLines: new(int64(10))}
+	if all := containerStatuses(*pod); len(all) > 0 {
+		byRestarts := func(a, b corev1.ContainerStatus) int { return cmp.Compare(a.RestartCount, b.RestartCount) }
+		options.Container = slices.MaxFunc(all, byRestarts).Name
+	}
+	err := c.try(ctx, func(ctx context.Context) (err error) {
+		log, err = c.typed.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, options).DoRaw(ctx)
 		return err
 	})
+	if err != nil {
+		return "  (" + err.Error() + ")"
+	}
+	return "  | " + strings.ReplaceAll(strings.TrimSpace(string(log)), "\n", "\n  | ")
+}
+
+// CrashError describes a pod that keeps exiting, with the end of its log.
+func (c *Client) CrashError(ctx context.Context, pod *corev1.Pod) error {
+	return fmt.Errorf("the pod %s/%s on %s keeps exiting; its log ends:\n%s",
+		pod.Namespace, pod.Name, pod.Spec.NodeName, c.LogTail(ctx, pod))
 }

@@ -1,11 +1,9 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
@@ -21,17 +19,21 @@ type Readiness struct {
 	Nodes  map[string]*corev1.Node
 	DNS    *appsv1.Deployment
 	Pods   []corev1.Pod // of the add-ons
-	Rolled int          // from [Client.Rollout]: how many of them are new and available
+	Rolled int          // from [Client.Rollout]: how many pods are updated and available
 }
 
-// Readiness reads one. It looks up meanwhile the kinds of any objects that are to be read next, which saves a round trip.
+// Readiness reads the nodes, cluster DNS, and the pods of the network and of DNS.
+// Meanwhile it discovers the kinds of the objects that will be read next, which saves a round trip.
 func (c *Client) Readiness(ctx context.Context, next ...templates.Object) (Readiness, error) {
 	s := Readiness{Nodes: map[string]*corev1.Node{}}
 	err := c.try(ctx, func(ctx context.Context) error {
 		var g errgroup.Group
 		for _, o := range next {
 			if Native(o.Ref) {
-				g.Go(func() error { _, _ = c.resource(ctx, o.Ref); return nil }) // reading the object tells of any failure
+				g.Go(func() error {
+					_, _ = c.resource(ctx, o.Ref) // a failure shows when the object is read
+					return nil
+				})
 			}
 		}
 		g.Go(func() error {
@@ -44,16 +46,20 @@ func (c *Client) Readiness(ctx context.Context, next ...templates.Object) (Readi
 			return err
 		})
 		g.Go(func() error {
-			pods, err := c.typed.CoreV1().Pods(templates.Namespace).List(ctx, metav1.ListOptions{LabelSelector: "k8s-app in (flannel,canal,calico-node,kube-dns)"})
+			options := metav1.ListOptions{LabelSelector: "k8s-app in (flannel,canal,calico-node,kube-dns)"}
+			pods, err := c.typed.CoreV1().Pods(templates.Namespace).List(ctx, options)
 			if err == nil {
 				s.Pods = pods.Items
 			}
 			return err
 		})
-		g.Go(func() (err error) {
-			if s.DNS, err = c.typed.AppsV1().Deployments(templates.Namespace).Get(ctx, templates.DNSDeployment, metav1.GetOptions{}); apierrors.IsNotFound(err) {
-				s.DNS, err = nil, nil
+		g.Go(func() error {
+			deployments := c.typed.AppsV1().Deployments(templates.Namespace)
+			dns, err := deployments.Get(ctx, templates.DNSDeployment, metav1.GetOptions{})
+			if apierrors.IsNotFound(err) {
+				return nil
 			}
+			s.DNS = dns
 			return err
 		})
 		return g.Wait()
@@ -64,17 +70,18 @@ func (c *Client) Readiness(ctx context.Context, next ...templates.Object) (Readi
 	return s, nil
 }
 
-// NotReady says why a node is not Ready. It is empty if it is.
+// NotReady says why a node is not Ready. It is empty if the node is Ready.
 func NotReady(node *corev1.Node) string {
 	if node == nil {
 		return "has not registered"
 	}
+	isNotReadyTaint := func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeNotReady }
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
 			switch {
 			case condition.Status != corev1.ConditionTrue:
 				return "is not Ready: " + condition.Message
-			case slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeNotReady }):
+			case slices.ContainsFunc(node.Spec.Taints, isNotReadyTaint):
 				return "is still tainted as not ready"
 			}
 			return ""
@@ -83,7 +90,10 @@ func NotReady(node *corev1.Node) string {
 	return "has not reported yet"
 }
 
-// Waiting lists what keeps these nodes, and cluster DNS if asked, from being ready.
+func isDNS(pod corev1.Pod) bool { return pod.Labels["k8s-app"] == "kube-dns" }
+
+// Waiting lists what keeps these nodes, and cluster DNS if dns is set, from being ready.
+// A pod on any other node is not waited for.
 func (s Readiness) Waiting(nodes []string, dns bool) []string {
 	var waiting []string
 	for _, name := range nodes {
@@ -91,28 +101,40 @@ func (s Readiness) Waiting(nodes []string, dns bool) []string {
 			waiting = append(waiting, "node "+name+" "+why)
 		}
 	}
-	// A replica on a node that was not asked about may be lost for minutes.
-	elsewhere := slices.ContainsFunc(s.Pods, func(pod corev1.Pod) bool {
-		return pod.Labels["k8s-app"] == "kube-dns" && pod.Spec.NodeName != "" && !slices.Contains(nodes, pod.Spec.NodeName)
-	})
-	if d := s.DNS; dns && (d == nil || d.Status.ObservedGeneration < d.Generation || !elsewhere && (d.Status.AvailableReplicas == 0 ||
-		d.Status.UpdatedReplicas < *d.Spec.Replicas || d.Status.UnavailableReplicas > 0)) {
+	onOtherNode := func(pod corev1.Pod) bool {
+		return pod.Spec.NodeName != "" && !slices.Contains(nodes, pod.Spec.NodeName)
+	}
+	if dns && !s.dnsIsAvailable(onOtherNode) {
 		waiting = append(waiting, "cluster DNS is not available")
 	}
 	for _, pod := range s.Pods {
-		// A pod on a node that was not asked about is not waited for.
-		asked := pod.Spec.NodeName == "" || slices.Contains(nodes, pod.Spec.NodeName)
-		if why := PodTrouble(pod); why != "" && asked && (dns || pod.Labels["k8s-app"] != "kube-dns") {
+		if onOtherNode(pod) || isDNS(pod) && !dns {
+			continue
+		}
+		if why := PodTrouble(pod); why != "" {
 			waiting = append(waiting, why)
 		}
 	}
 	return waiting
 }
 
-// Crashing returns an add-on's pod that has been restarted several times since it was first seen. It notes first sightings in restarts.
+func (s Readiness) dnsIsAvailable(onOtherNode func(corev1.Pod) bool) bool {
+	if s.DNS == nil || s.DNS.Status.ObservedGeneration < s.DNS.Generation {
+		return false
+	}
+	// A replica on another node may be lost for minutes, and the Deployment's counts would wait for it.
+	if slices.ContainsFunc(s.Pods, func(pod corev1.Pod) bool { return isDNS(pod) && onOtherNode(pod) }) {
+		return true
+	}
+	status := s.DNS.Status
+	return status.AvailableReplicas > 0 && status.UnavailableReplicas == 0 && status.UpdatedReplicas >= *s.DNS.Spec.Replicas
+}
+
+// Crashing returns a pod that has been restarted three times since it was first seen, or nil.
+// The caller keeps restarts between calls. It has each container's count of restarts when it was first seen.
 func (s Readiness) Crashing(restarts map[string]int32) *corev1.Pod {
 	for i, pod := range s.Pods {
-		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		for _, status := range containerStatuses(pod) {
 			first, seen := restarts[pod.Name+"/"+status.Name]
 			if !seen {
 				restarts[pod.Name+"/"+status.Name] = status.RestartCount
@@ -122,50 +144,4 @@ func (s Readiness) Crashing(restarts map[string]int32) *corev1.Pod {
 		}
 	}
 	return nil
-}
-
-// LogTail returns the end of a pod's log, indented for an error.
-func (c *Client) LogTail(ctx context.Context, pod *corev1.Pod) string {
-	var log []byte
-	options := &corev1.PodLogOptions{TailLines: new(int64(10))}
-	if all := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses); len(all) > 0 {
-		options.Container = slices.MaxFunc(all, func(a, b corev1.ContainerStatus) int { return cmp.Compare(a.RestartCount, b.RestartCount) }).Name
-	}
-	err := c.try(ctx, func(ctx context.Context) (err error) {
-		log, err = c.typed.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, options).DoRaw(ctx)
-		return err
-	})
-	if err != nil {
-		return "  (" + err.Error() + ")"
-	}
-	return "  | " + strings.ReplaceAll(strings.TrimSpace(string(log)), "\n", "\n  | ")
-}
-
-// PodTrouble says why a pod is not ready. It is empty if it is, or is on its way out.
-func PodTrouble(pod corev1.Pod) string {
-	if pod.DeletionTimestamp != nil || Ended(pod) {
-		return ""
-	}
-	name := "pod " + pod.Namespace + "/" + pod.Name
-	for _, condition := range pod.Status.Conditions {
-		switch {
-		case condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue:
-			return ""
-		case condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse:
-			return name + " cannot be scheduled: " + condition.Message
-		}
-	}
-	name += " on " + pod.Spec.NodeName
-	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if waiting := status.State.Waiting; waiting != nil {
-			return strings.TrimSuffix(name+": "+waiting.Reason+": "+waiting.Message, ": ")
-		}
-	}
-	return name + " is not ready"
-}
-
-// CrashError describes a pod that keeps exiting, with the end of its log.
-func (c *Client) CrashError(ctx context.Context, pod *corev1.Pod) error {
-	return fmt.Errorf("the pod %s/%s on %s keeps exiting; its log ends:\n%s",
-		pod.Namespace, pod.Name, pod.Spec.NodeName, c.LogTail(ctx, pod))
 }

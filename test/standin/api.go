@@ -70,6 +70,8 @@ func (c *Cluster) stored(path string, o object) object {
 			spec["replicas"] = 1
 		}
 		o["status"] = object{"replicas": spec["replicas"], "updatedReplicas": spec["replicas"], "availableReplicas": spec["replicas"]}
+	case "DaemonSet":
+		o["spec"].(object)["updateStrategy"] = object{"type": "RollingUpdate"}
 	case "APIService":
 		o["status"] = object{"conditions": []any{object{"type": "Available", "status": "True"}}}
 	}

@@ -1,0 +1,148 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/slipway-k8s/slipway/templates"
+)
+
+// A Drift is how a live object compares with the desired one.
+type Drift int
+
+// The zero Drift is that of an object that was not seen.
+const (
+	Missing Drift = iota
+	Differs
+	Same
+)
+
+// Seen is what the API shows of an object. It is zero if the object does not exist.
+type Seen struct {
+	Drift Drift
+	UID   string
+	Ours  bool // Slipway has applied the object, and Helm has not taken it over
+	// Unmarked is set if the object lacks only the annotation that says that Slipway has applied it.
+	Unmarked bool
+	// Unreadable is the server's reason for not showing the object.
+	Unreadable string
+	Images     []string
+	// Waiting says why the object is not ready. It is empty if the object is ready, or is of a kind that always is.
+	Waiting string
+}
+
+// errChanged says that someone wrote to the object between the two requests, so the difference may be theirs.
+var errChanged = errors.New("the object has changed meanwhile")
+
+// Compare asks the server, in a dry run, what applying an object would change.
+// An object with no JSON is only looked for.
+func (c *Client) Compare(ctx context.Context, o templates.Object) (seen Seen, err error) {
+	for range 5 {
+		seen, err = c.compare(ctx, o)
+		if !errors.Is(err, errChanged) {
+			return seen, err
+		}
+	}
+	return seen, nil
+}
+
+// CompareAll is [Client.Compare] for many objects at once. The result is by each object's Key.
+func CompareAll(ctx context.Context, c *Client, objects []templates.Object) (map[string]Seen, error) {
+	const mostRequests = 50
+	all := map[string]Seen{}
+	var mu sync.Mutex
+	var g errgroup.Group
+	g.SetLimit(mostRequests)
+	for _, o := range objects {
+		g.Go(func() error {
+			seen, err := c.Compare(ctx, o)
+			mu.Lock()
+			defer mu.Unlock()
+			all[o.Key()] = seen
+			return err
+		})
+	}
+	return all, g.Wait()
+}
+
+func (c *Client) compare(ctx context.Context, o templates.Object) (Seen, error) {
+	var applied *unstructured.Unstructured
+	var dryRun errgroup.Group
+	if o.JSON != nil {
+		dryRun.Go(func() error {
+			return c.try(ctx, func(ctx context.Context) (err error) {
+				applied, err = c.apply(ctx, o, metav1.DryRunAll)
+				return err
+			})
+		})
+	}
+	live, err := c.get(ctx, o.Ref)
+	dryErr := dryRun.Wait()
+	if errors.As(err, new(*apierrors.StatusError)) {
+		return Seen{Drift: Differs, Unreadable: err.Error()}, nil
+	}
+	if live == nil {
+		return Seen{}, err
+	}
+	seen, err := describe(live)
+	switch {
+	case err != nil || o.JSON == nil:
+		return seen, err
+	case errors.As(dryErr, new(*apierrors.StatusError)):
+		return seen, nil // applying the object will say what is wrong
+	case dryErr != nil:
+		return Seen{}, fmt.Errorf("compare %s: %w", o, dryErr)
+	}
+	changed := live.GetResourceVersion() != applied.GetResourceVersion()
+	removeServerFields(live)
+	removeServerFields(applied)
+	switch {
+	case reflect.DeepEqual(live, applied):
+		seen.Drift = Same
+	case changed:
+		return seen, errChanged
+	default:
+		seen.Unmarked = reflect.DeepEqual(asMarked(live), asMarked(applied))
+	}
+	return seen, nil
+}
+
+// describe returns what a live object says by itself, before any comparison.
+func describe(live *unstructured.Unstructured) (Seen, error) {
+	encoded, err := live.MarshalJSON()
+	if err != nil {
+		return Seen{}, fmt.Errorf("encode %s %s: %w", live.GetKind(), live.GetName(), err)
+	}
+	annotations := live.GetAnnotations()
+	return Seen{
+		Drift:   Differs,
+		UID:     string(live.GetUID()),
+		Ours:    annotations[appliedAnnotation] != "" && annotations["meta.helm.sh/release-name"] == "",
+		Images:  templates.Object{JSON: encoded}.Images(),
+		Waiting: whyNotReady(live),
+	}, nil
+}
+
+func removeServerFields(object *unstructured.Unstructured) {
+	object.SetManagedFields(nil)
+	object.SetResourceVersion("")
+	unstructured.RemoveNestedField(object.Object, "status")
+}
+
+// asMarked gives an object Slipway's annotation, and removes the generation, which adding the annotation may raise.
+func asMarked(object *unstructured.Unstructured) *unstructured.Unstructured {
+	annotations := map[string]string{appliedAnnotation: "true"}
+	maps.Copy(annotations, object.GetAnnotations())
+	object.SetAnnotations(annotations)
+	object.SetGeneration(0)
+	return object
+}
