@@ -1,12 +1,10 @@
 # `make help` lists the targets.
 PREFIX ?= /usr/local
 export CGO_ENABLED = 0
-# With these, the tests would not fit into CI's time on two cores.
-LONG = ^(TestAdopt|TestRKEAddOnsGiveWay|TestRKEOfOtherKinds|TestRotations|TestGrowShrinkAndReplace|TestSeparateRoles|TestHosted|TestEdge)$$
 # Beside its own two tests, test-latest has those that depend most on etcd's and containerd's versions.
 LATEST = ^(TestDefaultVersion|TestUpgradeThroughEveryMinor|TestFaults|TestOwnRegistryAndAirGap|TestMirrorsHelpersAndProxies)$$
 
-.PHONY: build install demo test test-short golden test-long test-vm test-latest test-release bench dist lint clean help
+.PHONY: build install demo test test-short test-race golden test-long test-vm test-latest test-release bench dist lint clean help
 
 build: ## build bin/slipway and bin/lab
 	go build -o bin/ ./cmd/slipway ./test/lab
@@ -19,24 +17,27 @@ install: ## install slipway under PREFIX (/usr/local)
 demo: ## bring up a three-host cluster on this machine (Linux, root)
 	@test/demo.sh
 
-test: ## unit tests, then end-to-end tests in the lab (Linux, root)
+test: ## unit tests, then one scenario of each feature in the lab (Linux, root)
 	@if why=$$(test/can-run-lab.sh); then \
-		test/with-lab.sh '$(LONG)'; \
+		test/with-lab.sh; \
 	else \
 		go test ./... && echo "Only the unit tests ran. The end-to-end tests were left out: $$why"; \
 	fi
 
 test-short: ## unit tests only, with a sample of each sweep
-	go test -short ./...
+	go test -vet=off -short ./...
+
+test-race: ## the same, with the race detector
+	@test/race.sh
 
 golden: ## write the golden files anew; review their diff
 	go test ./internal/reconcile -run Golden -update
 	go test ./cmd -run Reference -update
 
-test-long: ## adoptions, every rotation, changes of nodes, hosted control planes and edge nodes (Linux, root, slow)
+test-long: ## every end-to-end test, with the rare and slow cases (Linux, root, slow)
 	@test/can-run-lab.sh
 	@$(MAKE) --no-print-directory build
-	go test -tags lab -count 1 -timeout 120m -v -run '$(LONG)' ./test/e2e
+	go test -tags lab -count 1 -timeout 240m -v ./test/e2e
 
 test-vm: ## end-to-end test on a Debian virtual machine (Linux, root, slow)
 	@test/can-run-lab.sh

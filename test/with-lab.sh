@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# `make test` where the lab can run. The argument matches the end-to-end tests to skip.
-# Those tests often wait, so work that has no deadline is done beside them.
+# `make test` where the lab can run.
+# The end-to-end tests often wait, so work that has no deadline is done beside them.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 trap 'for job in $(jobs -pr); do kill -- "-$job" 2>/dev/null || true; done; wait' EXIT
@@ -14,14 +14,14 @@ when_idle() {
 GOGC=400 go build -o bin/ ./test/lab
 LAB_ADDONS=0 setsid bin/lab fetch &
 GOGC=400 go build -o bin/ ./cmd/slipway
-# The planner's sweeps take minutes of the processor, and run beside the lab.
-go list ./... | grep -v '/internal/reconcile$' | GOGC=400 xargs go test -vet=off
+# `make lint` has go vet's checks.
+GOGC=400 go test -vet=off -short ./...
 wait $!
 GOGC=400 LAB_ADDONS=0 bin/lab build
 
 # Should a fetch fail, the test that needs it tries again, and says why.
-# The vet is for both runs of go test, which would each vet all that they import before they start.
-when_idle 'LAB_ADDONS=0 LAB_KUBERNETES=1.33 bin/lab fetch; LAB_ADDONS=1 bin/lab fetch
-	go test -vet=off -timeout 80m ./internal/reconcile && go vet -tags lab ./...'
-go test -vet=off -tags lab -count 1 -timeout 80m -v -skip "$1" ./test/e2e
+# The planner's full sweeps take minutes of the processor.
+when_idle 'LAB_ADDONS=0 LAB_KUBERNETES=1.33 bin/lab fetch; LAB_ADDONS=1 bin/lab fetch; LAB_TUNNEL=1 bin/lab fetch
+	go test -vet=off -timeout 80m ./internal/reconcile'
+go test -vet=off -tags lab -short -count 1 -timeout 80m -v ./test/e2e
 wait $!

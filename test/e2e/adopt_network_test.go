@@ -45,6 +45,7 @@ spec:
 
 // Calico's images cannot be had here, so the handover is followed as far as the API.
 func TestRKEOfOtherKinds(t *testing.T) {
+	long(t)
 	t.Setenv("LAB_KUBERNETES", "1.31")
 	lab(t, "build")
 	c, s := newRKECluster(t, "ecw"), steps{t}

@@ -102,7 +102,36 @@ const troublemakers = `---
   volumes: [{name: a, hostPath: {path: /var/run/docker.sock}}, {name: b, hostPath: {path: /var/lib/docker/containers}}]}}
 `
 
+func TestAdoptAndFinish(t *testing.T) {
+	c, s := newRKECluster(t, "ec", "w"), steps{t}
+	c.keepSecret(t)
+	asRKE := c.asRKE(t)
+	s.do("up stops, and the check changes nothing", func(t *testing.T) {
+		c.slipway("up").fails(t, "cluster.rkestate", "slipway adopt --check")
+		c.adopt(t, "--check")
+		same(t, "the hosts", asRKE, c.asRKE(t))
+	})
+	s.do("an adoption that was killed is rolled back", func(t *testing.T) {
+		c.killAt(t, "h1: take over kube-apiserver", 0, "adopt")
+		c.adopt(t, "--rollback", "--yes")
+		same(t, "the hosts", asRKE, c.asRKE(t))
+	})
+	s.do("adopt", func(t *testing.T) {
+		c.adopt(t)
+		c.hasSecret(t)
+		c.runsPodsIn(t, "containerd")
+		eventually(t, time.Minute, func() result { return c.port80(2) }, is("nginx"))
+	})
+	s.do("finish", func(t *testing.T) {
+		c.slipway("adopt", "--finish").fails(t, "nothing was changed", "--yes")
+		c.adopt(t, "--finish", "--yes")
+		c.members(t, "h1", "h1 h2")
+		lacks(t, on(t, 1, "docker ps -a --format {{.Names}}")+on(t, 2, "docker ps -a --format {{.Names}}"), "-rke", "sidekick")
+	})
+}
+
 func TestAdopt(t *testing.T) {
+	long(t)
 	withAddOns(t)
 	t.Setenv("LAB_KUBERNETES", "1.31")
 	lab(t, "build")
@@ -214,9 +243,9 @@ func TestAdopt(t *testing.T) {
 		same(t, "RKE's containers", "exited no", on(t, 1, `docker ps -aq -f name=-rke | xargs docker inspect -f '{{.State.Status}} {{.HostConfig.RestartPolicy.Name}}' | sort -u`))
 		contains(t, on(t, 1, "docker inspect kube-apiserver; ls /opt/rke/etcd-snapshots"), "--kubelet-certificate-authority", "before-adoption-")
 		eventually(t, 2*time.Minute, func() result { return c.kubectl("top", "node", "h4") }, anything)
-		c.slipway("cert", "rotate", "--rotate-ca").fails(t, "adopt --finish --yes")
-		c.slipway("encrypt", "rotate-key").fails(t, "adopt --finish --yes")
-		c.slipway("adopt", "--addon", "dns").fails(t, "adopt --finish --yes")
+		c.slipway("cert", "rotate", "--rotate-ca").fails(t, "adopt --finish")
+		c.slipway("encrypt", "rotate-key").fails(t, "adopt --finish")
+		c.slipway("adopt", "--addon", "dns").fails(t, "adopt --finish")
 	})
 	s.do("finish", func(t *testing.T) {
 		c.write(t, "node.pem", on(t, 4, "cd /var/lib/slipway/kept/etc/kubernetes/ssl; cat kube-node.pem kube-node-key.pem"))
@@ -268,6 +297,7 @@ func TestAdopt(t *testing.T) {
 }
 
 func TestRKEAddOnsGiveWay(t *testing.T) {
+	long(t)
 	withAddOns(t)
 	c, s := newRKECluster(t, "ecw", "w"), steps{t}
 	s.do("adopt", func(t *testing.T) {
@@ -314,6 +344,7 @@ func TestRKEAddOnsGiveWay(t *testing.T) {
 }
 
 func TestAdoptThroughPowerCuts(t *testing.T) {
+	long(t)
 	c, s := newRKECluster(t, "ec", "w"), steps{t}
 	c.keepSecret(t)
 	c.snapshotAsRKE(t, "nightly")
@@ -365,6 +396,7 @@ func TestAdoptThroughPowerCuts(t *testing.T) {
 }
 
 func TestSnapshotOfTheRealRKE(t *testing.T) {
+	long(t)
 	samples := must(filepath.Abs("../../../shared/rke/cluster"))
 	if _, err := os.Stat(samples + "/one-off.zip"); err != nil {
 		t.Skip("the files of a real RKE cluster are not here")

@@ -32,6 +32,7 @@ func (c *cluster) delete(t *testing.T, names ...string) {
 }
 
 func TestGrowShrinkAndReplace(t *testing.T) {
+	long(t)
 	c, s := newCluster(t, "ecw", "ecw", "ecw", "ecw"), steps{t}
 	bare := on(t, 2, footprint)
 	s.do("a killed first run", func(t *testing.T) {
@@ -200,7 +201,7 @@ func TestUpgrade(t *testing.T) {
 		defer c.set(t, "/kubernetes_version", "v1.33.4")()
 		c.refuses(t, "cannot be downgraded")
 	})
-	s.do("a power cut while etcd is replaced", func(t *testing.T) {
+	s.long("a power cut while etcd is replaced", func(t *testing.T) {
 		c.merge(t, "services: {etcd: {extra_env: [ROLL=2]}}")
 		c.interrupt(t, "h2: replace etcd", "lab on 2 sh -c 'until docker inspect etcd-previous; do :; done' >/dev/null 2>&1; lab kill 2; kill -9 $pid")
 		c.hasSecret(t)
@@ -208,7 +209,7 @@ func TestUpgrade(t *testing.T) {
 		c.up(t)
 		c.members(t, "h1 h2 h3", "h1 h2 h3 h4")
 	})
-	s.do("killed while a node is drained, then a partition", func(t *testing.T) {
+	s.long("killed while a node is drained, then a partition", func(t *testing.T) {
 		c.merge(t, "{upgrade_strategy: {drain: true}, services: {kubelet: {extra_env: [ROLL=1]}}}")
 		c.killAt(t, "h1: drain and replace", 500*time.Millisecond)
 		contains(t, c.kubectl("get", "node", "h1").ok(t), "SchedulingDisabled")
@@ -220,7 +221,7 @@ func TestUpgrade(t *testing.T) {
 		lacks(t, c.kubectl("get", "nodes").ok(t), "SchedulingDisabled")
 		c.members(t, "h1 h2 h3", "h1 h2 h3 h4")
 	})
-	s.do("restore the snapshot from before the upgrade, from one good copy", func(t *testing.T) {
+	s.long("restore the snapshot from before the upgrade, from one good copy", func(t *testing.T) {
 		path := on(t, 3, "ls /opt/rke/etcd-snapshots/before-upgrade-* | tail -n 1")
 		c.kubectl("delete", "secret", "precious").ok(t)
 		on(t, 1, "truncate -s 999 "+path)
@@ -239,10 +240,13 @@ func TestUpgrade(t *testing.T) {
 
 func TestStateAndSeeing(t *testing.T) {
 	c, s := newCluster(t, "ecw", "w", "w"), steps{t}
+	bare := on(t, 3, footprint)
 	c.shape(t, "ecw w")
 	c.merge(t, "services: {kube-api: {extra_env: [MY_TOKEN=hunter2]}}")
-	s.do("up", func(t *testing.T) {
-		c.up(t)
+	s.do("up, through the Go API", func(t *testing.T) {
+		execute(t.Context(), "../..", "", "go", "build", "-o", c.dir, "./docs/example").ok(t)
+		contains(t, c.run("", "./example", "cluster.yml").ok(t), "Start etcd: 1 steps", "is ready; its kubeconfig is")
+		c.members(t, "h1", "h1 h2")
 		c.keepSecret(t)
 	})
 	s.do("a second run is told who holds the lock, and Ctrl-C stops between steps", func(t *testing.T) {
@@ -252,7 +256,7 @@ func TestStateAndSeeing(t *testing.T) {
 		lacks(t, r.stderr, "replace kube-proxy")
 		c.up(t)
 	})
-	s.do("drift is found and mended", func(t *testing.T) {
+	s.do("drift is found and repaired", func(t *testing.T) {
 		on(t, 2, "docker stop kube-proxy; docker rm -f api-proxy")
 		on(t, 1, "echo edited >/etc/kubernetes/audit-policy.yaml; rm /etc/kubernetes/ssl/kube-scheduler-key.pem")
 		c.slipway("status").failsWith(t, "h2: kube-proxy is not running")
@@ -321,6 +325,12 @@ func TestStateAndSeeing(t *testing.T) {
 		on(t, 1, "rm /var/lib/slipway/state.json")
 		c.slipway("util", "get-state-file").ok(t)
 		same(t, "the state from the snapshot", state, c.read(t, "cluster.slipstate"))
+	})
+	s.do("a worker is removed", func(t *testing.T) {
+		c.shape(t, "ecw w")
+		c.up(t, "--yes")
+		c.members(t, "h1", "h1 h2")
+		same(t, "the removed host", bare, on(t, 3, footprint))
 	})
 	s.do("an encrypted state", func(t *testing.T) {
 		c.run("", "env", "SLIPWAY_STATE_PASSPHRASE=sesame", "slipway", "up").ok(t)

@@ -82,6 +82,9 @@ func (c *cluster) reachesPod(t *testing.T, flags ...string) {
 	}, func(said string) bool { return strings.Contains(said, "the webhook says no") })
 }
 
+// edgeNode is host 3, once it is [behindNAT].
+const edgeNode = "{address: 192.168.77.2, hostname_override: edge, user: admin, role: [worker], edge: true, bastion_host: {address: 10.77.0.14, user: admin}}"
+
 // behindNAT wires host 3 to host 4 alone, which masquerades its connections and drops every one that is for it.
 func behindNAT(t *testing.T) {
 	t.Helper()
@@ -95,11 +98,11 @@ func behindNAT(t *testing.T) {
 }
 
 func TestEdge(t *testing.T) {
+	long(t)
 	t.Setenv("LAB_TUNNEL", "1")
 	lab(t, "up", "4")
 	t.Cleanup(func() { lab(t, "down") })
 	c, s := newCluster(t, "ecw", "c"), steps{t}
-	const edge = "{address: 192.168.77.2, hostname_override: edge, user: admin, role: [worker], edge: true, bastion_host: {address: 10.77.0.14, user: admin}}"
 	second := "--server=https://10.77.0.12:6443"
 	isReady := func(t *testing.T, want string) {
 		t.Helper()
@@ -111,7 +114,7 @@ func TestEdge(t *testing.T) {
 		c.merge(t, "authentication: {strategy: x509|token, token: {user: robot, groups: [viewers]}}")
 		c.up(t)
 		lacks(t, c.containers(t), "konnectivity")
-		c.set(t, "/nodes/-", edge)
+		c.set(t, "/nodes/-", edgeNode)
 		undo := c.merge(t, "konnectivity: {port: 10250}")
 		c.slipway("up").fails(t, "konnectivity.port", "taken by Kubernetes")
 		undo()

@@ -72,7 +72,7 @@ func TestFaults(t *testing.T) {
 		c.replacesMember(t, 2)
 		contains(t, on(t, 2, "docker inspect -f '{{.Args}}' etcd"), "initial-corrupt-check=true")
 	})
-	s.do("etcd's own alarm, raised by a leader that is the one at fault", func(t *testing.T) {
+	s.long("etcd's own alarm, raised by a leader that is the one at fault", func(t *testing.T) {
 		c.merge(t, "services: {etcd: {extra_args: {experimental-corrupt-check-time: 3s}}}")
 		c.up(t)
 		on(t, 1, "docker exec etcd etcdctl put canary2 second-as-written")
@@ -96,7 +96,7 @@ func TestFaults(t *testing.T) {
 		c.replacesMember(t, leader)
 		same(t, "the value", "second-as-written", on(t, leader, "docker exec etcd etcdctl get canary2 --print-value-only"))
 	})
-	s.do("a run that was suspended changes nothing more", func(t *testing.T) {
+	s.long("a run that was suspended changes nothing more", func(t *testing.T) {
 		c.merge(t, "services: {kube-api: {extra_env: [ROLL=1]}}")
 		ids := `for host in 1 2 3; do lab on $host docker inspect -f '{{.Id}} {{.State.StartedAt}}' kube-apiserver; done`
 		r := c.interrupt(t, "h2: replace kube-apiserver", `lab on 2 sh -c 'until docker inspect kube-apiserver-previous kube-apiserver; do :; done' >/dev/null 2>&1
@@ -107,7 +107,7 @@ func TestFaults(t *testing.T) {
 		contains(t, c.read(t, "other/log"), "The cluster is ready")
 		same(t, "the API servers", strings.TrimSpace(c.read(t, "before")), c.run("", "sh", "-c", ids).ok(t))
 	})
-	s.do("a restore that was interrupted is named, and only the newest old data stays", func(t *testing.T) {
+	s.long("a restore that was interrupted is named, and only the newest old data stays", func(t *testing.T) {
 		c.killAt(t, "h1: swap etcd's data", 0, "etcd snapshot-restore --yes --name good")
 		r := c.slipway("status")
 		r.failsWith(t, "a restore was interrupted", "snapshot-restore --name good")
@@ -145,7 +145,7 @@ func TestFaults(t *testing.T) {
 		c.hasSecret(t)
 		same(t, "the copies of old data", "1", on(t, 2, "ls -d /var/lib/etcd/member.before-* | wc -l"))
 	})
-	s.do("the old cluster's hosts come back unwiped", func(t *testing.T) {
+	s.long("the old cluster's hosts come back unwiped", func(t *testing.T) {
 		lab(t, "start", "1")
 		lab(t, "start", "3")
 		eventually(t, 2*time.Minute, func() result { return tryOn(1, "docker exec etcd etcdctl endpoint health") }, anything)

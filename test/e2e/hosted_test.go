@@ -42,6 +42,7 @@ const localVolume = `---
 
 // The load balancer's address is 10.77.0.100, which the clients know as host 90. Host 1 has it, and its kube-proxy does the rest.
 func TestHosted(t *testing.T) {
+	long(t)
 	t.Setenv("LAB_TUNNEL", "1")
 	lab(t, "up", "3")
 	t.Cleanup(func() { lab(t, "down") })

@@ -105,6 +105,7 @@ func TestMistakes(t *testing.T) {
 		}
 	}
 	t.Run("an add-on that keeps exiting", func(t *testing.T) {
+		long(t)
 		defer c.set(t, "/system_images/coredns", busybox)()
 		c.slipway("up").fails(t, "kube-system/coredns-", "keeps exiting")
 	})

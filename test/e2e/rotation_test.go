@@ -103,6 +103,7 @@ func (c *cluster) dnsFollows(t *testing.T, pod string) {
 }
 
 func TestRotations(t *testing.T) {
+	long(t)
 	c, s := newCluster(t, "ecw", "ecw", "ecw", "w"), steps{t}
 	rotate := func(t *testing.T, args ...string) string {
 		t.Helper()
@@ -245,11 +246,22 @@ func TestOwnCertificatesAndExpiry(t *testing.T) {
 	s.do("with the intermediate's key, Slipway issues", func(t *testing.T) {
 		c.run("", "sh", "-ec", "mkdir ca; cp cluster_certs/kube-ca.pem ca/; cp intermediate.key ca/kube-ca-key.pem").ok(t)
 		c.up(t, "--custom-certs", "--cert-dir", "ca")
+		before := c.certificates(t)
+		c.slipway("cert", "rotate").ok(t)
+		contains(t, changed(before, c.certificates(t)), "kube-apiserver ", "kube-kubelet@h2")
+		c.hasSecret(t)
+	})
+	s.do("the encryption key is rotated", func(t *testing.T) {
+		old := storedUnder(t)
+		c.slipway("encrypt", "rotate-key").ok(t)
+		same(t, "the key in etcd", c.state(t).Encryption[0].Name, storedUnder(t))
+		lacks(t, c.read(t, "cluster.slipstate"), old)
+		c.hasSecret(t)
+	})
+	s.long("every leaf has expired, and the API is down", func(t *testing.T) {
 		c.merge(t, "certificates: {key_type: rsa-2048, lifetime: 25s}")
 		contains(t, c.slipway("cert", "rotate").stderr, "expire within 30 days")
 		c.hasSecret(t)
-	})
-	s.do("every leaf has expired, and the API is down", func(t *testing.T) {
 		eventually(t, time.Minute, func() result { return c.slipway("cert", "list") }, func(list string) bool {
 			return strings.Count(list, "(expired)") == strings.Count(list, "\n")-3
 		})
@@ -264,7 +276,7 @@ func TestOwnCertificatesAndExpiry(t *testing.T) {
 		c.hasSecret(t)
 		c.healthy(t)
 	})
-	s.do("encryption off and on", func(t *testing.T) {
+	s.long("encryption off and on", func(t *testing.T) {
 		c.merge(t, "services: {kube-api: {secrets_encryption_config: {enabled: false}}}")
 		c.up(t)
 		same(t, "how Secrets are stored", "k8s", storedUnder(t))

@@ -130,7 +130,7 @@ func TestSafeInAPipeline(t *testing.T) {
 		c.kubectl("delete", "pod", "host").ok(t)
 	})
 	s.do("status is healthy only if pods can work", c.checkStatusIsTrue)
-	s.do("a host whose Docker has stopped, or hangs, is a host that is down", func(t *testing.T) {
+	s.long("a host whose Docker has stopped, or hangs, is a host that is down", func(t *testing.T) {
 		for _, fault := range [][3]string{
 			{"mv /var/run/docker.sock /var/run/away.sock", "mv /var/run/away.sock /var/run/docker.sock", "no Docker is running"},
 			{"pkill -STOP -x dockerd", "pkill -CONT -x dockerd", "its Docker does not answer"},
@@ -153,8 +153,8 @@ func TestSafeInAPipeline(t *testing.T) {
 		same(t, "the range", before, podRange())
 		c.healthy(t)
 	})
-	s.do("a copy is a copy", c.checkCopies)
-	s.do("a controller manager that exits once it leads fails up and status", func(t *testing.T) {
+	s.long("a copy is a copy", c.checkCopies)
+	s.long("a controller manager that exits once it leads fails up and status", func(t *testing.T) {
 		undo := c.merge(t, "services: {kube-controller: {extra_args: {cluster-signing-cert-file: /etc/kubernetes/ssl/none.pem, leader-elect-lease-duration: 5s, leader-elect-renew-deadline: 3s, leader-elect-retry-period: 1s}}}")
 		c.killAt(t, "await a leader", 0)
 		c.unhealthy(t, "h1: kube-controller-manager")

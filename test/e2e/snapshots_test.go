@@ -134,7 +134,7 @@ func TestSnapshotsAndS3(t *testing.T) {
 		same(t, "containers and state", before, c.containers(t)+c.read(t, "cluster.slipstate"))
 		c.hasSecret(t)
 	})
-	s.do("a scheduled snapshot from before a rotation", func(t *testing.T) {
+	s.long("a scheduled snapshot from before a rotation", func(t *testing.T) {
 		name := on(t, 1, "cd /opt/rke/etcd-snapshots; ls *_etcd.zip | tail -n 1")
 		c.kubectl("create", "configmap", "later").ok(t)
 		// As in RKE's own example.

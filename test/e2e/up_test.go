@@ -10,14 +10,6 @@ import (
 	"time"
 )
 
-// steps runs subtests that build on each other, up to the first that fails.
-type steps struct{ t *testing.T }
-
-func (s steps) do(name string, step func(t *testing.T)) {
-	if !s.t.Run(name, step) {
-		s.t.FailNow()
-	}
-}
 
 func (c *cluster) footprints(t *testing.T) string {
 	t.Helper()
@@ -65,8 +57,8 @@ func (c *cluster) mainScenario(t *testing.T) {
 	s.do("a second up changes nothing", func(t *testing.T) { c.checkSecondUp(t, 1, 2, 3) })
 	s.do("labels and taints", func(t *testing.T) { c.checkLabelsAndTaints(t, 4) })
 	s.do("security", func(t *testing.T) { c.checkSecurity(t, 1, 1, 4) })
-	s.do("replacing containerd and the kubelet", func(t *testing.T) { c.checkRuntimeReplacement(t, 4) })
-	s.do("one control plane off", func(t *testing.T) {
+	s.long("replacing containerd and the kubelet", func(t *testing.T) { c.checkRuntimeReplacement(t, 4) })
+	s.long("one control plane off", func(t *testing.T) {
 		lab(t, "kill", "1")
 		viaH2 := func(args ...string) result {
 			return c.kubectl(append([]string{"--server=https://10.77.0.12:6443", "--request-timeout=10s"}, args...)...)
@@ -108,7 +100,7 @@ func (c *cluster) mainScenario(t *testing.T) {
 			t.Fatal("the state or the kubeconfig is still there")
 		}
 	})
-	s.do("up again, in a pool of one", func(t *testing.T) {
+	s.long("up again, in a pool of one", func(t *testing.T) {
 		contains(t, c.up(t, "--parallel", "1", "--timings").stderr, "SLOWEST STEP", "Total")
 		c.deploy(t, busybox, 4, 2)
 		c.serviceAnswers(t, time.Minute)
@@ -121,6 +113,7 @@ func withoutVeths(footprint string) string {
 }
 
 func TestSeparateRoles(t *testing.T) {
+	long(t)
 	c, s := newCluster(t, "e", "c", "w"), steps{t}
 	// This cluster's images, and its pods', need a login.
 	c.write(t, "cluster.yml", strings.ReplaceAll(c.read(t, "cluster.yml"), "registry.lab", "registry.lab:5001"))

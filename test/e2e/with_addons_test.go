@@ -148,9 +148,9 @@ func TestAddOns(t *testing.T) {
 			return c.run("", "curl", "-sf", "--noproxy", "*", "-H", "Host: a", "http://10.77.0.12:81")
 		}, is("ok"))
 		c.set(t, "/nodes/1/taints", "[]")
-	})
-	s.do("a stopped Traefik shows in status", func(t *testing.T) {
 		c.up(t)
+	})
+	s.long("a stopped Traefik shows in status", func(t *testing.T) {
 		c.healthy(t)
 		on(t, 2, "pkill -STOP -x traefik")
 		defer tryOn(2, "pkill -CONT -x traefik")
@@ -206,7 +206,7 @@ func TestAddOns(t *testing.T) {
 		c.up(t, "--prune-data", "--yes")
 		c.kubectl("wait", "--for=delete", "namespace/shop", "crd/widgets.example.com").ok(t)
 	})
-	s.do("a failure names the object or the pod", func(t *testing.T) {
+	s.long("a failure names the object or the pod", func(t *testing.T) {
 		c.set(t, "/addons", `"{apiVersion: v1, kind: Service, metadata: {name: bad}, spec: {ports: [{port: 0}]}}"`)
 		c.slipway("up").fails(t, "Service bad", "must be between 1 and 65535")
 		c.set(t, "/addons", `"{apiVersion: v1, kind: Service, metadata: {name: bad}, spec: {prots: []}}"`)

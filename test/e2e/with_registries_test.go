@@ -87,7 +87,7 @@ metadata: {name: visitor}
 spec: {terminationGracePeriodSeconds: 0, containers: [{name: main, image: "registry.lab/library/busybox:latest", imagePullPolicy: IfNotPresent, command: [sleep, "9999"]}]}
 `
 
-// Its file sorts last, since it needs the add-ons compiled, and leaves two hosts without their images.
+// Its file sorts late, since it needs the add-ons compiled, and leaves two hosts without their images.
 func TestOwnRegistryAndAirGap(t *testing.T) {
 	withAddOns(t)
 	c, s := newCluster(t, "ecw", "w"), steps{t}
@@ -138,7 +138,7 @@ func TestOwnRegistryAndAirGap(t *testing.T) {
 		contains(t, on(t, 2, `docker exec containerd ctr images ls -q 'labels."io.cri-containerd.pinned"==pinned'`), "traefik", "library/busybox:latest")
 		contains(t, c.up(t, "--images", "images.tar").stdout, "Nothing to do")
 	})
-	s.do("a kubelet that is short of disk collects other images, and not those", func(t *testing.T) {
+	s.long("a kubelet that is short of disk collects other images, and not those", func(t *testing.T) {
 		c.kubectl("delete", "pod", "visitor").ok(t)
 		on(t, 2, `docker save $(docker inspect -f {{.Config.Image}} api-proxy) | docker exec -i containerd ctr images import -
 			sed -i 's/"memory.available": "100Mi"/"imagefs.available": "99%"/; s/"imageGCHigh/"imageMinimumGCAge": "1ms", &/' /etc/kubernetes/kubelet.yaml`)

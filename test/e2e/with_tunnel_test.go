@@ -1,0 +1,60 @@
+//go:build lab
+
+package e2e
+
+import (
+	"testing"
+	"time"
+)
+
+// Hosted control planes and edge nodes share a cluster here. TestHosted and TestEdge have their rarer cases.
+// Its file sorts last, so that `make test` has compiled Konnectivity by now.
+func TestHostedAndEdge(t *testing.T) {
+	t.Setenv("LAB_TUNNEL", "1")
+	lab(t, "up", "4")
+	t.Cleanup(func() { lab(t, "down") })
+	c, s := newCluster(t, "ecw"), steps{t}
+	hosted := c.hostedIn(t, "one", "{replicas: 1, service_type: NodePort, advertise_address: 10.77.0.11, "+
+		"etcd: {replicas: 1, node_selector: {kubernetes.io/hostname: h1}, storage: {type: hostPath}}}")
+	s.do("a cluster with an edge node", func(t *testing.T) {
+		behindNAT(t)
+		c.set(t, "/nodes/-", edgeNode)
+		c.up(t)
+		c.settled(t)
+	})
+	s.do("the API reaches a pod on the edge node through NAT", func(t *testing.T) {
+		c.deployWebhook(t, "edge")
+		if r := tryOn(1, "timeout 1 bash -c '</dev/tcp/192.168.77.2/10250'"); r.code != 124 {
+			t.Fatalf("the router does not drop what is for the edge node:\n%s", r)
+		}
+		c.reachesPod(t)
+		contains(t, c.slipway("status").ok(t), "edge, connected")
+	})
+	s.do("an edge node that is offline fails no run", func(t *testing.T) {
+		lab(t, "cut", "4")
+		defer lab(t, "heal", "4")
+		contains(t, c.up(t).stderr, "edge is pending")
+	})
+	s.do("a hosted control plane with a worker, and its lock", func(t *testing.T) {
+		hosted.shape(t, "- w")
+		hosted.merge(t, "services: {etcd: {backup_config: {enabled: true}}}")
+		hosted.run("", "bash", "-c", `slipway up 2>log & pid=$!
+			until grep -q 'create etcd' log; do kill -0 $pid || { cat log; exit 1; }; sleep 0.1; done
+			slipway up 2>second; wait $pid || { cat log; exit 1; }`).ok(t)
+		contains(t, hosted.read(t, "second"), "another run holds it")
+		hosted.keepSecret(t)
+		hosted.hostedMembers(t, "etcd-0")
+	})
+	s.do("the hosted API reaches a pod, which has DNS", func(t *testing.T) {
+		hosted.deployWebhook(t, "h2")
+		hosted.reachesPod(t)
+		hosted.dnsFollows(t, "webhook")
+	})
+	s.do("the hosted cluster is removed, after a yes", func(t *testing.T) {
+		hosted.slipway("remove", "--delete-volumes").fails(t, "the namespace one", "--yes")
+		hosted.slipway("remove", "--yes", "--delete-volumes").ok(t)
+		eventually(t, time.Minute, func() result { return c.kubectl("-n", "one", "get", "all,secrets,leases", "-o", "name") }, is(""))
+		same(t, "etcd's files", "", on(t, 1, "find /var/lib/slipway-hosted -type f"))
+		same(t, "the worker's containers", "", on(t, 2, "docker ps -aq"))
+	})
+}
