@@ -10,17 +10,17 @@ import (
 	"github.com/slipway-k8s/slipway/internal/reconcile"
 )
 
-// An Adoption says what to do with a cluster that RKE made. The zero value takes it over, or goes on with that.
+// An Adoption says what to do with a cluster that RKE created. The zero value starts the adoption, or continues it.
 type Adoption struct {
-	// Finish removes RKE's containers, and closes the holes that they needed. There is no way back from it.
+	// Finish removes RKE's containers, and the insecure objects that they needed. It cannot be undone.
 	Finish bool
-	// Rollback gives every host back to RKE's containers, with the newest data.
+	// Rollback starts RKE's containers again on every host, with the newest data.
 	Rollback bool
 	// AddOns, among [AdoptableAddOns], are replaced with Slipway's. The adoption must be finished.
 	AddOns []string
-	// Ignore goes on in spite of the blockers of these topics, among [IgnorableTopics].
+	// Ignore lists the topics, among [IgnorableTopics], whose blockers do not stop the adoption.
 	Ignore []string
-	// Check changes nothing. It gives the report, or the plan once the adoption has begun.
+	// Check changes nothing. It returns the report, or the plan once the adoption has begun.
 	Check bool
 }
 
@@ -35,7 +35,7 @@ type Adopted struct {
 	// Report is nil if an earlier run had begun the adoption.
 	Report *AdoptionReport `json:"report"`
 	Plan   Plan            `json:"plan"`
-	// Finished is set if there is no way back to RKE.
+	// Finished is set if the adoption can no longer be rolled back.
 	Finished bool `json:"finished"`
 }
 
@@ -50,7 +50,7 @@ type AdoptionReport struct {
 
 // A Blocker keeps a cluster from being adopted.
 type Blocker struct {
-	// Topic is empty if it cannot be ignored.
+	// Topic is empty if the blocker cannot be ignored.
 	Topic   string `json:"topic,omitempty"`
 	Problem string `json:"problem"`
 	Cure    string `json:"cure"`
@@ -60,12 +60,12 @@ type Blocker struct {
 // ErrBlocked comes with a report that has blockers.
 var ErrBlocked = adopt.ErrBlocked
 
-// Adopt takes over, in place, a running cluster that RKE made. Called again after an interruption, it goes on where that was.
+// Adopt takes over, in place, a running cluster that RKE made. Called again after an interruption, it continues where it stopped.
 // RKE's state file is only ever read.
 func Adopt(ctx context.Context, c *config.Config, o Options, a Adoption) (Adopted, error) {
 	nothing := Adopted{Plan: describe(nil)}
 	if c.Tunnels() {
-		return nothing, errors.New("RKE has neither hosted control planes nor edge nodes: adopt with cluster.yml as RKE last ran it")
+		return nothing, errors.New("cluster.yml has a hosted control plane or edge nodes, which RKE does not support: adopt with the cluster.yml that RKE last used")
 	}
 	if err := c.CheckBucket(); err != nil && !a.Rollback {
 		return nothing, err

@@ -24,8 +24,7 @@ import (
 
 const bundleLines = 5000
 
-// SupportBundle writes a .tar.gz of the status, the file without its secrets, and each host's facts and logs.
-// What cannot be read is noted in it, and is no error.
+// SupportBundle writes a .tar.gz with the status, cluster.yml without its secrets, and each host's facts and logs. Anything that cannot be read is noted in the archive, and does not cause an error.
 func SupportBundle(ctx context.Context, c *config.Config, o Options, to io.Writer) error {
 	return inRun(ctx, c, o, func(run *reconcile.Run) error { return writeBundle(ctx, c, run, to) })
 }
@@ -43,7 +42,8 @@ func writeBundle(ctx context.Context, c *config.Config, run *reconcile.Run, to i
 	for _, n := range c.Nodes {
 		seen := s.Actual.Hosts[n.Name]
 		if seen == nil {
-			b.add(n.Name+"/facts.json", "", errors.New("there was no connection to this host"+observe.WhyUnreachable(s.Unreachable, n.Name)))
+			why := observe.WhyUnreachable(s.Unreachable, n.Name)
+			b.add(n.Name+"/facts.json", "", errors.New("there was no connection to this host"+why))
 			continue
 		}
 		addJSON(b, n.Name+"/facts.json", factsOf(seen.Info, seen.Facts), nil)
@@ -98,7 +98,9 @@ func (b *bundle) add(name, content string, err error) {
 		content = strings.ReplaceAll(content, secret, "[hidden]")
 	}
 	// containerd logs its registry logins, and any component may log a token.
-	credentials := regexp.MustCompile(`(?i)((?:password|auth|identitytoken)\\?"?: ?\\?"|Bearer )[^"\\\s]+|()eyJ[\w-]+\.[\w-]+\.[\w-]+`)
+	const loginOrBearer = `((?:password|auth|identitytoken)\\?"?: ?\\?"|Bearer )[^"\\\s]+`
+	const jwt = `()eyJ[\w-]+\.[\w-]+\.[\w-]+`
+	credentials := regexp.MustCompile(`(?i)` + loginOrBearer + `|` + jwt)
 	content = credentials.ReplaceAllString(content, "${1}[hidden]")
 	if b.err == nil {
 		b.err = b.archive.WriteHeader(&tar.Header{Name: "slipway-support/" + name, Mode: 0o600, Size: int64(len(content)), ModTime: time.Now()})

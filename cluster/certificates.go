@@ -21,7 +21,7 @@ import (
 	"github.com/slipway-k8s/slipway/services"
 )
 
-// A Certificate is one of the state's, and how the hosts compare with it.
+// A Certificate describes a certificate in the state, and whether the hosts use it.
 type Certificate struct {
 	Name    string    `json:"name"`
 	CA      bool      `json:"ca"`
@@ -32,10 +32,10 @@ type Certificate struct {
 	Hosts   []string  `json:"hosts"`
 	// Served is what the hosts present on the wire, for a server's certificate.
 	Served []Served `json:"served"`
-	// Differs names the hosts that have or serve another; Unchecked, those that could not be asked.
+	// Differs names the hosts that have or serve a different certificate. Unchecked names the hosts that could not be checked.
 	Differs   []string `json:"differs"`
 	Unchecked []string `json:"unchecked"`
-	Matches   bool     `json:"matches"` // both of these are empty
+	Matches   bool     `json:"matches"` // Differs and Unchecked are both empty
 }
 
 // Served is the certificate at one address of one host.
@@ -45,7 +45,7 @@ type Served struct {
 	Serial  string `json:"serial"`
 }
 
-// ListCertificates returns the CAs and then the leaves. It changes nothing.
+// ListCertificates returns the CAs, and then the other certificates. It changes nothing.
 func ListCertificates(ctx context.Context, c *config.Config, o Options) ([]Certificate, error) {
 	return withRun(ctx, c, o, func(run *reconcile.Run) ([]Certificate, error) {
 		s := run.Session
@@ -91,7 +91,7 @@ func certificateOf(name string, pair pki.Pair) Certificate {
 	}
 }
 
-// compare notes which hosts and pods have this certificate, and which have or serve another.
+// compare notes which hosts and pods have this certificate, and which have or serve a different certificate.
 func (c *Certificate) compare(ctx context.Context, s *observe.Session, d *desired.Cluster) error {
 	name, _, _ := strings.Cut(c.Name, " ")
 	pods, err := s.ControlPlane.Holders(d, s.Actual.HostCluster, name)

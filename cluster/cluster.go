@@ -15,14 +15,14 @@ import (
 	"github.com/slipway-k8s/slipway/internal/state"
 )
 
-// DefaultParallel is the pool's size unless [Options] says otherwise.
+// DefaultParallel is the default of [Options.Parallel].
 const DefaultParallel = 50
 
 // Options are the choices of one run. The zero value works.
 type Options struct {
-	// Log takes warnings and details. Nil discards them.
+	// Log receives warnings and details. If it is nil, they are discarded.
 	Log logrus.FieldLogger
-	// Progress is told of each stage and step, from many goroutines.
+	// Progress is called for each stage and step, from many goroutines.
 	Progress func(Event)
 	// Interrupt, once closed, stops the run when its running steps have finished.
 	// Cancelling the context stops it sooner, and rolls those steps back.
@@ -30,17 +30,17 @@ type Options struct {
 	// Confirm is shown each plan that has a destructive step, and an error stops the run before that plan.
 	// Nil refuses every such plan with a [ConsentError]. [Yes] agrees to all.
 	Confirm func(Plan) error
-	// Rename lets [Up] give the cluster on the hosts the file's cluster_name.
+	// Rename lets [Up] rename the cluster on the hosts to the cluster_name in cluster.yml.
 	Rename bool
-	// Parallel is how many hosts are worked on at once, at the most. Zero means [DefaultParallel].
+	// Parallel is the maximum number of hosts to work on at a time. Zero means [DefaultParallel].
 	Parallel int
 	// SkipPortCheck leaves out the check of ports between hosts.
 	SkipPortCheck bool
 	// UpdateOnly leaves alone the etcd and control-plane containers that exist.
 	UpdateOnly bool
-	// PruneData lets a CustomResourceDefinition, a namespace or a volume be deleted once the file has dropped it.
+	// PruneData lets a CustomResourceDefinition, a namespace or a volume be deleted after it is removed from cluster.yml.
 	PruneData bool
-	// DeleteVolumes has [Remove] delete a hosted etcd's data and snapshots too.
+	// DeleteVolumes makes [Remove] delete a hosted etcd's data and snapshots too.
 	DeleteVolumes bool
 	// SkipAddOns leaves the user's manifests and charts unread, and prunes nothing.
 	SkipAddOns bool
@@ -48,14 +48,14 @@ type Options struct {
 	ImageArchive string
 	// CertDir, if set, is a folder of the user's own CAs and certificates.
 	CertDir string
-	// Passphrase asks for that of an SSH key, once a run. Nil means that nobody can be asked.
+	// Passphrase asks the user for an SSH key's passphrase, once per key and run. If it is nil, nobody is asked.
 	Passphrase func(key string) ([]byte, error)
 	// AgeKeyFile, or else StatePassphrase, encrypts the state on the workstation.
 	AgeKeyFile      string
 	StatePassphrase config.Secret
-	// SnapshotKeyFile decrypts the state in a snapshot, in place of AgeKeyFile, and does nothing else.
+	// SnapshotKeyFile decrypts the state in a snapshot, instead of AgeKeyFile. It is used for nothing else.
 	SnapshotKeyFile string
-	// These do as the file's ssh_agent_auth, ssh_strict_host_keys and ignore_docker_version.
+	// These options match ssh_agent_auth, ssh_strict_host_keys and ignore_docker_version in cluster.yml.
 	SSHAgentAuth, StrictHostKeys, IgnoreDockerVersion bool
 }
 
@@ -65,9 +65,9 @@ func SSHUsers() func(address string) string { return hosts.ConfiguredUsers() }
 // KubeconfigPath is where [Up] writes a cluster's kubeconfig.
 func KubeconfigPath(c *config.Config) string { return state.FilesBeside(c.Path()).Kubeconfig }
 
-// Endpoint returns the server of that kubeconfig. It is empty if there is none.
+// Endpoint returns the server URL in the kubeconfig at [KubeconfigPath], or "" if there is no such kubeconfig.
 func Endpoint(c *config.Config) string {
-	kubeconfig, _ := os.ReadFile(KubeconfigPath(c)) // one that cannot be read has none
+	kubeconfig, _ := os.ReadFile(KubeconfigPath(c)) // an unreadable kubeconfig has no server
 	return serverOf(string(kubeconfig), c)
 }
 
@@ -80,11 +80,11 @@ func Init(c *config.Config, o Options) (path string, err error) {
 	return run.Session.Env.Files.State, reconcile.Init(run)
 }
 
-// An IncompleteError is a run that did, or planned, all that was safe without the hosts that it could not reach.
+// An IncompleteError means that some hosts were unreachable. The run did, or planned, everything that is safe without those hosts.
 type IncompleteError struct{ Unreachable error }
 
 func (e *IncompleteError) Error() string {
-	return e.Unreachable.Error() + "\nonly what is safe without these hosts is done; run again when they are back, or remove them from cluster.yml"
+	return e.Unreachable.Error() + "\nonly what is safe without these hosts is done; run the command again when they are reachable, or remove them from cluster.yml"
 }
 
 func (e *IncompleteError) Unwrap() error { return e.Unreachable }
@@ -95,7 +95,7 @@ func Preview(ctx context.Context, c *config.Config, o Options) (Plan, error) {
 	return up(ctx, c, o, false)
 }
 
-// Up makes the cluster as the configuration says, and returns the plan that it
+// Up creates or updates the cluster to match the configuration, and returns the plan that it
 // ran. With no error, every node is Ready and cluster DNS is available, unless the pod network is left to the user.
 func Up(ctx context.Context, c *config.Config, o Options) (Plan, error) { return up(ctx, c, o, true) }
 

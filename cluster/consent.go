@@ -9,14 +9,14 @@ import (
 // Yes is an [Options.Confirm] that agrees to everything.
 func Yes(Plan) error { return nil }
 
-// A ConsentError is a run that would destroy something, and had nobody to ask.
+// A ConsentError means that a plan would destroy something, and there was no way to ask for confirmation.
 type ConsentError struct{ Plan Plan }
 
 func (e *ConsentError) Error() string {
-	return "this needs a yes, and there is nobody to ask\n" + e.Plan.Losses() + e.Plan.Stopped() + "; to go on, add --yes"
+	return "this run needs confirmation, and there is no terminal to ask on\n" + e.Plan.Losses() + e.Plan.Stopped() + "; to confirm, add --yes"
 }
 
-// Losses says, in lines of text, what a plan would destroy, and what else someone should know who is asked to agree.
+// Losses returns the text to show before asking for confirmation: the plan's notes, and what the plan would destroy.
 func (p Plan) Losses() string {
 	var text strings.Builder
 	for _, note := range p.Notes {
@@ -36,15 +36,15 @@ func (p Plan) Losses() string {
 	return text.String()
 }
 
-// Stopped says where a run stands that ends before this plan.
+// Stopped says what has been changed so far if the run stops before this plan.
 func (p Plan) Stopped() string {
 	if p.Begun {
-		return "the run's earlier steps are done, and none of these is"
+		return "the run's earlier steps are done, but none of the steps above was started"
 	}
 	return "nothing was changed"
 }
 
-// confirm gets a yes, or refuses.
+// confirm asks [Options.Confirm] about a plan, or refuses the plan if Confirm is nil.
 func (o Options) confirm(p plan.Plan, begun bool) error {
 	shown := preview(p)
 	shown.Begun = begun

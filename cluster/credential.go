@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/observe"
@@ -19,27 +20,35 @@ import (
 	"github.com/slipway-k8s/slipway/services"
 )
 
-// A Credential is who a kubeconfig is for, and for how long. It cannot be revoked, short of rotating the CA.
+// A Credential is who a kubeconfig is for, and for how long. Only rotating the CA revokes it.
 type Credential struct {
 	User   string
 	Groups []string
 	TTL    time.Duration
-	// StaticToken asks for the cluster's static token instead, whose user the file names.
+	// StaticToken asks for the cluster's static token instead. cluster.yml names that token's user.
 	StaticToken bool
 }
 
 // IssueKubeconfig returns a kubeconfig for a user, whose one context is USER@CLUSTER. It contacts no host.
 func IssueKubeconfig(ctx context.Context, c *config.Config, o Options, who Credential) (string, error) {
-	if who.StaticToken && (who.User != "" || len(who.Groups) > 0) {
-		return "", errors.New("the static token's user and groups are those of authentication.token: leave out --user and --group")
-	} else if !who.StaticToken && (who.User == "" || who.TTL <= 0) {
-		return "", errors.New("a credential needs a user and a lifetime, such as --user alice --ttl 8h")
-	}
-	if slices.Contains(who.Groups, "system:masters") && who.TTL > 24*time.Hour {
-		return "", errors.New("RBAC cannot take back the rights of system:masters, so such a credential may last a day at the most\n" +
-			"use a group of your own, and bind it: kubectl create clusterrolebinding admins --clusterrole cluster-admin --group admins")
+	if err := who.check(); err != nil {
+		return "", err
 	}
 	return withRun(ctx, c, o, func(run *reconcile.Run) (string, error) { return who.issue(c, run.Session) })
+}
+
+func (who Credential) check() error {
+	switch {
+	case who.StaticToken && (who.User != "" || len(who.Groups) > 0):
+		return errors.New("the static token's user and groups are set by authentication.token in cluster.yml: leave out --user and --group")
+	case !who.StaticToken && (who.User == "" || who.TTL <= 0):
+		return errors.New("a credential needs a user and a lifetime, such as --user alice --ttl 8h")
+	case slices.Contains(who.Groups, "system:masters") && who.TTL > 24*time.Hour:
+		return errors.New("RBAC cannot revoke the rights of system:masters, so --ttl can be at most 24h for this group\n" +
+			"use your own group, and bind it: " +
+			"kubectl create clusterrolebinding admins --clusterrole cluster-admin --group admins")
+	}
+	return nil
 }
 
 func (who Credential) issue(c *config.Config, s *observe.Session) (string, error) {
@@ -56,7 +65,7 @@ func (who Credential) issue(c *config.Config, s *observe.Session) (string, error
 	}
 	authority := keys.PKI.Authorities[pki.KubernetesCA]
 	if authority.Issuer.Key == "" {
-		return "", errors.New("the key of the cluster's CA is not here, so whoever has it must issue users' certificates")
+		return "", errors.New("the state does not have the key of the cluster's CA: ask the owner of that key to issue the user's certificate")
 	}
 	policy.Lifetime = who.TTL
 	pair, err := policy.Issue(pki.UserRow(who.User, who.Groups), authority, time.Now())
@@ -78,6 +87,23 @@ func keysOf(c *config.Config, s *state.State) services.Cluster {
 	return services.Cluster{Config: c, PKI: s.PKI, StaticToken: s.StaticToken, Endpoint: s.Hosted.Endpoint, EndpointUnproven: s.EndpointUnproven}
 }
 
+// nameIsUsable reports whether a context, a cluster and a user can be saved under a name without changing any entry other than an earlier credential for the same server.
+func nameIsUsable(kubeconfig *api.Config, name, server string) bool {
+	for contextName, entry := range kubeconfig.Contexts {
+		usesCluster, usesUser := entry.Cluster == name, entry.AuthInfo == name
+		if contextName == name && (!usesCluster || !usesUser) {
+			return false
+		}
+		if contextName != name && (usesCluster || usesUser) {
+			return false
+		}
+	}
+	if known := kubeconfig.Clusters[name]; known != nil {
+		return known.Server == server
+	}
+	return kubeconfig.AuthInfos[name] == nil
+}
+
 // MergeKubeconfig adds the context of [IssueKubeconfig] to the user's own kubeconfig, and returns its name there. It replaces
 // only an earlier credential of that user for that server, and sets the current context only if there is none.
 func MergeKubeconfig(c *config.Config, issued string) (string, error) {
@@ -86,34 +112,23 @@ func MergeKubeconfig(c *config.Config, issued string) (string, error) {
 		return "", fmt.Errorf("read the new kubeconfig: %w", err)
 	}
 	paths := clientcmd.NewDefaultPathOptions()
-	// One that cannot be seen is not the same file.
+	// A file that cannot be found is not the same file.
 	target, _ := os.Stat(paths.GetDefaultFilename())
 	if admins, _ := os.Stat(KubeconfigPath(c)); os.SameFile(target, admins) {
 		return "", fmt.Errorf("your kubeconfig is %s, which `up` overwrites, so the context would be lost\n"+
-			"unset KUBECONFIG, or have it name another file first", KubeconfigPath(c))
+			"unset KUBECONFIG, or put another file first in KUBECONFIG", KubeconfigPath(c))
 	}
 	theirs, err := paths.GetStartingConfig()
 	if err != nil {
 		return "", fmt.Errorf("read your kubeconfig: %w", err)
 	}
 	first := ours.CurrentContext
-	usable := func(name string) bool {
-		for other, entry := range theirs.Contexts {
-			if uses := entry.Cluster == name && entry.AuthInfo == name; other == name && !uses || other != name && (entry.Cluster == name || entry.AuthInfo == name) {
-				return false
-			}
-		}
-		if known := theirs.Clusters[name]; known != nil {
-			return known.Server == ours.Clusters[first].Server
-		}
-		return theirs.AuthInfos[name] == nil
-	}
 	name := first
-	for n := 2; !usable(name); n++ {
+	for n := 2; !nameIsUsable(theirs, name, ours.Clusters[first].Server); n++ {
 		name = fmt.Sprint(first, "-", n)
 	}
 	cluster, login, entry := ours.Clusters[first], ours.AuthInfos[first], ours.Contexts[first]
-	// With several files in KUBECONFIG, an entry must go back to the one that it came from.
+	// With several files in KUBECONFIG, an entry must go back to the file that it came from.
 	if old := theirs.Clusters[name]; old != nil {
 		cluster.LocationOfOrigin, cluster.ProxyURL = old.LocationOfOrigin, old.ProxyURL
 	}

@@ -28,7 +28,7 @@ func rebuild(applied kube.Applied) (text string, warnings []string, err error) {
 	reader := config.Reader{SSHUser: func(string) string { return "as in ~/.ssh/config" }}
 	c, err := reader.Parse("the stored file", []byte(applied.File))
 	if c == nil {
-		return "", nil, fmt.Errorf("someone has edited the ConfigMap slipway-config, and %w", err)
+		return "", nil, fmt.Errorf("the ConfigMap slipway-config was edited and cannot be read: %w", err)
 	}
 	warn := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
 	for _, p := range c.Warnings() {
@@ -43,10 +43,11 @@ func rebuild(applied kube.Applied) (text string, warnings []string, err error) {
 	for _, live := range applied.Nodes {
 		i := slices.IndexFunc(c.Nodes, func(n config.Node) bool { return n.Name == live.Name })
 		if i < 0 {
-			i, c.Nodes = len(c.Nodes), append(c.Nodes, nodeOf(live, applied.APIServers, c.Nodes))
+			i = len(c.Nodes)
+			c.Nodes = append(c.Nodes, nodeOf(live, applied.APIServers, c.Nodes))
 			warn("the node %s is not in the stored file, so it is added from the API: check its address, user and roles", live.Name)
-		} else if _, changes := (kube.Marks{Labels: services.Labels(c.Nodes[i]), Taints: services.Taints(c.Nodes[i])}).Onto(&live); changes != nil {
-			warn("the node %s has been edited by hand, and up would: %s", live.Name, strings.Join(changes, ", "))
+		} else if changes := manualEdits(c.Nodes[i], live); changes != nil {
+			warn("the node %s has been edited by hand, and `slipway up` would: %s", live.Name, strings.Join(changes, ", "))
 		}
 		if c.Nodes[i].Is(config.ControlPlane) {
 			addresses[c.Nodes[i].InternalAddress], addresses[internalIP(live)] = true, true
@@ -54,21 +55,29 @@ func rebuild(applied kube.Applied) (text string, warnings []string, err error) {
 	}
 	for _, n := range c.Nodes {
 		if !slices.ContainsFunc(applied.Nodes, func(live corev1.Node) bool { return live.Name == n.Name }) {
-			warn("the node %s is in the stored file, and not in the API", n.Name)
+			warn("the node %s is in the stored file, but not in the API", n.Name)
 		}
 	}
 	for _, address := range applied.APIServers {
 		if !addresses[address] && c.Hosted == nil {
-			warn("there is an API server at %s, which is no control-plane node's address", address)
+			warn("there is an API server at %s, but no control-plane node has that address", address)
 		}
 	}
 	text, err = c.Shareable()
 	return text, warnings, err
 }
 
+// manualEdits lists what [Up] would change in a node's labels and taints.
+func manualEdits(n config.Node, live corev1.Node) []string {
+	_, changes := kube.Marks{Labels: services.Labels(n), Taints: services.Taints(n)}.Onto(&live)
+	return changes
+}
+
 func internalIP(node corev1.Node) string {
-	if i := slices.IndexFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == corev1.NodeInternalIP }); i >= 0 {
-		return node.Status.Addresses[i].Address
+	for _, address := range node.Status.Addresses {
+		if address.Type == corev1.NodeInternalIP {
+			return address.Address
+		}
 	}
 	return node.Name
 }
@@ -79,7 +88,8 @@ func nodeOf(live corev1.Node, apiServers []string, others []config.Node) config.
 		n.User, n.SSHKeyPath = others[0].User, others[0].SSHKeyPath
 	}
 	for _, role := range []config.Role{config.ControlPlane, config.Etcd, config.Worker} {
-		if _, labelled := live.Labels["node-role.kubernetes.io/"+string(role)]; labelled || role == config.ControlPlane && slices.Contains(apiServers, n.Address) {
+		_, labelled := live.Labels["node-role.kubernetes.io/"+string(role)]
+		if labelled || role == config.ControlPlane && slices.Contains(apiServers, n.Address) {
 			n.Roles = append(n.Roles, role)
 		}
 	}

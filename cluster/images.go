@@ -17,7 +17,7 @@ func listImages(ctx context.Context, run *reconcile.Run) ([]string, error) {
 	return reconcile.ListImages(ctx, run.Session)
 }
 
-// ListImages returns every image that [Up] pulls, those of the user's manifests and charts among them.
+// ListImages returns every image that [Up] pulls, including the images in the user's manifests and charts.
 func ListImages(ctx context.Context, c *config.Config, o Options) ([]string, error) {
 	return withRun(ctx, c, o, func(run *reconcile.Run) ([]string, error) { return listImages(ctx, run) })
 }
@@ -33,8 +33,7 @@ func SaveImages(ctx context.Context, c *config.Config, o Options, path string, a
 	})
 }
 
-// PushImages copies the images of [Options.ImageArchive], or else of [ListImages], to where a default registry would
-// have them. It returns their new names.
+// PushImages copies the images of [Options.ImageArchive], or else of [ListImages], to a registry, under the names that they have when that registry is the default registry. It returns these names.
 func PushImages(ctx context.Context, c *config.Config, o Options, registry string, architectures []string) (pushed []string, err error) {
 	target := airgap.NewTarget(c, registry)
 	return withRun(ctx, target.Source, o, func(run *reconcile.Run) (names []string, err error) {

@@ -62,8 +62,8 @@ func checkHasComponent(name string, h *actual.Host, component string) error {
 	has := slices.DeleteFunc(services.Names(), func(one string) bool { return !h.Containers[one].Ours() })
 	switch {
 	case len(has) == 0 && h.HasRKE():
-		return fmt.Errorf("%s: RKE runs it, so use `docker logs` there; "+
-			"`slipway adopt --check` says what it would take to adopt that cluster", name)
+		return fmt.Errorf("%s: RKE runs this host, so use `docker logs` there; "+
+			"`slipway adopt --check` shows what is needed to adopt the cluster", name)
 	case len(has) == 0:
 		return fmt.Errorf("%s runs none of Slipway's components: run `slipway up` first", name)
 	case !slices.Contains(has, component):

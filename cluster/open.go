@@ -59,7 +59,7 @@ func (o Options) forObserving() observe.Options {
 	}
 }
 
-// outcome turns a run's result into what the caller gets. A run that did all it could may still have failed.
+// outcome turns a run's result into what the caller gets. Unreachable hosts and unresolved problems are errors, even if every step succeeded.
 func outcome(run *reconcile.Run, result reconcile.Result, err error) (Rotated, error) {
 	unreachable := run.Session.Unreachable
 	if err != nil {

@@ -10,16 +10,16 @@ import (
 // A Plan is what a run does, in order. It has no stages if there is nothing to do. It holds no secret.
 type Plan struct {
 	Stages []Stage `json:"stages"`
-	// Notes are what someone should know who is asked to agree to it.
+	// Notes are warnings to show before asking for confirmation.
 	Notes []string `json:"notes,omitempty"`
 	// Begun is set for [Options.Confirm] if an earlier plan of the same run has been carried out.
 	Begun bool `json:"-"`
 }
 
-// A Stage is steps that run side by side, once the stage before has finished.
+// A Stage is a group of steps that run in parallel, after the previous stage has finished.
 type Stage struct {
 	Name string `json:"name"`
-	// Parallel is how many hosts are worked on at once. Zero is as many as the pool allows.
+	// Parallel is how many hosts are worked on at once. Zero means as many as [Options.Parallel] allows.
 	Parallel int    `json:"parallel"`
 	Steps    []Step `json:"steps"`
 }
@@ -31,11 +31,11 @@ type Step struct {
 	Subject string `json:"subject"`
 	Reason  string `json:"reason,omitempty"`
 	Gate    string `json:"gate,omitempty"` // what must answer before the step counts as done
-	// Destructive is set if it removes a node or deletes data.
+	// Destructive is set if the step removes a node or deletes data.
 	Destructive bool `json:"destructive,omitempty"`
-	// Local is set if it changes only the workstation's files.
+	// Local is set if the step changes only the workstation's files.
 	Local bool `json:"local,omitempty"`
-	// Unknown is set if it cannot be planned until the steps before it have run. If it then destroys something, it is asked about.
+	// Unknown is set if the step cannot be planned until the earlier steps have run. If it then turns out to be destructive, [Options.Confirm] is called.
 	Unknown bool `json:"unknown,omitempty"`
 }
 

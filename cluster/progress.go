@@ -15,7 +15,7 @@ const (
 	StepEnded
 )
 
-// An Event is a piece of news from a run.
+// An Event reports the progress of a run.
 type Event struct {
 	Kind  EventKind
 	Stage string // of StageStarted

@@ -47,13 +47,13 @@ func RecoverKubeconfig(ctx context.Context, c *config.Config, o Options) (string
 func setAside(s *observe.Session, path string) error {
 	aside, err := state.SetAside(path)
 	if aside != "" {
-		s.Options.Log.Infof("the file that was there is now %s", aside)
+		s.Options.Log.Infof("the existing file was renamed to %s", aside)
 	}
 	return err
 }
 
 func recoverFile(ctx context.Context, c *config.Config, o Options, write func(*observe.Session) (string, error)) (string, error) {
-	// The workstation's state may be the very thing that is broken.
+	// The workstation's state file may be what is broken, so it is not read.
 	s, err := observe.OpenWithoutState(c, reconcile.KindOf(c), o.forObserving())
 	if err != nil {
 		return "", err

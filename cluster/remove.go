@@ -7,8 +7,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/reconcile"
 )
 
-// Remove takes the cluster off its hosts, with etcd's data and every key, and then deletes the state and the kubeconfig.
-// It keeps those if a host was not cleaned; see [KeepsVolumes] too. It always needs the yes of [Options.Confirm].
+// Remove removes the cluster from its hosts, with etcd's data and every key, and then deletes the state file and the kubeconfig. It keeps these two files if a host could not be cleaned; see also [KeepsVolumes]. It always needs confirmation from [Options.Confirm].
 func Remove(ctx context.Context, c *config.Config, o Options) error {
 	return inRun(ctx, c, o, func(run *reconcile.Run) error { return reconcile.Remove(ctx, run) })
 }

@@ -10,8 +10,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/snapshotstore"
 )
 
-// RestoreSnapshot brings the cluster back to a snapshot, on its own hosts or on new ones. One good
-// copy is enough, and it is checked before anything stops. The old data is kept beside the new.
+// RestoreSnapshot restores the cluster from a snapshot, on the same hosts or on new hosts. One good copy of the snapshot is enough, and it is checked before anything is stopped. The old data is kept next to the new data.
 func RestoreSnapshot(ctx context.Context, c *config.Config, o Options, from SnapshotOptions) error {
 	_, err := restoreSnapshot(ctx, c, o, from, true)
 	return err
@@ -50,7 +49,7 @@ func recoverEtcd(ctx context.Context, c *config.Config, o Options, host string, 
 			return restore(ctx, c, o, reconcile.FromSurvivor(n.Name), apply)
 		}
 	}
-	return Plan{}, fmt.Errorf("cluster.yml has no etcd node %q: give --from its hostname_override or address", host)
+	return Plan{}, fmt.Errorf("cluster.yml has no etcd node %q: set --from to the hostname_override or address of an etcd node", host)
 }
 
 func restore(ctx context.Context, c *config.Config, o Options, fetch reconcile.Fetch, apply bool) (Plan, error) {

@@ -17,15 +17,15 @@ import (
 
 // A Rotation says which keys to replace. The zero value is every certificate but the CAs.
 type Rotation struct {
-	// Services limits it to the certificates of some of [RotatableServices].
+	// Services limits the rotation to the certificates of some of [RotatableServices].
 	Services []string
 	// CA replaces the CAs and every certificate. [Options.CertDir] may hold the new ones.
 	CA bool
 	// ServiceAccount signs tokens with a new key, and accepts both until Finish.
 	ServiceAccount bool
-	// Finish goes on with those of CA and ServiceAccount that have paused, or with the only one if neither is set.
+	// Finish continues the paused rotations that CA and ServiceAccount select. If neither is set, it continues the only rotation in progress.
 	Finish bool
-	// Force goes on though pods depend on an old key.
+	// Force continues even if pods depend on an old key.
 	Force bool
 	// Preview plans the next phase, and changes nothing.
 	Preview bool
@@ -43,14 +43,14 @@ type Rotated struct {
 	Pauses []Pause
 }
 
-// A Pause is a rotation at which both keys work.
+// A Pause is a rotation that waits for the user. Both the old and the new key work meanwhile.
 type Pause struct {
 	ServiceAccount bool // or else the CAs
 	// Dependents are the pods and Secrets that may know only the old key.
 	Dependents []string
-	// Offline are the edge nodes that the next phase would cut off.
+	// Offline are the edge nodes that the next phase would disconnect.
 	Offline []string
-	// Switched is set if the new CAs issue already, and only the old ones are left to drop.
+	// Switched is set if the new CAs already issue certificates, and only removing the old CAs is left.
 	Switched bool
 }
 
@@ -62,14 +62,14 @@ func (r Rotation) check(o Options) error {
 	}
 	switch {
 	case len(r.Services) > 0 && (r.CA || r.ServiceAccount || r.Finish):
-		return errors.New("--service is for certificates alone: leave it out with --rotate-ca, --service-account and --finish")
+		return errors.New("--service only selects certificates: leave it out with --rotate-ca, --service-account and --finish")
 	case o.CertDir != "" && (!r.CA || r.Finish):
-		return errors.New("--cert-dir is for beginning --rotate-ca; new certificates of the same CA go in with `slipway up --custom-certs`")
+		return errors.New("--cert-dir works only when starting --rotate-ca; to install new certificates from the same CA, run `slipway up --custom-certs`")
 	}
 	return nil
 }
 
-// Rotate replaces keys with no outage. Called again after an interruption, it goes on where that was.
+// Rotate replaces keys with no outage. Called again after an interruption, it continues where it stopped.
 func Rotate(ctx context.Context, c *config.Config, o Options, r Rotation) (Rotated, error) {
 	if err := r.check(o); err != nil {
 		return Rotated{}, err
@@ -77,7 +77,8 @@ func Rotate(ctx context.Context, c *config.Config, o Options, r Rotation) (Rotat
 	request := desired.Request{CA: r.CA && !r.Finish, Tokens: r.ServiceAccount && !r.Finish}
 	if !r.CA && !r.ServiceAccount && !r.Finish {
 		request.Leaves = func(leaf string) bool {
-			return len(r.Services) == 0 || slices.ContainsFunc(r.Services, func(name string) bool { return slices.Contains(services.LeavesOf(name), leaf) })
+			hasLeaf := func(service string) bool { return slices.Contains(services.LeavesOf(service), leaf) }
+			return len(r.Services) == 0 || slices.ContainsFunc(r.Services, hasLeaf)
 		}
 	}
 	return r.run(ctx, c, o, request)
@@ -85,31 +86,32 @@ func Rotate(ctx context.Context, c *config.Config, o Options, r Rotation) (Rotat
 
 func (r Rotation) run(ctx context.Context, c *config.Config, o Options, request desired.Request) (Rotated, error) {
 	return withRun(ctx, c, o, func(run *reconcile.Run) (Rotated, error) {
-		result, err := run.Rotate(ctx, request, r.carry, !r.Preview)
+		result, err := run.Rotate(ctx, request, r.toContinue, !r.Preview)
 		return outcome(run, result, err)
 	})
 }
 
-func (r Rotation) carry(under state.Rotations) (phase.Rotate, error) {
+// toContinue chooses which of the rotations in progress this run moves forward.
+func (r Rotation) toContinue(inProgress state.Rotations) (phase.Rotate, error) {
 	if !r.Finish {
 		return phase.Rotate{CA: r.CA, Tokens: r.ServiceAccount, Force: r.Force}, nil
 	}
 	both := !r.CA && !r.ServiceAccount
-	carried := phase.Rotate{
-		CA: (r.CA || both) && under.CA.Phase != "", Tokens: (r.ServiceAccount || both) && under.Tokens.Phase != "",
-		// A rotation that was cut off before its pause has not shown its pods yet.
-		FinishCA: under.CA.Phase == state.Pods, FinishTokens: true, Force: r.Force,
+	chosen := phase.Rotate{
+		CA: (r.CA || both) && inProgress.CA.Phase != "", Tokens: (r.ServiceAccount || both) && inProgress.Tokens.Phase != "",
+		// A rotation that was interrupted before its pause has not shown its pods yet.
+		FinishCA: inProgress.CA.Phase == state.Pods, FinishTokens: true, Force: r.Force,
 	}
-	if both && carried.CA && carried.Tokens {
-		return carried, errors.New("two rotations are under way: add --rotate-ca or --service-account, to say which to finish")
+	if both && chosen.CA && chosen.Tokens {
+		return chosen, errors.New("two rotations are in progress: add --rotate-ca or --service-account to choose which rotation to finish")
 	}
-	if !carried.CA && !carried.Tokens {
-		return carried, errors.New("no such rotation is under way, so there is nothing to finish")
+	if !chosen.CA && !chosen.Tokens {
+		return chosen, errors.New("no such rotation is in progress, so there is nothing to finish: run the command without --finish to start one")
 	}
-	return carried, nil
+	return chosen, nil
 }
 
-// RotateEncryptionKey stores every Secret under a new key, and drops the old one. With preview it only plans the next phase.
+// RotateEncryptionKey encrypts every Secret with a new key, and removes the old key. With preview it only plans the next phase.
 func RotateEncryptionKey(ctx context.Context, c *config.Config, o Options, preview bool) (Plan, error) {
 	done, err := Rotation{Preview: preview}.run(ctx, c, o, desired.Request{EncryptionKey: true})
 	return done.Plan, err

@@ -21,7 +21,7 @@ import (
 type SnapshotOptions struct {
 	// Name is NAME, NAME.zip or a path in the hosts' folder. A restore also takes a file on the workstation, or s3://BUCKET/KEY.
 	Name string
-	// S3, if set, is used in place of the file's s3backupconfig. A restore then reads only from there.
+	// S3, if set, is used instead of s3backupconfig in cluster.yml. A restore then reads only from there.
 	S3 *config.S3
 	// Output, if set, is a file on the workstation that gets a copy of a saved snapshot.
 	Output string
@@ -32,7 +32,7 @@ type SnapshotOptions struct {
 	Rehearse bool
 }
 
-// A Snapshot is one on the hosts, or in S3.
+// A Snapshot describes an etcd snapshot on the hosts or in S3.
 type Snapshot struct {
 	Name  string    `json:"name"`
 	Time  time.Time `json:"time"`
@@ -54,13 +54,13 @@ func withEtcdHosts[T any](ctx context.Context, c *config.Config, o Options, do f
 
 func checkOwnEtcd(c *config.Config) error {
 	if c.Services.Etcd.External() {
-		return errors.New("etcd is external, so this is for whoever runs it")
+		return errors.New("etcd is external (services.etcd.external_urls), so Slipway cannot run this command: use your own tools for that etcd")
 	}
 	return nil
 }
 
 // SaveSnapshot puts a snapshot of etcd, with the state that reads it, on every etcd host
-// that answers, and in S3 if there is a bucket. It returns the name, which if empty is made from the time.
+// that answers, and in S3 if there is a bucket. It returns the snapshot's name. If no name is given, the name is made from the current time.
 func SaveSnapshot(ctx context.Context, c *config.Config, o Options, where SnapshotOptions) (string, error) {
 	name, err := snapshot.Name(cmp.Or(where.Name, "rke_etcd_snapshot_"+time.Now().Format(time.RFC3339)))
 	if err != nil {
@@ -71,7 +71,7 @@ func SaveSnapshot(ctx context.Context, c *config.Config, o Options, where Snapsh
 		output = filepath.Join(output, name+".zip")
 	}
 	if _, err := os.Lstat(output); err == nil {
-		return "", fmt.Errorf("%s is there already: choose another --output", output)
+		return "", fmt.Errorf("%s exists already: choose another --output", output)
 	}
 	return withEtcdHosts(ctx, c, o, func(run *reconcile.Run) (string, error) {
 		ctx, err := observe.Survey(ctx, run.Session, observe.Request{Lock: true, MustExist: true})

@@ -17,18 +17,18 @@ import (
 	"github.com/slipway-k8s/slipway/internal/state"
 )
 
-// A Status is how a cluster is doing. It holds no secret.
+// A Status describes a cluster's health. It holds no secret.
 type Status struct {
 	Healthy  bool           `json:"healthy"`
 	Problems []string       `json:"problems"`
 	Hosts    []HostStatus   `json:"hosts"`
 	Etcd     []MemberStatus `json:"etcd"`
-	// ControlPlane is the pods of a hosted one.
+	// ControlPlane lists the pods of a hosted control plane.
 	ControlPlane []PodStatus `json:"controlPlane,omitempty"`
-	// Certificate is the one that expires first.
+	// Certificate is the certificate that expires first.
 	Certificate    CertificateStatus `json:"certificate"`
 	NewestSnapshot *Snapshot         `json:"newestSnapshot"`
-	// Rotations are those under way, among "ca", "encryption" and "service-account".
+	// Rotations lists the rotations in progress, among "ca", "encryption" and "service-account".
 	Rotations []string `json:"rotations"`
 	// Rehearsal is set for a copy that runs only etcd and the API servers.
 	Rehearsal bool `json:"rehearsal,omitempty"`
@@ -36,7 +36,7 @@ type Status struct {
 	Adoption string `json:"adoption,omitempty"`
 }
 
-// A HostStatus is one node's.
+// A HostStatus describes the health of one node.
 type HostStatus struct {
 	Name      string        `json:"name"`
 	Roles     []config.Role `json:"roles"`
@@ -44,7 +44,7 @@ type HostStatus struct {
 	Ready     bool          `json:"ready"`
 	Cordoned  bool          `json:"cordoned,omitempty"`
 	Edge      bool          `json:"edge,omitempty"`
-	// Connected says whether the API reaches its kubelet through the tunnel. It is nil for a node that needs none.
+	// Connected says whether the API reaches its kubelet through the tunnel. It is nil for a node that needs no tunnel.
 	Connected *bool `json:"connected,omitempty"`
 	// Pending is set for an edge node that is offline, which leaves the cluster healthy.
 	Pending    bool              `json:"pending,omitempty"`
@@ -53,7 +53,7 @@ type HostStatus struct {
 	Containers []ContainerStatus `json:"containers"`
 }
 
-// A ContainerStatus is one component's.
+// A ContainerStatus describes the health of one component's container.
 type ContainerStatus struct {
 	Name    string `json:"name"`
 	Image   string `json:"image"`
@@ -61,7 +61,7 @@ type ContainerStatus struct {
 	Healthy bool   `json:"healthy"`
 }
 
-// A MemberStatus is one etcd member's.
+// A MemberStatus describes the health of one etcd member.
 type MemberStatus struct {
 	Name    string `json:"name"`
 	Healthy bool   `json:"healthy"`
@@ -77,14 +77,14 @@ type CertificateStatus struct {
 	Expires time.Time `json:"expires"`
 }
 
-// A PodStatus is that of a hosted control plane's pod.
+// A PodStatus describes the health of one pod of a hosted control plane.
 type PodStatus struct {
 	Name      string `json:"name"`
 	Component string `json:"component"`
 	Ready     bool   `json:"ready"`
 }
 
-// GetStatus looks at the cluster, and changes nothing. An unhealthy cluster is no error.
+// GetStatus checks the cluster's health, and changes nothing. An unhealthy cluster does not cause an error.
 func GetStatus(ctx context.Context, c *config.Config, o Options) (Status, error) {
 	return withRun(ctx, c, o, func(run *reconcile.Run) (Status, error) { return readStatus(ctx, run) })
 }

@@ -23,7 +23,7 @@ import (
 func DefaultCertDir(configPath string) string { return state.FilesBeside(configPath).Certificates }
 
 // GenerateCSRs writes a key and a signing request for each certificate into [Options.CertDir], and returns the requests' names by
-// CA. Keys that are there are kept. It asks the hosts for their addresses if askHosts is set, or the file does not give them.
+// CA. Existing keys are kept. It asks the hosts for their addresses if askHosts is set, or cluster.yml does not give them.
 func GenerateCSRs(ctx context.Context, c *config.Config, o Options, askHosts bool) (map[string][]string, error) {
 	return withRun(ctx, c, o, func(run *reconcile.Run) (map[string][]string, error) {
 		return generateCSRs(ctx, run.Session, cmp.Or(o.CertDir, run.Session.Env.Files.Certificates), askHosts)

@@ -14,7 +14,7 @@ import (
 )
 
 // Tunnel passes each connection of the listener to a healthy API server, over
-// SSH, until ctx ends. Once one answers, it calls ready with a kubeconfig for the listener's address.
+// SSH, until ctx ends. Once an API server answers, it calls ready with a kubeconfig for the listener's address.
 func Tunnel(ctx context.Context, c *config.Config, o Options, listener net.Listener, ready func(kubeconfig string) error) error {
 	var forwards sync.WaitGroup
 	defer forwards.Wait()
@@ -54,10 +54,10 @@ func serveTunnel(
 				s.Options.Log.Warn(err)
 				return
 			}
-			// A way through the host cluster does not end with the session's SSH connections.
+			// A connection through the host cluster does not end with the session's SSH connections.
 			defer context.AfterFunc(ctx, func() { _, _ = client.Close(), server.Close() })()
 			go func() {
-				_, _ = io.Copy(server, client) // either side's end is the end of both
+				_, _ = io.Copy(server, client) // when either side closes, both are closed
 				_ = server.Close()
 			}()
 			_, _ = io.Copy(client, server)

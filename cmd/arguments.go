@@ -31,7 +31,7 @@ func flagsFirst(app *cli.App, args []string) []string {
 		case command.ArgsUsage != "" && own == 0:
 			arguments = append(arguments, word)
 		default:
-			// The parser reports this mistake best as it was typed.
+			// Leave the rest as it was typed, so that the parser reports the mistake clearly.
 			return slices.Concat(args[:1], global, words, rest)
 		}
 		rest = rest[length:]

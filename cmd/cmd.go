@@ -16,7 +16,7 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-// An exitCode ends the program with nothing more to say.
+// An exitCode is an error that ends the program with this code and prints no message.
 type exitCode int
 
 // paused is the exit code of a command that waits for a next step from the user.
@@ -58,7 +58,7 @@ func run(args []string, stdin, stdout, stderr *os.File) int {
 	return 0
 }
 
-// watchSignals lets running steps finish at the first signal, rolls them back at the second, and gives way to the third.
+// watchSignals handles interrupts. The first signal lets the running steps finish, the second rolls them back, and the third kills the program.
 func (p *program) watchSignals(ctx context.Context, cancel context.CancelCauseFunc) {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
@@ -66,10 +66,10 @@ func (p *program) watchSignals(ctx context.Context, cancel context.CancelCauseFu
 	for _, react := range []func(){
 		func() {
 			if close(p.interrupt); !p.stopsAtOnce.Load() {
-				p.log.Warn("stopping at the next safe point; interrupt again to roll back what is running")
+				p.log.Warn("stopping at the next safe point; interrupt again to roll back the running steps")
 			}
 		},
-		func() { cancel(errors.New("interrupted; run the same command again to go on")) },
+		func() { cancel(errors.New("interrupted; run the same command again to continue")) },
 	} {
 		select {
 		case <-signals:
@@ -80,7 +80,7 @@ func (p *program) watchSignals(ctx context.Context, cancel context.CancelCauseFu
 	}
 }
 
-// untilInterrupted is for work in which any moment is a safe point.
+// untilInterrupted returns a context that the first interrupt cancels. Use it for work that is safe to stop at any moment.
 func (p *program) untilInterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
 	p.stopsAtOnce.Store(true)
 	ctx, stop := context.WithCancel(ctx)
@@ -99,10 +99,10 @@ func (p *program) app() *cli.App {
 		Name: "slipway", Usage: "run Kubernetes on your own machines", Version: buildVersion(),
 		Writer: p.stdout, ErrWriter: p.stderr,
 		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "debug", Aliases: []string{"d"}, Usage: "log each step's start and each connection"},
-			&cli.BoolFlag{Name: "trace", Usage: "log each step's progress too"},
+			&cli.BoolFlag{Name: "debug", Aliases: []string{"d"}, Usage: "also log the start of each step, and each connection"},
+			&cli.BoolFlag{Name: "trace", Usage: "like --debug, and also log the progress of each step"},
 			&cli.BoolFlag{Name: "quiet", Aliases: []string{"q"}, Usage: "log only errors"},
-			&cli.StringFlag{Name: "log-format", Value: "text", Usage: "`text` or json"},
+			&cli.StringFlag{Name: "log-format", Value: "text", Usage: "the `FORMAT` of the log: text or json"},
 		},
 		Before: p.setUpOutput,
 		Commands: []*cli.Command{
@@ -116,15 +116,15 @@ func (p *program) app() *cli.App {
 		OnUsageError:         usageError,
 		Action:               helpOrUnknown,
 	}
-	guard(app.Commands)
+	refuseExtraArguments(app.Commands)
 	return app
 }
 
-// guard makes commands refuse stray words: `slipway remove staging.yml` must not remove what cluster.yml describes.
-func guard(commands []*cli.Command) {
+// refuseExtraArguments makes each command fail on an argument that it does not take: `slipway remove staging.yml` must not remove the cluster that cluster.yml describes.
+func refuseExtraArguments(commands []*cli.Command) {
 	for _, command := range commands {
 		command.OnUsageError = usageError
-		guard(command.Subcommands)
+		refuseExtraArguments(command.Subcommands)
 		if command.Action == nil {
 			command.Action = helpOrUnknown
 		} else if command.ArgsUsage == "" {
@@ -132,7 +132,7 @@ func guard(commands []*cli.Command) {
 			action := command.Action
 			command.Action = func(c *cli.Context) error {
 				if c.Args().Present() {
-					return usageError(c, fmt.Errorf("unexpected %q; a cluster file is named with --config", c.Args().First()), true)
+					return usageError(c, fmt.Errorf("unexpected %q: this command takes no arguments; to choose a cluster file, use --config", c.Args().First()), true)
 				}
 				return action(c)
 			}

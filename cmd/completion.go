@@ -6,7 +6,7 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-// Both ask the program itself, so they never go stale. A "--" would make it run the command, and is never passed.
+// The bash and zsh scripts ask the program for the completions, so they never go out of date. They never pass a "--", which would make the program run the command.
 const (
 	bashCompletion = `_slipway() {
 	local current=${COMP_WORDS[COMP_CWORD]} words=("${COMP_WORDS[@]:0:COMP_CWORD}")
@@ -16,7 +16,7 @@ const (
 }
 complete -o default -F _slipway slipway
 `
-	// It works both when sourced, and as a file in zsh's fpath.
+	// The zsh script works both when it is sourced and as a file in zsh's fpath.
 	zshCompletion = `#compdef slipway
 _slipway() {
 	local -a asked=("${(@)words[1,CURRENT-1]}") found
@@ -32,7 +32,7 @@ if [[ $funcstack[1] == _slipway ]]; then _slipway "$@"; else compdef _slipway sl
 
 func (p *program) completionCommand() *cli.Command {
 	return &cli.Command{
-		Name: "completion", Usage: "print a completion script, as in: source <(slipway completion bash)", ArgsUsage: "bash|zsh|fish",
+		Name: "completion", Usage: "print a shell completion script, for example: source <(slipway completion bash)", ArgsUsage: "bash|zsh|fish",
 		Action: func(c *cli.Context) error {
 			switch c.Args().First() {
 			case "bash":
@@ -43,14 +43,14 @@ func (p *program) completionCommand() *cli.Command {
 				script, err := c.App.ToFishCompletion()
 				return errors.Join(err, p.result(script))
 			}
-			return errors.New("name the shell: bash, zsh or fish")
+			return errors.New("the shell is missing or unknown: use bash, zsh or fish")
 		},
 	}
 }
 
 func (p *program) manCommand() *cli.Command {
 	return &cli.Command{
-		Name: "man", Usage: "print the manual page, as in: slipway man | man -l -",
+		Name: "man", Usage: "print the manual page, for example: slipway man | man -l -",
 		Action: func(c *cli.Context) error {
 			page, err := c.App.ToManWithSection(1)
 			return errors.Join(err, p.result(page))

@@ -17,28 +17,28 @@ import (
 
 func (p *program) configCommand() *cli.Command {
 	return &cli.Command{
-		Name: "config", Usage: "write a cluster file, by asking questions",
+		Name: "config", Usage: "ask questions, and write a cluster.yml from the answers",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "name", Aliases: []string{"n"}, Value: "cluster.yml", TakesFile: true, Usage: "the `FILE` to write"},
-			&cli.BoolFlag{Name: "empty", Aliases: []string{"e"}, Usage: "ask nothing, and write a file to fill in"},
-			&cli.BoolFlag{Name: "print", Aliases: []string{"p"}, Usage: "print the file, and do not write it"},
+			&cli.BoolFlag{Name: "empty", Aliases: []string{"e"}, Usage: "ask no questions, and write a template to fill in"},
+			&cli.BoolFlag{Name: "print", Aliases: []string{"p"}, Usage: "print the file instead of writing it"},
 			&cli.BoolFlag{Name: "list-version", Aliases: []string{"l"}, Usage: "print the default Kubernetes version"},
 			&cli.BoolFlag{Name: "system-images", Aliases: []string{"s"}, Usage: "print the built-in images"},
-			&cli.BoolFlag{Name: "all", Aliases: []string{"a"}, Usage: "with -l or -s: for every supported minor"},
+			&cli.BoolFlag{Name: "all", Aliases: []string{"a"}, Usage: "with -l or -s: print this for every supported minor version"},
 			&cli.StringFlag{Name: "version", Usage: "the Kubernetes `VERSION`"},
 		},
 		Action: p.config,
 		Subcommands: []*cli.Command{
 			{
-				Name: "defaults", Usage: "print a commented file with every key",
-				Flags:  []cli.Flag{&cli.BoolFlag{Name: "minimal", Usage: "only what is required"}},
+				Name: "defaults", Usage: "print a cluster.yml with every key, its default and its description",
+				Flags:  []cli.Flag{&cli.BoolFlag{Name: "minimal", Usage: "print only the required keys"}},
 				Action: func(c *cli.Context) error { return p.result(defaultsFile(c.Bool("minimal"))) },
 			},
 			{
-				Name: "fetch", Usage: "print the file that a cluster was last made from, without its secrets", Action: p.fetchConfig,
-				Flags: []cli.Flag{&cli.StringFlag{Name: "kubeconfig", TakesFile: true, Usage: "the cluster's kubeconfig `FILE`", DefaultText: "as for kubectl"}},
+				Name: "fetch", Usage: "print the cluster.yml that was last applied to a cluster, without its secrets", Action: p.fetchConfig,
+				Flags: []cli.Flag{&cli.StringFlag{Name: "kubeconfig", TakesFile: true, Usage: "the cluster's kubeconfig `FILE`", DefaultText: "the kubeconfig that kubectl uses"}},
 			},
-			{Name: "schema", Usage: "print a JSON Schema of the file, for editors", Action: func(*cli.Context) error { return resultJSON(p, fileSchema()) }},
+			{Name: "schema", Usage: "print a JSON Schema of cluster.yml, for editors", Action: func(*cli.Context) error { return resultJSON(p, fileSchema()) }},
 		},
 	}
 }
@@ -53,7 +53,7 @@ func (p *program) config(c *cli.Context) error {
 	}
 	path := c.String("name")
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) && !c.Bool("print") {
-		return fmt.Errorf("%s exists, and is left as it is: choose another --name, or use --print", path)
+		return fmt.Errorf("%s exists already and was not changed: choose another --name, or use --print", path)
 	}
 	text := emptyFile
 	if !c.Bool("empty") {

@@ -38,7 +38,7 @@ func stepText(s cluster.Step) string {
 // plainDisplay logs a line for each stage, and for each step that ends.
 type plainDisplay struct {
 	log *logrus.Logger
-	// brief has a large stage count its steps that go well, in place of listing them.
+	// brief makes a large stage print a count of its successful steps instead of a line for each step.
 	brief bool
 
 	mu           sync.Mutex
@@ -48,11 +48,11 @@ type plainDisplay struct {
 	notes        map[cluster.Step]time.Time
 }
 
-// quietWait is how long a step may wait before a log says what for.
+// quietWait is how long a step may wait before the log says what the step is waiting for.
 const quietWait = 20 * time.Second
 
-// mostListed is the size of the largest stage that a brief display lists.
-const mostListed = 100
+// maxListedSteps is the size of the largest stage that a brief display lists.
+const maxListedSteps = 100
 
 func (d *plainDisplay) show(e cluster.Event) {
 	d.mu.Lock()
@@ -83,7 +83,7 @@ func (d *plainDisplay) show(e cluster.Event) {
 			log.Infof("%s: stopped", text)
 		case e.Err != nil:
 			log.Infof("%s: failed", text)
-		case d.brief && d.steps > mostListed:
+		case d.brief && d.steps > maxListedSteps:
 			if 10*d.ended/d.steps > 10*(d.ended-1)/d.steps {
 				log.Infof("  %d of %d steps", d.ended, d.steps)
 			}

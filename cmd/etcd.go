@@ -16,37 +16,37 @@ import (
 
 func s3Flags(more ...cli.Flag) []cli.Flag {
 	return slices.Concat(hostFlags(), more, []cli.Flag{
-		&cli.BoolFlag{Name: "s3", Usage: "use the bucket of the flags below, in place of the bucket in cluster.yml"},
-		&cli.StringFlag{Name: "s3-endpoint", Value: "s3.amazonaws.com", Usage: "`HOST[:PORT]`"},
-		&cli.StringFlag{Name: "s3-endpoint-ca", TakesFile: true, Usage: "a `FILE` with the endpoint's CA"},
-		&cli.StringFlag{Name: "access-key", Usage: "S3 access `KEY`; without it, AWS_ACCESS_KEY_ID or the etcd host's instance credentials"},
-		&cli.StringFlag{Name: "secret-key", Usage: "its `SECRET`"},
-		&cli.StringFlag{Name: "bucket-name", Usage: "the `BUCKET`"},
-		&cli.StringFlag{Name: "region", Usage: "its `REGION`"},
-		&cli.StringFlag{Name: "folder", Usage: "a `FOLDER` in it"},
+		&cli.BoolFlag{Name: "s3", Usage: "use the S3 bucket that the flags below describe, instead of the bucket in cluster.yml"},
+		&cli.StringFlag{Name: "s3-endpoint", Value: "s3.amazonaws.com", Usage: "the S3 endpoint, as `HOST[:PORT]`"},
+		&cli.StringFlag{Name: "s3-endpoint-ca", TakesFile: true, Usage: "a `FILE` with the CA certificate of the S3 endpoint"},
+		&cli.StringFlag{Name: "access-key", Usage: "the S3 access `KEY` (default: AWS_ACCESS_KEY_ID, or the etcd host's instance credentials)"},
+		&cli.StringFlag{Name: "secret-key", Usage: "the S3 secret `KEY`"},
+		&cli.StringFlag{Name: "bucket-name", Usage: "the name of the S3 `BUCKET`"},
+		&cli.StringFlag{Name: "region", Usage: "the bucket's `REGION`"},
+		&cli.StringFlag{Name: "folder", Usage: "a `FOLDER` in the bucket"},
 	})
 }
 
 func (p *program) etcdCommand() *cli.Command {
 	name := func(usage string) cli.Flag { return &cli.StringFlag{Name: "name", Usage: usage} }
-	return &cli.Command{Name: "etcd", Usage: "snapshots, recovery and upkeep", Subcommands: []*cli.Command{
+	return &cli.Command{Name: "etcd", Usage: "save and restore snapshots; recover and defragment etcd", Subcommands: []*cli.Command{
 		{
-			Name: "snapshot-save", Usage: "put a snapshot on every etcd host, and in S3", Action: p.withSnapshot(p.saveSnapshot),
-			Flags: s3Flags(name("the snapshot's `NAME`"), &cli.StringFlag{Name: "output", Aliases: []string{"o"}, TakesFile: true, Usage: "also copy it to a `FILE` here"}),
+			Name: "snapshot-save", Usage: "save a snapshot on every etcd host, and in S3 if a bucket is configured", Action: p.withSnapshot(p.saveSnapshot),
+			Flags: s3Flags(name("the snapshot's `NAME`"), &cli.StringFlag{Name: "output", Aliases: []string{"o"}, TakesFile: true, Usage: "also copy the snapshot to a local `FILE`"}),
 		},
 		{Name: "snapshot-list", Usage: "list the snapshots on the hosts and in S3", Flags: s3Flags(outputFlag("text, json")), Action: p.withSnapshot(p.listSnapshots)},
 		{
-			Name: "snapshot-restore", Usage: "bring the cluster back to a snapshot, on its hosts or on new ones", Action: p.withSnapshot(p.restoreSnapshot),
-			Flags: s3Flags(name("the snapshot's `NAME`, a file here, or s3://BUCKET/KEY"), yesFlag(), archiveFlag(), customCertsFlag(), certDirFlag(),
-				previewFlag(), &cli.BoolFlag{Name: "rehearse", Usage: "make a copy to look at, on empty hosts: new CAs and token key, no workloads, no uploads"},
-				&cli.BoolFlag{Name: "use-local-state", Usage: "go on if the state in the snapshot cannot be decrypted"}),
+			Name: "snapshot-restore", Usage: "restore the cluster from a snapshot, on the same hosts or on new hosts", Action: p.withSnapshot(p.restoreSnapshot),
+			Flags: s3Flags(name("the snapshot's `NAME`, a local file, or s3://BUCKET/KEY"), yesFlag(), archiveFlag(), customCertsFlag(), certDirFlag(),
+				previewFlag(), &cli.BoolFlag{Name: "rehearse", Usage: "test the restore on empty hosts: the copy gets new CAs and a new service-account key, runs no workloads and uploads no snapshots"},
+				&cli.BoolFlag{Name: "use-local-state", Usage: "use the cluster's current state if the state in the snapshot cannot be decrypted"}),
 		},
 		{Name: "snapshot-remove", Usage: "delete a snapshot from the hosts and S3", Flags: s3Flags(name("the snapshot's `NAME`"), yesFlag()), Action: p.withSnapshot(p.removeSnapshot)},
 		{
 			Name: "recover", Usage: "rebuild an etcd that has lost its quorum", Action: p.withFile(p.recoverEtcd),
-			Flags: append(hostFlags(), yesFlag(), previewFlag(), &cli.StringFlag{Name: "from", Usage: "the `HOST` whose data is kept"}),
+			Flags: append(hostFlags(), yesFlag(), previewFlag(), &cli.StringFlag{Name: "from", Usage: "rebuild etcd from the data on this `HOST`"}),
 		},
-		{Name: "defrag", Usage: "shrink the database member by member, and clear a space alarm", Flags: hostFlags(), Action: p.withFile(p.defragment)},
+		{Name: "defrag", Usage: "defragment etcd one member at a time, and clear a NOSPACE alarm", Flags: hostFlags(), Action: p.withFile(p.defragment)},
 	}}
 }
 
@@ -60,16 +60,16 @@ func (p *program) withSnapshot(action func(*cli.Context, *config.Config, cluster
 	})
 }
 
-var errNoName = errors.New("name the snapshot with --name; `slipway etcd snapshot-list` shows them")
+var errNoName = errors.New("--name is missing: give the snapshot's name; `slipway etcd snapshot-list` lists the snapshots")
 
-// s3Of is nil without --s3, which an s3:// name implies.
+// s3Of returns the bucket that the flags describe, or nil without --s3. A name that starts with s3:// implies --s3.
 func s3Of(c *cli.Context) (*config.S3, error) {
 	given := slices.ContainsFunc([]string{"s3-endpoint", "s3-endpoint-ca", "access-key", "secret-key", "bucket-name", "region", "folder"}, c.IsSet)
 	object, isURL := strings.CutPrefix(c.String("name"), "s3://")
 	switch {
 	case c.Bool("s3"), given && isURL:
 	case given:
-		return nil, errors.New("the S3 flags need --s3")
+		return nil, errors.New("the S3 flags need --s3: add --s3, or remove them")
 	default:
 		return nil, nil
 	}

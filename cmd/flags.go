@@ -18,18 +18,18 @@ func configFlag() cli.Flag {
 }
 
 func strictFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "strict", Usage: "refuse keys that are unknown, repeated or without effect"}
+	return &cli.BoolFlag{Name: "strict", Usage: "fail on keys in cluster.yml that are unknown, repeated or have no effect"}
 }
 
-// hostFlags are those of every command that reaches hosts.
+// hostFlags returns the flags of every command that connects to hosts.
 func hostFlags() []cli.Flag {
 	return []cli.Flag{
 		configFlag(),
-		&cli.BoolFlag{Name: "ssh-agent-auth", Usage: "offer every key of the SSH agent"},
-		&cli.BoolFlag{Name: "strict-host-keys", Usage: "refuse hosts whose key is not known"},
+		&cli.BoolFlag{Name: "ssh-agent-auth", Usage: "try every key in the SSH agent"},
+		&cli.BoolFlag{Name: "strict-host-keys", Usage: "refuse a host whose SSH host key is not known"},
 		&cli.BoolFlag{Name: "ignore-docker-version", Usage: "do not check Docker's version"},
-		&cli.BoolFlag{Name: "local", Usage: "the cluster is this one machine, without SSH"},
-		&cli.IntFlag{Name: "parallel", Value: cluster.DefaultParallel, Usage: "work on `N` hosts at once, at the most", Action: func(_ *cli.Context, n int) error {
+		&cli.BoolFlag{Name: "local", Usage: "use this machine as the only node, without SSH"},
+		&cli.IntFlag{Name: "parallel", Value: cluster.DefaultParallel, Usage: "work on at most `N` hosts at a time", Action: func(_ *cli.Context, n int) error {
 			if n < 1 {
 				return fmt.Errorf("--parallel is %d: use 1 or more", n)
 			}
@@ -42,12 +42,15 @@ func planFlags() []cli.Flag {
 	return []cli.Flag{
 		strictFlag(),
 		&cli.BoolFlag{Name: "disable-port-check", Usage: "do not check the ports between hosts"},
-		&cli.BoolFlag{Name: "update-only", Usage: "leave the running etcd and control plane as they are"},
+		&cli.BoolFlag{Name: "update-only", Usage: "do not change the running etcd and control-plane containers"},
 		&cli.BoolFlag{Name: "prune-data", Usage: "also delete CustomResourceDefinitions, namespaces and volumes that were removed from cluster.yml"},
-		&cli.BoolFlag{Name: "rename", Usage: "give the cluster on these hosts the cluster_name in cluster.yml"},
-		&cli.BoolFlag{Name: "skip-addons", Usage: "leave your manifests and charts as they are"},
-		archiveFlag(), customCertsFlag(), certDirFlag(),
+		&cli.BoolFlag{Name: "rename", Usage: "rename the cluster on these hosts to the cluster_name in cluster.yml"},
+		skipAddOnsFlag(), archiveFlag(), customCertsFlag(), certDirFlag(),
 	}
+}
+
+func skipAddOnsFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "skip-addons", Usage: "do not apply or delete your own manifests and Helm charts"}
 }
 
 func customCertsFlag() cli.Flag {
@@ -59,7 +62,7 @@ func certDirFlag() cli.Flag {
 }
 
 func yesFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "agree to removing nodes, deleting objects and replacing data; with no terminal, these are refused without it"}
+	return &cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "do not ask before removing nodes, deleting objects or replacing data; required for these changes when there is no terminal"}
 }
 
 func previewFlag() cli.Flag {
@@ -96,9 +99,13 @@ func read(c *cli.Context) (*config.Config, error) {
 	return config.Reader{Strict: c.Bool("strict"), Local: c.Bool("local"), SSHUser: cluster.SSHUsers()}.Load(c.String("config"))
 }
 
+func hasFlag(command *cli.Command, name string) bool {
+	return slices.ContainsFunc(command.Flags, func(f cli.Flag) bool { return f.Names()[0] == name })
+}
+
 // load reads the cluster file, and logs its warnings.
 func (p *program) load(c *cli.Context) (*config.Config, error) {
-	if c.IsSet("cert-dir") && !c.Bool("custom-certs") && slices.ContainsFunc(c.Command.Flags, func(f cli.Flag) bool { return f.Names()[0] == "custom-certs" }) {
+	if c.IsSet("cert-dir") && !c.Bool("custom-certs") && hasFlag(c.Command, "custom-certs") {
 		p.log.Warn("--cert-dir has no effect without --custom-certs")
 		if err := c.Set("cert-dir", ""); err != nil {
 			return nil, err
@@ -135,7 +142,7 @@ func (p *program) options(c *cli.Context) cluster.Options {
 	return o
 }
 
-// quietOptions are for a command whose steps are of no interest.
+// quietOptions returns the options for a command that shows no progress.
 func (p *program) quietOptions(c *cli.Context) cluster.Options {
 	o := p.options(c)
 	o.Progress = nil

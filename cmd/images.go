@@ -11,20 +11,20 @@ import (
 )
 
 func archiveFlag() cli.Flag {
-	return &cli.StringFlag{Name: "images", TakesFile: true, Usage: "take images, manifests and charts from the `FILE` of images save"}
+	return &cli.StringFlag{Name: "images", TakesFile: true, Usage: "read images, manifests and charts from an archive `FILE` that 'slipway images save' wrote"}
 }
 
 func (p *program) imagesCommand() *cli.Command {
 	arch := func() cli.Flag {
-		return &cli.StringSliceFlag{Name: "arch", Usage: "an `ARCHITECTURE` that every image must have (default: whichever of amd64 and arm64 there are)"}
+		return &cli.StringSliceFlag{Name: "arch", Usage: "an `ARCHITECTURE` that every image must have (default: whichever of amd64 and arm64 the image has)"}
 	}
-	return &cli.Command{Name: "images", Usage: "list and move the images that cluster.yml needs", Subcommands: []*cli.Command{
-		{Name: "list", Usage: "print them", Flags: []cli.Flag{configFlag(), archiveFlag(), outputFlag("text, json")}, Action: p.withFile(p.listImages)},
+	return &cli.Command{Name: "images", Usage: "list, save and push the images that cluster.yml needs", Subcommands: []*cli.Command{
+		{Name: "list", Usage: "print the names of the images", Flags: []cli.Flag{configFlag(), archiveFlag(), outputFlag("text, json")}, Action: p.withFile(p.listImages)},
 		{
-			Name: "save", Usage: "write them, with remote manifests and charts, to one file", Action: p.withFile(p.saveImages),
-			Flags: []cli.Flag{configFlag(), arch(), &cli.StringFlag{Name: "output", Aliases: []string{"o"}, Value: "slipway-images.tar", TakesFile: true, Usage: "the `FILE`"}},
+			Name: "save", Usage: "write the images, remote manifests and charts to one archive", Action: p.withFile(p.saveImages),
+			Flags: []cli.Flag{configFlag(), arch(), &cli.StringFlag{Name: "output", Aliases: []string{"o"}, Value: "slipway-images.tar", TakesFile: true, Usage: "the archive `FILE` to write"}},
 		},
-		{Name: "push", Usage: "copy them to a registry", ArgsUsage: "REGISTRY", Flags: []cli.Flag{configFlag(), arch(), archiveFlag()}, Action: p.withFile(p.pushImages)},
+		{Name: "push", Usage: "copy the images to a registry", ArgsUsage: "REGISTRY", Flags: []cli.Flag{configFlag(), arch(), archiveFlag()}, Action: p.withFile(p.pushImages)},
 	}}
 }
 
@@ -49,7 +49,7 @@ func (p *program) saveImages(c *cli.Context, file *config.Config) error {
 
 func (p *program) pushImages(c *cli.Context, file *config.Config) error {
 	if c.NArg() != 1 {
-		return usageError(c, errors.New("name one registry"), true)
+		return usageError(c, errors.New("expected one argument: the registry to push to"), true)
 	}
 	ctx, stop := p.untilInterrupted(c.Context)
 	defer stop()

@@ -24,10 +24,11 @@ func defaultsFile(minimal bool) string {
 	write = func(keys []config.Key, path, first, indent string) {
 		for _, key := range keys {
 			value, example := examples[path+key.Name]
-			if key.Type == "" || minimal && !example && key.Name != "nodes" {
+			required := example || key.Name == "nodes"
+			if key.Type == "" || minimal && !required {
 				continue
 			}
-			// Any value there would make the cluster a hosted one.
+			// Any value under hosted would turn the cluster into a hosted cluster, so the default goes in the comment.
 			if strings.HasPrefix(path, "hosted.") && key.Default != "" {
 				key.Doc += " Default: " + key.Default + "."
 			} else if !example {
@@ -37,7 +38,7 @@ func defaultsFile(minimal bool) string {
 			switch first = indent; {
 			case key.Type == "list" && key.Name != "nodes" && key.Keys != nil:
 				// A list with one empty item would not be an empty list.
-				fmt.Fprintf(&text, "%s# Each item has: %s\n", indent+"  ", strings.Join(honouredNames(key.Keys), ", "))
+				fmt.Fprintf(&text, "%s# Each item has: %s\n", indent+"  ", strings.Join(supportedNames(key.Keys), ", "))
 			case key.Type == "list":
 				write(key.Keys, path+key.Name+".", indent+"  - ", indent+"    ")
 			default:
@@ -52,7 +53,7 @@ func defaultsFile(minimal bool) string {
 	return "# A key with no value is unset.\n" + text.String()
 }
 
-func honouredNames(keys []config.Key) []string {
+func supportedNames(keys []config.Key) []string {
 	var names []string
 	for _, key := range keys {
 		if key.Type != "" {

@@ -13,10 +13,10 @@ func (p *program) kubeconfigCommand() *cli.Command {
 		Flags: []cli.Flag{
 			configFlag(),
 			&cli.StringFlag{Name: "user", Usage: "the user's `NAME`"},
-			&cli.StringSliceFlag{Name: "group", Usage: "a `GROUP` of the user's"},
-			&cli.StringFlag{Name: "ttl", Value: "8h", Usage: "how long it works, as a `DURATION` such as 30m, 8h or 7d"},
+			&cli.StringSliceFlag{Name: "group", Usage: "a `GROUP` that the user belongs to; can be repeated"},
+			&cli.StringFlag{Name: "ttl", Value: "8h", Usage: "how long the credential is valid, as a `DURATION` such as 30m, 8h or 7d"},
 			&cli.BoolFlag{Name: "static-token", Usage: "use the cluster's static token, which does not expire"},
-			&cli.BoolFlag{Name: "merge", Usage: "add it to your own kubeconfig as a context, and do not print it"},
+			&cli.BoolFlag{Name: "merge", Usage: "add a context to your own kubeconfig instead of printing a kubeconfig"},
 		},
 	}
 }

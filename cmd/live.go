@@ -17,7 +17,7 @@ import (
 
 const (
 	frameEvery = 100 * time.Millisecond
-	mostRows   = 12
+	maxRows    = 12
 	barWidth   = 20
 
 	green, red, cyan, faint = "32", "31", "36", "2"
@@ -34,7 +34,7 @@ type liveDisplay struct {
 	began        time.Time
 	ended, steps int64
 	failed       bool
-	running      []cluster.Event // the latest news of each running step
+	running      []cluster.Event // the latest event of each running step
 	drawn        int             // rows on the screen that the next frame replaces
 	frame        *time.Timer
 	held         bool
@@ -108,15 +108,15 @@ func (d *liveDisplay) endStage() {
 		return
 	}
 	d.frame.Stop()
-	mark := d.tint(green, "✓")
+	mark := d.colorize(green, "✓")
 	if d.failed || d.ended < d.steps {
-		mark = d.tint(red, "✗")
+		mark = d.colorize(red, "✗")
 	}
-	d.paint(fmt.Sprintf("%s %s %s\n", mark, d.stage, d.tint(faint, fmt.Sprintf("%.1fs", time.Since(d.began).Seconds()))), nil)
+	d.paint(fmt.Sprintf("%s %s %s\n", mark, d.stage, d.colorize(faint, fmt.Sprintf("%.1fs", time.Since(d.began).Seconds()))), nil)
 	d.stage, d.running = "", nil
 }
 
-// paint wipes the live rows, prints what is to stay, and then the new rows.
+// paint erases the live rows, prints the permanent text, and then prints the new rows.
 func (d *liveDisplay) paint(permanent string, rows []string) {
 	var text strings.Builder
 	if d.drawn > 0 {
@@ -134,7 +134,7 @@ func (d *liveDisplay) rows() []string {
 	width, height := d.size()
 	elapsed := time.Since(d.began)
 	spinner := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
-	rows := []string{d.tint(cyan, string(spinner[int(elapsed/frameEvery)%len(spinner)])) + " " +
+	rows := []string{d.colorize(cyan, string(spinner[int(elapsed/frameEvery)%len(spinner)])) + " " +
 		fit(fmt.Sprintf("%s  %d/%d  %.0fs", d.stage, d.ended, d.steps, elapsed.Seconds()), width-3)}
 	var hosts []string
 	steps := map[string][]cluster.Event{}
@@ -144,7 +144,7 @@ func (d *liveDisplay) rows() []string {
 		}
 	}
 	slices.Sort(hosts)
-	shown := min(len(hosts), mostRows, max(1, height-3))
+	shown := min(len(hosts), maxRows, max(1, height-3))
 	for _, host := range hosts[:shown] {
 		rows = append(rows, fit("    "+hostRow(steps[host]), width-1))
 	}
@@ -179,7 +179,7 @@ func progressText(e cluster.Event) string {
 	return e.Note
 }
 
-// fit keeps a row on one line of the terminal, since a wrapped one could not be wiped.
+// fit keeps a row on one line of the terminal, because a wrapped row could not be erased.
 func fit(text string, width int) string {
 	runes := []rune(strings.ReplaceAll(text, "\n", " "))
 	if width = max(width, 1); len(runes) > width {
@@ -188,7 +188,7 @@ func fit(text string, width int) string {
 	return string(runes)
 }
 
-func (d *liveDisplay) tint(code, text string) string {
+func (d *liveDisplay) colorize(code, text string) string {
 	if !d.color {
 		return text
 	}

@@ -15,15 +15,15 @@ func (p *program) logsCommand() *cli.Command {
 	return &cli.Command{
 		Name: "logs", Usage: "print a component's log", ArgsUsage: "HOST COMPONENT [-f]", Action: p.logs, HideHelpCommand: true,
 		Flags: append(hostFlags(),
-			&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "go on until interrupted"},
-			&cli.IntFlag{Name: "tail", Value: 1000, Usage: "how many `LINES` of the past; -1 for all"}),
+			&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "keep printing new lines until interrupted"},
+			&cli.IntFlag{Name: "tail", Value: 1000, Usage: "start with this many recent `LINES`; -1 prints all"}),
 	}
 }
 
 func (p *program) logs(c *cli.Context) error {
 	words := c.Args().Slice()
 	if len(words) != 2 {
-		return usageError(c, errors.New("name a host and a component"), true)
+		return usageError(c, errors.New("expected two arguments: a host and a component"), true)
 	}
 	file, err := p.load(c)
 	if err != nil {
@@ -39,7 +39,7 @@ func (p *program) logs(c *cli.Context) error {
 
 func (p *program) bundleCommand() *cli.Command {
 	return &cli.Command{
-		Name: "support-bundle", Usage: "write one archive of logs and facts, with no secrets", Action: p.bundle,
+		Name: "support-bundle", Usage: "write an archive of logs and host information, without secrets", Action: p.bundle,
 		Flags: append(hostFlags(), &cli.StringFlag{
 			Name: "output", Aliases: []string{"o"}, TakesFile: true, Usage: "the `FILE` to write", DefaultText: "slipway-support-TIME.tar.gz",
 		}),

@@ -13,7 +13,7 @@ import (
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
-// ask prints a question, and reads one line. An interrupt is no answer.
+// ask prints a question, and reads one line. An interrupt is an error.
 func (p *program) ask(question string) (string, error) {
 	p.display.finish()
 	fmt.Fprint(p.stderr, question)
@@ -52,13 +52,13 @@ func (p *program) confirm(question string) (bool, error) {
 }
 
 func (p *program) confirmPlan(plan cluster.Plan) error {
-	if yes, err := p.confirm(plan.Losses() + "Go on?"); !yes {
+	if yes, err := p.confirm(plan.Losses() + "Continue?"); !yes {
 		return errors.Join(errors.New("stopped: "+plan.Stopped()), err)
 	}
 	return nil
 }
 
-// agree is the yes of a flag. What the question would have said goes into the log.
+// agree confirms a plan for --yes or --force. It logs what the question would have shown.
 func (p *program) agree(plan cluster.Plan) error {
 	p.display.finish()
 	p.log.Info(strings.TrimSuffix(plan.Losses(), "\n"))

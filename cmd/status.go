@@ -14,7 +14,7 @@ import (
 
 func (p *program) statusCommand() *cli.Command {
 	return &cli.Command{
-		Name: "status", Usage: "show how the cluster is doing; exit with 1 if it is unhealthy",
+		Name: "status", Usage: "show the cluster's health; exit with code 1 if the cluster is unhealthy",
 		Flags: append(hostFlags(), outputFlag("text, json, prometheus")), Action: p.status,
 	}
 }
@@ -58,17 +58,43 @@ func aligned(rows string) string {
 	return text.String()
 }
 
+func tunnelText(h cluster.HostStatus) string {
+	if h.Connected == nil {
+		return ""
+	}
+	connected := either(*h.Connected, ", connected", ", not connected")
+	return either(h.Edge, ", edge", "") + either(h.Pending, ", pending", "") + connected
+}
+
+func containerText(c cluster.ContainerStatus) string {
+	if c.Healthy {
+		return "healthy"
+	}
+	return either(c.Running, "unhealthy", "stopped")
+}
+
+func memberText(m cluster.MemberStatus) (role, details string) {
+	details = fmt.Sprintf("%s, %.1f MB", m.Version, float64(m.Bytes)/1e6)
+	switch {
+	case !m.Healthy:
+		return "down", ""
+	case m.Leader:
+		return "leader", details
+	case m.Learner:
+		return "learner", details
+	}
+	return "follower", details
+}
+
 func statusText(s cluster.Status) string {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, h := range s.Hosts {
-		var tunnel string
-		if h.Connected != nil {
-			tunnel = either(h.Edge, ", edge", "") + either(h.Pending, ", pending", "") + either(*h.Connected, ", connected", ", not connected")
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s %s%s\n", h.Name, either(h.Ready, "Ready", "not Ready")+either(h.Cordoned, ", cordoned", ""), h.Roles, either(h.Reachable, "Docker "+h.Docker, "unreachable"), tunnel)
+		ready := either(h.Ready, "Ready", "not Ready") + either(h.Cordoned, ", cordoned", "")
+		docker := either(h.Reachable, "Docker "+h.Docker, "unreachable")
+		fmt.Fprintf(table, "%s\t%s\t%s %s%s\n", h.Name, ready, h.Roles, docker, tunnelText(h))
 		for _, c := range h.Containers {
-			fmt.Fprintf(table, "  %s\t%s\t%s\n", c.Name, either(c.Healthy, "healthy", either(c.Running, "unhealthy", "stopped")), path.Base(c.Image))
+			fmt.Fprintf(table, "  %s\t%s\t%s\n", c.Name, containerText(c), path.Base(c.Image))
 		}
 	}
 	for _, pod := range s.ControlPlane {
@@ -76,8 +102,8 @@ func statusText(s cluster.Status) string {
 	}
 	fmt.Fprintln(table, "\t\t")
 	for _, m := range s.Etcd {
-		fmt.Fprintf(table, "%s\t%s\t%s\n", m.Name, either(m.Healthy, either(m.Leader, "leader", either(m.Learner, "learner", "follower")), "down"),
-			either(m.Healthy, fmt.Sprintf("%s, %.1f MB", m.Version, float64(m.Bytes)/1e6), ""))
+		role, details := memberText(m)
+		fmt.Fprintf(table, "%s\t%s\t%s\n", m.Name, role, details)
 	}
 	_ = table.Flush() // a Builder takes every write
 	fmt.Fprintf(&text, "\nFirst certificate to expire: %s, on %s\n", s.Certificate.Name, s.Certificate.Expires.Format(time.DateOnly))
@@ -98,10 +124,20 @@ func statusText(s cluster.Status) string {
 	case "finishing":
 		text.WriteString("Adoption: partly finished. Run `slipway adopt --finish` again\n")
 	}
-	return text.String() + either(s.Healthy, "\nThe cluster is healthy.\n", "\nThe cluster is unhealthy:\n  "+strings.Join(s.Problems, "\n  ")+"\n")
+	if s.Healthy {
+		return text.String() + "\nThe cluster is healthy.\n"
+	}
+	return text.String() + "\nThe cluster is unhealthy:\n  " + strings.Join(s.Problems, "\n  ") + "\n"
 }
 
-// statusMetrics is in Prometheus' text format, in which a metric's samples stand together.
+func gauge(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+// statusMetrics writes the status in Prometheus' text format, which requires a metric's samples to be together.
 func statusMetrics(clusterName string, s cluster.Status) string {
 	var names []string
 	samples := map[string]string{}
@@ -116,21 +152,20 @@ func statusMetrics(clusterName string, s cluster.Status) string {
 		}
 		samples[name] += fmt.Sprintf("%s{%s} %d\n", name, pairs, value)
 	}
-	one := map[bool]int64{true: 1}
-	add("healthy", one[s.Healthy])
+	add("healthy", gauge(s.Healthy))
 	for _, h := range s.Hosts {
-		add("host_reachable", one[h.Reachable], "host", h.Name)
-		add("node_ready", one[h.Ready], "host", h.Name)
+		add("host_reachable", gauge(h.Reachable), "host", h.Name)
+		add("node_ready", gauge(h.Ready), "host", h.Name)
 		if h.Connected != nil {
-			add("node_connected", one[*h.Connected], "host", h.Name)
+			add("node_connected", gauge(*h.Connected), "host", h.Name)
 		}
 		for _, c := range h.Containers {
-			add("container_healthy", one[c.Healthy], "host", h.Name, "container", c.Name)
+			add("container_healthy", gauge(c.Healthy), "host", h.Name, "container", c.Name)
 		}
 	}
 	for _, m := range s.Etcd {
-		add("etcd_member_healthy", one[m.Healthy], "member", m.Name)
-		add("etcd_member_leader", one[m.Leader], "member", m.Name)
+		add("etcd_member_healthy", gauge(m.Healthy), "member", m.Name)
+		add("etcd_member_leader", gauge(m.Leader), "member", m.Name)
 		add("etcd_size_bytes", m.Bytes, "member", m.Name)
 	}
 	add("certificate_expiry_timestamp_seconds", s.Certificate.Expires.Unix())

@@ -12,7 +12,7 @@ import (
 	"github.com/slipway-k8s/slipway/cluster"
 )
 
-// timings divides a run among its stages. What lies between them is the workstation's own work, and its questions to the API.
+// timings records how long each stage of a run takes. The time between stages is spent planning and reading the API.
 type timings struct {
 	now func() time.Time
 
@@ -85,7 +85,7 @@ func (t *timings) table() string {
 	return text.String()
 }
 
-// timed has a run's events noted, and returns what prints them, even under --quiet.
+// timed records a run's events, and returns a function that prints the timings, even with --quiet.
 func (p *program) timed(o *cluster.Options) (report func()) {
 	t, show := newTimings(time.Now), o.Progress
 	o.Progress = func(e cluster.Event) { t.note(e); show(e) }

@@ -16,10 +16,10 @@ import (
 
 func (p *program) tunnelCommand() *cli.Command {
 	return &cli.Command{
-		Name: "tunnel", Usage: "forward a local port to the API over SSH, until interrupted",
+		Name: "tunnel", Usage: "forward a local port to the API server over SSH, until interrupted",
 		Flags: append(hostFlags(),
-			&cli.UintFlag{Name: "port", Usage: "the `PORT` on 127.0.0.1", DefaultText: "any free one"},
-			&cli.StringFlag{Name: "kubeconfig", TakesFile: true, Usage: "the `FILE` to write", DefaultText: "kube_config_NAME.tunnel.yml"},
+			&cli.UintFlag{Name: "port", Usage: "the `PORT` on 127.0.0.1", DefaultText: "any free port"},
+			&cli.StringFlag{Name: "kubeconfig", TakesFile: true, Usage: "the kubeconfig `FILE` to write", DefaultText: "kube_config_NAME.tunnel.yml"},
 		),
 		Action: p.tunnel,
 	}
@@ -37,9 +37,9 @@ func (p *program) tunnel(c *cli.Context) error {
 	defer listener.Close()
 	usual := cluster.KubeconfigPath(file)
 	path := cmp.Or(c.String("kubeconfig"), strings.TrimSuffix(usual, filepath.Ext(usual))+".tunnel"+filepath.Ext(usual))
-	// The file is deleted at the end, so it must not be one that the user had.
+	// The file is deleted at the end, so it must not be a file that the user already had.
 	if _, err := os.Lstat(path); err == nil && c.IsSet("kubeconfig") {
-		return fmt.Errorf("%s exists: name a new file, or delete that one", path)
+		return fmt.Errorf("%s exists already: choose another --kubeconfig, or delete the file", path)
 	}
 	ctx, stop := p.untilInterrupted(c.Context)
 	defer stop()

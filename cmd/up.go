@@ -21,9 +21,9 @@ func (p *program) upCommand() *cli.Command {
 		Name: "up", Usage: "create the cluster, or bring it up to date with cluster.yml",
 		Flags: slices.Concat(hostFlags(), planFlags(), []cli.Flag{
 			yesFlag(),
-			&cli.BoolFlag{Name: "dry-run", Usage: "show the plan and change nothing, as plan does"},
-			&cli.BoolFlag{Name: "timings", Usage: "say at the end where the run's time went"},
-			&cli.BoolFlag{Name: "init", Usage: "only write the state of a new cluster; contact no host"},
+			&cli.BoolFlag{Name: "dry-run", Usage: "show the plan and change nothing; the same as the plan command"},
+			&cli.BoolFlag{Name: "timings", Usage: "print how long each stage took"},
+			&cli.BoolFlag{Name: "init", Usage: "only write the state file of a new cluster; do not connect to any host"},
 			dindFlag(), &cli.StringFlag{Name: "dind-storage-driver", Hidden: true}, &cli.StringFlag{Name: "dind-dns-server", Hidden: true},
 		}),
 		Action: p.up,
@@ -61,7 +61,7 @@ func (p *program) up(c *cli.Context) error {
 	return p.result(fmt.Sprintf("%s Try: kubectl --kubeconfig %s get nodes\n", readiness(file), cluster.KubeconfigPath(file)))
 }
 
-// readiness claims no more than a run has waited for.
+// readiness says what is ready after a run. It claims only what the run has waited for.
 func readiness(file *config.Config) string {
 	switch {
 	case len(file.Nodes) == 0:
@@ -77,7 +77,7 @@ func (p *program) planCommand() *cli.Command {
 		Name: "plan", Usage: "show what up would do, and change nothing",
 		Flags: slices.Concat(hostFlags(), planFlags(), []cli.Flag{
 			outputFlag("text, json"),
-			&cli.BoolFlag{Name: "detailed-exitcode", Usage: "exit with 2 if the cluster would change"},
+			&cli.BoolFlag{Name: "detailed-exitcode", Usage: "exit with code 2 if the cluster would change"},
 		}),
 		Action: p.plan,
 	}
@@ -143,7 +143,7 @@ func renderPlan(plan cluster.Plan) string {
 	if !plan.ChangesCluster() {
 		text.WriteString("The cluster is up to date: only files on this workstation would change.\n")
 	} else if len(plan.Destructive()) > 0 {
-		text.WriteString("\n" + plan.Losses() + "That needs a yes: an answer on a terminal, or --yes.\n")
+		text.WriteString("\n" + plan.Losses() + "These changes need confirmation: answer the question on a terminal, or add --yes.\n")
 	}
 	return text.String()
 }

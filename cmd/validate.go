@@ -11,7 +11,7 @@ import (
 
 func (p *program) validateCommand() *cli.Command {
 	return &cli.Command{
-		Name: "validate", Usage: "check the cluster file and its local manifests; it needs no host and no key",
+		Name: "validate", Usage: "check cluster.yml and its local manifests, without connecting to any host",
 		Flags:  []cli.Flag{configFlag(), strictFlag(), outputFlag("text, json")},
 		Action: p.validate,
 	}

@@ -47,7 +47,7 @@ func buildVersion() string {
 	return versionOf(info)
 }
 
-// versionOf takes the commit from the checkout that was built, or else from the version that Go made up for it.
+// versionOf describes a build. The commit comes from the build's VCS information, or else from its pseudo-version.
 func versionOf(info *debug.BuildInfo) string {
 	version, commit, changes := info.Main.Version, "", ""
 	if version == "" || version == "(devel)" {

@@ -28,7 +28,7 @@ type wizardNode struct {
 	Roles    []string `yaml:"role,flow"`
 }
 
-// An interview asks questions until one gets no answer.
+// An interview asks questions. After one question gets no answer, it asks no more.
 type interview struct {
 	*program
 	err error
@@ -66,10 +66,10 @@ func (p *program) wizard(version config.Version) (string, error) {
 	}
 	f.Name = i.get("Name of the cluster", "local", nil)
 	i.get("Kubernetes version", version.String(), set(&f.Version, "kubernetes_version"))
-	f.KeyPath = i.get("SSH private key (empty: as ssh would choose)", "", nil)
+	f.KeyPath = i.get("SSH private key (empty: the key that ssh would use)", "", nil)
 	count, _ := strconv.Atoi(i.get("Number of hosts", "1", func(answer string) error {
 		if n, err := strconv.Atoi(answer); err != nil || n < 1 {
-			return errors.New("give a number from 1 up")
+			return errors.New("enter a number of 1 or more")
 		}
 		return nil
 	}))
@@ -85,7 +85,7 @@ func (p *program) wizard(version config.Version) (string, error) {
 			return f.problemAt(at + "role")
 		})
 		i.get(host+"node name (empty: its address)", "", set(&n.Name, at+"hostname_override"))
-		i.get(host+"address among the hosts (empty: the same)", "", set(&n.Internal, at+"internal_address"))
+		i.get(host+"internal address, for the other hosts (empty: the same address)", "", set(&n.Internal, at+"internal_address"))
 		roles = "worker"
 	}
 	if i.err != nil {
@@ -93,7 +93,7 @@ func (p *program) wizard(version config.Version) (string, error) {
 	}
 	text, invalid := f.encode()
 	if invalid != nil {
-		// The answers are worth more than the rule that they break together.
+		// Write the file anyway, so that the user's answers are not lost.
 		p.log.Warnf("correct this before `slipway up`: %v", invalid)
 	}
 	return text, nil
