@@ -60,12 +60,13 @@ type Blocker struct {
 // ErrBlocked comes with a report that has blockers.
 var ErrBlocked = adopt.ErrBlocked
 
-// Adopt takes over, in place, a running cluster that RKE made. Called again after an interruption, it continues where it stopped.
-// RKE's state file is only ever read.
+// Adopt takes over, in place, a running cluster that RKE made. Called again after an interruption, it continues where
+// it stopped. RKE's state file is only ever read.
 func Adopt(ctx context.Context, c *config.Config, o Options, a Adoption) (Adopted, error) {
 	nothing := Adopted{Plan: describe(nil)}
 	if c.Tunnels() {
-		return nothing, errors.New("cluster.yml has a hosted control plane or edge nodes, which RKE does not support: adopt with the cluster.yml that RKE last used")
+		return nothing, errors.New("cluster.yml has a hosted control plane or edge nodes, " +
+			"which RKE does not support: adopt with the cluster.yml that RKE last used")
 	}
 	if err := c.CheckBucket(); err != nil && !a.Rollback {
 		return nothing, err
@@ -84,7 +85,9 @@ func reportOf(found *adopt.Report) *AdoptionReport {
 	}
 	report := &AdoptionReport{Source: found.Source, Kept: found.Kept, Changes: found.Changes, Blockers: []Blocker{}}
 	for _, b := range found.Blockers {
-		report.Blockers = append(report.Blockers, Blocker{Topic: b.Topic, Problem: b.Problem, Cure: b.Fix, Ignored: b.Ignored})
+		report.Blockers = append(report.Blockers, Blocker{
+			Topic: b.Topic, Problem: b.Problem, Cure: b.Fix, Ignored: b.Ignored,
+		})
 	}
 	return report
 }

@@ -24,7 +24,8 @@ import (
 
 const bundleLines = 5000
 
-// SupportBundle writes a .tar.gz with the status, cluster.yml without its secrets, and each host's facts and logs. Anything that cannot be read is noted in the archive, and does not cause an error.
+// SupportBundle writes a .tar.gz with the status, cluster.yml without its secrets, and each host's facts and logs.
+// Anything that cannot be read is noted in the archive, and does not cause an error.
 func SupportBundle(ctx context.Context, c *config.Config, o Options, to io.Writer) error {
 	return inRun(ctx, c, o, func(run *reconcile.Run) error { return writeBundle(ctx, c, run, to) })
 }
@@ -70,7 +71,9 @@ type bundledFacts struct {
 func factsOf(info docker.Info, facts *hosts.Facts) bundledFacts {
 	f := bundledFacts{Docker: info}
 	if facts != nil {
-		f.Addresses, f.Nameservers, f.Files = fmt.Sprint(facts.Addresses), facts.Nameservers, slices.Sorted(maps.Keys(facts.Files))
+		f.Addresses = fmt.Sprint(facts.Addresses)
+		f.Nameservers = facts.Nameservers
+		f.Files = slices.Sorted(maps.Keys(facts.Files))
 		for port := range facts.Listening {
 			f.Listening = append(f.Listening, port.String())
 		}
@@ -103,7 +106,9 @@ func (b *bundle) add(name, content string, err error) {
 	credentials := regexp.MustCompile(`(?i)` + loginOrBearer + `|` + jwt)
 	content = credentials.ReplaceAllString(content, "${1}[hidden]")
 	if b.err == nil {
-		b.err = b.archive.WriteHeader(&tar.Header{Name: "slipway-support/" + name, Mode: 0o600, Size: int64(len(content)), ModTime: time.Now()})
+		b.err = b.archive.WriteHeader(&tar.Header{
+			Name: "slipway-support/" + name, Mode: 0o600, Size: int64(len(content)), ModTime: time.Now(),
+		})
 	}
 	if b.err == nil {
 		_, b.err = io.WriteString(b.archive, content)

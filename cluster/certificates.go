@@ -32,7 +32,8 @@ type Certificate struct {
 	Hosts   []string  `json:"hosts"`
 	// Served is what the hosts present on the wire, for a server's certificate.
 	Served []Served `json:"served"`
-	// Differs names the hosts that have or serve a different certificate. Unchecked names the hosts that could not be checked.
+	// Differs names the hosts that have or serve a different certificate. Unchecked names the hosts that could not be
+	// checked.
 	Differs   []string `json:"differs"`
 	Unchecked []string `json:"unchecked"`
 	Matches   bool     `json:"matches"` // Differs and Unchecked are both empty
@@ -86,8 +87,9 @@ func serialOf(c *x509.Certificate) string { return fmt.Sprintf("%X", c.SerialNum
 func certificateOf(name string, pair pki.Pair) Certificate {
 	c := pair.Parsed()
 	return Certificate{
-		Name: name, CA: c.IsCA, Subject: c.Subject.String(), Issuer: c.Issuer.String(), Serial: serialOf(c), Expires: c.NotAfter,
-		Hosts: []string{}, Served: []Served{}, Differs: []string{}, Unchecked: []string{},
+		Name: name, CA: c.IsCA, Subject: c.Subject.String(), Issuer: c.Issuer.String(), Serial: serialOf(c),
+		Expires: c.NotAfter,
+		Hosts:   []string{}, Served: []Served{}, Differs: []string{}, Unchecked: []string{},
 	}
 }
 

@@ -38,7 +38,8 @@ type Options struct {
 	SkipPortCheck bool
 	// UpdateOnly leaves alone the etcd and control-plane containers that exist.
 	UpdateOnly bool
-	// PruneData lets a CustomResourceDefinition, a namespace or a volume be deleted after it is removed from cluster.yml.
+	// PruneData lets a CustomResourceDefinition, a namespace or a volume be deleted after it is removed from
+	// cluster.yml.
 	PruneData bool
 	// DeleteVolumes makes [Remove] delete a hosted etcd's data and snapshots too.
 	DeleteVolumes bool
@@ -80,11 +81,13 @@ func Init(c *config.Config, o Options) (path string, err error) {
 	return run.Session.Env.Files.State, reconcile.Init(run)
 }
 
-// An IncompleteError means that some hosts were unreachable. The run did, or planned, everything that is safe without those hosts.
+// An IncompleteError means that some hosts were unreachable. The run did, or planned, everything that is safe without
+// those hosts.
 type IncompleteError struct{ Unreachable error }
 
 func (e *IncompleteError) Error() string {
-	return e.Unreachable.Error() + "\nonly what is safe without these hosts is done; run the command again when they are reachable, or remove them from cluster.yml"
+	return e.Unreachable.Error() + "\nonly what is safe without these hosts is done; " +
+		"run the command again when they are reachable, or remove them from cluster.yml"
 }
 
 func (e *IncompleteError) Unwrap() error { return e.Unreachable }

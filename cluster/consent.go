@@ -13,7 +13,8 @@ func Yes(Plan) error { return nil }
 type ConsentError struct{ Plan Plan }
 
 func (e *ConsentError) Error() string {
-	return "this run needs confirmation, and there is no terminal to ask on\n" + e.Plan.Losses() + e.Plan.Stopped() + "; to confirm, add --yes"
+	return "this run needs confirmation, and there is no terminal to ask on\n" +
+		e.Plan.Losses() + e.Plan.Stopped() + "; to confirm, add --yes"
 }
 
 // Losses returns the text to show before asking for confirmation: the plan's notes, and what the plan would destroy.

@@ -40,11 +40,13 @@ func IssueKubeconfig(ctx context.Context, c *config.Config, o Options, who Crede
 func (who Credential) check() error {
 	switch {
 	case who.StaticToken && (who.User != "" || len(who.Groups) > 0):
-		return errors.New("the static token's user and groups are set by authentication.token in cluster.yml: leave out --user and --group")
+		return errors.New("the static token's user and groups are set by authentication.token in cluster.yml: " +
+			"leave out --user and --group")
 	case !who.StaticToken && (who.User == "" || who.TTL <= 0):
 		return errors.New("a credential needs a user and a lifetime, such as --user alice --ttl 8h")
 	case slices.Contains(who.Groups, "system:masters") && who.TTL > 24*time.Hour:
-		return errors.New("RBAC cannot revoke the rights of system:masters, so --ttl can be at most 24h for this group\n" +
+		return errors.New("RBAC cannot revoke the rights of system:masters, " +
+			"so --ttl can be at most 24h for this group\n" +
 			"use your own group, and bind it: " +
 			"kubectl create clusterrolebinding admins --clusterrole cluster-admin --group admins")
 	}
@@ -59,13 +61,15 @@ func (who Credential) issue(c *config.Config, s *observe.Session) (string, error
 	// The admin's kubeconfig names a server that has been seen to work.
 	server := cmp.Or(serverOf(s.Actual.Kubeconfig, c), keys.AdminServers(c.NodesWith(config.ControlPlane))[0])
 	if who.StaticToken && keys.StaticToken == "" {
-		return "", errors.New("the cluster has no static token: set authentication.strategy to x509|token, and run `slipway up`")
+		return "", errors.New(
+			"the cluster has no static token: set authentication.strategy to x509|token, and run `slipway up`")
 	} else if who.StaticToken {
 		return keys.TokenKubeconfig(server, c.Authentication.Token.User+"@"+c.ClusterName)
 	}
 	authority := keys.PKI.Authorities[pki.KubernetesCA]
 	if authority.Issuer.Key == "" {
-		return "", errors.New("the state does not have the key of the cluster's CA: ask the owner of that key to issue the user's certificate")
+		return "", errors.New("the state does not have the key of the cluster's CA: " +
+			"ask the owner of that key to issue the user's certificate")
 	}
 	policy.Lifetime = who.TTL
 	pair, err := policy.Issue(pki.UserRow(who.User, who.Groups), authority, time.Now())
@@ -84,10 +88,14 @@ func serverOf(kubeconfig string, c *config.Config) string {
 }
 
 func keysOf(c *config.Config, s *state.State) services.Cluster {
-	return services.Cluster{Config: c, PKI: s.PKI, StaticToken: s.StaticToken, Endpoint: s.Hosted.Endpoint, EndpointUnproven: s.EndpointUnproven}
+	return services.Cluster{
+		Config: c, PKI: s.PKI, StaticToken: s.StaticToken, Endpoint: s.Hosted.Endpoint,
+		EndpointUnproven: s.EndpointUnproven,
+	}
 }
 
-// nameIsUsable reports whether a context, a cluster and a user can be saved under a name without changing any entry other than an earlier credential for the same server.
+// nameIsUsable reports whether a context, a cluster and a user can be saved under a name without changing any entry
+// other than an earlier credential for the same server.
 func nameIsUsable(kubeconfig *api.Config, name, server string) bool {
 	for contextName, entry := range kubeconfig.Contexts {
 		usesCluster, usesUser := entry.Cluster == name, entry.AuthInfo == name
@@ -104,8 +112,8 @@ func nameIsUsable(kubeconfig *api.Config, name, server string) bool {
 	return kubeconfig.AuthInfos[name] == nil
 }
 
-// MergeKubeconfig adds the context of [IssueKubeconfig] to the user's own kubeconfig, and returns its name there. It replaces
-// only an earlier credential of that user for that server, and sets the current context only if there is none.
+// MergeKubeconfig adds the context of [IssueKubeconfig] to the user's own kubeconfig, and returns its name there. It
+// replaces only an earlier credential of that user for that server, and sets the current context only if there is none.
 func MergeKubeconfig(c *config.Config, issued string) (string, error) {
 	ours, err := clientcmd.Load([]byte(issued))
 	if err != nil {
@@ -136,7 +144,9 @@ func MergeKubeconfig(c *config.Config, issued string) (string, error) {
 		login.LocationOfOrigin = old.LocationOfOrigin
 	}
 	entry.Cluster, entry.AuthInfo = name, name
-	theirs.Clusters[name], theirs.AuthInfos[name], theirs.Contexts[name] = cluster, login, cmp.Or(theirs.Contexts[name], entry)
+	theirs.Clusters[name] = cluster
+	theirs.AuthInfos[name] = login
+	theirs.Contexts[name] = cmp.Or(theirs.Contexts[name], entry)
 	theirs.CurrentContext = cmp.Or(theirs.CurrentContext, name)
 	if err := clientcmd.ModifyConfig(paths, *theirs, false); err != nil {
 		return "", fmt.Errorf("write your kubeconfig: %w", err)

@@ -9,7 +9,8 @@ import (
 	"github.com/slipway-k8s/slipway/internal/reconcile"
 )
 
-// Defragment shrinks etcd's database, one member at a time, and clears a space alarm. It returns the members' sizes afterwards.
+// Defragment shrinks etcd's database, one member at a time, and clears a space alarm. It returns the members' sizes
+// afterwards.
 func Defragment(ctx context.Context, c *config.Config, o Options) ([]MemberStatus, error) {
 	return withEtcdHosts(ctx, c, o, func(run *reconcile.Run) ([]MemberStatus, error) {
 		s := run.Session

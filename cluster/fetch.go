@@ -15,7 +15,8 @@ import (
 )
 
 // FetchConfig rebuilds a cluster.yml from what the last [Up] kept in the cluster
-// and from the live nodes. It needs only a kubeconfig. The warnings say where the two differ, and what is left to fill in.
+// and from the live nodes. It needs only a kubeconfig. The warnings say where the two differ, and what is left to fill
+// in.
 func FetchConfig(ctx context.Context, kubeconfig string) (text string, warnings []string, err error) {
 	applied, err := kube.ReadApplied(ctx, kubeconfig)
 	if err != nil {
@@ -45,9 +46,11 @@ func rebuild(applied kube.Applied) (text string, warnings []string, err error) {
 		if i < 0 {
 			i = len(c.Nodes)
 			c.Nodes = append(c.Nodes, nodeOf(live, applied.APIServers, c.Nodes))
-			warn("the node %s is not in the stored file, so it is added from the API: check its address, user and roles", live.Name)
+			warn("the node %s is not in the stored file, so it is added from the API: "+
+				"check its address, user and roles", live.Name)
 		} else if changes := manualEdits(c.Nodes[i], live); changes != nil {
-			warn("the node %s has been edited by hand, and `slipway up` would: %s", live.Name, strings.Join(changes, ", "))
+			warn("the node %s has been edited by hand, and `slipway up` would: %s", live.Name,
+				strings.Join(changes, ", "))
 		}
 		if c.Nodes[i].Is(config.ControlPlane) {
 			addresses[c.Nodes[i].InternalAddress], addresses[internalIP(live)] = true, true

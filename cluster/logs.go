@@ -53,7 +53,8 @@ func findNode(c *config.Config, host string) (config.Node, error) {
 	}
 	if c.Hosted != nil {
 		return config.Node{}, fmt.Errorf(
-			"cluster.yml has no node %s; for the control plane, use `kubectl -n %s logs` in the host cluster", host, c.Hosted.Namespace)
+			"cluster.yml has no node %s; "+
+				"for the control plane, use `kubectl -n %s logs` in the host cluster", host, c.Hosted.Namespace)
 	}
 	return config.Node{}, fmt.Errorf("cluster.yml has no node %s: give its hostname_override or address", host)
 }

@@ -18,14 +18,18 @@ func open(c *config.Config, o Options) (*reconcile.Run, error) {
 	return reconcile.Open(c, reconcile.Options{
 		Observe: o.forObserving(),
 		Plan: phase.Options{
-			SkipPortCheck: o.SkipPortCheck, IgnoreDockerVersion: o.IgnoreDockerVersion, UpdateOnly: o.UpdateOnly, PruneData: o.PruneData,
+			SkipPortCheck: o.SkipPortCheck, IgnoreDockerVersion: o.IgnoreDockerVersion, UpdateOnly: o.UpdateOnly,
+			PruneData: o.PruneData,
 		},
-		Confirm: o.confirm, Interrupt: o.Interrupt, CertDir: o.CertDir, SkipAddOns: o.SkipAddOns, DeleteVolumes: o.DeleteVolumes,
+		Confirm: o.confirm, Interrupt: o.Interrupt, CertDir: o.CertDir, SkipAddOns: o.SkipAddOns,
+		DeleteVolumes: o.DeleteVolumes,
 	})
 }
 
 // withRun opens a run for one operation, and closes it afterwards.
-func withRun[T any](ctx context.Context, c *config.Config, o Options, do func(*reconcile.Run) (T, error)) (result T, err error) {
+func withRun[T any](
+	ctx context.Context, c *config.Config, o Options, do func(*reconcile.Run) (T, error),
+) (result T, err error) {
 	run, err := open(c, o)
 	if err != nil {
 		return result, err
@@ -59,7 +63,8 @@ func (o Options) forObserving() observe.Options {
 	}
 }
 
-// outcome turns a run's result into what the caller gets. Unreachable hosts and unresolved problems are errors, even if every step succeeded.
+// outcome turns a run's result into what the caller gets. Unreachable hosts and unresolved problems are errors, even if
+// every step succeeded.
 func outcome(run *reconcile.Run, result reconcile.Result, err error) (Rotated, error) {
 	unreachable := run.Session.Unreachable
 	if err != nil {

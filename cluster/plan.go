@@ -35,7 +35,8 @@ type Step struct {
 	Destructive bool `json:"destructive,omitempty"`
 	// Local is set if the step changes only the workstation's files.
 	Local bool `json:"local,omitempty"`
-	// Unknown is set if the step cannot be planned until the earlier steps have run. If it then turns out to be destructive, [Options.Confirm] is called.
+	// Unknown is set if the step cannot be planned until the earlier steps have run. If it then turns out to be
+	// destructive, [Options.Confirm] is called.
 	Unknown bool `json:"unknown,omitempty"`
 }
 
@@ -94,5 +95,8 @@ func describe(stages []plan.Stage) Plan {
 }
 
 func stepOf(d plan.Description) Step {
-	return Step{Host: d.Host, Action: d.Action, Subject: d.Subject, Reason: d.Reason, Gate: d.Gate, Destructive: d.Destroys, Local: d.Local}
+	return Step{
+		Host: d.Host, Action: d.Action, Subject: d.Subject, Reason: d.Reason, Gate: d.Gate, Destructive: d.Destroys,
+		Local: d.Local,
+	}
 }

@@ -52,7 +52,9 @@ func setAside(s *observe.Session, path string) error {
 	return err
 }
 
-func recoverFile(ctx context.Context, c *config.Config, o Options, write func(*observe.Session) (string, error)) (string, error) {
+func recoverFile(
+	ctx context.Context, c *config.Config, o Options, write func(*observe.Session) (string, error),
+) (string, error) {
 	// The workstation's state file may be what is broken, so it is not read.
 	s, err := observe.OpenWithoutState(c, reconcile.KindOf(c), o.forObserving())
 	if err != nil {

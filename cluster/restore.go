@@ -10,26 +10,31 @@ import (
 	"github.com/slipway-k8s/slipway/internal/snapshotstore"
 )
 
-// RestoreSnapshot restores the cluster from a snapshot, on the same hosts or on new hosts. One good copy of the snapshot is enough, and it is checked before anything is stopped. The old data is kept next to the new data.
+// RestoreSnapshot restores the cluster from a snapshot, on the same hosts or on new hosts. One good copy of the
+// snapshot is enough, and it is checked before anything is stopped. The old data is kept next to the new data.
 func RestoreSnapshot(ctx context.Context, c *config.Config, o Options, from SnapshotOptions) error {
 	_, err := restoreSnapshot(ctx, c, o, from, true)
 	return err
 }
 
-// PreviewRestore fetches and checks the snapshot, and returns what [RestoreSnapshot] would do with it. It changes nothing.
+// PreviewRestore fetches and checks the snapshot, and returns what [RestoreSnapshot] would do with it. It changes
+// nothing.
 func PreviewRestore(ctx context.Context, c *config.Config, o Options, from SnapshotOptions) (Plan, error) {
 	return restoreSnapshot(ctx, c, o, from, false)
 }
 
 func restoreSnapshot(ctx context.Context, c *config.Config, o Options, from SnapshotOptions, apply bool) (Plan, error) {
-	query := snapshotstore.Query{Name: from.Name, S3: from.S3, UseLocalState: from.UseLocalState, Rehearse: from.Rehearse}
+	query := snapshotstore.Query{
+		Name: from.Name, S3: from.S3, UseLocalState: from.UseLocalState, Rehearse: from.Rehearse,
+	}
 	if err := query.Check(); err != nil {
 		return Plan{}, err
 	}
 	return restore(ctx, c, o, query.Fetch, apply)
 }
 
-// RecoverEtcd rebuilds a cluster whose etcd has lost its quorum, from the data on one host. That data is first saved as a snapshot.
+// RecoverEtcd rebuilds a cluster whose etcd has lost its quorum, from the data on one host. That data is first saved as
+// a snapshot.
 func RecoverEtcd(ctx context.Context, c *config.Config, o Options, host string) error {
 	_, err := recoverEtcd(ctx, c, o, host, true)
 	return err
@@ -42,14 +47,16 @@ func PreviewRecoverEtcd(ctx context.Context, c *config.Config, o Options, host s
 
 func recoverEtcd(ctx context.Context, c *config.Config, o Options, host string, apply bool) (Plan, error) {
 	if c.Hosted != nil {
-		return Plan{}, errors.New("a hosted etcd cannot be rebuilt from one member: run `slipway etcd snapshot-restore`")
+		return Plan{}, errors.New(
+			"a hosted etcd cannot be rebuilt from one member: run `slipway etcd snapshot-restore`")
 	}
 	for _, n := range c.NodesWith(config.Etcd) {
 		if n.Name == host || n.Address == host {
 			return restore(ctx, c, o, reconcile.FromSurvivor(n.Name), apply)
 		}
 	}
-	return Plan{}, fmt.Errorf("cluster.yml has no etcd node %q: set --from to the hostname_override or address of an etcd node", host)
+	return Plan{}, fmt.Errorf(
+		"cluster.yml has no etcd node %q: set --from to the hostname_override or address of an etcd node", host)
 }
 
 func restore(ctx context.Context, c *config.Config, o Options, fetch reconcile.Fetch, apply bool) (Plan, error) {

@@ -23,7 +23,8 @@ type Rotation struct {
 	CA bool
 	// ServiceAccount signs tokens with a new key, and accepts both until Finish.
 	ServiceAccount bool
-	// Finish continues the paused rotations that CA and ServiceAccount select. If neither is set, it continues the only rotation in progress.
+	// Finish continues the paused rotations that CA and ServiceAccount select. If neither is set, it continues the only
+	// rotation in progress.
 	Finish bool
 	// Force continues even if pods depend on an old key.
 	Force bool
@@ -33,7 +34,8 @@ type Rotation struct {
 
 // RotatableServices are the names that [Rotation.Services] takes.
 func RotatableServices() []string {
-	return append(slices.DeleteFunc(services.Names(), func(name string) bool { return services.LeavesOf(name) == nil }), "admin")
+	hasNoCertificate := func(name string) bool { return services.LeavesOf(name) == nil }
+	return append(slices.DeleteFunc(services.Names(), hasNoCertificate), "admin")
 }
 
 // Rotated is what a rotation did.
@@ -54,6 +56,8 @@ type Pause struct {
 	Switched bool
 }
 
+func (r Rotation) onlyCertificates() bool { return !r.CA && !r.ServiceAccount && !r.Finish }
+
 func (r Rotation) check(o Options) error {
 	for _, name := range r.Services {
 		if services.LeavesOf(name) == nil {
@@ -61,10 +65,12 @@ func (r Rotation) check(o Options) error {
 		}
 	}
 	switch {
-	case len(r.Services) > 0 && (r.CA || r.ServiceAccount || r.Finish):
-		return errors.New("--service only selects certificates: leave it out with --rotate-ca, --service-account and --finish")
+	case len(r.Services) > 0 && !r.onlyCertificates():
+		return errors.New(
+			"--service only selects certificates: leave it out with --rotate-ca, --service-account and --finish")
 	case o.CertDir != "" && (!r.CA || r.Finish):
-		return errors.New("--cert-dir works only when starting --rotate-ca; to install new certificates from the same CA, run `slipway up --custom-certs`")
+		return errors.New("--cert-dir works only when starting --rotate-ca; " +
+			"to install new certificates from the same CA, run `slipway up --custom-certs`")
 	}
 	return nil
 }
@@ -75,7 +81,7 @@ func Rotate(ctx context.Context, c *config.Config, o Options, r Rotation) (Rotat
 		return Rotated{}, err
 	}
 	request := desired.Request{CA: r.CA && !r.Finish, Tokens: r.ServiceAccount && !r.Finish}
-	if !r.CA && !r.ServiceAccount && !r.Finish {
+	if r.onlyCertificates() {
 		request.Leaves = func(leaf string) bool {
 			hasLeaf := func(service string) bool { return slices.Contains(services.LeavesOf(service), leaf) }
 			return len(r.Services) == 0 || slices.ContainsFunc(r.Services, hasLeaf)
@@ -98,20 +104,24 @@ func (r Rotation) toContinue(inProgress state.Rotations) (phase.Rotate, error) {
 	}
 	both := !r.CA && !r.ServiceAccount
 	chosen := phase.Rotate{
-		CA: (r.CA || both) && inProgress.CA.Phase != "", Tokens: (r.ServiceAccount || both) && inProgress.Tokens.Phase != "",
+		CA:     (r.CA || both) && inProgress.CA.Phase != "",
+		Tokens: (r.ServiceAccount || both) && inProgress.Tokens.Phase != "",
 		// A rotation that was interrupted before its pause has not shown its pods yet.
 		FinishCA: inProgress.CA.Phase == state.Pods, FinishTokens: true, Force: r.Force,
 	}
 	if both && chosen.CA && chosen.Tokens {
-		return chosen, errors.New("two rotations are in progress: add --rotate-ca or --service-account to choose which rotation to finish")
+		return chosen, errors.New(
+			"two rotations are in progress: add --rotate-ca or --service-account to choose which rotation to finish")
 	}
 	if !chosen.CA && !chosen.Tokens {
-		return chosen, errors.New("no such rotation is in progress, so there is nothing to finish: run the command without --finish to start one")
+		return chosen, errors.New("no such rotation is in progress, so there is nothing to finish: " +
+			"run the command without --finish to start one")
 	}
 	return chosen, nil
 }
 
-// RotateEncryptionKey encrypts every Secret with a new key, and removes the old key. With preview it only plans the next phase.
+// RotateEncryptionKey encrypts every Secret with a new key, and removes the old key. With preview it only plans the
+// next phase.
 func RotateEncryptionKey(ctx context.Context, c *config.Config, o Options, preview bool) (Plan, error) {
 	done, err := Rotation{Preview: preview}.run(ctx, c, o, desired.Request{EncryptionKey: true})
 	return done.Plan, err

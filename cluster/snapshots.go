@@ -19,13 +19,15 @@ import (
 
 // SnapshotOptions say which snapshot, and where.
 type SnapshotOptions struct {
-	// Name is NAME, NAME.zip or a path in the hosts' folder. A restore also takes a file on the workstation, or s3://BUCKET/KEY.
+	// Name is NAME, NAME.zip or a path in the hosts' folder. A restore also takes a file on the workstation, or
+	// s3://BUCKET/KEY.
 	Name string
 	// S3, if set, is used instead of s3backupconfig in cluster.yml. A restore then reads only from there.
 	S3 *config.S3
 	// Output, if set, is a file on the workstation that gets a copy of a saved snapshot.
 	Output string
-	// UseLocalState restores a snapshot whose own state cannot be decrypted, with only the keys that the cluster has now.
+	// UseLocalState restores a snapshot whose own state cannot be decrypted, with only the keys that the cluster has
+	// now.
 	UseLocalState bool
 	// Rehearse restores onto empty hosts a copy that is safe to look at: it has new CAs and a new key for tokens,
 	// runs only etcd and the API servers, and uploads nothing.
@@ -42,7 +44,9 @@ type Snapshot struct {
 }
 
 // withEtcdHosts is withRun, for work on the etcd and control-plane hosts alone.
-func withEtcdHosts[T any](ctx context.Context, c *config.Config, o Options, do func(*reconcile.Run) (T, error)) (result T, err error) {
+func withEtcdHosts[T any](
+	ctx context.Context, c *config.Config, o Options, do func(*reconcile.Run) (T, error),
+) (result T, err error) {
 	if err := checkOwnEtcd(c); err != nil {
 		return result, err
 	}
@@ -54,13 +58,15 @@ func withEtcdHosts[T any](ctx context.Context, c *config.Config, o Options, do f
 
 func checkOwnEtcd(c *config.Config) error {
 	if c.Services.Etcd.External() {
-		return errors.New("etcd is external (services.etcd.external_urls), so Slipway cannot run this command: use your own tools for that etcd")
+		return errors.New("etcd is external (services.etcd.external_urls), so Slipway cannot run this command: " +
+			"use your own tools for that etcd")
 	}
 	return nil
 }
 
 // SaveSnapshot puts a snapshot of etcd, with the state that reads it, on every etcd host
-// that answers, and in S3 if there is a bucket. It returns the snapshot's name. If no name is given, the name is made from the current time.
+// that answers, and in S3 if there is a bucket. It returns the snapshot's name. If no name is given, the name is made
+// from the current time.
 func SaveSnapshot(ctx context.Context, c *config.Config, o Options, where SnapshotOptions) (string, error) {
 	name, err := snapshot.Name(cmp.Or(where.Name, "rke_etcd_snapshot_"+time.Now().Format(time.RFC3339)))
 	if err != nil {
@@ -86,8 +92,8 @@ func SaveSnapshot(ctx context.Context, c *config.Config, o Options, where Snapsh
 	})
 }
 
-// ListSnapshots returns the snapshots on the hosts and in S3, newest first. It needs no state, and if there is a bucket, no host.
-// If the bucket cannot be listed, the hosts' snapshots come with the error.
+// ListSnapshots returns the snapshots on the hosts and in S3, newest first. It needs no state, and if there is a
+// bucket, no host. If the bucket cannot be listed, the hosts' snapshots come with the error.
 func ListSnapshots(ctx context.Context, c *config.Config, o Options, s3 *config.S3) ([]Snapshot, error) {
 	return withEtcdHosts(ctx, c, o, func(run *reconcile.Run) ([]Snapshot, error) {
 		entries, err := snapshotstore.List(ctx, run.Session, s3)

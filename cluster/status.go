@@ -100,7 +100,8 @@ func readStatus(ctx context.Context, run *reconcile.Run) (Status, error) {
 	}
 	keys := s.Actual.State
 	status := Status{
-		Problems: []string{}, Hosts: []HostStatus{}, Etcd: membersOf(s.Actual.Etcd), Rotations: rotationsOf(keys.Rotations),
+		Problems: []string{}, Hosts: []HostStatus{}, Etcd: membersOf(s.Actual.Etcd),
+		Rotations: rotationsOf(keys.Rotations),
 		Rehearsal: keys.Rehearsal, Adoption: string(keys.Adoption.Phase),
 	}
 	status.addProblems(health.Causes(s.Config, s.Actual)...)
@@ -112,7 +113,8 @@ func readStatus(ctx context.Context, run *reconcile.Run) (Status, error) {
 	status.addAPI(ctx, s, d)
 	status.addProblems(health.OfEtcd(s.Config, s.Actual)...)
 	if keys.Adoption.Mixed() {
-		status.addProblems("an adoption was interrupted: `slipway adopt` continues it, and `slipway adopt --rollback` undoes it")
+		status.addProblems(
+			"an adoption was interrupted: `slipway adopt` continues it, and `slipway adopt --rollback` undoes it")
 	}
 	names, first := keys.PKI.ExpiringBy(time.Now().AddDate(10000, 0, 0))
 	status.Certificate = CertificateStatus{names[0], first}
@@ -173,7 +175,9 @@ func membersOf(members etcd.Members) []MemberStatus {
 
 func rotationsOf(r state.Rotations) []string {
 	names := []string{}
-	for name, rotation := range map[string]state.Rotation{"ca": r.CA, "service-account": r.Tokens, "encryption": r.Encryption} {
+	for name, rotation := range map[string]state.Rotation{
+		"ca": r.CA, "service-account": r.Tokens, "encryption": r.Encryption,
+	} {
 		if rotation.Phase != "" {
 			names = append(names, name)
 		}
@@ -186,7 +190,9 @@ func hostStatus(n config.Node, d *desired.Cluster, seen actual.Cluster) HostStat
 	host := seen.Hosts[n.Name]
 	h := HostStatus{Name: n.Name, Roles: n.Roles, Reachable: host != nil, Edge: n.Edge, Containers: []ContainerStatus{}}
 	if live := seen.API.Node(n.Name); live != nil && !seen.State.Rehearsal {
-		h.Ready, h.Kubelet, h.Cordoned = kube.NotReady(live) == "", live.Status.NodeInfo.KubeletVersion, live.Spec.Unschedulable
+		h.Ready = kube.NotReady(live) == ""
+		h.Kubelet = live.Status.NodeInfo.KubeletVersion
+		h.Cordoned = live.Spec.Unschedulable
 	}
 	if host == nil {
 		return h
@@ -195,7 +201,9 @@ func hostStatus(n config.Node, d *desired.Cluster, seen actual.Cluster) HostStat
 	for _, c := range d.Components[n.Name] {
 		name := c.Spec.Name
 		container := host.Containers[name]
-		h.Containers = append(h.Containers, ContainerStatus{name, container.Image, container.Running, host.Healthy(name)})
+		h.Containers = append(h.Containers, ContainerStatus{
+			name, container.Image, container.Running, host.Healthy(name),
+		})
 	}
 	return h
 }

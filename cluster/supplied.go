@@ -22,8 +22,9 @@ import (
 // DefaultCertDir is the folder of requests and supplied certificates that goes with a cluster file.
 func DefaultCertDir(configPath string) string { return state.FilesBeside(configPath).Certificates }
 
-// GenerateCSRs writes a key and a signing request for each certificate into [Options.CertDir], and returns the requests' names by
-// CA. Existing keys are kept. It asks the hosts for their addresses if askHosts is set, or cluster.yml does not give them.
+// GenerateCSRs writes a key and a signing request for each certificate into [Options.CertDir], and returns the
+// requests' names by CA. Existing keys are kept. It asks the hosts for their addresses if askHosts is set, or
+// cluster.yml does not give them.
 func GenerateCSRs(ctx context.Context, c *config.Config, o Options, askHosts bool) (map[string][]string, error) {
 	return withRun(ctx, c, o, func(run *reconcile.Run) (map[string][]string, error) {
 		return generateCSRs(ctx, run.Session, cmp.Or(o.CertDir, run.Session.Env.Files.Certificates), askHosts)
@@ -44,8 +45,10 @@ func generateCSRs(ctx context.Context, s *observe.Session, dir string, askHosts 
 	}
 	endpoint := cmp.Or(s.Actual.State, &state.State{}).Hosted.Endpoint
 	if c.Hosted != nil {
-		if endpoint.Address = cmp.Or(c.Hosted.AdvertiseAddress, endpoint.Address); endpoint.Address == "" {
-			return nil, errors.New("the control plane's address is not known yet, and its certificate needs it: set hosted.advertise_address")
+		endpoint.Address = cmp.Or(c.Hosted.AdvertiseAddress, endpoint.Address)
+		if endpoint.Address == "" {
+			return nil, errors.New("the control plane's address is not known yet, and its certificate needs it: " +
+				"set hosted.advertise_address")
 		}
 	}
 
@@ -66,7 +69,8 @@ func writeRequest(stem string, row pki.Row, keyType pki.KeyType) error {
 	content, err := os.ReadFile(stem + "-key.pem")
 	key := pki.Key(content)
 	if errors.Is(err, fs.ErrNotExist) {
-		if key, err = keyType.NewKey(); err == nil {
+		key, err = keyType.NewKey()
+		if err == nil {
 			err = state.WritePrivate(stem+"-key.pem", string(key))
 		}
 	}

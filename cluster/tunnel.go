@@ -15,10 +15,14 @@ import (
 
 // Tunnel passes each connection of the listener to a healthy API server, over
 // SSH, until ctx ends. Once an API server answers, it calls ready with a kubeconfig for the listener's address.
-func Tunnel(ctx context.Context, c *config.Config, o Options, listener net.Listener, ready func(kubeconfig string) error) error {
+func Tunnel(
+	ctx context.Context, c *config.Config, o Options, listener net.Listener, ready func(kubeconfig string) error,
+) error {
 	var forwards sync.WaitGroup
 	defer forwards.Wait()
-	return inRun(ctx, c, o, func(run *reconcile.Run) error { return serveTunnel(ctx, run.Session, listener, ready, &forwards) })
+	return inRun(ctx, c, o, func(run *reconcile.Run) error {
+		return serveTunnel(ctx, run.Session, listener, ready, &forwards)
+	})
 }
 
 func serveTunnel(
@@ -32,7 +36,8 @@ func serveTunnel(
 		return err
 	}
 	_ = first.Close()
-	kubeconfig, err := services.Cluster{Config: s.Config, PKI: s.Env.PKI}.AdminKubeconfig("https://" + listener.Addr().String())
+	keys := services.Cluster{Config: s.Config, PKI: s.Env.PKI}
+	kubeconfig, err := keys.AdminKubeconfig("https://" + listener.Addr().String())
 	if err != nil {
 		return err
 	}

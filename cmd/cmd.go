@@ -58,14 +58,16 @@ func run(args []string, stdin, stdout, stderr *os.File) int {
 	return 0
 }
 
-// watchSignals handles interrupts. The first signal lets the running steps finish, the second rolls them back, and the third kills the program.
+// watchSignals handles interrupts. The first signal lets the running steps finish, the second rolls them back, and the
+// third kills the program.
 func (p *program) watchSignals(ctx context.Context, cancel context.CancelCauseFunc) {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	defer signal.Stop(signals)
 	for _, react := range []func(){
 		func() {
-			if close(p.interrupt); !p.stopsAtOnce.Load() {
+			close(p.interrupt)
+			if !p.stopsAtOnce.Load() {
 				p.log.Warn("stopping at the next safe point; interrupt again to roll back the running steps")
 			}
 		},
@@ -80,7 +82,8 @@ func (p *program) watchSignals(ctx context.Context, cancel context.CancelCauseFu
 	}
 }
 
-// untilInterrupted returns a context that the first interrupt cancels. Use it for work that is safe to stop at any moment.
+// untilInterrupted returns a context that the first interrupt cancels. Use it for work that is safe to stop at any
+// moment.
 func (p *program) untilInterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
 	p.stopsAtOnce.Store(true)
 	ctx, stop := context.WithCancel(ctx)
@@ -99,7 +102,9 @@ func (p *program) app() *cli.App {
 		Name: "slipway", Usage: "run Kubernetes on your own machines", Version: buildVersion(),
 		Writer: p.stdout, ErrWriter: p.stderr,
 		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "debug", Aliases: []string{"d"}, Usage: "also log the start of each step, and each connection"},
+			&cli.BoolFlag{
+				Name: "debug", Aliases: []string{"d"}, Usage: "also log the start of each step, and each connection",
+			},
 			&cli.BoolFlag{Name: "trace", Usage: "like --debug, and also log the progress of each step"},
 			&cli.BoolFlag{Name: "quiet", Aliases: []string{"q"}, Usage: "log only errors"},
 			&cli.StringFlag{Name: "log-format", Value: "text", Usage: "the `FORMAT` of the log: text or json"},
@@ -108,7 +113,8 @@ func (p *program) app() *cli.App {
 		Commands: []*cli.Command{
 			p.upCommand(), p.planCommand(), p.removeCommand(), p.adoptCommand(), p.validateCommand(), p.configCommand(),
 			p.statusCommand(), p.logsCommand(), p.bundleCommand(),
-			p.imagesCommand(), p.certCommand(), p.encryptCommand(), p.kubeconfigCommand(), p.etcdCommand(), p.utilCommand(),
+			p.imagesCommand(), p.certCommand(), p.encryptCommand(), p.kubeconfigCommand(), p.etcdCommand(),
+			p.utilCommand(),
 			p.tunnelCommand(), p.versionCommand(), p.completionCommand(), p.manCommand(),
 		},
 		EnableBashCompletion: true,
@@ -120,7 +126,8 @@ func (p *program) app() *cli.App {
 	return app
 }
 
-// refuseExtraArguments makes each command fail on an argument that it does not take: `slipway remove staging.yml` must not remove the cluster that cluster.yml describes.
+// refuseExtraArguments makes each command fail on an argument that it does not take: `slipway remove staging.yml` must
+// not remove the cluster that cluster.yml describes.
 func refuseExtraArguments(commands []*cli.Command) {
 	for _, command := range commands {
 		command.OnUsageError = usageError
@@ -132,7 +139,9 @@ func refuseExtraArguments(commands []*cli.Command) {
 			action := command.Action
 			command.Action = func(c *cli.Context) error {
 				if c.Args().Present() {
-					return usageError(c, fmt.Errorf("unexpected %q: this command takes no arguments; to choose a cluster file, use --config", c.Args().First()), true)
+					err := fmt.Errorf("unexpected %q: this command takes no arguments; "+
+						"to choose a cluster file, use --config", c.Args().First())
+					return usageError(c, err, true)
 				}
 				return action(c)
 			}

@@ -6,7 +6,8 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-// The bash and zsh scripts ask the program for the completions, so they never go out of date. They never pass a "--", which would make the program run the command.
+// The bash and zsh scripts ask the program for the completions, so they never go out of date. They never pass a "--",
+// which would make the program run the command.
 const (
 	bashCompletion = `_slipway() {
 	local current=${COMP_WORDS[COMP_CWORD]} words=("${COMP_WORDS[@]:0:COMP_CWORD}")
@@ -32,7 +33,8 @@ if [[ $funcstack[1] == _slipway ]]; then _slipway "$@"; else compdef _slipway sl
 
 func (p *program) completionCommand() *cli.Command {
 	return &cli.Command{
-		Name: "completion", Usage: "print a shell completion script, for example: source <(slipway completion bash)", ArgsUsage: "bash|zsh|fish",
+		Name: "completion", Usage: "print a shell completion script, for example: source <(slipway completion bash)",
+		ArgsUsage: "bash|zsh|fish",
 		Action: func(c *cli.Context) error {
 			switch c.Args().First() {
 			case "bash":

@@ -19,12 +19,20 @@ func (p *program) configCommand() *cli.Command {
 	return &cli.Command{
 		Name: "config", Usage: "ask questions, and write a cluster.yml from the answers",
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "name", Aliases: []string{"n"}, Value: "cluster.yml", TakesFile: true, Usage: "the `FILE` to write"},
-			&cli.BoolFlag{Name: "empty", Aliases: []string{"e"}, Usage: "ask no questions, and write a template to fill in"},
+			&cli.StringFlag{
+				Name: "name", Aliases: []string{"n"}, Value: "cluster.yml", TakesFile: true,
+				Usage: "the `FILE` to write",
+			},
+			&cli.BoolFlag{
+				Name: "empty", Aliases: []string{"e"}, Usage: "ask no questions, and write a template to fill in",
+			},
 			&cli.BoolFlag{Name: "print", Aliases: []string{"p"}, Usage: "print the file instead of writing it"},
 			&cli.BoolFlag{Name: "list-version", Aliases: []string{"l"}, Usage: "print the default Kubernetes version"},
 			&cli.BoolFlag{Name: "system-images", Aliases: []string{"s"}, Usage: "print the built-in images"},
-			&cli.BoolFlag{Name: "all", Aliases: []string{"a"}, Usage: "with -l or -s: print this for every supported minor version"},
+			&cli.BoolFlag{
+				Name: "all", Aliases: []string{"a"},
+				Usage: "with -l or -s: print this for every supported minor version",
+			},
 			&cli.StringFlag{Name: "version", Usage: "the Kubernetes `VERSION`"},
 		},
 		Action: p.config,
@@ -35,10 +43,19 @@ func (p *program) configCommand() *cli.Command {
 				Action: func(c *cli.Context) error { return p.result(defaultsFile(c.Bool("minimal"))) },
 			},
 			{
-				Name: "fetch", Usage: "print the cluster.yml that was last applied to a cluster, without its secrets", Action: p.fetchConfig,
-				Flags: []cli.Flag{&cli.StringFlag{Name: "kubeconfig", TakesFile: true, Usage: "the cluster's kubeconfig `FILE`", DefaultText: "the kubeconfig that kubectl uses"}},
+				Name: "fetch", Usage: "print the cluster.yml that was last applied to a cluster, without its secrets",
+				Action: p.fetchConfig,
+				Flags: []cli.Flag{
+					&cli.StringFlag{
+						Name: "kubeconfig", TakesFile: true, Usage: "the cluster's kubeconfig `FILE`",
+						DefaultText: "the kubeconfig that kubectl uses",
+					},
+				},
 			},
-			{Name: "schema", Usage: "print a JSON Schema of cluster.yml, for editors", Action: func(*cli.Context) error { return resultJSON(p, fileSchema()) }},
+			{
+				Name: "schema", Usage: "print a JSON Schema of cluster.yml, for editors",
+				Action: func(*cli.Context) error { return resultJSON(p, fileSchema()) },
+			},
 		},
 	}
 }
@@ -57,7 +74,8 @@ func (p *program) config(c *cli.Context) error {
 	}
 	text := emptyFile
 	if !c.Bool("empty") {
-		if text, err = p.wizard(version); err != nil {
+		text, err = p.wizard(version)
+		if err != nil {
 			return fmt.Errorf("%w; nothing was written", err)
 		}
 	}

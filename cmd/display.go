@@ -63,7 +63,9 @@ func (d *plainDisplay) show(e cluster.Event) {
 		d.log.WithField("stage", e.Stage).Info(e.Stage)
 		return
 	}
-	log := d.log.WithFields(logrus.Fields{"stage": d.stage, "host": e.Step.Host, "action": e.Step.Action, "subject": e.Step.Subject})
+	log := d.log.WithFields(logrus.Fields{
+		"stage": d.stage, "host": e.Step.Host, "action": e.Step.Action, "subject": e.Step.Subject,
+	})
 	text := "  " + stepText(e.Step)
 	switch e.Kind {
 	case cluster.StepStarted:
@@ -78,7 +80,8 @@ func (d *plainDisplay) show(e cluster.Event) {
 	default:
 		took := time.Since(d.started[e.Step])
 		d.ended++
-		switch log = log.WithField("seconds", took.Seconds()); {
+		log = log.WithField("seconds", took.Seconds())
+		switch {
 		case errors.Is(e.Err, context.Canceled):
 			log.Infof("%s: stopped", text)
 		case e.Err != nil:

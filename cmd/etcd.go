@@ -16,10 +16,17 @@ import (
 
 func s3Flags(more ...cli.Flag) []cli.Flag {
 	return slices.Concat(hostFlags(), more, []cli.Flag{
-		&cli.BoolFlag{Name: "s3", Usage: "use the S3 bucket that the flags below describe, instead of the bucket in cluster.yml"},
+		&cli.BoolFlag{
+			Name: "s3", Usage: "use the S3 bucket that the flags below describe, instead of the bucket in cluster.yml",
+		},
 		&cli.StringFlag{Name: "s3-endpoint", Value: "s3.amazonaws.com", Usage: "the S3 endpoint, as `HOST[:PORT]`"},
-		&cli.StringFlag{Name: "s3-endpoint-ca", TakesFile: true, Usage: "a `FILE` with the CA certificate of the S3 endpoint"},
-		&cli.StringFlag{Name: "access-key", Usage: "the S3 access `KEY` (default: AWS_ACCESS_KEY_ID, or the etcd host's instance credentials)"},
+		&cli.StringFlag{
+			Name: "s3-endpoint-ca", TakesFile: true, Usage: "a `FILE` with the CA certificate of the S3 endpoint",
+		},
+		&cli.StringFlag{
+			Name:  "access-key",
+			Usage: "the S3 access `KEY` (default: AWS_ACCESS_KEY_ID, or the etcd host's instance credentials)",
+		},
 		&cli.StringFlag{Name: "secret-key", Usage: "the S3 secret `KEY`"},
 		&cli.StringFlag{Name: "bucket-name", Usage: "the name of the S3 `BUCKET`"},
 		&cli.StringFlag{Name: "region", Usage: "the bucket's `REGION`"},
@@ -29,42 +36,75 @@ func s3Flags(more ...cli.Flag) []cli.Flag {
 
 func (p *program) etcdCommand() *cli.Command {
 	name := func(usage string) cli.Flag { return &cli.StringFlag{Name: "name", Usage: usage} }
-	return &cli.Command{Name: "etcd", Usage: "save and restore snapshots; recover and defragment etcd", Subcommands: []*cli.Command{
-		{
-			Name: "snapshot-save", Usage: "save a snapshot on every etcd host, and in S3 if a bucket is configured", Action: p.withSnapshot(p.saveSnapshot),
-			Flags: s3Flags(name("the snapshot's `NAME`"), &cli.StringFlag{Name: "output", Aliases: []string{"o"}, TakesFile: true, Usage: "also copy the snapshot to a local `FILE`"}),
-		},
-		{Name: "snapshot-list", Usage: "list the snapshots on the hosts and in S3", Flags: s3Flags(outputFlag("text, json")), Action: p.withSnapshot(p.listSnapshots)},
-		{
-			Name: "snapshot-restore", Usage: "restore the cluster from a snapshot, on the same hosts or on new hosts", Action: p.withSnapshot(p.restoreSnapshot),
-			Flags: s3Flags(name("the snapshot's `NAME`, a local file, or s3://BUCKET/KEY"), yesFlag(), archiveFlag(), customCertsFlag(), certDirFlag(),
-				previewFlag(), &cli.BoolFlag{Name: "rehearse", Usage: "test the restore on empty hosts: the copy gets new CAs and a new service-account key, runs no workloads and uploads no snapshots"},
-				&cli.BoolFlag{Name: "use-local-state", Usage: "use the cluster's current state if the state in the snapshot cannot be decrypted"}),
-		},
-		{Name: "snapshot-remove", Usage: "delete a snapshot from the hosts and S3", Flags: s3Flags(name("the snapshot's `NAME`"), yesFlag()), Action: p.withSnapshot(p.removeSnapshot)},
-		{
-			Name: "recover", Usage: "rebuild an etcd that has lost its quorum", Action: p.withFile(p.recoverEtcd),
-			Flags: append(hostFlags(), yesFlag(), previewFlag(), &cli.StringFlag{Name: "from", Usage: "rebuild etcd from the data on this `HOST`"}),
-		},
-		{Name: "defrag", Usage: "defragment etcd one member at a time, and clear a NOSPACE alarm", Flags: hostFlags(), Action: p.withFile(p.defragment)},
-	}}
+	return &cli.Command{Name: "etcd", Usage: "save and restore snapshots; recover and defragment etcd",
+		Subcommands: []*cli.Command{
+			{
+				Name: "snapshot-save", Usage: "save a snapshot on every etcd host, and in S3 if a bucket is configured",
+				Action: p.withSnapshot(p.saveSnapshot),
+				Flags: s3Flags(name("the snapshot's `NAME`"), &cli.StringFlag{
+					Name: "output", Aliases: []string{"o"}, TakesFile: true,
+					Usage: "also copy the snapshot to a local `FILE`",
+				}),
+			},
+			{
+				Name: "snapshot-list", Usage: "list the snapshots on the hosts and in S3",
+				Flags: s3Flags(outputFlag("text, json")), Action: p.withSnapshot(p.listSnapshots),
+			},
+			{
+				Name:   "snapshot-restore",
+				Usage:  "restore the cluster from a snapshot, on the same hosts or on new hosts",
+				Action: p.withSnapshot(p.restoreSnapshot),
+				Flags: s3Flags(name("the snapshot's `NAME`, a local file, or s3://BUCKET/KEY"), yesFlag(),
+					archiveFlag(), customCertsFlag(), certDirFlag(),
+					previewFlag(), &cli.BoolFlag{
+						Name: "rehearse",
+						Usage: "test the restore on empty hosts: the copy gets new CAs and a new service-account " +
+							"key, runs no workloads and uploads no snapshots",
+					},
+					&cli.BoolFlag{
+						Name:  "use-local-state",
+						Usage: "use the cluster's current state if the state in the snapshot cannot be decrypted",
+					}),
+			},
+			{
+				Name: "snapshot-remove", Usage: "delete a snapshot from the hosts and S3",
+				Flags: s3Flags(name("the snapshot's `NAME`"), yesFlag()), Action: p.withSnapshot(p.removeSnapshot),
+			},
+			{
+				Name: "recover", Usage: "rebuild an etcd that has lost its quorum", Action: p.withFile(p.recoverEtcd),
+				Flags: append(hostFlags(), yesFlag(), previewFlag(), &cli.StringFlag{
+					Name: "from", Usage: "rebuild etcd from the data on this `HOST`",
+				}),
+			},
+			{
+				Name: "defrag", Usage: "defragment etcd one member at a time, and clear a NOSPACE alarm",
+				Flags: hostFlags(), Action: p.withFile(p.defragment),
+			},
+		}}
 }
 
-func (p *program) withSnapshot(action func(*cli.Context, *config.Config, cluster.SnapshotOptions) error) cli.ActionFunc {
+func (p *program) withSnapshot(
+	action func(*cli.Context, *config.Config, cluster.SnapshotOptions) error,
+) cli.ActionFunc {
 	return p.withFile(func(c *cli.Context, file *config.Config) (err error) {
-		o := cluster.SnapshotOptions{Name: c.String("name"), UseLocalState: c.Bool("use-local-state"), Rehearse: c.Bool("rehearse")}
-		if o.S3, err = s3Of(c); err != nil {
+		o := cluster.SnapshotOptions{
+			Name: c.String("name"), UseLocalState: c.Bool("use-local-state"), Rehearse: c.Bool("rehearse"),
+		}
+		o.S3, err = s3Of(c)
+		if err != nil {
 			return err
 		}
 		return action(c, file, o)
 	})
 }
 
-var errNoName = errors.New("--name is missing: give the snapshot's name; `slipway etcd snapshot-list` lists the snapshots")
+var errNoName = errors.New(
+	"--name is missing: give the snapshot's name; `slipway etcd snapshot-list` lists the snapshots")
 
 // s3Of returns the bucket that the flags describe, or nil without --s3. A name that starts with s3:// implies --s3.
 func s3Of(c *cli.Context) (*config.S3, error) {
-	given := slices.ContainsFunc([]string{"s3-endpoint", "s3-endpoint-ca", "access-key", "secret-key", "bucket-name", "region", "folder"}, c.IsSet)
+	names := []string{"s3-endpoint", "s3-endpoint-ca", "access-key", "secret-key", "bucket-name", "region", "folder"}
+	given := slices.ContainsFunc(names, c.IsSet)
 	object, isURL := strings.CutPrefix(c.String("name"), "s3://")
 	switch {
 	case c.Bool("s3"), given && isURL:
@@ -74,7 +114,8 @@ func s3Of(c *cli.Context) (*config.S3, error) {
 		return nil, nil
 	}
 	s3 := &config.S3{
-		Bucket: c.String("bucket-name"), Folder: c.String("folder"), Endpoint: c.String("s3-endpoint"), Region: c.String("region"),
+		Bucket: c.String("bucket-name"), Folder: c.String("folder"), Endpoint: c.String("s3-endpoint"),
+		Region:    c.String("region"),
 		AccessKey: config.Secret(c.String("access-key")), SecretKey: config.Secret(c.String("secret-key")),
 	}
 	if isURL {
@@ -114,7 +155,8 @@ func (p *program) listSnapshots(c *cli.Context, file *config.Config, o cluster.S
 		if s.S3 != "" {
 			s.Hosts = append(s.Hosts, "S3")
 		}
-		rows += fmt.Sprintf("%s\t%s\t%.1f MB\t%s\n", s.Name, s.Time.Format(time.RFC3339), float64(s.Bytes)/1e6, strings.Join(s.Hosts, ", "))
+		rows += fmt.Sprintf("%s\t%s\t%.1f MB\t%s\n", s.Name, s.Time.Format(time.RFC3339), float64(s.Bytes)/1e6,
+			strings.Join(s.Hosts, ", "))
 	}
 	return errors.Join(p.result(aligned(rows)), err)
 }
@@ -130,7 +172,8 @@ func (p *program) restoreSnapshot(c *cli.Context, file *config.Config, o cluster
 		return err
 	}
 	if o.Rehearse {
-		return p.result("The rehearsal is ready, and runs no workload. Try: kubectl --kubeconfig " + cluster.KubeconfigPath(file) + " get all -A\n")
+		return p.result("The rehearsal is ready, and runs no workload. Try: " +
+			"kubectl --kubeconfig " + cluster.KubeconfigPath(file) + " get all -A\n")
 	}
 	return p.result("The snapshot is restored. " + readiness(file) + "\n")
 }

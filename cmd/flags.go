@@ -14,11 +14,16 @@ import (
 )
 
 func configFlag() cli.Flag {
-	return &cli.StringFlag{Name: "config", Value: "cluster.yml", EnvVars: []string{"RKE_CONFIG"}, TakesFile: true, Usage: "the cluster `FILE`"}
+	return &cli.StringFlag{
+		Name: "config", Value: "cluster.yml", EnvVars: []string{"RKE_CONFIG"}, TakesFile: true,
+		Usage: "the cluster `FILE`",
+	}
 }
 
 func strictFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "strict", Usage: "fail on keys in cluster.yml that are unknown, repeated or have no effect"}
+	return &cli.BoolFlag{
+		Name: "strict", Usage: "fail on keys in cluster.yml that are unknown, repeated or have no effect",
+	}
 }
 
 // hostFlags returns the flags of every command that connects to hosts.
@@ -29,12 +34,13 @@ func hostFlags() []cli.Flag {
 		&cli.BoolFlag{Name: "strict-host-keys", Usage: "refuse a host whose SSH host key is not known"},
 		&cli.BoolFlag{Name: "ignore-docker-version", Usage: "do not check Docker's version"},
 		&cli.BoolFlag{Name: "local", Usage: "use this machine as the only node, without SSH"},
-		&cli.IntFlag{Name: "parallel", Value: cluster.DefaultParallel, Usage: "work on at most `N` hosts at a time", Action: func(_ *cli.Context, n int) error {
-			if n < 1 {
-				return fmt.Errorf("--parallel is %d: use 1 or more", n)
-			}
-			return nil
-		}},
+		&cli.IntFlag{Name: "parallel", Value: cluster.DefaultParallel, Usage: "work on at most `N` hosts at a time",
+			Action: func(_ *cli.Context, n int) error {
+				if n < 1 {
+					return fmt.Errorf("--parallel is %d: use 1 or more", n)
+				}
+				return nil
+			}},
 	}
 }
 
@@ -43,7 +49,10 @@ func planFlags() []cli.Flag {
 		strictFlag(),
 		&cli.BoolFlag{Name: "disable-port-check", Usage: "do not check the ports between hosts"},
 		&cli.BoolFlag{Name: "update-only", Usage: "do not change the running etcd and control-plane containers"},
-		&cli.BoolFlag{Name: "prune-data", Usage: "also delete CustomResourceDefinitions, namespaces and volumes that were removed from cluster.yml"},
+		&cli.BoolFlag{
+			Name:  "prune-data",
+			Usage: "also delete CustomResourceDefinitions, namespaces and volumes that were removed from cluster.yml",
+		},
 		&cli.BoolFlag{Name: "rename", Usage: "rename the cluster on these hosts to the cluster_name in cluster.yml"},
 		skipAddOnsFlag(), archiveFlag(), customCertsFlag(), certDirFlag(),
 	}
@@ -58,11 +67,18 @@ func customCertsFlag() cli.Flag {
 }
 
 func certDirFlag() cli.Flag {
-	return &cli.StringFlag{Name: "cert-dir", TakesFile: true, Usage: "the `FOLDER` of your own certificates (default: NAME_certs beside the cluster file)"}
+	return &cli.StringFlag{
+		Name: "cert-dir", TakesFile: true,
+		Usage: "the `FOLDER` of your own certificates (default: NAME_certs beside the cluster file)",
+	}
 }
 
 func yesFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "do not ask before removing nodes, deleting objects or replacing data; required for these changes when there is no terminal"}
+	return &cli.BoolFlag{
+		Name: "yes", Aliases: []string{"y"},
+		Usage: "do not ask before removing nodes, deleting objects or replacing data; " +
+			"required for these changes when there is no terminal",
+	}
 }
 
 func previewFlag() cli.Flag {
@@ -96,7 +112,8 @@ func outputFlag(formats string) cli.Flag {
 }
 
 func read(c *cli.Context) (*config.Config, error) {
-	return config.Reader{Strict: c.Bool("strict"), Local: c.Bool("local"), SSHUser: cluster.SSHUsers()}.Load(c.String("config"))
+	reader := config.Reader{Strict: c.Bool("strict"), Local: c.Bool("local"), SSHUser: cluster.SSHUsers()}
+	return reader.Load(c.String("config"))
 }
 
 func hasFlag(command *cli.Command, name string) bool {
@@ -123,14 +140,26 @@ func (p *program) load(c *cli.Context) (*config.Config, error) {
 
 func (p *program) options(c *cli.Context) cluster.Options {
 	o := cluster.Options{
-		Log: p.log, Progress: p.display.show, Interrupt: p.interrupt, Parallel: c.Int("parallel"),
-		Rename: c.Bool("rename"), SkipPortCheck: c.Bool("disable-port-check"), UpdateOnly: c.Bool("update-only"), SSHAgentAuth: c.Bool("ssh-agent-auth"),
-		StrictHostKeys: c.Bool("strict-host-keys"), IgnoreDockerVersion: c.Bool("ignore-docker-version"),
-		PruneData: c.Bool("prune-data"), DeleteVolumes: c.Bool("delete-volumes"), SkipAddOns: c.Bool("skip-addons"), ImageArchive: c.String("images"),
-		SnapshotKeyFile: os.Getenv("SLIPWAY_SNAPSHOT_KEY_FILE"),
-		AgeKeyFile:      os.Getenv("SLIPWAY_AGE_KEY_FILE"), StatePassphrase: config.Secret(os.Getenv("SLIPWAY_STATE_PASSPHRASE")),
+		Log:                 p.log,
+		Progress:            p.display.show,
+		Interrupt:           p.interrupt,
+		Parallel:            c.Int("parallel"),
+		Rename:              c.Bool("rename"),
+		SkipPortCheck:       c.Bool("disable-port-check"),
+		UpdateOnly:          c.Bool("update-only"),
+		SSHAgentAuth:        c.Bool("ssh-agent-auth"),
+		StrictHostKeys:      c.Bool("strict-host-keys"),
+		IgnoreDockerVersion: c.Bool("ignore-docker-version"),
+		PruneData:           c.Bool("prune-data"),
+		DeleteVolumes:       c.Bool("delete-volumes"),
+		SkipAddOns:          c.Bool("skip-addons"),
+		ImageArchive:        c.String("images"),
+		CertDir:             c.String("cert-dir"),
+		SnapshotKeyFile:     os.Getenv("SLIPWAY_SNAPSHOT_KEY_FILE"),
+		AgeKeyFile:          os.Getenv("SLIPWAY_AGE_KEY_FILE"),
+		StatePassphrase:     config.Secret(os.Getenv("SLIPWAY_STATE_PASSPHRASE")),
 	}
-	if o.CertDir = c.String("cert-dir"); o.CertDir == "" && c.Bool("custom-certs") {
+	if o.CertDir == "" && c.Bool("custom-certs") {
 		o.CertDir = cluster.DefaultCertDir(c.String("config"))
 	}
 	if isTerminal(p.stdin) {

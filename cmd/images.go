@@ -11,21 +11,41 @@ import (
 )
 
 func archiveFlag() cli.Flag {
-	return &cli.StringFlag{Name: "images", TakesFile: true, Usage: "read images, manifests and charts from an archive `FILE` that 'slipway images save' wrote"}
+	return &cli.StringFlag{
+		Name: "images", TakesFile: true,
+		Usage: "read images, manifests and charts from an archive `FILE` that 'slipway images save' wrote",
+	}
 }
 
 func (p *program) imagesCommand() *cli.Command {
 	arch := func() cli.Flag {
-		return &cli.StringSliceFlag{Name: "arch", Usage: "an `ARCHITECTURE` that every image must have (default: whichever of amd64 and arm64 the image has)"}
+		return &cli.StringSliceFlag{
+			Name:  "arch",
+			Usage: "an `ARCHITECTURE` that every image must have (default: whichever of amd64 and arm64 the image has)",
+		}
 	}
-	return &cli.Command{Name: "images", Usage: "list, save and push the images that cluster.yml needs", Subcommands: []*cli.Command{
-		{Name: "list", Usage: "print the names of the images", Flags: []cli.Flag{configFlag(), archiveFlag(), outputFlag("text, json")}, Action: p.withFile(p.listImages)},
-		{
-			Name: "save", Usage: "write the images, remote manifests and charts to one archive", Action: p.withFile(p.saveImages),
-			Flags: []cli.Flag{configFlag(), arch(), &cli.StringFlag{Name: "output", Aliases: []string{"o"}, Value: "slipway-images.tar", TakesFile: true, Usage: "the archive `FILE` to write"}},
-		},
-		{Name: "push", Usage: "copy the images to a registry", ArgsUsage: "REGISTRY", Flags: []cli.Flag{configFlag(), arch(), archiveFlag()}, Action: p.withFile(p.pushImages)},
-	}}
+	return &cli.Command{Name: "images", Usage: "list, save and push the images that cluster.yml needs",
+		Subcommands: []*cli.Command{
+			{
+				Name: "list", Usage: "print the names of the images", Flags: []cli.Flag{
+					configFlag(), archiveFlag(), outputFlag("text, json"),
+				}, Action: p.withFile(p.listImages),
+			},
+			{
+				Name: "save", Usage: "write the images, remote manifests and charts to one archive",
+				Action: p.withFile(p.saveImages),
+				Flags: []cli.Flag{
+					configFlag(), arch(), &cli.StringFlag{
+						Name: "output", Aliases: []string{"o"}, Value: "slipway-images.tar", TakesFile: true,
+						Usage: "the archive `FILE` to write",
+					},
+				},
+			},
+			{
+				Name: "push", Usage: "copy the images to a registry", ArgsUsage: "REGISTRY",
+				Flags: []cli.Flag{configFlag(), arch(), archiveFlag()}, Action: p.withFile(p.pushImages),
+			},
+		}}
 }
 
 func (p *program) listImages(c *cli.Context, file *config.Config) error {

@@ -18,7 +18,9 @@ ssh_key_path: ""
 
 // defaultsFile prints the keys with their defaults. Its one node has an address that is reserved for examples.
 func defaultsFile(minimal bool) string {
-	examples := map[string]string{"nodes.address": "192.0.2.10", "nodes.user": "admin", "nodes.role": "[controlplane, etcd, worker]"}
+	examples := map[string]string{
+		"nodes.address": "192.0.2.10", "nodes.user": "admin", "nodes.role": "[controlplane, etcd, worker]",
+	}
 	var text strings.Builder
 	var write func(keys []config.Key, path, first, indent string)
 	write = func(keys []config.Key, path, first, indent string) {
@@ -35,7 +37,8 @@ func defaultsFile(minimal bool) string {
 				value = key.Default
 			}
 			fmt.Fprintf(&text, "%s# %s\n%s\n", indent, key.Doc, strings.TrimRight(first+key.Name+": "+value, " "))
-			switch first = indent; {
+			first = indent
+			switch {
 			case key.Type == "list" && key.Name != "nodes" && key.Keys != nil:
 				// A list with one empty item would not be an empty list.
 				fmt.Fprintf(&text, "%s# Each item has: %s\n", indent+"  ", strings.Join(supportedNames(key.Keys), ", "))
@@ -99,7 +102,8 @@ func schemaOf(key config.Key) *schema {
 	case "object":
 		s.Type = []string{"object", "null"}
 	case "list":
-		if s.Type = []string{"array", "null"}; key.Of != "" {
+		s.Type = []string{"array", "null"}
+		if key.Of != "" {
 			s.Items = schemaOf(inner)
 		}
 	case "map":

@@ -14,15 +14,23 @@ func (p *program) kubeconfigCommand() *cli.Command {
 			configFlag(),
 			&cli.StringFlag{Name: "user", Usage: "the user's `NAME`"},
 			&cli.StringSliceFlag{Name: "group", Usage: "a `GROUP` that the user belongs to; can be repeated"},
-			&cli.StringFlag{Name: "ttl", Value: "8h", Usage: "how long the credential is valid, as a `DURATION` such as 30m, 8h or 7d"},
+			&cli.StringFlag{
+				Name: "ttl", Value: "8h",
+				Usage: "how long the credential is valid, as a `DURATION` such as 30m, 8h or 7d",
+			},
 			&cli.BoolFlag{Name: "static-token", Usage: "use the cluster's static token, which does not expire"},
-			&cli.BoolFlag{Name: "merge", Usage: "add a context to your own kubeconfig instead of printing a kubeconfig"},
+			&cli.BoolFlag{
+				Name: "merge", Usage: "add a context to your own kubeconfig instead of printing a kubeconfig",
+			},
 		},
 	}
 }
 
 func (p *program) kubeconfig(c *cli.Context, file *config.Config) error {
-	who := cluster.Credential{User: c.String("user"), Groups: c.StringSlice("group"), TTL: config.Duration(c.String("ttl")).Value(), StaticToken: c.Bool("static-token")}
+	who := cluster.Credential{
+		User: c.String("user"), Groups: c.StringSlice("group"), TTL: config.Duration(c.String("ttl")).Value(),
+		StaticToken: c.Bool("static-token"),
+	}
 	issued, err := cluster.IssueKubeconfig(c.Context, file, p.options(c), who)
 	if err != nil {
 		return err

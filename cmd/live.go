@@ -23,7 +23,8 @@ const (
 	green, red, cyan, faint = "32", "31", "36", "2"
 )
 
-// liveDisplay keeps a row for the running stage and one for each of its busy hosts. A stage that has ended leaves one line.
+// liveDisplay keeps a row for the running stage and one for each of its busy hosts. A stage that has ended leaves one
+// line.
 type liveDisplay struct {
 	out   io.Writer
 	size  func() (width, height int)
@@ -112,7 +113,8 @@ func (d *liveDisplay) endStage() {
 	if d.failed || d.ended < d.steps {
 		mark = d.colorize(red, "✗")
 	}
-	d.paint(fmt.Sprintf("%s %s %s\n", mark, d.stage, d.colorize(faint, fmt.Sprintf("%.1fs", time.Since(d.began).Seconds()))), nil)
+	d.paint(fmt.Sprintf("%s %s %s\n", mark, d.stage,
+		d.colorize(faint, fmt.Sprintf("%.1fs", time.Since(d.began).Seconds()))), nil)
 	d.stage, d.running = "", nil
 }
 
@@ -139,7 +141,8 @@ func (d *liveDisplay) rows() []string {
 	var hosts []string
 	steps := map[string][]cluster.Event{}
 	for _, e := range d.running {
-		if steps[e.Step.Host] = append(steps[e.Step.Host], e); len(steps[e.Step.Host]) == 1 {
+		steps[e.Step.Host] = append(steps[e.Step.Host], e)
+		if len(steps[e.Step.Host]) == 1 {
 			hosts = append(hosts, e.Step.Host)
 		}
 	}
@@ -166,7 +169,8 @@ func hostRow(steps []cluster.Event) string {
 	}
 	if sum.Total > 0 {
 		filled := int(barWidth * min(sum.Done, sum.Total) / sum.Total)
-		return fmt.Sprintf("%s: %s%s %s  %s %s", first.Host, strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled),
+		return fmt.Sprintf("%s: %s%s %s  %s %s", first.Host, strings.Repeat("█", filled),
+			strings.Repeat("░", barWidth-filled),
 			progressText(sum), first.Action, first.Subject)
 	}
 	return strings.TrimSuffix(stepText(first)+": "+sum.Note, ": ")
@@ -182,7 +186,8 @@ func progressText(e cluster.Event) string {
 // fit keeps a row on one line of the terminal, because a wrapped row could not be erased.
 func fit(text string, width int) string {
 	runes := []rune(strings.ReplaceAll(text, "\n", " "))
-	if width = max(width, 1); len(runes) > width {
+	width = max(width, 1)
+	if len(runes) > width {
 		return string(runes[:width-1]) + "…"
 	}
 	return string(runes)

@@ -13,7 +13,8 @@ import (
 
 func (p *program) logsCommand() *cli.Command {
 	return &cli.Command{
-		Name: "logs", Usage: "print a component's log", ArgsUsage: "HOST COMPONENT [-f]", Action: p.logs, HideHelpCommand: true,
+		Name: "logs", Usage: "print a component's log", ArgsUsage: "HOST COMPONENT [-f]", Action: p.logs,
+		HideHelpCommand: true,
 		Flags: append(hostFlags(),
 			&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "keep printing new lines until interrupted"},
 			&cli.IntFlag{Name: "tail", Value: 1000, Usage: "start with this many recent `LINES`; -1 prints all"}),
@@ -39,9 +40,11 @@ func (p *program) logs(c *cli.Context) error {
 
 func (p *program) bundleCommand() *cli.Command {
 	return &cli.Command{
-		Name: "support-bundle", Usage: "write an archive of logs and host information, without secrets", Action: p.bundle,
+		Name: "support-bundle", Usage: "write an archive of logs and host information, without secrets",
+		Action: p.bundle,
 		Flags: append(hostFlags(), &cli.StringFlag{
-			Name: "output", Aliases: []string{"o"}, TakesFile: true, Usage: "the `FILE` to write", DefaultText: "slipway-support-TIME.tar.gz",
+			Name: "output", Aliases: []string{"o"}, TakesFile: true, Usage: "the `FILE` to write",
+			DefaultText: "slipway-support-TIME.tar.gz",
 		}),
 	}
 }

@@ -15,7 +15,9 @@ func (p *program) removeCommand() *cli.Command {
 		Name: "remove", Usage: "remove the cluster and all its data from the hosts",
 		Flags: append(hostFlags(), yesFlag(), previewFlag(), archiveFlag(), dindFlag(),
 			&cli.BoolFlag{Name: "force", Usage: "the same as --yes"},
-			&cli.BoolFlag{Name: "delete-volumes", Usage: "for a hosted control plane, also delete etcd's data and snapshots"}),
+			&cli.BoolFlag{
+				Name: "delete-volumes", Usage: "for a hosted control plane, also delete etcd's data and snapshots",
+			}),
 		Action: p.withFile(p.remove),
 	}
 }

@@ -106,7 +106,8 @@ func statusText(s cluster.Status) string {
 		fmt.Fprintf(table, "%s\t%s\t%s\n", m.Name, role, details)
 	}
 	_ = table.Flush() // a Builder takes every write
-	fmt.Fprintf(&text, "\nFirst certificate to expire: %s, on %s\n", s.Certificate.Name, s.Certificate.Expires.Format(time.DateOnly))
+	fmt.Fprintf(&text, "\nFirst certificate to expire: %s, on %s\n", s.Certificate.Name,
+		s.Certificate.Expires.Format(time.DateOnly))
 	if newest := s.NewestSnapshot; newest != nil {
 		fmt.Fprintf(&text, "Newest snapshot: %s, of %s\n", newest.Name, newest.Time.Format(time.RFC3339))
 	} else {
@@ -120,7 +121,8 @@ func statusText(s cluster.Status) string {
 	}
 	switch s.Adoption {
 	case "converted":
-		text.WriteString("Adoption: not finished. Run `slipway adopt --finish`, or go back with `slipway adopt --rollback`\n")
+		text.WriteString(
+			"Adoption: not finished. Run `slipway adopt --finish`, or go back with `slipway adopt --rollback`\n")
 	case "finishing":
 		text.WriteString("Adoption: partly finished. Run `slipway adopt --finish` again\n")
 	}
@@ -143,7 +145,8 @@ func statusMetrics(clusterName string, s cluster.Status) string {
 	samples := map[string]string{}
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace
 	add := func(name string, value int64, labels ...string) {
-		if name = "slipway_" + name; samples[name] == "" {
+		name = "slipway_" + name
+		if samples[name] == "" {
 			names, samples[name] = append(names, name), "# TYPE "+name+" gauge\n"
 		}
 		pairs := `cluster="` + escape(clusterName) + `"`

@@ -46,7 +46,8 @@ func (t *timings) note(e cluster.Event) {
 			return
 		}
 		stage := &t.stages[len(t.stages)-1]
-		if stage.ended = now; now.Sub(t.started[e.Step]) > stage.slowestTook {
+		stage.ended = now
+		if now.Sub(t.started[e.Step]) > stage.slowestTook {
 			stage.slowest, stage.slowestTook = e.Step, now.Sub(t.started[e.Step])
 		}
 	default:
@@ -99,7 +100,9 @@ func (p *program) timed(o *cluster.Options) (report func()) {
 		log.SetOutput(p.stderr)
 		log.SetFormatter(p.log.Formatter)
 		for _, row := range t.rows() {
-			log.WithFields(logrus.Fields{"stage": row.name, "seconds": row.took.Seconds(), "slowest": row.slowest}).Info("timing")
+			log.WithFields(logrus.Fields{
+				"stage": row.name, "seconds": row.took.Seconds(), "slowest": row.slowest,
+			}).Info("timing")
 		}
 	}
 }

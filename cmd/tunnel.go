@@ -19,7 +19,10 @@ func (p *program) tunnelCommand() *cli.Command {
 		Name: "tunnel", Usage: "forward a local port to the API server over SSH, until interrupted",
 		Flags: append(hostFlags(),
 			&cli.UintFlag{Name: "port", Usage: "the `PORT` on 127.0.0.1", DefaultText: "any free port"},
-			&cli.StringFlag{Name: "kubeconfig", TakesFile: true, Usage: "the kubeconfig `FILE` to write", DefaultText: "kube_config_NAME.tunnel.yml"},
+			&cli.StringFlag{
+				Name: "kubeconfig", TakesFile: true, Usage: "the kubeconfig `FILE` to write",
+				DefaultText: "kube_config_NAME.tunnel.yml",
+			},
 		),
 		Action: p.tunnel,
 	}
@@ -46,6 +49,7 @@ func (p *program) tunnel(c *cli.Context) error {
 	defer os.Remove(path)
 	return cluster.Tunnel(ctx, file, p.options(c), listener, func(kubeconfig string) error {
 		return errors.Join(os.WriteFile(path, []byte(kubeconfig), 0o600),
-			p.result(fmt.Sprintf("Forwarding %s to the API until interrupted. Try: kubectl --kubeconfig %s get nodes\n", listener.Addr(), path)))
+			p.result(fmt.Sprintf("Forwarding %s to the API until interrupted. Try: kubectl --kubeconfig %s get nodes\n",
+				listener.Addr(), path)))
 	})
 }

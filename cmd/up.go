@@ -23,8 +23,11 @@ func (p *program) upCommand() *cli.Command {
 			yesFlag(),
 			&cli.BoolFlag{Name: "dry-run", Usage: "show the plan and change nothing; the same as the plan command"},
 			&cli.BoolFlag{Name: "timings", Usage: "print how long each stage took"},
-			&cli.BoolFlag{Name: "init", Usage: "only write the state file of a new cluster; do not connect to any host"},
-			dindFlag(), &cli.StringFlag{Name: "dind-storage-driver", Hidden: true}, &cli.StringFlag{Name: "dind-dns-server", Hidden: true},
+			&cli.BoolFlag{
+				Name: "init", Usage: "only write the state file of a new cluster; do not connect to any host",
+			},
+			dindFlag(), &cli.StringFlag{Name: "dind-storage-driver", Hidden: true},
+			&cli.StringFlag{Name: "dind-dns-server", Hidden: true},
 		}),
 		Action: p.up,
 	}
@@ -56,9 +59,11 @@ func (p *program) up(c *cli.Context) error {
 	case len(plan.Stages) == 0:
 		return p.result(nothingToDo)
 	case file.Hosted != nil:
-		return p.result(fmt.Sprintf("The control plane is at %s. Try: kubectl --kubeconfig %s get nodes\n", cluster.Endpoint(file), cluster.KubeconfigPath(file)))
+		return p.result(fmt.Sprintf("The control plane is at %s. Try: kubectl --kubeconfig %s get nodes\n",
+			cluster.Endpoint(file), cluster.KubeconfigPath(file)))
 	}
-	return p.result(fmt.Sprintf("%s Try: kubectl --kubeconfig %s get nodes\n", readiness(file), cluster.KubeconfigPath(file)))
+	return p.result(fmt.Sprintf("%s Try: kubectl --kubeconfig %s get nodes\n", readiness(file),
+		cluster.KubeconfigPath(file)))
 }
 
 // readiness says what is ready after a run. It claims only what the run has waited for.
@@ -143,7 +148,8 @@ func renderPlan(plan cluster.Plan) string {
 	if !plan.ChangesCluster() {
 		text.WriteString("The cluster is up to date: only files on this workstation would change.\n")
 	} else if len(plan.Destructive()) > 0 {
-		text.WriteString("\n" + plan.Losses() + "These changes need confirmation: answer the question on a terminal, or add --yes.\n")
+		text.WriteString("\n" + plan.Losses() + "These changes need confirmation: " +
+			"answer the question on a terminal, or add --yes.\n")
 	}
 	return text.String()
 }

@@ -23,8 +23,15 @@ func (p *program) utilCommand() *cli.Command {
 			return p.result("Wrote " + path + ".\n")
 		}
 	}
-	return &cli.Command{Name: "util", Usage: "recover a lost state file or kubeconfig from the hosts", Subcommands: []*cli.Command{
-		{Name: "get-state-file", Usage: "fetch the state file over SSH", Flags: hostFlags(), Action: fetching(cluster.RecoverState)},
-		{Name: "get-kubeconfig", Usage: "fetch the admin's kubeconfig over SSH", Flags: hostFlags(), Action: fetching(cluster.RecoverKubeconfig)},
-	}}
+	return &cli.Command{Name: "util", Usage: "recover a lost state file or kubeconfig from the hosts",
+		Subcommands: []*cli.Command{
+			{
+				Name: "get-state-file", Usage: "fetch the state file over SSH", Flags: hostFlags(),
+				Action: fetching(cluster.RecoverState),
+			},
+			{
+				Name: "get-kubeconfig", Usage: "fetch the admin's kubeconfig over SSH", Flags: hostFlags(),
+				Action: fetching(cluster.RecoverKubeconfig),
+			},
+		}}
 }

@@ -42,7 +42,8 @@ func (i *interview) get(question, otherwise string, check func(string) error) st
 	for i.err == nil {
 		var answer string
 		answer, i.err = i.ask(question + ": ")
-		if answer = cmp.Or(answer, otherwise); i.err != nil || check == nil {
+		answer = cmp.Or(answer, otherwise)
+		if i.err != nil || check == nil {
 			return answer
 		}
 		err := check(answer)
@@ -85,7 +86,8 @@ func (p *program) wizard(version config.Version) (string, error) {
 			return f.problemAt(at + "role")
 		})
 		i.get(host+"node name (empty: its address)", "", set(&n.Name, at+"hostname_override"))
-		i.get(host+"internal address, for the other hosts (empty: the same address)", "", set(&n.Internal, at+"internal_address"))
+		i.get(host+"internal address, for the other hosts (empty: the same address)", "",
+			set(&n.Internal, at+"internal_address"))
 		roles = "worker"
 	}
 	if i.err != nil {
