@@ -13,29 +13,29 @@ import (
 // Monitoring is the metrics server.
 type Monitoring struct {
 	Provider      string            `json:"provider" default:"metrics-server" doc:"metrics-server or none."`
-	Replicas      int               `json:"replicas" default:"1" doc:"How many pods."`
-	Options       map[string]string `json:"options" doc:"Its flags, without their dashes."`
-	PriorityClass string            `json:"metrics_server_priority_class_name" doc:"Of its pods."`
+	Replicas      int               `json:"replicas" default:"1" doc:"Number of metrics-server pods."`
+	Options       map[string]string `json:"options" doc:"Flags of metrics-server, without the leading dashes."`
+	PriorityClass string            `json:"metrics_server_priority_class_name" doc:"Priority class of the metrics-server pods."`
 	Placement
 }
 
 // A Chart is a Helm release.
 type Chart struct {
 	Name       string `json:"name" doc:"The release's name. Required."`
-	Chart      string `json:"chart" doc:"A chart's name in repository, oci://REGISTRY/PATH, or a folder or .tgz here. Required."`
-	Repository string `json:"repository" doc:"A repository's URL."`
-	Version    string `json:"version" doc:"Unset, a new release gets the newest, and an installed one keeps its version."`
-	Namespace  string `json:"namespace" default:"default" doc:"It is made if it is missing."`
+	Chart      string `json:"chart" doc:"The chart's name in repository, oci://REGISTRY/PATH, or a local folder or .tgz file. Required."`
+	Repository string `json:"repository" doc:"URL of the chart repository."`
+	Version    string `json:"version" doc:"Version of the chart. If unset, a new release gets the newest version, and an installed release keeps its version."`
+	Namespace  string `json:"namespace" default:"default" doc:"Namespace of the release. Slipway creates it if it is missing."`
 	Values     Object `json:"values" doc:"The chart's values."`
-	User       string `json:"user" doc:"Login name for the repository. An OCI registry's is in private_registries."`
-	Password   Secret `json:"password" doc:"Its password."`
-	CACert     string `json:"ca_cert" doc:"The repository's CA, in PEM."`
+	User       string `json:"user" doc:"User name for the repository. For an OCI registry, use private_registries."`
+	Password   Secret `json:"password" doc:"Password for the repository."`
+	CACert     string `json:"ca_cert" doc:"The repository's CA certificate, in PEM."`
 }
 
 // Remote reports whether the chart is downloaded.
 func (c Chart) Remote() bool { return c.Repository != "" || strings.Contains(c.Chart, "://") }
 
-// SplitInclude takes an entry of addons_include apart. The checksum is empty if it has none.
+// SplitInclude splits an entry of addons_include into its path or URL, and its checksum, which may be empty.
 func SplitInclude(entry string) (place, sha256 string, remote bool) {
 	place, sha256, _ = strings.Cut(entry, "#sha256=")
 	return place, strings.ToLower(sha256), strings.HasPrefix(place, "http://") || strings.HasPrefix(place, "https://")
@@ -56,7 +56,9 @@ func (c *Config) validateAddons(r *report) {
 		case place != entry && !regexp.MustCompile(`^[0-9a-f]{64}$`).MatchString(sum):
 			r.errorf(item("addons_include", i), "the checksum after #sha256= is not 64 hexadecimal digits")
 		case strings.HasPrefix(place, "http://") && sum == "":
-			r.advisef(item("addons_include", i), "anyone on the way could change this: use https, or append #sha256=CHECKSUM")
+			r.advisef(item("addons_include", i),
+				"this URL uses plain http, so the manifest could be changed in transit: "+
+					"use https, or append #sha256=CHECKSUM")
 		}
 	}
 	seen := map[[2]string]bool{}
@@ -64,11 +66,14 @@ func (c *Config) validateAddons(r *report) {
 		at, key := item("helm_charts", i), [2]string{chart.Namespace, chart.Name}
 		switch {
 		case !isDomain(chart.Name) || len(chart.Name) > 53:
-			r.errorf(at+".name", "%q is not a release's name: use up to 53 lower-case letters, digits and dashes", chart.Name)
+			r.errorf(at+".name", "%q is not a valid release name: use up to 53 lower-case letters, digits and dashes",
+				chart.Name)
 		case len(validation.IsDNS1123Label(chart.Namespace)) > 0:
-			r.errorf(at+".namespace", "%q is not a namespace's name", chart.Namespace)
+			r.errorf(at+".namespace",
+				"%q is not a valid namespace name: use up to 63 lower-case letters, digits and dashes", chart.Namespace)
 		case seen[key]:
-			r.errorf(at+".name", "there is a release %s in that namespace already", chart.Name)
+			r.errorf(at+".name",
+				"another entry already has the release %s in this namespace: rename or remove one of them", chart.Name)
 		case chart.Chart == "":
 			r.errorf(at+".chart", "is missing: give a name with repository, an oci:// reference, or a folder")
 		}
@@ -79,13 +84,15 @@ func (c *Config) validateAddons(r *report) {
 
 func (r *report) checkCA(at, text string) {
 	if text != "" && !x509.NewCertPool().AppendCertsFromPEM([]byte(text)) {
-		r.errorf(at, "is not a certificate in PEM: paste the file's text")
+		r.errorf(at, "is not a certificate in PEM: paste the content of the file, not its path")
 	}
 }
 
-// hideAddonSecrets replaces, and never changes, what the configuration shares with the original.
+// hideAddonSecrets hides the secrets in the add-ons' settings. It copies each map and slice before changing it, because
+// they are shared with the original configuration.
 func (c *Config) hideAddonSecrets() {
-	secret := regexp.MustCompile(`(?i)passw|\bpass\b|pwd|secret|token|credential|(access|api|license|encryption|private|signing|shared).?key|dsn\b|hooks?[./]|://[^/\s]*@`)
+	secret := regexp.MustCompile(`(?i)passw|\bpass\b|pwd|secret|token|credential|` +
+		`(access|api|license|encryption|private|signing|shared).?key|dsn\b|hooks?[./]|://[^/\s]*@`)
 	hideURL := func(text string) string {
 		if strings.Contains(text, "://") && regexp.MustCompile(`://[^/]*@|\?`).MatchString(text) {
 			return hidden
@@ -106,7 +113,9 @@ func (c *Config) hideAddonSecrets() {
 		c.AddonsInclude[i] = hideURL(entry)
 	}
 	for i, chart := range c.HelmCharts {
-		c.HelmCharts[i].Values, c.HelmCharts[i].Repository, c.HelmCharts[i].Chart = hide(chart.Values), hideURL(chart.Repository), hideURL(chart.Chart)
+		c.HelmCharts[i].Values = hide(chart.Values)
+		c.HelmCharts[i].Repository = hideURL(chart.Repository)
+		c.HelmCharts[i].Chart = hideURL(chart.Chart)
 	}
 	c.Network.Manifest, c.Ingress.Options = hideURL(c.Network.Manifest), maps.Clone(c.Ingress.Options)
 	for name, value := range c.Ingress.Options {

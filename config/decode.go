@@ -30,24 +30,26 @@ func resolve(n *yaml.Node) *yaml.Node {
 
 // isEmpty is true of null, "", {} and [], which all mean that a key is unset.
 func isEmpty(n *yaml.Node) bool {
-	if n = resolve(n); n.Kind == yaml.ScalarNode {
+	n = resolve(n)
+	if n.Kind == yaml.ScalarNode {
 		return n.Value == "" || n.ShortTag() == "!!null"
 	}
 	return len(n.Content) == 0
 }
 
-// decode stores a node in v. It goes on after a mistake, so that all are reported together.
+// decode stores a node in v. It continues after a mistake, so that all are reported together.
 func (r *report) decode(n *yaml.Node, v reflect.Value, path string) {
 	n = resolve(n)
 	switch {
 	case isEmpty(n):
-		// Of a repeated key the last value counts, but blocks add up.
+		// If a key is repeated, the last value wins, but blocks are merged.
 		if kind := v.Kind(); kind != reflect.Struct && kind != reflect.Map {
 			v.SetZero()
 		}
 	case n.Kind == yaml.ScalarNode && strings.Contains(n.Value, hidden):
 		r.errorf(path, "this secret was left out when the file was fetched: put the real value back")
-		if r.unreadable[path] = true; v.Kind() == reflect.String {
+		r.unreadable[path] = true
+		if v.Kind() == reflect.String {
 			v.SetString(n.Value)
 		}
 	case isObject(v.Type()):
@@ -55,7 +57,7 @@ func (r *report) decode(n *yaml.Node, v reflect.Value, path string) {
 			v.SetString(string(r.appendJSON(nil, n, path)))
 		}
 	case v.Type() == reflect.TypeFor[Secret]() && isPlaceholder(n.Value):
-		r.errorf(path, "%s is a placeholder that nothing has filled in: %s", n.Value, placeholderFix(path))
+		r.errorf(path, "%s is a placeholder that was not replaced: %s", n.Value, placeholderFix(path))
 		v.SetString(n.Value)
 	case v.Kind() == reflect.Pointer:
 		if v.IsNil() {
@@ -87,7 +89,7 @@ func (r *report) expect(n *yaml.Node, kind yaml.Kind, path, wanted string) bool 
 		found := map[yaml.Kind]string{
 			yaml.ScalarNode: "a single value", yaml.SequenceNode: "a list", yaml.MappingNode: "keys with values",
 		}[n.Kind]
-		r.errorf(path, "found %s, but it takes %s", found, wanted)
+		r.errorf(path, "found %s, but this key takes %s", found, wanted)
 		r.unreadable[path] = true
 	}
 	return n.Kind == kind
@@ -103,7 +105,7 @@ func (r *report) decodeStruct(n *yaml.Node, v reflect.Value, path string) {
 		if i := slices.IndexFunc(fields, func(f reflect.StructField) bool { return keyOf(f) == e.key }); i >= 0 {
 			r.decode(e.value, v.FieldByIndex(fields[i].Index), child(path, e.key))
 		} else {
-			r.foreign(e, path)
+			r.reportUnsupported(e, path)
 		}
 	}
 }
@@ -167,7 +169,7 @@ type entry struct {
 	value *yaml.Node
 }
 
-// entries returns a mapping's keys with merges (<<) applied. A repeated key is there each time.
+// entries returns a mapping's keys with merges (<<) applied. A repeated key appears once for each repetition.
 func (r *report) entries(n *yaml.Node, path string) []entry {
 	var own, merged []entry
 	for pair := range slices.Chunk(n.Content, 2) {
@@ -191,7 +193,8 @@ func (r *report) entries(n *yaml.Node, path string) []entry {
 	for _, e := range own {
 		if first, repeated := seen[e.key]; repeated {
 			r.lines[child(path, e.key)] = e.line
-			r.warnf(child(path, e.key), "repeats the key of line %d, and wins where they differ: keep only one", first)
+			r.warnf(child(path, e.key),
+				"repeats the key of line %d, and overrides it where they differ: keep only one of them", first)
 		}
 		seen[e.key] = e.line
 	}

@@ -11,10 +11,12 @@ import (
 // and images (on the running cluster) and the SSH settings (on the workstation).
 func (c *Config) fillDefaults() {
 	c.unset = map[string]bool{
-		"network.plugin": c.Network.Plugin == "", "network.policy": c.Network.Policy == nil, "certificates.key_type": c.Certificates.KeyType == "",
-		"dns.provider": c.DNS.Provider == "", "ingress.provider": c.Ingress.Provider == "", "monitoring.provider": c.Monitoring.Provider == "",
+		"network.plugin": c.Network.Plugin == "", "network.policy": c.Network.Policy == nil,
+		"certificates.key_type": c.Certificates.KeyType == "",
+		"dns.provider":          c.DNS.Provider == "", "ingress.provider": c.Ingress.Provider == "",
+		"monitoring.provider": c.Monitoring.Provider == "",
 	}
-	// A block of empty values is unset, as any empty value is.
+	// A block that has only empty values counts as unset.
 	if c.Hosted != nil && reflect.ValueOf(*c.Hosted).IsZero() {
 		c.Hosted = nil
 	}
@@ -37,7 +39,8 @@ func (c *Config) fillDefaults() {
 		}
 	}
 	s := &c.Services
-	s.KubeController.ServiceClusterIPRange = cmp.Or(s.KubeController.ServiceClusterIPRange, s.KubeAPI.ServiceClusterIPRange)
+	s.KubeController.ServiceClusterIPRange = cmp.Or(s.KubeController.ServiceClusterIPRange,
+		s.KubeAPI.ServiceClusterIPRange)
 	s.Kubelet.ClusterDomain = strings.TrimSuffix(s.Kubelet.ClusterDomain, ".")
 	if ranges := c.ServiceCIDRs(); len(ranges) > 0 && s.Kubelet.ClusterDNSServer == "" {
 		address := ranges[0].Addr()
@@ -56,7 +59,10 @@ func (c *Config) inherit(l *Login) {
 
 // fillBastion returns nil for the block of empty values that `rke config` writes.
 func (c *Config) fillBastion(b *Bastion) *Bastion {
-	if b == nil || b.Address == "" && b.User == "" && b.Bastion == nil {
+	if b == nil {
+		return nil
+	}
+	if b.Address == "" && b.User == "" && b.Bastion == nil {
 		return nil
 	}
 	b.Address = canonicalAddress(b.Address)
@@ -99,7 +105,7 @@ func canonicalAddress(address string) string {
 	return address
 }
 
-// nameFor makes a node's name of its address. A name cannot hold colons, or end in a dash.
+// nameFor makes a node name from an address. A name cannot hold colons, or end in a dash.
 func nameFor(address string) string {
 	if ip, err := netip.ParseAddr(address); err == nil && ip.Is6() {
 		return strings.ReplaceAll(ip.StringExpanded(), ":", "-")

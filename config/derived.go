@@ -24,13 +24,17 @@ func (s *Services) keyedFlags() []keyedFlag {
 	return []keyedFlag{
 		{"kube-api", "service-cluster-ip-range", api.Service, serviceRange, &api.ServiceClusterIPRange},
 		{"kube-controller", "service-cluster-ip-range", controller.Service, serviceRange, &api.ServiceClusterIPRange},
-		{"kube-api", "service-node-port-range", api.Service, "services.kube-api.service_node_port_range", &api.ServiceNodePortRange},
+		{
+			"kube-api", "service-node-port-range", api.Service, "services.kube-api.service_node_port_range",
+			&api.ServiceNodePortRange,
+		},
 		{"kube-controller", "cluster-cidr", controller.Service, podRange, &controller.ClusterCIDR},
 		{"kubelet", "cluster-domain", s.Kubelet.Service, "services.kubelet.cluster_domain", &s.Kubelet.ClusterDomain},
 	}
 }
 
-// takeKeysFromFlags comes before the defaults. Such a flag sets its key, and is refused if the key says otherwise.
+// takeKeysFromFlags sets each unset key from its flag, and reports a flag that contradicts its key. It must run before
+// the defaults are filled in.
 func (c *Config) takeKeysFromFlags(r *report) {
 	for _, f := range c.Services.keyedFlags() {
 		at := "services." + f.service
@@ -42,12 +46,14 @@ func (c *Config) takeKeysFromFlags(r *report) {
 		case *f.value == "":
 			*f.value = value
 		default:
-			r.errorf(at+".extra_args."+f.flag, "is %s, and %s is %s: remove the flag, and set only the key", value, f.key, *f.value)
+			r.errorf(at+".extra_args."+f.flag, "is %s, but %s is %s: remove the flag, and set only the key", value,
+				f.key, *f.value)
 		}
 	}
 }
 
-// validateListeners refuses a flag that would move a component away from where its health is checked, or its clients dial.
+// validateListeners refuses a flag that would stop a component from listening where its health is checked, or where its
+// clients connect.
 func (c *Config) validateListeners(r *report) {
 	s := c.Services
 	for _, f := range []struct {
@@ -66,19 +72,21 @@ func (c *Config) validateListeners(r *report) {
 		}
 		at := "services." + f.service + ".extra_args." + f.flag
 		if f.service == "kube-api" {
-			r.errorf(at, "is %s, and the API server is reached both on 127.0.0.1 and from other hosts: "+
+			r.errorf(at, "is %s, but the API server must be reachable both on 127.0.0.1 and from other hosts: "+
 				"remove the flag, and limit access with a firewall", value)
 		} else if hostOf(value) != "127.0.0.1" {
-			r.errorf(at, "is %s, and the component's health is checked on 127.0.0.1: use that, or 0.0.0.0", value)
+			r.errorf(at, "is %s, but the component's health is checked on 127.0.0.1: use 127.0.0.1 or 0.0.0.0", value)
 		}
 	}
 	urls := s.Etcd.ExtraArgs["listen-client-urls"]
-	if urls != "" && !regexp.MustCompile(`https://(127\.0\.0\.1|localhost|0\.0\.0\.0|\[::\]):2379(,|$)`).MatchString(urls) {
-		r.errorf("services.etcd.extra_args.listen-client-urls", "lacks https://127.0.0.1:2379, where Slipway reaches each member: add it")
+	onLoopback := regexp.MustCompile(`https://(127\.0\.0\.1|localhost|0\.0\.0\.0|\[::\]):2379(,|$)`)
+	if urls != "" && !onLoopback.MatchString(urls) {
+		r.errorf("services.etcd.extra_args.listen-client-urls",
+			"lacks https://127.0.0.1:2379, where Slipway reaches each member: add this URL")
 	}
 }
 
-// hostOf takes an address that may have a port.
+// hostOf returns an address without its port.
 func hostOf(address string) string {
 	if host, _, err := net.SplitHostPort(address); err == nil {
 		return host

@@ -6,16 +6,16 @@ import (
 	"slices"
 )
 
-// EdgeLabel is on each edge node from the moment that it registers, which a role's label cannot be.
+// EdgeLabel is on each edge node from the moment that the node registers. A kubelet cannot set a role label itself.
 const EdgeLabel = "slipway-k8s.github.io/edge"
 
 // Konnectivity is the tunnel's ports.
 type Konnectivity struct {
-	Port      int `json:"port" default:"8132" doc:"Where the agents reach the servers."`
-	LocalPort int `json:"local_port" default:"8133" doc:"The first of four that it takes on the hosts' loopback."`
+	Port      int `json:"port" default:"8132" doc:"Port on which the Konnectivity agents connect to the servers."`
+	LocalPort int `json:"local_port" default:"8133" doc:"The first of four ports that Konnectivity uses on each host's loopback address."`
 }
 
-// EdgeNodes returns the workers that only dial out.
+// EdgeNodes returns the workers that accept no connections from the cluster.
 func (c *Config) EdgeNodes() []Node {
 	return slices.DeleteFunc(c.NodesWith(Worker), func(n Node) bool { return !n.Edge })
 }
@@ -29,9 +29,11 @@ func (c *Config) validateEdge(r *report) {
 	const at = "network.edge_cidr"
 	for i, n := range c.Nodes {
 		if n.Edge && (n.Is(Etcd) || n.Is(ControlPlane)) {
-			r.errorf(item("nodes", i)+".edge", "only a worker can be an edge node, since the others must accept connections")
+			r.errorf(item("nodes", i)+".edge",
+				"only a worker can be an edge node, because etcd and control-plane nodes must accept connections")
 		} else if _, set := n.Labels[EdgeLabel]; set {
-			r.errorf(item("nodes", i)+".labels."+EdgeLabel, "is Slipway's to set: write edge: true")
+			r.errorf(item("nodes", i)+".labels."+EdgeLabel,
+				"Slipway sets this label itself: remove it, and write edge: true")
 		}
 	}
 	edges := len(c.EdgeNodes())
@@ -54,7 +56,10 @@ func (c *Config) validateKonnectivity(r *report) {
 	if !c.Tunnels() {
 		return
 	}
-	taken := map[int]string{6443: "the API server", 2379: "etcd", 2380: "etcd", c.Ingress.HTTPPort: "the ingress", c.Ingress.HTTPSPort: "the ingress"}
+	taken := map[int]string{
+		6443: "the API server", 2379: "etcd", 2380: "etcd", c.Ingress.HTTPPort: "the ingress",
+		c.Ingress.HTTPSPort: "the ingress",
+	}
 	for port := 10248; port <= 10259; port++ {
 		taken[port] = "Kubernetes"
 	}
@@ -62,16 +67,16 @@ func (c *Config) validateKonnectivity(r *report) {
 		taken[HostedHealthPort] = "a hosted API server's probes"
 	}
 	var low, high int
-	_, _ = fmt.Sscanf(c.Services.KubeAPI.ServiceNodePortRange, "%d-%d", &low, &high) // its own check reports it
+	_, _ = fmt.Sscanf(c.Services.KubeAPI.ServiceNodePortRange, "%d-%d", &low, &high) // validateAPI reports a bad range
 	claim := func(key string, first, count int) {
 		for port := first; port < first+count; port++ {
 			switch at := "konnectivity." + key; {
 			case port < 1024 || port > 49151:
-				r.errorf(at, "%d is not from 1024 to 49151, as Konnectivity demands", port)
+				r.errorf(at, "%d is out of range: Konnectivity needs a port from 1024 to 49151", port)
 			case taken[port] != "":
-				r.errorf(at, "%d is taken by %s: choose another", port, taken[port])
+				r.errorf(at, "%d is taken by %s: choose another port", port, taken[port])
 			case port >= low && port <= high:
-				r.errorf(at, "%d is in service_node_port_range: choose another", port)
+				r.errorf(at, "%d is in service_node_port_range: choose another port", port)
 			default:
 				taken[port] = at
 				continue

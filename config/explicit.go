@@ -6,9 +6,11 @@ import (
 	"strings"
 )
 
-// isPlaceholder is true of a variable that a pipeline should have replaced: ${NAME}, $(NAME), ${{ name }} or {{ name }}.
+// isPlaceholder is true of a variable that a pipeline should have replaced: ${NAME}, $(NAME), ${{ name }} or {{ name
+// }}.
 func isPlaceholder(text string) bool {
-	return regexp.MustCompile(`^(\$\{[A-Za-z_][^{}]*\}|\$\([A-Za-z_][\w.]*\)|\$?\{\{[^{}]+\}\})$`).MatchString(text)
+	placeholder := regexp.MustCompile(`^(\$\{[A-Za-z_][^{}]*\}|\$\([A-Za-z_][\w.]*\)|\$?\{\{[^{}]+\}\})$`)
+	return placeholder.MatchString(text)
 }
 
 func placeholderFix(path string) string {
@@ -24,13 +26,14 @@ type writtenZero struct {
 	value reflect.Value
 }
 
-// reportReplacedZeros follows the defaults. RKE writes 0 for a number that is unset, so most keys must read it that way.
+// reportReplacedZeros reports each 0 that a default has replaced. RKE writes 0 for a number that is unset, so most keys
+// must read it that way.
 func (r *report) reportReplacedZeros() {
 	for _, zero := range r.zeros {
 		switch {
 		case zero.value.IsZero():
 		case zero.path == "ingress.http_port" || zero.path == "ingress.https_port":
-			// `rke config` writes these into every file, and 0 is no port.
+			// `rke config` writes these into every file, and 0 is not a port.
 		case strings.HasSuffix(zero.path, ".replicas"):
 			r.errorf(zero.path, "cannot be 0: write 1 or more, or remove the key")
 		default:

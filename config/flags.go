@@ -6,15 +6,15 @@ import (
 	"strings"
 )
 
-// A removal is flags that a Kubernetes minor dropped. A name that ends in * is a prefix.
+// A removal lists flags that a Kubernetes minor version removed. A name that ends in * is a prefix.
 type removal struct {
 	minor           int
 	services, flags string
-	cure            string
+	fix             string
 }
 
-// longGone stands for any minor before the oldest supported one.
-const longGone = oldestMinor
+// beforeOldest stands for any minor before the oldest supported one.
+const beforeOldest = oldestMinor
 
 func removals() []removal {
 	const (
@@ -22,18 +22,31 @@ func removals() []removal {
 		remove = "remove it"
 	)
 	return []removal{
-		{longGone, all, "logtostderr alsologtostderr log-dir log-file log-file-max-size stderrthreshold add-dir-header skip-headers", "remove it; logs go to Docker"},
-		{longGone, "kube-api", "insecure-port insecure-bind-address address port kubelet-https basic-auth-file enable-swagger-ui " +
-			"master-service-namespace target-ram-mb repair-malformed-updates", remove},
-		{longGone, "kube-api", "service-account-api-audiences", "use api-audiences"},
-		{longGone, "kube-api", "experimental-encryption-provider-config", "use secrets_encryption_config"},
-		{longGone, "kube-controller scheduler", "address port", "use bind-address and secure-port"},
-		{longGone, "kube-controller", "pod-eviction-timeout", "use default-unreachable-toleration-seconds of kube-api"},
-		{longGone, "kube-controller", "experimental-cluster-signing-duration", "use cluster-signing-duration"},
-		{longGone, "kube-controller", "enable-taint-manager horizontal-pod-autoscaler-use-rest-clients deleting-pods-qps", remove},
-		{longGone, "scheduler", "policy-config-file policy-configmap algorithm-provider", "use config"},
-		{longGone, "kubelet", "container-runtime network-plugin network-plugin-mtu cni-bin-dir cni-conf-dir docker-endpoint " +
-			"image-pull-progress-deadline allow-privileged dynamic-config-dir non-masquerade-cidr cadvisor-port", remove},
+		{
+			beforeOldest, all,
+			"logtostderr alsologtostderr log-dir log-file log-file-max-size stderrthreshold add-dir-header " +
+				"skip-headers", "remove it; logs go to Docker",
+		},
+		{beforeOldest, "kube-api",
+			"insecure-port insecure-bind-address address port kubelet-https basic-auth-file enable-swagger-ui " +
+				"master-service-namespace target-ram-mb repair-malformed-updates", remove},
+		{beforeOldest, "kube-api", "service-account-api-audiences", "use api-audiences"},
+		{beforeOldest, "kube-api", "experimental-encryption-provider-config", "use secrets_encryption_config"},
+		{beforeOldest, "kube-controller scheduler", "address port", "use bind-address and secure-port"},
+		{
+			beforeOldest, "kube-controller", "pod-eviction-timeout",
+			"use default-unreachable-toleration-seconds of kube-api",
+		},
+		{beforeOldest, "kube-controller", "experimental-cluster-signing-duration", "use cluster-signing-duration"},
+		{
+			beforeOldest, "kube-controller",
+			"enable-taint-manager horizontal-pod-autoscaler-use-rest-clients deleting-pods-qps", remove,
+		},
+		{beforeOldest, "scheduler", "policy-config-file policy-configmap algorithm-provider", "use config"},
+		{beforeOldest, "kubelet",
+			"container-runtime network-plugin network-plugin-mtu cni-bin-dir cni-conf-dir docker-endpoint " +
+				"image-pull-progress-deadline allow-privileged dynamic-config-dir non-masquerade-cidr cadvisor-port",
+			remove},
 		{31, "kubelet", "keep-terminated-pod-volumes iptables-masquerade-bit iptables-drop-bit", remove},
 		{31, "kubeproxy", "proxy-port-range", remove},
 		{31, "kube-controller", "horizontal-pod-autoscaler-upscale-delay horizontal-pod-autoscaler-downscale-delay " +
@@ -42,8 +55,10 @@ func removals() []removal {
 		{34, "kubelet", "cloud-config register-schedulable", remove},
 		{34, "etcd", "enable-v2 experimental-enable-v2v3 proxy*", remove},
 		{35, "kubelet", "pod-infra-container-image", "use system_images.pod_infra_container"},
-		{37, "kubelet", "containerd containerd-namespace global-housekeeping-interval enable-load-reader log-cadvisor-usage " +
-			"application-metrics-count-limit boot-id-file machine-id-file container-hints event-storage-* storage-driver-*", remove},
+		{37, "kubelet",
+			"containerd containerd-namespace global-housekeeping-interval enable-load-reader log-cadvisor-usage " +
+				"application-metrics-count-limit boot-id-file machine-id-file container-hints event-storage-* " +
+				"storage-driver-*", remove},
 		{37, "kube-controller", "concurrent-service-syncs", remove},
 		{37, "etcd", "discovery discovery-proxy", remove},
 		{37, "etcd", "experimental-*", "use etcd's feature-gates, or the flag without that prefix"},
@@ -57,13 +72,14 @@ func (m removal) has(flag string) bool {
 	})
 }
 
-// eachRemoved calls back for each flag of the file that is gone at a minor.
+// eachRemoved calls found for each flag in cluster.yml that no longer exists in a minor version.
 func (c *Config) eachRemoved(minor int, found func(path string, m removal)) {
 	for _, s := range c.Services.each() {
 		service := strings.TrimPrefix(s.path, "services.")
 		for _, m := range removals() {
-			// An etcd image of the user's may be of any version.
-			if m.minor > minor || !slices.Contains(strings.Fields(m.services), service) || service == "etcd" && c.SystemImages.Etcd != "" {
+			// If the user sets the etcd image, its version is unknown.
+			ownEtcd := service == "etcd" && c.SystemImages.Etcd != ""
+			if m.minor > minor || !slices.Contains(strings.Fields(m.services), service) || ownEtcd {
 				continue
 			}
 			for _, flag := range slices.Sorted(maps.Keys(s.ExtraArgs)) {
@@ -82,7 +98,7 @@ func (c *Config) eachRemoved(minor int, found func(path string, m removal)) {
 
 func (c *Config) reportRemoved(r *report, v Version) {
 	c.eachRemoved(v.Minor, func(path string, m removal) {
-		r.errorf(path, "this flag has been removed, and does not exist with Kubernetes 1.%d: %s", v.Minor, m.cure)
+		r.errorf(path, "this flag has been removed, and does not exist with Kubernetes 1.%d: %s", v.Minor, m.fix)
 	})
 }
 
@@ -93,10 +109,11 @@ func (c *Config) validateFlags(r *report) {
 	}
 	// The version is the running cluster's, which only the state knows.
 	c.eachRemoved(newestMinor, func(path string, m removal) {
-		if m.minor == longGone {
-			r.errorf(path, "this flag has been removed, and exists in no supported Kubernetes: %s", m.cure)
+		if m.minor == beforeOldest {
+			r.errorf(path, "this flag has been removed, and exists in no supported Kubernetes: %s", m.fix)
 		} else {
-			r.warnf(path, "this flag is removed from Kubernetes 1.%d on, so a new cluster cannot have it: %s", m.minor, m.cure)
+			r.warnf(path, "this flag is removed from Kubernetes 1.%d on, so a new cluster cannot have it: %s", m.minor,
+				m.fix)
 		}
 	})
 }
@@ -105,7 +122,8 @@ func (c *Config) validateFlags(r *report) {
 // Reading the file has done so already if it names its version.
 func (c *Config) CheckFlags(v Version) error {
 	r := &report{lines: c.lines}
-	if c.reportRemoved(r, v); len(r.errors) > 0 {
+	c.reportRemoved(r, v)
+	if len(r.errors) > 0 {
 		return &InvalidError{c.path, r.errors.sorted()}
 	}
 	return nil

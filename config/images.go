@@ -9,28 +9,28 @@ import (
 
 // Images names the image of each part.
 type Images struct {
-	Etcd                  string `json:"etcd" doc:"Holds /usr/local/bin/etcd and etcdctl."`
-	KubeAPIServer         string `json:"kube_apiserver" doc:"Holds /usr/local/bin/kube-apiserver."`
-	KubeControllerManager string `json:"kube_controller_manager" doc:"Holds /usr/local/bin/kube-controller-manager."`
-	KubeScheduler         string `json:"kube_scheduler" doc:"Holds /usr/local/bin/kube-scheduler."`
-	KubeProxy             string `json:"kube_proxy" doc:"Holds /usr/local/bin/kube-proxy and iptables."`
-	Kubelet               string `json:"kubelet" doc:"Holds /usr/local/bin/kubelet, a shell and nsenter."`
-	Containerd            string `json:"containerd" doc:"Holds static containerd, containerd-shim-runc-v2, ctr and runc in /usr/local/bin, a shell and nsenter."`
-	CNIPlugins            string `json:"cni_plugins" doc:"Holds the reference CNI plugins in /opt/cni/bin, and a shell."`
-	APIProxy              string `json:"api_proxy" doc:"Holds /usr/local/sbin/haproxy."`
-	Helper                string `json:"helper" doc:"Holds a static BusyBox in /bin."`
-	Snapshots             string `json:"snapshots" doc:"Holds /usr/local/bin/rclone, 1.72 or later, and BusyBox."`
+	Etcd                  string `json:"etcd" doc:"Image that contains /usr/local/bin/etcd and etcdctl."`
+	KubeAPIServer         string `json:"kube_apiserver" doc:"Image that contains /usr/local/bin/kube-apiserver."`
+	KubeControllerManager string `json:"kube_controller_manager" doc:"Image that contains /usr/local/bin/kube-controller-manager."`
+	KubeScheduler         string `json:"kube_scheduler" doc:"Image that contains /usr/local/bin/kube-scheduler."`
+	KubeProxy             string `json:"kube_proxy" doc:"Image that contains /usr/local/bin/kube-proxy and iptables."`
+	Kubelet               string `json:"kubelet" doc:"Image that contains /usr/local/bin/kubelet, a shell and nsenter."`
+	Containerd            string `json:"containerd" doc:"Image that contains static containerd, containerd-shim-runc-v2, ctr and runc in /usr/local/bin, a shell and nsenter."`
+	CNIPlugins            string `json:"cni_plugins" doc:"Image that contains the reference CNI plugins in /opt/cni/bin, and a shell."`
+	APIProxy              string `json:"api_proxy" doc:"Image that contains /usr/local/sbin/haproxy."`
+	Helper                string `json:"helper" doc:"Image that contains a static BusyBox in /bin."`
+	Snapshots             string `json:"snapshots" doc:"Image that contains /usr/local/bin/rclone, 1.72 or later, and BusyBox."`
 	Pause                 string `json:"pod_infra_container" doc:"The pause image."`
-	Flannel               string `json:"flannel" doc:"Holds /opt/bin/flanneld, iptables and a shell."`
-	CoreDNS               string `json:"coredns" doc:"Holds /coredns."`
-	KubeRouter            string `json:"kube_router" doc:"Holds /usr/local/bin/kube-router, iptables, ipset and BusyBox."`
-	Traefik               string `json:"traefik" doc:"Holds /usr/local/bin/traefik, 3.7 or later."`
-	MetricsServer         string `json:"metrics_server" doc:"Holds /metrics-server."`
-	KonnectivityServer    string `json:"konnectivity_server" doc:"Holds /proxy-server, 0.36 or later."`
-	KonnectivityAgent     string `json:"konnectivity_agent" doc:"Holds /proxy-agent."`
-	CalicoNode            string `json:"calico_node" doc:"For calico and canal."`
-	CalicoCNI             string `json:"calico_cni" doc:"For calico and canal."`
-	CalicoControllers     string `json:"calico_controllers" doc:"For calico and canal."`
+	Flannel               string `json:"flannel" doc:"Image that contains /opt/bin/flanneld, iptables and a shell."`
+	CoreDNS               string `json:"coredns" doc:"Image that contains /coredns."`
+	KubeRouter            string `json:"kube_router" doc:"Image that contains /usr/local/bin/kube-router, iptables, ipset and BusyBox."`
+	Traefik               string `json:"traefik" doc:"Image that contains /usr/local/bin/traefik, 3.7 or later."`
+	MetricsServer         string `json:"metrics_server" doc:"Image that contains /metrics-server."`
+	KonnectivityServer    string `json:"konnectivity_server" doc:"Image that contains /proxy-server, 0.36 or later."`
+	KonnectivityAgent     string `json:"konnectivity_agent" doc:"Image that contains /proxy-agent."`
+	CalicoNode            string `json:"calico_node" doc:"The calico/node image, for calico and canal."`
+	CalicoCNI             string `json:"calico_cni" doc:"The calico/cni image, for calico and canal."`
+	CalicoControllers     string `json:"calico_controllers" doc:"The calico/kube-controllers image, for calico and canal."`
 }
 
 func builtInImages(v Version) Images {
@@ -80,7 +80,8 @@ func (c *Config) Images(v Version) Images {
 
 func (c *Config) fromDefaultRegistry(image string) string {
 	for _, registry := range c.PrivateRegistries {
-		// RKE's images were all on Docker Hub, so naming it moved none of them. The makers of these are elsewhere.
+		// RKE's images were all on Docker Hub, so making Docker Hub the default changed nothing. Many of the built-in
+		// images are not on Docker Hub.
 		if registry.IsDefault && registry.URL != dockerHub {
 			_, path, _ := strings.Cut(image, "/")
 			return registry.URL + "/" + path
@@ -109,11 +110,12 @@ func (c *Config) dropRKEImages(r *report) {
 		}
 	}
 	if len(r.rkeImages) > 0 {
-		r.warnf("system_images", "these are for RKE's images, which Slipway does not run, so remove them "+
+		r.warnf("system_images", "these keys are for RKE's images, which Slipway does not run, so remove them "+
 			"(for a mirror, use is_default in private_registries): %s", strings.Join(r.rkeImages, ", "))
 	}
 	if isRKE(c.Services.Kubelet.PauseImage) {
-		r.warnf("services.kubelet.infra_container_image", "is one of RKE's images, and the built-in one is used: remove it")
+		r.warnf("services.kubelet.infra_container_image",
+			"is one of RKE's images, so the built-in image is used instead: remove this key")
 		c.Services.Kubelet.PauseImage = ""
 	}
 }
@@ -125,13 +127,15 @@ func (c *Config) takeVersionFromImage(r *report) {
 	}
 	tag := regexp.MustCompile(`:(v?1\.\d+\.\d+)[^/:]*(@|$)`).FindStringSubmatch(r.hyperkube)
 	if tag == nil {
-		r.errorf("system_images.kubernetes", "its tag does not say which Kubernetes it is: set kubernetes_version")
+		r.errorf("system_images.kubernetes", "the image's tag has no Kubernetes version: set kubernetes_version")
 		return
 	}
 	if _, err := ParseVersion(tag[1]); err != nil {
-		r.errorf("system_images.kubernetes", "kubernetes_version is unset, so this image gives the version, and %v", err)
+		r.errorf("system_images.kubernetes", "kubernetes_version is unset, so this image gives the version, and %v",
+			err)
 		return
 	}
 	c.KubernetesVersion = tag[1]
-	r.advisef("system_images.kubernetes", "gives the version: write `kubernetes_version: %s` before you remove it", tag[1])
+	r.advisef("system_images.kubernetes",
+		"sets the Kubernetes version: write `kubernetes_version: %s` before you remove this key", tag[1])
 }

@@ -9,7 +9,7 @@ import (
 type Key struct {
 	Name string
 	// Type is string, boolean, integer, number, list, map, object (Kubernetes' own format) or block (which has Keys).
-	// It is empty for a key that Slipway knows from RKE and does not honour.
+	// It is empty for a key that Slipway knows from RKE and does not support.
 	Type string
 	// Of is the type of a list's or a map's values.
 	Of      string
@@ -32,15 +32,15 @@ func keysUnder(t reflect.Type, path string) []Key {
 		if inner.Kind() == reflect.Slice || inner.Kind() == reflect.Pointer {
 			inner = inner.Elem()
 		}
-		// A bastion may have a bastion, without end; only the top one is spelled out.
+		// A bastion may have a bastion, without end; only the top-level bastion's keys are listed.
 		if inner.Kind() == reflect.Struct && (key.Name != "bastion_host" || path == "") {
 			key.Keys = keysUnder(inner, child(path, key.Name))
 		}
 		keys = append(keys, key)
 	}
-	for _, foreign := range unsupportedKeys() {
-		for _, name := range foreign.namesUnder(path) {
-			keys = append(keys, Key{Name: name, Doc: foreign.message})
+	for _, unsupported := range unsupportedKeys() {
+		for _, name := range unsupported.namesUnder(path) {
+			keys = append(keys, Key{Name: name, Doc: unsupported.message})
 		}
 	}
 	return keys
@@ -59,7 +59,7 @@ func typeName(t reflect.Type) string {
 	}[t.Kind()]
 }
 
-// generic turns a path in a file into one in the tree of keys.
+// generic turns a path in a file, such as nodes[0].user, into a path in the tree of keys, such as nodes.user.
 func generic(path string) string {
 	for {
 		before, rest, found := strings.Cut(path, "[")

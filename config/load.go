@@ -14,11 +14,11 @@ import (
 
 // A Reader reads cluster files. The zero value works.
 type Reader struct {
-	// Strict makes an error of each key that is unknown, repeated or without effect.
+	// Strict reports an error for each key that is unknown, is repeated or has no effect.
 	Strict bool
 	// Local replaces the nodes with this machine, in every role. The file need not exist.
 	Local bool
-	// SSHUser, if set, gives the user of a host whose entry names none.
+	// SSHUser, if set, returns the user for a host that has no user in cluster.yml.
 	SSHUser func(address string) string
 }
 
@@ -35,7 +35,7 @@ func (o Reader) Load(path string) (*Config, error) {
 	case missing && o.Local:
 		return o.Parse(path, nil)
 	case missing:
-		return nil, fmt.Errorf("%w: write one with `slipway config`, or name another with --config", err)
+		return nil, fmt.Errorf("%w: create the file with `slipway config`, or choose another file with --config", err)
 	case err != nil:
 		return nil, err
 	}
@@ -51,7 +51,9 @@ func (o Reader) Load(path string) (*Config, error) {
 // defaults and validates it. Mistakes come back together in an [InvalidError];
 // if the text was YAML at all, so does the Config, which is then for display only.
 func (o Reader) Parse(path string, data []byte) (*Config, error) {
-	r := &report{lines: map[string]int{}, unreadable: map[string]bool{}, aliased: map[*yaml.Node]bool{}, sshUser: o.SSHUser}
+	r := &report{
+		lines: map[string]int{}, unreadable: map[string]bool{}, aliased: map[*yaml.Node]bool{}, sshUser: o.SSHUser,
+	}
 	root := r.readYAML(data)
 	if root == nil {
 		return nil, &InvalidError{path, r.errors.sorted()}

@@ -10,7 +10,7 @@ import (
 )
 
 // Locate finds a file or folder that cluster.yml names. A relative path is looked for beside cluster.yml,
-// and in the current folder, where RKE looked. It is an error if those are two different files.
+// and in the current folder, where RKE looked. It is an error if these are two different files.
 // A path that is in neither place is returned as it is, for the reader to report.
 func (c *Config) Locate(name string) (string, error) {
 	if name == "" || filepath.IsAbs(name) || strings.HasPrefix(name, "~") {

@@ -18,20 +18,20 @@ const (
 
 // Network is the pod network.
 type Network struct {
-	Plugin   string            `json:"plugin" default:"flannel" doc:"flannel, canal, calico, or none to install your own; up then does not wait for Ready nodes."`
+	Plugin   string            `json:"plugin" default:"flannel" doc:"flannel, canal, calico, or none to install your own; with none, slipway up does not wait for Ready nodes."`
 	Policy   *bool             `json:"policy" default:"true" doc:"With flannel, enforce NetworkPolicy with kube-router. canal and calico always enforce it."`
-	MTU      int               `json:"mtu" doc:"Of the pods' interfaces. Default: as large as the hosts' allow."`
+	MTU      int               `json:"mtu" doc:"MTU of the pods' interfaces. Default: the largest that the hosts' interfaces allow."`
 	Options  map[string]string `json:"options" doc:"flannel_iface, flannel_backend_type (vxlan or host-gw), flannel_backend_port, flannel_backend_vni; canal_iface, canal_flannel_backend_type, _port and _vni; calico_iface; and kube_flannel, canal, calico_node or calico_kube_controllers with _priority_class_name."`
 	Flannel  Interface         `json:"flannel_network_provider" doc:"Another way to write flannel_iface."`
 	Canal    Interface         `json:"canal_network_provider" doc:"Another way to write canal_iface."`
-	EdgeCIDR string            `json:"edge_cidr" default:"10.44.0.0/16" doc:"An IPv4 range of which each edge node gets a /24 for its pods."`
-	Manifest string            `json:"manifest" doc:"A file or URL with a copy of Calico's canal.yaml or calico.yaml, in place of the download. It must have the same checksum."`
+	EdgeCIDR string            `json:"edge_cidr" default:"10.44.0.0/16" doc:"An IPv4 range from which each edge node gets a /24 for its pods."`
+	Manifest string            `json:"manifest" doc:"A file or URL with a copy of Calico's canal.yaml or calico.yaml, instead of downloading it. It must have the same checksum."`
 	Placement
 }
 
-// An Interface is the hosts' one for pods' traffic.
+// An Interface is the hosts' network interface for pod traffic.
 type Interface struct {
-	Name string `json:"iface" doc:"Its name. Default: the one that has internal_address."`
+	Name string `json:"iface" doc:"Name of the hosts' interface for pod traffic. Default: the interface that has internal_address."`
 }
 
 // A Backend is how Flannel carries packets between hosts.
@@ -62,7 +62,8 @@ func (n Network) Backend() Backend {
 
 // Iface is the interface that the file names for the plugin, if any.
 func (n Network) Iface() string {
-	return cmp.Or(map[string]string{Flannel: n.Flannel.Name, Canal: n.Canal.Name}[n.Plugin], n.Options[n.Plugin+"_iface"])
+	return cmp.Or(map[string]string{Flannel: n.Flannel.Name, Canal: n.Canal.Name}[n.Plugin],
+		n.Options[n.Plugin+"_iface"])
 }
 
 func (c *Config) validateNetwork(r *report) {
@@ -87,33 +88,33 @@ func (c *Config) validateNetwork(r *report) {
 	}
 	r.checkOptions("network.options", n.Options, append(known, n.Plugin+"_iface"))
 	if b.Type == "vxlan" && (b.Port < 1 || b.Port > 65535) {
-		r.errorf("network.options."+n.backendOption("port"), "is not a port")
+		r.errorf("network.options."+n.backendOption("port"), "is not a port from 1 to 65535")
 	}
 	if b.Type == "vxlan" && (b.VNI < 1 || b.VNI >= 1<<24) {
 		r.errorf("network.options."+n.backendOption("vni"), "is not a number from 1 to 16777215")
 	}
 	if !regexp.MustCompile(`^[\w.:@-]{0,45}$`).MatchString(n.Iface()) {
-		r.errorf("network", "%q is not an interface's name", n.Iface())
+		r.errorf("network", "%q is not a valid interface name", n.Iface())
 	}
 	if n.MTU != 0 && (n.MTU < 576 || n.MTU > 65000) {
-		r.errorf("network.mtu", "%d is not from 576 to 65000", n.MTU)
+		r.errorf("network.mtu", "%d is out of range: use 576 to 65000", n.MTU)
 	}
 	if n.Plugin == Canal || n.Plugin == Calico {
 		if !*n.Policy {
 			r.warnf("network.policy", "has no effect: %s always enforces NetworkPolicy", n.Plugin)
 		}
 		if n.Plugin == Canal && slices.ContainsFunc(c.PodCIDRs(), func(p netip.Prefix) bool { return p.Addr().Is6() }) {
-			r.errorf("network.plugin", "canal has no IPv6: use flannel or calico")
+			r.errorf("network.plugin", "canal does not support IPv6: use flannel or calico")
 		}
 	}
 	n.validatePlacement(r, "network")
 }
 
-// checkOptions reports those that are set and have no effect.
+// checkOptions reports the options that are set but have no effect.
 func (r *report) checkOptions(at string, options map[string]string, known []string) {
 	for name, value := range options {
 		if value != "" && !slices.Contains(known, name) {
-			r.warnf(child(at, name), "has no effect; here there are: %s", strings.Join(known, ", "))
+			r.warnf(child(at, name), "has no effect; the known options here are: %s", strings.Join(known, ", "))
 		}
 	}
 }

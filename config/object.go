@@ -10,7 +10,8 @@ import (
 
 // appendJSON converts YAML the way Kubernetes' own tools do, where a bare yes is a boolean.
 func (r *report) appendJSON(out []byte, n *yaml.Node, path string) []byte {
-	switch n = resolve(n); n.Kind {
+	n = resolve(n)
+	switch n.Kind {
 	case yaml.MappingNode:
 		out = append(out, '{')
 		entries, last := r.entries(n, path), map[string]entry{}

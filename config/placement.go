@@ -11,24 +11,24 @@ type Placement struct {
 
 // A Toleration lets pods onto a tainted node.
 type Toleration struct {
-	Key        string `json:"key" doc:"The taint's key; unset, any."`
+	Key        string `json:"key" doc:"The taint's key. If unset, every key matches."`
 	Operator   string `json:"operator" doc:"Equal or Exists."`
 	Value      string `json:"value" doc:"The taint's value, for Equal."`
-	Effect     string `json:"effect" doc:"The taint's effect; unset, any."`
-	Seconds    *int   `json:"tolerationSeconds" doc:"How long a NoExecute taint is borne."`
-	RKESeconds *int   `json:"tolerationseconds" doc:"RKE's spelling of the same."`
+	Effect     string `json:"effect" doc:"The taint's effect. If unset, every effect matches."`
+	Seconds    *int   `json:"tolerationSeconds" doc:"How long a NoExecute taint is tolerated."`
+	RKESeconds *int   `json:"tolerationseconds" doc:"RKE's spelling of tolerationSeconds."`
 }
 
 // UpdateStrategy is how a workload's pods are replaced.
 type UpdateStrategy struct {
 	Strategy      string        `json:"strategy" doc:"RollingUpdate; or OnDelete for a DaemonSet, Recreate for a Deployment."`
-	RollingUpdate RollingUpdate `json:"rollingUpdate" doc:"Its limits."`
+	RollingUpdate RollingUpdate `json:"rollingUpdate" doc:"Limits of a rolling update."`
 }
 
-// RollingUpdate limits one.
+// RollingUpdate holds the limits of a rolling update.
 type RollingUpdate struct {
-	MaxUnavailable string `json:"maxUnavailable" doc:"A number or a percentage."`
-	MaxSurge       string `json:"maxSurge" doc:"A number or a percentage."`
+	MaxUnavailable string `json:"maxUnavailable" doc:"How many pods may be unavailable: a number or a percentage."`
+	MaxSurge       string `json:"maxSurge" doc:"How many extra pods may run: a number or a percentage."`
 }
 
 func (p Placement) validatePlacement(r *report, at string) {
@@ -41,7 +41,11 @@ func (p Placement) validatePlacement(r *report, at string) {
 		}
 	}
 	if strategy := p.UpdateStrategy.Strategy; strategy != "" {
-		oneOf(r, at+".update_strategy.strategy", strategy, "RollingUpdate", map[bool]string{true: "Recreate", false: "OnDelete"}[at == "dns" || at == "monitoring"])
+		other := "OnDelete" // for a DaemonSet
+		if at == "dns" || at == "monitoring" {
+			other = "Recreate" // for a Deployment
+		}
+		oneOf(r, at+".update_strategy.strategy", strategy, "RollingUpdate", other)
 	}
 	limits := p.UpdateStrategy.RollingUpdate
 	for key, text := range map[string]string{"maxUnavailable": limits.MaxUnavailable, "maxSurge": limits.MaxSurge} {

@@ -9,13 +9,13 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-// A Problem is one mistake or doubt in the file.
+// A Problem is one error or warning in cluster.yml.
 type Problem struct {
 	Line    int    `json:"line"` // 0 when it is about the file as a whole
 	Path    string `json:"path"` // such as nodes[0].address
 	Message string `json:"message"`
 
-	advice bool // a warning that stays one under [Reader.Strict]
+	advice bool // a warning that [Reader.Strict] does not turn into an error
 }
 
 func (p Problem) String() string {
@@ -77,13 +77,13 @@ func (r *report) warnf(path, format string, args ...any) {
 	r.warnings = append(r.warnings, r.problem(path, fmt.Sprintf(format, args...)))
 }
 
-// advisef warns of a choice that is honoured, but may be unwise.
+// advisef warns about a setting that works, but may be unwise.
 func (r *report) advisef(path, format string, args ...any) {
 	r.warnf(path, format, args...)
 	r.warnings[len(r.warnings)-1].advice = true
 }
 
-// problem places a key that the file lacks at the nearest parent that it has.
+// problem makes a Problem at a key's line. A key that is not in the file gets the line of its nearest parent.
 func (r *report) problem(path, message string) Problem {
 	at := path
 	for r.lines[at] == 0 && at != "" {

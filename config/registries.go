@@ -11,15 +11,15 @@ import (
 
 // A Registry is an image registry.
 type Registry struct {
-	URL               string   `json:"url" default:"docker.io" doc:"HOST[:PORT][/PATH]."`
-	User              string   `json:"user" doc:"Login name."`
+	URL               string   `json:"url" default:"docker.io" doc:"The registry, as HOST[:PORT][/PATH]."`
+	User              string   `json:"user" doc:"User name."`
 	Password          Secret   `json:"password" doc:"Password or token."`
-	UserEnv           string   `json:"user_env" doc:"The workstation's environment variable that holds the login name."`
-	PasswordEnv       string   `json:"password_env" doc:"The one that holds the password."`
+	UserEnv           string   `json:"user_env" doc:"The workstation's environment variable that holds the user name."`
+	PasswordEnv       string   `json:"password_env" doc:"The workstation's environment variable that holds the password."`
 	DockerCredentials bool     `json:"docker_credentials" doc:"Take the login from the workstation's Docker configuration and its credential helpers."`
-	CACert            string   `json:"ca_cert" doc:"The registry's CA, in PEM."`
+	CACert            string   `json:"ca_cert" doc:"The registry's CA certificate, in PEM."`
 	Mirrors           []string `json:"mirrors" doc:"Registries to try first, as HOST[:PORT][/PATH]. A mirror's login and CA go in an entry of its own."`
-	IsDefault         bool     `json:"is_default" doc:"Take the built-in images from here: url replaces their registry's name."`
+	IsDefault         bool     `json:"is_default" doc:"Pull the built-in images from this registry: url replaces the registry in their names."`
 }
 
 // Host is the registry's name and port, without a path.
@@ -30,11 +30,11 @@ func (r Registry) Host() string {
 
 // A CredentialProvider is a program on the hosts that gives the kubelet short-lived logins.
 type CredentialProvider struct {
-	Name          string   `json:"name" doc:"Its file's name in credential_provider_dir, such as ecr-credential-provider."`
-	MatchImages   []string `json:"match_images" doc:"The registries that it is for, such as *.dkr.ecr.*.amazonaws.com."`
-	CacheDuration Duration `json:"cache_duration" default:"1h" doc:"How long a login is kept, unless the program says."`
-	Args          []string `json:"args" doc:"Its arguments."`
-	Env           []string `json:"env" doc:"Its environment, as NAME=VALUE."`
+	Name          string   `json:"name" doc:"File name of the program in credential_provider_dir, such as ecr-credential-provider."`
+	MatchImages   []string `json:"match_images" doc:"The registries that the provider is for, such as *.dkr.ecr.*.amazonaws.com."`
+	CacheDuration Duration `json:"cache_duration" default:"1h" doc:"How long a login is cached, unless the program returns a duration."`
+	Args          []string `json:"args" doc:"Arguments of the program."`
+	Env           []string `json:"env" doc:"Environment variables of the program, as NAME=VALUE."`
 }
 
 // Provided reports whether a credential provider is for a registry, whose login then stays off the hosts.
@@ -61,7 +61,8 @@ func (c *Config) RegistryFor(image string) Registry {
 		return best
 	}
 	for _, registry := range c.PrivateRegistries {
-		if registry.User != "" && strings.HasPrefix(named.Name()+"/", registry.URL+"/") && len(registry.URL) > len(best.URL) {
+		if registry.User != "" && strings.HasPrefix(named.Name()+"/", registry.URL+"/") &&
+			len(registry.URL) > len(best.URL) {
 			best = registry
 		}
 	}
@@ -102,7 +103,9 @@ const dockerHub = "docker.io"
 func bareRegistry(url string) string {
 	url = strings.TrimSuffix(strings.TrimPrefix(url, "https://"), "/")
 	host, folder, _ := strings.Cut(url, "/")
-	if !slices.Contains([]string{dockerHub, "index.docker.io", "registry-1.docker.io", "registry.hub.docker.com"}, host) {
+	if !slices.Contains([]string{
+		dockerHub, "index.docker.io", "registry-1.docker.io", "registry.hub.docker.com",
+	}, host) {
 		return url
 	}
 	// `docker login` shows the Hub with the version of its API.
@@ -110,6 +113,10 @@ func bareRegistry(url string) string {
 		return dockerHub
 	}
 	return path.Join(dockerHub, folder)
+}
+
+func isCloudRegistry(url string) bool {
+	return regexp.MustCompile(`\.amazonaws\.com|gcr\.io|\.pkg\.dev|\.azurecr\.io`).MatchString(url)
 }
 
 func (c *Config) validateRegistries(r *report) {
@@ -122,13 +129,18 @@ func (c *Config) validateRegistries(r *report) {
 		at := item("private_registries", i)
 		checkURL(at+".url", registry.URL)
 		r.checkCA(at+".ca_cert", registry.CACert)
-		if hasUser := registry.User+registry.UserEnv != ""; hasUser != (registry.Password != "" || registry.PasswordEnv != "") {
+		hasUser := registry.User != "" || registry.UserEnv != ""
+		hasPassword := registry.Password != "" || registry.PasswordEnv != ""
+		if hasUser != hasPassword {
 			r.errorf(at, "give both user and password, or neither")
 		} else if hasUser && registry.DockerCredentials {
-			r.errorf(at+".docker_credentials", "the entry has a login already: keep one or the other")
+			r.errorf(at+".docker_credentials",
+				"this entry also has a user and a password: remove them, or remove docker_credentials")
 		}
-		if registry.DockerCredentials && !c.Provided(registry) && regexp.MustCompile(`\.amazonaws\.com|gcr\.io|\.pkg\.dev|\.azurecr\.io`).MatchString(registry.URL) {
-			r.advisef(at+".docker_credentials", "this login is likely short-lived, and each new one restarts every kubelet: name a provider in services.kubelet.credential_providers")
+		if registry.DockerCredentials && !c.Provided(registry) && isCloudRegistry(registry.URL) {
+			r.advisef(at+".docker_credentials",
+				"this login is likely short-lived, and each new login restarts every kubelet: "+
+					"name a provider in services.kubelet.credential_providers")
 		}
 		for n, mirror := range registry.Mirrors {
 			checkURL(item(at+".mirrors", n), mirror)
@@ -140,7 +152,7 @@ func (c *Config) validateRegistries(r *report) {
 	for i, provider := range c.Services.Kubelet.CredentialProviders {
 		at := item("services.kubelet.credential_providers", i)
 		if !regexp.MustCompile(`^\w[\w.-]*$`).MatchString(provider.Name) || len(provider.MatchImages) == 0 {
-			r.errorf(at, "needs name, a program's file name, and match_images")
+			r.errorf(at, "needs both name (the program's file name) and match_images")
 		}
 		provider.CacheDuration.validate(r, at+".cache_duration")
 		validateEnv(r, at+".env", provider.Env)

@@ -18,7 +18,7 @@ type Services struct {
 
 // A Service is what every component can be given.
 type Service struct {
-	ExtraArgs      map[string]string   `json:"extra_args" doc:"Flags, without their dashes. One of the same name as a built-in flag replaces it."`
+	ExtraArgs      map[string]string   `json:"extra_args" doc:"Flags, without the leading dashes. A flag replaces the built-in flag of the same name."`
 	ExtraArgsArray map[string][]string `json:"extra_args_array" doc:"Flags that are given once for each value."`
 	ExtraBinds     []string            `json:"extra_binds" doc:"Docker binds, as HOST:CONTAINER[:OPTIONS]."`
 	ExtraEnv       []string            `json:"extra_env" doc:"Environment variables, as NAME=VALUE."`
@@ -26,16 +26,16 @@ type Service struct {
 
 // EtcdService is etcd's settings.
 type EtcdService struct {
-	UID          int      `json:"uid" doc:"The user that etcd runs as, and that owns its data."`
-	GID          int      `json:"gid" doc:"Its group."`
-	ExternalURLs []string `json:"external_urls" doc:"The https URLs of an etcd that you run. Then no node has the role etcd."`
-	Path         string   `json:"path" doc:"The key prefix in that etcd."`
-	CACert       string   `json:"ca_cert" doc:"That etcd's CA, in PEM."`
-	Cert         string   `json:"cert" doc:"A client certificate for it, in PEM."`
-	Key          Secret   `json:"key" doc:"That certificate's key, in PEM."`
+	UID          int      `json:"uid" doc:"The user ID that etcd runs as, and that owns its data."`
+	GID          int      `json:"gid" doc:"The group ID that etcd runs as."`
+	ExternalURLs []string `json:"external_urls" doc:"The https URLs of an external etcd that you run yourself. No node may then have the role etcd."`
+	Path         string   `json:"path" doc:"The key prefix in the external etcd."`
+	CACert       string   `json:"ca_cert" doc:"The external etcd's CA certificate, in PEM."`
+	Cert         string   `json:"cert" doc:"A client certificate for the external etcd, in PEM."`
+	Key          Secret   `json:"key" doc:"The client certificate's key, in PEM."`
 	Snapshot     *bool    `json:"snapshot" doc:"false turns scheduled snapshots off, as backup_config.enabled does."`
 	Creation     Duration `json:"creation" doc:"The older way to write backup_config.interval."`
-	Retention    Duration `json:"retention" doc:"The older way to say how many are kept: as many as are taken in this time."`
+	Retention    Duration `json:"retention" doc:"The older way to set backup_config.retention: keep the snapshots of this length of time."`
 	Backup       Backup   `json:"backup_config" doc:"Scheduled snapshots, and where every snapshot goes."`
 	Service
 }
@@ -47,16 +47,16 @@ func (e EtcdService) External() bool { return len(e.ExternalURLs) > 0 }
 type KubeAPI struct {
 	ServiceClusterIPRange string         `json:"service_cluster_ip_range" default:"10.43.0.0/16" doc:"The Service network; for dual stack, two ranges with a comma between."`
 	ServiceNodePortRange  string         `json:"service_node_port_range" default:"30000-32767" doc:"Ports for NodePort Services."`
-	AlwaysPullImages      bool           `json:"always_pull_images" doc:"Make every pod pull its images, so that none uses another's login."`
-	PodSecurity           string         `json:"pod_security_configuration" default:"privileged" doc:"privileged, baseline or restricted: the Pod Security level of namespaces that name none. kube-system and ingress-nginx are exempt."`
+	AlwaysPullImages      bool           `json:"always_pull_images" doc:"Make every pod pull its images, so that no pod can use an image that another pod's credentials pulled."`
+	PodSecurity           string         `json:"pod_security_configuration" default:"privileged" doc:"privileged, baseline or restricted: the Pod Security level of namespaces that do not set a level. kube-system and ingress-nginx are exempt."`
 	Admission             Object         `json:"admission_configuration" doc:"An AdmissionConfiguration."`
-	EventRateLimit        EventRateLimit `json:"event_rate_limit" doc:"A limit on how fast Events are made."`
+	EventRateLimit        EventRateLimit `json:"event_rate_limit" doc:"A limit on how fast Events are created."`
 	AuditLog              AuditLog       `json:"audit_log" doc:"The audit log."`
 	SecretsEncryption     Encryption     `json:"secrets_encryption_config" doc:"Encryption of Secrets in etcd."`
 	Service
 }
 
-// EventRateLimit limits how fast Events are made.
+// EventRateLimit limits how fast Events are created.
 type EventRateLimit struct {
 	Enabled       bool   `json:"enabled" doc:"Turn the limit on."`
 	Configuration Object `json:"configuration" doc:"The plugin's Configuration. Default: 5000 a second for the server, in bursts of 20000."`
@@ -64,7 +64,7 @@ type EventRateLimit struct {
 
 // AuditLog is the API server's audit log.
 type AuditLog struct {
-	Enabled       *bool       `json:"enabled" default:"true" doc:"Keep the log."`
+	Enabled       *bool       `json:"enabled" default:"true" doc:"Write the audit log."`
 	Configuration AuditConfig `json:"configuration" doc:"What is logged, and where."`
 }
 
@@ -80,26 +80,26 @@ type AuditConfig struct {
 
 // Encryption is how Secrets are stored in etcd.
 type Encryption struct {
-	Enabled *bool        `json:"enabled" doc:"Unset, a new cluster encrypts and a running one stays as it is. A change rewrites every Secret."`
-	Custom  SecretObject `json:"custom_config" doc:"An EncryptionConfiguration to use in place of a generated key."`
+	Enabled *bool        `json:"enabled" doc:"Encrypt Secrets. If unset, a new cluster encrypts them, and a running cluster keeps its setting. A change rewrites every Secret."`
+	Custom  SecretObject `json:"custom_config" doc:"An EncryptionConfiguration to use instead of a generated key."`
 }
 
 // KubeController is the controller manager's settings.
 type KubeController struct {
 	ClusterCIDR           string `json:"cluster_cidr" default:"10.42.0.0/16" doc:"The pod network; for dual stack, two ranges with a comma between."`
-	ServiceClusterIPRange string `json:"service_cluster_ip_range" doc:"If set, it must equal the API server's."`
+	ServiceClusterIPRange string `json:"service_cluster_ip_range" doc:"If set, it must equal services.kube-api.service_cluster_ip_range."`
 	Service
 }
 
 // Kubelet is the kubelet's settings.
 type Kubelet struct {
 	ClusterDomain         string               `json:"cluster_domain" default:"cluster.local" doc:"The cluster's DNS domain."`
-	ClusterDNSServer      string               `json:"cluster_dns_server" doc:"Address of the DNS Service. Default: the tenth of the Service network."`
+	ClusterDNSServer      string               `json:"cluster_dns_server" doc:"Address of the DNS Service. Default: the tenth address of the Service network."`
 	FailSwapOn            bool                 `json:"fail_swap_on" doc:"Refuse to run on a host with swap."`
-	PauseImage            string               `json:"infra_container_image" doc:"The pause image. It beats system_images.pod_infra_container."`
+	PauseImage            string               `json:"infra_container_image" doc:"The pause image. Overrides system_images.pod_infra_container."`
 	Config                Object               `json:"config" doc:"KubeletConfiguration fields, merged over the built-in ones."`
 	CredentialProviders   []CredentialProvider `json:"credential_providers" doc:"Programs on the hosts that give short-lived registry logins."`
-	CredentialProviderDir string               `json:"credential_provider_dir" default:"/usr/local/bin" doc:"Where those are."`
+	CredentialProviderDir string               `json:"credential_provider_dir" default:"/usr/local/bin" doc:"The folder on the hosts that has the credential providers."`
 	Service
 }
 
@@ -132,7 +132,9 @@ const EtcdMount = "/var/lib/rancher/etcd"
 func (c *Config) EtcdHostPath(inside string) string {
 	var longest, found string
 	inside = path.Clean(inside)
-	for _, bind := range append([]string{c.HostPath("/var/lib/etcd") + ":" + EtcdMount}, c.Services.Etcd.ExtraBinds...) {
+	for _, bind := range append([]string{
+		c.HostPath("/var/lib/etcd") + ":" + EtcdMount,
+	}, c.Services.Etcd.ExtraBinds...) {
 		source, rest, _ := strings.Cut(bind, ":")
 		target, _, _ := strings.Cut(rest, ":")
 		target = path.Clean(target)

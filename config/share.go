@@ -16,12 +16,14 @@ import (
 // refuses, so that they cannot be forgotten. The nodes are in the order of their names.
 func (c *Config) Shareable() (string, error) {
 	shared := *c
-	shared.Nodes = slices.SortedFunc(slices.Values(c.Nodes), func(a, b Node) int { return strings.Compare(a.Name, b.Name) })
+	shared.Nodes = slices.SortedFunc(slices.Values(c.Nodes), func(a, b Node) int {
+		return strings.Compare(a.Name, b.Name)
+	})
 	shared.Services.hideSecrets()
 	shared.hideAddonSecrets()
 	shared.PrivateRegistries = slices.Clone(c.PrivateRegistries)
 	for i, r := range shared.PrivateRegistries {
-		// A run has filled these in, from where the file says.
+		// A run has filled in these values from the environment or from Docker's configuration.
 		if r.UserEnv != "" || r.DockerCredentials {
 			shared.PrivateRegistries[i].User = ""
 		}
@@ -52,7 +54,9 @@ func toYAML(v reflect.Value) *yaml.Node {
 			if field.IsZero() || keyOf(f) == "ssh_key" {
 				continue
 			}
-			if value := toYAML(field); !isEmpty(value) && (value.Kind != yaml.ScalarNode || value.Value != f.Tag.Get("default")) {
+			value := toYAML(field)
+			isDefault := value.Kind == yaml.ScalarNode && value.Value == f.Tag.Get("default")
+			if !isEmpty(value) && !isDefault {
 				n.Content = append(n.Content, toYAML(reflect.ValueOf(keyOf(f))), value)
 			}
 		}
@@ -75,10 +79,11 @@ func toYAML(v reflect.Value) *yaml.Node {
 	return n
 }
 
-// Secrets returns the secret values that a component may write into its log, so that they can be struck from it.
+// Secrets returns the secret values that a component may write into its log, so that they can be removed from the log.
 func (c *Config) Secrets() []string {
 	plain := c.Services
-	secrets := append(plain.hideSecrets(), string(plain.Etcd.Backup.S3.AccessKey), string(plain.Etcd.Backup.S3.SecretKey))
+	secrets := append(plain.hideSecrets(), string(plain.Etcd.Backup.S3.AccessKey),
+		string(plain.Etcd.Backup.S3.SecretKey))
 	for _, r := range c.PrivateRegistries {
 		secrets = append(secrets, string(r.Password))
 	}

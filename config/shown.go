@@ -30,7 +30,9 @@ func (c *Config) Shown() *Config {
 }
 
 func (c *Config) fillLogin(l *Login) {
-	l.Port, l.SSHKeyPath, l.Bastion = cmp.Or(l.Port, "22"), cmp.Or(l.SSHKeyPath, c.SSHKeyPath), c.shownBastion(l.Bastion)
+	l.Port = cmp.Or(l.Port, "22")
+	l.SSHKeyPath = cmp.Or(l.SSHKeyPath, c.SSHKeyPath)
+	l.Bastion = c.shownBastion(l.Bastion)
 }
 
 func (c *Config) shownBastion(b *Bastion) *Bastion {
@@ -42,12 +44,15 @@ func (c *Config) shownBastion(b *Bastion) *Bastion {
 	return &shown
 }
 
-// hideSecrets replaces, and never changes, the maps and slices that it shares with the original. It returns what it hid.
+// hideSecrets hides the secrets in flags and variables, and returns them. It copies each map and slice before changing
+// it, because they are shared with the original configuration.
 func (s *Services) hideSecrets() (secrets []string) {
-	secretName := regexp.MustCompile(`(?i)(password|passwd|secret|token|credentials?|(access|secret|api|private)[_-]?key)$`)
+	secretName := regexp.MustCompile(
+		`(?i)(password|passwd|secret|token|credentials?|(access|secret|api|private)[_-]?key)$`)
 	login := regexp.MustCompile(`://[^/@\s]*:[^/\s]*@`)
 	hide := func(name, value string) string {
-		if secretName.MatchString(name) && !strings.HasPrefix(value, "/") && value != "true" && value != "false" {
+		harmless := strings.HasPrefix(value, "/") || value == "true" || value == "false"
+		if secretName.MatchString(name) && !harmless {
 			secrets = append(secrets, value)
 			return hidden
 		}

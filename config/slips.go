@@ -10,7 +10,8 @@ const (
 	tabAdvice     = "this line is indented with a tab, which YAML forbids: use spaces"
 	noBreakAdvice = "this line has a non-breaking space, which is not a space to YAML: use plain spaces"
 	fence         = "```"
-	fenceAdvice   = "this line is a Markdown fence (```), which is not YAML: delete the fences, and any text around them"
+	fenceAdvice   = "this line is a Markdown fence (```), which is not YAML: " +
+		"delete the fences, and any text around them"
 )
 
 // FindEditorSlip looks for what an editor or a web page may have put into YAML, from a line on.

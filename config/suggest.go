@@ -8,13 +8,14 @@ import (
 	"github.com/xrash/smetrics"
 )
 
-// mostSuggestions bounds the work on a file that is nothing but unknown keys.
-const mostSuggestions = 200
+// maxSuggestions bounds the work on a file that is nothing but unknown keys.
+const maxSuggestions = 200
 
-// unknown warns of a key that neither Slipway nor RKE has here. Its siblings are those of the tree, unless given.
+// unknown warns about a key that neither Slipway nor RKE has at this place, and suggests one of its siblings. If
+// siblings is nil, they come from the tree of keys.
 func (r *report) unknown(e entry, parent string, siblings []string) {
 	path := child(parent, e.key)
-	if len(r.warnings) > mostSuggestions || len(e.key) > 100 {
+	if len(r.warnings) > maxSuggestions || len(e.key) > 100 {
 		r.warnf(path, "unknown key; it has no effect")
 		return
 	}
@@ -26,18 +27,21 @@ func (r *report) unknown(e entry, parent string, siblings []string) {
 		siblings = r.allKeys[generic(parent)]
 	}
 	nearest, distance := nearestOf(e.key, siblings)
-	homes := r.homesOf(e.key, generic(parent))
+	paths := r.pathsOf(e.key, generic(parent))
+	isAnchor := r.aliased[e.value] || strings.HasPrefix(e.key, "x-")
 	switch {
-	case parent == "" && homes == nil && (r.aliased[e.value] || strings.HasPrefix(e.key, "x-")):
-		// It is there to be aliased elsewhere.
+	case parent == "" && paths == nil && isAnchor:
+		// The key only holds a YAML anchor.
 	case distance <= 1:
 		r.warnf(path, "unknown key, so it has no effect: did you mean %s?", nearest)
-	case homes != nil:
-		r.warnf(path, "misplaced key, so it has no effect: did you mean %s?", strings.Join(homes[:min(3, len(homes))], " or "))
+	case paths != nil:
+		r.warnf(path, "misplaced key, so it has no effect: did you mean %s?",
+			strings.Join(paths[:min(3, len(paths))], " or "))
 	case distance <= max(2, len(e.key)/3):
 		r.warnf(path, "unknown key, so it has no effect: did you mean %s?", nearest)
 	default:
-		r.warnf(path, "unknown key, so it has no effect: the nearest is %s, and `slipway config defaults` lists them all", nearest)
+		r.warnf(path, "unknown key, so it has no effect: "+
+			"the most similar key is %s, and `slipway config defaults` lists all keys", nearest)
 	}
 }
 
@@ -48,18 +52,19 @@ func (r *report) index(keys []Key, parent string) {
 	}
 }
 
-// homesOf returns the paths at which a key exists, those nearest to where it was written first.
-func (r *report) homesOf(key, written string) []string {
-	var homes []string
+// pathsOf returns the paths at which a key exists, those nearest to where it was written first.
+func (r *report) pathsOf(key, written string) []string {
+	var paths []string
 	for parent, names := range r.allKeys {
 		if slices.Contains(names, key) {
-			homes = append(homes, child(parent, key))
+			paths = append(paths, child(parent, key))
 		}
 	}
-	slices.SortFunc(homes, func(a, b string) int {
-		return cmp.Or(commonPrefix(b, written)-commonPrefix(a, written), strings.Count(a, ".")-strings.Count(b, "."), strings.Compare(a, b))
+	slices.SortFunc(paths, func(a, b string) int {
+		return cmp.Or(commonPrefix(b, written)-commonPrefix(a, written), strings.Count(a, ".")-strings.Count(b, "."),
+			strings.Compare(a, b))
 	})
-	return homes
+	return paths
 }
 
 func commonPrefix(a, b string) (n int) {

@@ -34,7 +34,7 @@ func (r *report) errorAt(line int, format string, args ...any) {
 // readYAML returns the document's root, or nil if it cannot be read.
 func (r *report) readYAML(data []byte) *yaml.Node {
 	if len(data) > maxBytes {
-		r.errorAt(0, "the file is over %d MiB, so it is hardly a cluster file", maxBytes>>20)
+		r.errorAt(0, "the file is over %d MiB, which is too large for a cluster file: check --config", maxBytes>>20)
 		return nil
 	}
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
@@ -70,7 +70,8 @@ func (r *report) readYAML(data []byte) *yaml.Node {
 			root = document.Content[0]
 		default:
 			r.warnings = append(r.warnings, Problem{
-				Line: document.Line, Message: "a second document begins here, and has no effect: remove the --- above it",
+				Line:    document.Line,
+				Message: "a second document begins here, and has no effect: remove the --- above it",
 			})
 			return r.inspect(root)
 		}
@@ -81,7 +82,7 @@ func (r *report) readYAML(data []byte) *yaml.Node {
 func (r *report) syntaxError(err error, text string) {
 	parts := regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`).FindStringSubmatch(err.Error())
 	at, _ := strconv.Atoi(parts[1])
-	// The parser may notice a slip only on the next line.
+	// The parser may notice such a character only on the next line.
 	if slip, found := FindEditorSlip(text, at-1); found {
 		r.errors = append(r.errors, slip)
 	}
@@ -90,15 +91,16 @@ func (r *report) syntaxError(err error, text string) {
 
 // inspect refuses a document that is too large to decode.
 func (r *report) inspect(root *yaml.Node) *yaml.Node {
-	s := &scale{report: r, sizes: map[*yaml.Node]size{}}
+	s := &measurer{report: r, sizes: map[*yaml.Node]size{}}
 	if total := s.measure(root); total.weight > maxWeight || total.depth > maxDepth {
-		r.errorAt(0, "the file is too large or too deep once its aliases (*name) are expanded: use fewer of them")
+		r.errorAt(0, "the file is too large or too deep once its aliases (*name) are expanded: use fewer aliases")
 		return nil
 	}
 	for pair := range slices.Chunk(root.Content, 2) {
 		if len(pair) == 2 && pair[0].Value == "nodes" && len(resolve(pair[1]).Content) > maxNodes {
 			r.errors = append(r.errors, Problem{
-				Line: pair[0].Line, Path: "nodes", Message: fmt.Sprintf("there are over %d, which is more than Kubernetes supports", maxNodes),
+				Line: pair[0].Line, Path: "nodes",
+				Message: fmt.Sprintf("there are over %d nodes, which is more than Kubernetes supports", maxNodes),
 			})
 			return nil
 		}
@@ -108,13 +110,13 @@ func (r *report) inspect(root *yaml.Node) *yaml.Node {
 
 type size struct{ weight, depth int }
 
-// A scale measures a document as if its aliases were expanded, visiting each node once.
-type scale struct {
+// A measurer measures a document as if its aliases were expanded, visiting each node once.
+type measurer struct {
 	*report
 	sizes map[*yaml.Node]size // of anchored nodes
 }
 
-func (s *scale) measure(n *yaml.Node) size {
+func (s *measurer) measure(n *yaml.Node) size {
 	if n.Kind == yaml.AliasNode {
 		n = resolve(n)
 		s.aliased[n] = true
@@ -123,7 +125,7 @@ func (s *scale) measure(n *yaml.Node) size {
 		return known
 	}
 	if n.Anchor != "" {
-		s.sizes[n] = size{weight: maxWeight + 1} // what it weighs if it holds itself
+		s.sizes[n] = size{weight: maxWeight + 1} // its weight if it contains an alias of itself
 	}
 	if first, _ := utf8.DecodeRuneInString(n.Value); n.Kind == yaml.ScalarNode && n.Style == 0 {
 		if strings.ContainsRune(curlyQuotes, first) {

@@ -7,18 +7,18 @@ import (
 
 // UpgradeStrategy is how nodes are taken out of service when their kubelet or containerd is replaced.
 type UpgradeStrategy struct {
-	MaxUnavailableWorker       string     `json:"max_unavailable_worker" default:"10%" doc:"How many workers at once: a number or a percentage, rounded down to at least 1."`
-	MaxUnavailableControlPlane string     `json:"max_unavailable_controlplane" default:"1" doc:"The same for etcd and control-plane nodes. etcd and the API servers themselves always go one at a time."`
-	Drain                      *bool      `json:"drain" doc:"Drain a node first. Unset, only for a change of Kubernetes minor."`
-	DrainInput                 DrainInput `json:"node_drain_input" doc:"How to drain, also a node that is removed."`
+	MaxUnavailableWorker       string     `json:"max_unavailable_worker" default:"10%" doc:"How many workers may be upgraded at a time: a number or a percentage, rounded down to at least 1."`
+	MaxUnavailableControlPlane string     `json:"max_unavailable_controlplane" default:"1" doc:"The same for etcd and control-plane nodes. etcd and the API servers are always upgraded one at a time."`
+	Drain                      *bool      `json:"drain" doc:"Drain a node before upgrading it. If unset, nodes are drained only when the Kubernetes minor version changes."`
+	DrainInput                 DrainInput `json:"node_drain_input" doc:"How to drain a node that is upgraded or removed."`
 }
 
 // DrainInput is how a node is drained. Disruption budgets are always respected.
 type DrainInput struct {
-	Force            bool  `json:"force" doc:"Also evict pods that no controller will make again."`
+	Force            bool  `json:"force" doc:"Also evict pods that no controller will recreate."`
 	IgnoreDaemonSets *bool `json:"ignore_daemonsets" default:"true" doc:"Leave DaemonSets' pods running."`
 	DeleteLocalData  bool  `json:"delete_local_data" doc:"Also evict pods with emptyDir volumes, whose data is lost."`
-	GracePeriod      int   `json:"grace_period" default:"-1" doc:"Seconds that a pod gets to stop; -1 is the pod's own."`
+	GracePeriod      int   `json:"grace_period" default:"-1" doc:"Seconds that a pod gets to stop; -1 uses the pod's own grace period."`
 	Timeout          int   `json:"timeout" default:"120" doc:"Seconds after which the drain fails."`
 }
 
@@ -31,7 +31,7 @@ func share(text string, of int) (int, bool) {
 	return max(1, n), err == nil && n > 0
 }
 
-// AtOnce is how many of so many nodes may be out of service.
+// AtOnce returns how many nodes of a role may be unavailable at a time, out of the given number.
 func (u UpgradeStrategy) AtOnce(role Role, nodes int) int {
 	text := u.MaxUnavailableControlPlane
 	if role == Worker {
@@ -42,9 +42,13 @@ func (u UpgradeStrategy) AtOnce(role Role, nodes int) int {
 }
 
 func (u UpgradeStrategy) validate(r *report) {
-	for key, text := range map[string]string{"max_unavailable_worker": u.MaxUnavailableWorker, "max_unavailable_controlplane": u.MaxUnavailableControlPlane} {
+	limits := map[string]string{
+		"max_unavailable_worker":       u.MaxUnavailableWorker,
+		"max_unavailable_controlplane": u.MaxUnavailableControlPlane,
+	}
+	for key, text := range limits {
 		if _, ok := share(text, 1); !ok {
-			r.errorf("upgrade_strategy."+key, "%q is not a number from 1 up, or a percentage", text)
+			r.errorf("upgrade_strategy."+key, "%q is not valid: use a number of 1 or more, or a percentage", text)
 		}
 	}
 	if u.DrainInput.Timeout < 0 {

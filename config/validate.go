@@ -68,7 +68,8 @@ func (c *Config) validateNames(r *report) {
 	}
 	for i, name := range c.Authentication.SANs {
 		if name != "" && !isHost(strings.TrimPrefix(name, "*.")) {
-			r.errorf(item("authentication.sans", i), "%q is not a host name or an IP address; leave out any scheme or port", name)
+			r.errorf(item("authentication.sans", i),
+				"%q is not a host name or an IP address; leave out any scheme or port", name)
 		}
 	}
 	if !path.IsAbs(c.PrefixPath) || strings.ContainsAny(c.PrefixPath, ":\n") {
@@ -88,16 +89,19 @@ func (c *Config) validateNetworks(r *report) {
 	s := c.Services
 	pods := validRanges(r, podsPath, s.KubeController.ClusterCIDR)
 	services := validRanges(r, servicesPath, s.KubeAPI.ServiceClusterIPRange)
-	if other, _ := parseCIDRs(s.KubeController.ServiceClusterIPRange); services != nil && !reflect.DeepEqual(other, services) {
-		r.errorf("services.kube-controller.service_cluster_ip_range", "differs from %s (%s): remove it, or make them equal",
+	if other, _ := parseCIDRs(s.KubeController.ServiceClusterIPRange); services != nil &&
+		!reflect.DeepEqual(other, services) {
+		r.errorf("services.kube-controller.service_cluster_ip_range",
+			"differs from %s (%s): remove it, or make them equal",
 			servicesPath, s.KubeAPI.ServiceClusterIPRange)
 	}
-	if pods != nil && services != nil && (len(pods) != len(services) || pods[0].Addr().Is4() != services[0].Addr().Is4()) {
+	if pods != nil && services != nil && !sameFamilies(pods, services) {
 		r.errorf(podsPath, "must have the IP families of %s, in the same order", servicesPath)
 	}
 	for _, pod := range pods {
 		if overlaps(services, pod) {
-			r.errorf(podsPath, "%s overlaps the Service network %s: choose separate ranges", pod, s.KubeAPI.ServiceClusterIPRange)
+			r.errorf(podsPath, "%s overlaps the Service network %s: choose separate ranges", pod,
+				s.KubeAPI.ServiceClusterIPRange)
 		}
 		c.validatePodRangeSize(r, podsPath, pod)
 	}
@@ -105,14 +109,18 @@ func (c *Config) validateNetworks(r *report) {
 	version, err := ParseVersion(c.KubernetesVersion)
 	for _, service := range services {
 		if size := service.Addr().BitLen(); service.Bits() < size-20 && err == nil && version.Minor < 34 {
-			r.errorf(servicesPath, "%s is too large for Kubernetes before 1.34: use a /%d at the most", service, size-20)
+			r.errorf(servicesPath, "%s is too large for Kubernetes before 1.34: use a /%d or a smaller range", service,
+				size-20)
 		} else if service.Bits() < size-64 {
-			r.errorf(servicesPath, "%s is too large for Kubernetes to give out addresses from: use a /64 at the most", service)
+			r.errorf(servicesPath,
+				"%s is too large for Kubernetes to give out addresses from: use a /64 or a smaller range", service)
 		}
 	}
 	for i, n := range c.Nodes {
-		if ip, err := netip.ParseAddr(n.InternalAddress); err == nil && overlaps(append(pods, services...), netip.PrefixFrom(ip, ip.BitLen())) {
-			r.errorf(item("nodes", i), "its address %s lies in the pod or Service network: move %s or %s", ip, podsPath, servicesPath)
+		ip, err := netip.ParseAddr(n.InternalAddress)
+		if err == nil && overlaps(append(pods, services...), netip.PrefixFrom(ip, ip.BitLen())) {
+			r.errorf(item("nodes", i), "the node's address %s is inside the pod or Service network: change %s or %s",
+				ip, podsPath, servicesPath)
 		}
 	}
 	if services == nil {
@@ -122,8 +130,13 @@ func (c *Config) validateNetworks(r *report) {
 	case err != nil:
 		r.errorf(dnsPath, "%q is not an IP address", s.Kubelet.ClusterDNSServer)
 	case !services[0].Contains(dns) || dns.Compare(services[0].Addr().Next()) <= 0:
-		r.errorf(dnsPath, "%s is not a free address of the Service network %s: remove the key to get its tenth", dns, services[0])
+		r.errorf(dnsPath, "%s is not a free address of the Service network %s: "+
+			"remove this key to use the network's tenth address", dns, services[0])
 	}
+}
+
+func sameFamilies(a, b []netip.Prefix) bool {
+	return len(a) == len(b) && a[0].Addr().Is4() == b[0].Addr().Is4()
 }
 
 func (c *Config) validatePodRangeSize(r *report, path string, pods netip.Prefix) {
@@ -131,19 +144,26 @@ func (c *Config) validatePodRangeSize(r *report, path string, pods netip.Prefix)
 	if spare := mask - pods.Bits(); spare < 0 || spare < 20 && 1<<spare < len(c.Nodes) {
 		r.errorf(path, "%s is too small to give each of %d nodes a /%d: use a larger range", pods, len(c.Nodes), mask)
 	} else if spare > 16 && pods.Addr().Is6() {
-		r.errorf(path, "Kubernetes cannot split %s into ranges as small as a /%d: use a smaller range, or a mask of /%d", pods, mask, pods.Bits()+16)
+		r.errorf(path, "Kubernetes cannot split %s into ranges as small as a /%d: "+
+			"use a smaller range, or a mask of /%d", pods, mask, pods.Bits()+16)
 	}
 }
 
-// validateNodeMasks finds what a controller manager refuses only once it leads, which is after its health gate.
+// validateNodeMasks finds mistakes that a controller manager reports only when it becomes the leader, which is after
+// its health check has passed.
 func (c *Config) validateNodeMasks(r *report, pods []netip.Prefix) {
 	const at, plain = "services.kube-controller.extra_args", "node-cidr-mask-size"
 	args := c.Services.KubeController.ExtraArgs
 	if args[plain] != "" && (len(pods) > 1 || args[plain+"-ipv4"]+args[plain+"-ipv6"] != "") {
-		r.errorf(child(at, plain), "is for one IP family, and stands alone: use %s-ipv4 and %[1]s-ipv6", plain)
+		r.errorf(child(at, plain), "works only with one IP family, and not together with the flags for each family: "+
+			"use %s-ipv4 and %[1]s-ipv6", plain)
 	}
 	if len(pods) == 1 {
-		if other := plain + map[bool]string{true: "-ipv6", false: "-ipv4"}[pods[0].Addr().Is4()]; args[other] != "" {
+		other := plain + "-ipv4"
+		if pods[0].Addr().Is4() {
+			other = plain + "-ipv6"
+		}
+		if args[other] != "" {
 			r.errorf(child(at, other), "is for an IP family that cluster_cidr does not have: remove it")
 		}
 	}
@@ -175,7 +195,8 @@ func (c *Config) validateImages(r *report) {
 	for _, f := range keysOf(images.Type()) {
 		image := images.FieldByIndex(f.Index).String()
 		if _, err := reference.ParseNormalizedNamed(image); image != "" && err != nil {
-			r.errorf("system_images."+keyOf(f), "%q is not an image, such as registry.example.com/name:tag: %v", image, err)
+			r.errorf("system_images."+keyOf(f), "%q is not an image, such as registry.example.com/name:tag: %v", image,
+				err)
 		}
 	}
 }

@@ -2,7 +2,6 @@ package config
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"net/url"
 	"path"
@@ -27,21 +26,25 @@ func (c *Config) validateAPI(r *report) {
 	low, high, _ := strings.Cut(api.ServiceNodePortRange, "-")
 	first, _ := strconv.Atoi(low)
 	if last, _ := strconv.Atoi(high); !isPort(low) || !isPort(high) || first > last {
-		r.errorf(at+"service_node_port_range", "%q is not a range of ports, such as 30000-32767", api.ServiceNodePortRange)
+		r.errorf(at+"service_node_port_range", "%q is not a range of ports, such as 30000-32767",
+			api.ServiceNodePortRange)
 	}
 	oneOf(r, at+"pod_security_configuration", api.PodSecurity, "privileged", "baseline", "restricted")
 	api.AuditLog.Configuration.validate(r, at+"audit_log.configuration.")
 	api.validateAdmission(r, at)
 	if e := api.SecretsEncryption; e.Custom != "" && e.Enabled != nil && !*e.Enabled {
-		r.errorf(at+"secrets_encryption_config.enabled", "is false, so custom_config would not encrypt anything: set it to true, or remove custom_config")
+		r.errorf(at+"secrets_encryption_config.enabled",
+			"is false, so custom_config would not encrypt anything: set it to true, or remove custom_config")
 	} else if e.Custom != "" {
 		requireList(r, at+"secrets_encryption_config.custom_config", Object(e.Custom), "resources")
 	}
 	c.Authentication.validate(r)
 	if c.Authentication.UsesToken() && api.ExtraArgs["token-auth-file"] != "" {
-		r.errorf(at+"extra_args.token-auth-file", "would undo the strategy token: keep one of them")
+		r.errorf(at+"extra_args.token-auth-file",
+			"would override the token in authentication.strategy: keep only one of them")
 	}
-	if oneOf(r, "authorization.mode", c.Authorization.Mode, "rbac", None); c.Authorization.Mode == None {
+	oneOf(r, "authorization.mode", c.Authorization.Mode, "rbac", None)
+	if c.Authorization.Mode == None {
 		r.advisef("authorization.mode", "none lets every pod and every node do anything in the cluster: prefer rbac")
 	}
 	for gate := range c.FeatureGates {
@@ -61,7 +64,8 @@ func requireList(r *report, at string, object Object, key string) {
 
 func (a AuditConfig) validate(r *report, at string) {
 	oneOf(r, at+"format", a.Format, "json", "legacy")
-	if a.Path != "-" && (!path.IsAbs(a.Path) || path.Dir(a.Path) == "/" || strings.Contains(a.Path, ":")) {
+	isFile := path.IsAbs(a.Path) && path.Dir(a.Path) != "/" && !strings.Contains(a.Path, ":")
+	if a.Path != "-" && !isFile {
 		r.errorf(at+"path", "%q is not - or the absolute path of a file in a folder", a.Path)
 	}
 	for key, value := range map[string]int{"max_age": *a.MaxAge, "max_backup": *a.MaxBackup, "max_size": a.MaxSize} {
@@ -84,7 +88,7 @@ type AdmissionPlugin struct {
 // AdmissionPlugins returns the entries of admission_configuration.
 func (api KubeAPI) AdmissionPlugins() []AdmissionPlugin {
 	var written struct{ Plugins []AdmissionPlugin }
-	_ = json.Unmarshal([]byte(api.Admission), &written) // validation has seen to it
+	_ = json.Unmarshal([]byte(api.Admission), &written) // validation has checked it
 	return written.Plugins
 }
 
@@ -98,10 +102,12 @@ func (api KubeAPI) validateAdmission(r *report, at string) {
 	}
 	for _, plugin := range api.AdmissionPlugins() {
 		if plugin.Name == "PodSecurity" && api.PodSecurity != "privileged" {
-			r.errorf(at+"pod_security_configuration", "admission_configuration sets up PodSecurity too: keep one of them")
+			r.errorf(at+"pod_security_configuration",
+				"admission_configuration sets up PodSecurity too: keep one of them")
 		}
 		if plugin.Name == "EventRateLimit" && api.EventRateLimit.Configuration != "" {
-			r.errorf(at+"event_rate_limit.configuration", "admission_configuration sets up EventRateLimit too: keep one of them")
+			r.errorf(at+"event_rate_limit.configuration",
+				"admission_configuration sets up EventRateLimit too: keep one of them")
 		}
 	}
 	if limit := api.EventRateLimit; limit.Configuration != "" {
@@ -110,14 +116,17 @@ func (api KubeAPI) validateAdmission(r *report, at string) {
 			r.warnf(at+"event_rate_limit.configuration", "has no effect: set enabled to true")
 		}
 	}
-	if api.ExtraArgs["admission-control-config-file"] != "" && (api.Admission != "" || api.PodSecurity != "privileged" || api.EventRateLimit.Enabled) {
-		r.errorf(at+"extra_args.admission-control-config-file", "would undo the admission settings here: put its content in admission_configuration")
+	hasSettings := api.Admission != "" || api.PodSecurity != "privileged" || api.EventRateLimit.Enabled
+	if api.ExtraArgs["admission-control-config-file"] != "" && hasSettings {
+		r.errorf(at+"extra_args.admission-control-config-file",
+			"would override the admission settings in cluster.yml: put the file's content in admission_configuration")
 	}
 	if api.ExtraArgs["audit-policy-file"] != "" && api.AuditLog.Configuration.Policy != "" {
-		r.errorf(at+"extra_args.audit-policy-file", "would undo audit_log's policy: keep one of them")
+		r.errorf(at+"extra_args.audit-policy-file", "would override the policy in audit_log: keep only one of them")
 	}
 	if strings.Contains(api.ExtraArgs["enable-admission-plugins"], "PodSecurityPolicy") {
-		r.errorf(at+"extra_args.enable-admission-plugins", "PodSecurityPolicy left Kubernetes in 1.25: remove it, and use pod_security_configuration")
+		r.errorf(at+"extra_args.enable-admission-plugins",
+			"PodSecurityPolicy was removed in Kubernetes 1.25: remove it, and use pod_security_configuration")
 	}
 }
 
@@ -127,7 +136,7 @@ func (a Authentication) validate(r *report) {
 		switch strings.TrimSpace(strategy) {
 		case "x509", "webhook", "token":
 		case "basic":
-			r.errorf("authentication.strategy", "basic authentication left Kubernetes in 1.19: use x509|token")
+			r.errorf("authentication.strategy", "basic authentication was removed in Kubernetes 1.19: use x509|token")
 		default:
 			r.errorf("authentication.strategy", "%q is not known: use x509, x509|webhook or x509|token", a.Strategy)
 		}
@@ -135,7 +144,7 @@ func (a Authentication) validate(r *report) {
 	if len(a.Token.Groups) > 0 && !a.UsesToken() {
 		r.warnf("authentication.token", "has no effect: set strategy to x509|token")
 	} else if strings.Contains(strings.Join(a.Token.Groups, ""), ",") {
-		r.errorf("authentication.token.groups", "a group's name cannot hold a comma: list each by itself")
+		r.errorf("authentication.token.groups", "a group's name cannot contain a comma: list each group separately")
 	}
 	if _, err := time.ParseDuration(a.Webhook.CacheTimeout); err != nil {
 		r.errorf(at+"cache_timeout", "%q is not a duration, such as 5s", a.Webhook.CacheTimeout)
@@ -144,9 +153,18 @@ func (a Authentication) validate(r *report) {
 	switch {
 	case !a.UsesWebhook() && a.Webhook.ConfigFile != "":
 		r.warnf(at+"config_file", "has no effect: set strategy to x509|webhook")
-	case a.UsesWebhook() && (yaml.Unmarshal([]byte(a.Webhook.ConfigFile), &kubeconfig) != nil || len(kubeconfig.Clusters) == 0):
-		r.errorf(at+"config_file", "must hold the text of a kubeconfig that leads to the webhook, not a path")
+	case a.UsesWebhook() &&
+		(yaml.Unmarshal([]byte(a.Webhook.ConfigFile), &kubeconfig) != nil || len(kubeconfig.Clusters) == 0):
+		r.errorf(at+"config_file", "must be the text of a kubeconfig for the webhook, not a path")
 	}
+}
+
+func isEtcdURL(text string) bool {
+	u, err := url.Parse(text)
+	if err != nil {
+		return false
+	}
+	return u.Scheme == "https" && isHost(u.Hostname()) && isPort(u.Port())
 }
 
 func (c *Config) validateEtcd(r *report) {
@@ -169,18 +187,17 @@ func (c *Config) validateEtcd(r *report) {
 		return
 	}
 	if len(c.NodesWith(Etcd)) > 0 {
-		r.errorf(at+"external_urls", "nodes have the role etcd too: keep one or the other")
+		r.errorf(at+"external_urls", "some nodes also have the role etcd: remove that role, or remove external_urls")
 	}
 	for i, text := range e.ExternalURLs {
-		if u, err := url.Parse(text); err != nil || u.Scheme != "https" || !isHost(u.Hostname()) || !isPort(u.Port()) {
+		if !isEtcdURL(text) {
 			r.errorf(item(at+"external_urls", i), "is not https://HOST:PORT")
 		}
 	}
-	if e.CACert != "" && !x509.NewCertPool().AppendCertsFromPEM([]byte(e.CACert)) {
-		r.errorf(at+"ca_cert", "is not a certificate in PEM: paste the file's text")
-	}
+	r.checkCA(at+"ca_cert", e.CACert)
 	if _, err := tls.X509KeyPair([]byte(e.Cert), []byte(e.Key)); err != nil && e.Cert != "" && e.Key != "" {
-		r.errorf(at+"cert", "with key, is not a certificate and its key in PEM: paste the files' text (%v)", err)
+		r.errorf(at+"cert",
+			"cert and key are not a matching certificate and key in PEM: paste the content of both files (%v)", err)
 	}
 }
 

@@ -22,9 +22,12 @@ func (c *Config) validateNodes(r *report) {
 		if !c.local {
 			n.Login.validate(r, item("nodes", i), n.Address)
 		}
-		for _, claimed := range []claim{{"address", n.Address}, {"internal_address", n.InternalAddress}, {"hostname_override", n.Name}} {
+		for _, claimed := range []claim{
+			{"address", n.Address}, {"internal_address", n.InternalAddress}, {"hostname_override", n.Name},
+		} {
 			if first, taken := owner[claimed]; taken && claimed.value != "" {
-				r.errorf(item("nodes", i)+"."+claimed.key, "%s is also that of nodes[%d] (line %d): each node needs its own",
+				r.errorf(item("nodes", i)+"."+claimed.key,
+					"%s is also used by nodes[%d] (line %d): each node needs its own value",
 					claimed.value, first, r.lines[item("nodes", first)])
 				break
 			}
@@ -32,8 +35,9 @@ func (c *Config) validateNodes(r *report) {
 		}
 	}
 	for _, role := range []Role{Etcd, ControlPlane} {
-		if len(c.NodesWith(role)) == 0 && c.Hosted == nil && (role != Etcd || !c.Services.Etcd.External()) {
-			r.errorf("nodes", "no node has the role %s: give it to at least one", role)
+		runsElsewhere := c.Hosted != nil || role == Etcd && c.Services.Etcd.External()
+		if len(c.NodesWith(role)) == 0 && !runsElsewhere {
+			r.errorf("nodes", "no node has the role %s: give this role to at least one node", role)
 		}
 	}
 	if n := len(c.NodesWith(Etcd)); n > 0 && n%2 == 0 {
@@ -46,13 +50,17 @@ func (n Node) validate(r *report, at string) {
 	case n.Address == "":
 		r.errorf(at+".address", "is missing: give the host's name or IP address")
 	case !isHost(strings.ReplaceAll(n.Address, "_", "-")):
-		r.errorf(at+".address", "%q is not a host name or an IP address; the port and the user have keys of their own", n.Address)
+		r.errorf(at+".address", "%q is not a host name or an IP address; the port and the user have keys of their own",
+			n.Address)
 	case !isDomain(n.Name):
-		r.errorf(at+".hostname_override", "%q cannot name a node: use letters, digits, dashes and dots", n.Name)
+		r.errorf(at+".hostname_override", "%q is not a valid node name: use letters, digits, dashes and dots", n.Name)
 	case len(n.Name) > validation.LabelValueMaxLength:
-		r.errorf(at+".hostname_override", "%q is too long for the node's hostname label: give a name of up to 63 characters", n.Name)
+		r.errorf(at+".hostname_override",
+			"%q is too long for the node's hostname label: give a name of up to 63 characters", n.Name)
 	}
-	if !isHost(n.InternalAddress) && (n.InternalAddress != n.Address || isDomain(n.Name) && strings.Contains(n.Address, "_")) {
+	// An address with underscores can be a name in ~/.ssh/config, but the other hosts cannot use it.
+	isSSHAlias := isDomain(n.Name) && strings.Contains(n.Address, "_")
+	if !isHost(n.InternalAddress) && (n.InternalAddress != n.Address || isSSHAlias) {
 		r.errorf(at+".internal_address", "%q is not a host name or an IP address", n.InternalAddress)
 	}
 	if n.Labels["kubernetes.io/os"] == "windows" {
@@ -78,7 +86,9 @@ func (n Node) validate(r *report, at string) {
 		if !slices.Contains([]string{"NoSchedule", "PreferNoSchedule", "NoExecute"}, taint.Effect) {
 			r.errorf(at+".effect", "%q is not an effect: use NoSchedule, PreferNoSchedule or NoExecute", taint.Effect)
 		}
-		if slices.ContainsFunc(n.Taints[:i], func(t Taint) bool { return t.Key == taint.Key && t.Effect == taint.Effect }) {
+		if slices.ContainsFunc(n.Taints[:i], func(t Taint) bool {
+			return t.Key == taint.Key && t.Effect == taint.Effect
+		}) {
 			r.errorf(at, "the node already has a taint %s with the effect %s: keep one", taint.Key, taint.Effect)
 		}
 	}
@@ -86,22 +96,24 @@ func (n Node) validate(r *report, at string) {
 
 func validateLabel(r *report, at, key, value string) {
 	if reasons := validation.IsQualifiedName(key); len(reasons) > 0 {
-		r.errorf(at, "%q cannot be a key: %s", key, strings.Join(reasons, "; "))
+		r.errorf(at, "%q is not a valid key: %s", key, strings.Join(reasons, "; "))
 	}
 	if len(validation.IsValidLabelValue(value)) > 0 {
-		r.errorf(at, "%q cannot be a value: use up to 63 letters, digits, dashes, dots and underscores", value)
+		r.errorf(at, "%q is not a valid value: use up to 63 letters, digits, dashes, dots and underscores", value)
 	}
 }
 
 func (l Login) validate(r *report, at, address string) {
 	if l.User == "" && (r.sshUser == nil || r.sshUser(address) == "") {
-		r.errorf(at+".user", "is missing: name the SSH user, who on a node must be in the docker group")
+		r.errorf(at+".user", "is missing: set the SSH user; on a node, this user must be in the docker group")
 	}
 	if l.Port != "" && !isPort(l.Port) {
 		r.errorf(at+".port", "%q is not a port from 1 to 65535", l.Port)
 	}
-	if _, _, _, _, err := ssh.ParseAuthorizedKey([]byte(l.HostKey)); err != nil && l.HostKey != "" && !strings.HasPrefix(l.HostKey, "SHA256:") {
-		r.errorf(at+".host_key", "is not a public key or a SHA256: fingerprint; copy /etc/ssh/ssh_host_ed25519_key.pub from the host")
+	_, _, _, _, err := ssh.ParseAuthorizedKey([]byte(l.HostKey))
+	if err != nil && l.HostKey != "" && !strings.HasPrefix(l.HostKey, "SHA256:") {
+		r.errorf(at+".host_key",
+			"is not a public key or a SHA256: fingerprint; copy /etc/ssh/ssh_host_ed25519_key.pub from the host")
 	}
 	l.Bastion.validate(r, at+".bastion_host")
 }

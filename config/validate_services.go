@@ -29,7 +29,7 @@ func (c *Config) validateServices(r *report) {
 	for i, bind := range c.Services.Kubelet.ExtraBinds {
 		if parts := strings.Split(bind, ":"); len(parts) > 1 && path.Clean(parts[0]) != path.Clean(parts[1]) {
 			r.warnf(item("services.kubelet.extra_binds", i),
-				"has no effect: the kubelet sees the host's own files, so it finds this one at %s", parts[0])
+				"has no effect: the kubelet sees the host's own files, so it finds this folder at %s", parts[0])
 		}
 	}
 	c.validateListeners(r)
@@ -40,34 +40,44 @@ func (c *Config) validateServices(r *report) {
 func (s namedService) validate(r *report) {
 	flagName := regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
 	for key, names := range map[string][]string{
-		"extra_args": slices.Collect(maps.Keys(s.ExtraArgs)), "extra_args_array": slices.Collect(maps.Keys(s.ExtraArgsArray)),
+		"extra_args":       slices.Collect(maps.Keys(s.ExtraArgs)),
+		"extra_args_array": slices.Collect(maps.Keys(s.ExtraArgsArray)),
 	} {
 		for _, name := range names {
 			at := s.path + "." + key + "." + name
 			if !flagName.MatchString(name) {
-				r.errorf(at, "is not a flag's name: write it without leading dashes, as `name: value`")
-			} else if cure := reservedFlag(s.path, name); cure != "" {
-				r.errorf(at, "cannot be set here: %s", cure)
+				r.errorf(at, "is not a valid flag name: write it without leading dashes, as `name: value`")
+			} else if fix := reservedFlag(s.path, name); fix != "" {
+				r.errorf(at, "cannot be set here: %s", fix)
 			}
 		}
 	}
 	for i, bind := range s.ExtraBinds {
 		if path.IsAbs(bind) && !strings.Contains(bind, ":") {
 			r.warnf(item(s.path+".extra_binds", i), "has no effect: to bind the host's folder, write %s:%[1]s", bind)
-		} else if parts := strings.Split(bind, ":"); bind != "" && (len(parts) < 2 || len(parts) > 3 || !path.IsAbs(parts[0]) || !path.IsAbs(parts[1])) {
+		} else if bind != "" && !isBind(bind) {
 			r.errorf(item(s.path+".extra_binds", i), "%q is not /HOST/PATH:/CONTAINER/PATH[:OPTIONS]", bind)
 		}
 	}
 	validateEnv(r, s.path+".extra_env", s.ExtraEnv)
 }
 
-// reservedFlag says what to use for a flag that other parts of the cluster depend on.
+func isBind(text string) bool {
+	parts := strings.Split(text, ":")
+	if len(parts) < 2 || len(parts) > 3 {
+		return false
+	}
+	return path.IsAbs(parts[0]) && path.IsAbs(parts[1])
+}
+
+// reservedFlag says what to use instead of a flag that other parts of the cluster depend on.
 func reservedFlag(service, flag string) string {
 	switch strings.TrimPrefix(service, "services.") + " " + flag {
 	case "kube-api secure-port":
 		return "the hosts reach the API servers on 6443; for another port outside, put a load balancer in api_endpoint"
 	case "kube-api encryption-provider-config":
-		return "put that file's content in secrets_encryption_config.custom_config, so that its keys are kept in the state"
+		return "put that file's content in secrets_encryption_config.custom_config, " +
+			"so that its keys are kept in the state"
 	case "kubelet hostname-override":
 		return "use each node's hostname_override"
 	case "etcd initial-advertise-peer-urls":
@@ -80,14 +90,14 @@ func reservedFlag(service, flag string) string {
 
 func validateEnv(r *report, at string, env []string) {
 	for i, variable := range env {
-		// The value is not quoted back: it may be a secret.
+		// The message does not repeat the value, which may be a secret.
 		if variable != "" && strings.Index(variable, "=") < 1 {
 			r.errorf(item(at, i), "is not NAME=VALUE")
 		}
 	}
 }
 
-// validateOwnFolder guards a folder that `remove` cleans.
+// validateOwnFolder checks a folder whose content `slipway remove` deletes.
 func validateOwnFolder(r *report, at, dir string) {
 	if !path.IsAbs(dir) || path.Clean(dir) == "/" || strings.ContainsAny(dir, ":\n") {
 		r.errorf(at, "%q is not an absolute path below /", dir)
@@ -121,7 +131,7 @@ func (p containerdPatch) setsTLS() bool {
 // PatchesRegistries reports whether config_patch names mirrors or CAs in containerd's older way.
 func (c Containerd) PatchesRegistries() bool {
 	var patch containerdPatch
-	_ = toml.Unmarshal([]byte(c.ConfigPatch), &patch) // validation has seen to it
+	_ = toml.Unmarshal([]byte(c.ConfigPatch), &patch) // validation has checked it
 	return patch.setsTLS() || len(patch.Plugins.CRI.Registry.Mirrors) > 0
 }
 
@@ -129,7 +139,7 @@ func (c Containerd) validate(r *report, ownImage bool) {
 	const at = "services.containerd.config_patch"
 	validateOwnFolder(r, "services.containerd.data_dir", c.DataDir)
 	if dir := path.Clean(c.DataDir); dir == "/var/lib/containerd" || dir == "/var/lib/docker" {
-		r.errorf("services.containerd.data_dir", "%s is Docker's: choose a folder of its own", dir)
+		r.errorf("services.containerd.data_dir", "%s is Docker's data folder: give containerd a folder of its own", dir)
 	}
 	validateEnv(r, "services.containerd.extra_env", c.ExtraEnv)
 	var patch containerdPatch
@@ -149,7 +159,9 @@ func (c Containerd) validate(r *report, ownImage bool) {
 	if patch.setsTLS() && !ownImage {
 		r.errorf(at, "has a registry's tls table, which containerd 2 ignores: give the CA under private_registries")
 	} else if c.PatchesRegistries() {
-		r.warnf(at, "has registries' mirrors or tls, so pods' pulls do not use the mirrors and CAs of private_registries: move them there")
+		r.warnf(at,
+			"sets mirrors or tls for a registry, so image pulls ignore the mirrors and CAs in private_registries: "+
+				"move these settings to private_registries")
 	}
 }
 
@@ -161,8 +173,9 @@ func validateObject[T any](r *report, at string, object Object) {
 	}
 	unknown, err := strictjson.UnmarshalStrict([]byte(object), new(T), strictjson.DisallowUnknownFields)
 	if err != nil {
-		if m := regexp.MustCompile(`unmarshal (\w+).* field \w*\.(\S+) of type (\S+)`).FindStringSubmatch(err.Error()); m != nil {
-			r.errorf(child(at, m[2]), "found a %s, but it takes the type %s", m[1], m[3])
+		wrongType := regexp.MustCompile(`unmarshal (\w+).* field \w*\.(\S+) of type (\S+)`)
+		if m := wrongType.FindStringSubmatch(err.Error()); m != nil {
+			r.errorf(child(at, m[2]), "found a %s, but this field takes the type %s", m[1], m[3])
 		} else {
 			r.errorf(at, "%v", err)
 		}

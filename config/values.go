@@ -54,7 +54,9 @@ type Duration string
 func (d Duration) Value() time.Duration {
 	for unit, days := range map[string]int{"d": 1, "y": 365} {
 		digits, has := strings.CutSuffix(string(d), unit)
-		if n, err := strconv.Atoi(digits); has && err == nil && n > 0 && n <= 200*365/days {
+		n, err := strconv.Atoi(digits)
+		inRange := n > 0 && n <= 200*365/days
+		if has && err == nil && inRange {
 			return time.Duration(n*days) * 24 * time.Hour
 		}
 	}
@@ -64,6 +66,6 @@ func (d Duration) Value() time.Duration {
 
 func (d Duration) validate(r *report, at string) {
 	if d != "" && d.Value() < time.Second {
-		r.errorf(at, "%q is not a length of time, such as 12h, 90d or 1y", d)
+		r.errorf(at, "%q is not a duration of one second or more, such as 12h, 90d or 1y", d)
 	}
 }

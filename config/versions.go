@@ -27,7 +27,11 @@ type minor struct {
 
 // The etcd tags are at or above 3.5.26 and 3.6.11, from which etcd can go on to its next minor.
 func minorOf(number int) minor {
-	const etcd35, etcd36, etcd37 = "quay.io/coreos/etcd:v3.5.33", "registry.k8s.io/etcd:v3.6.13", "registry.k8s.io/etcd:v3.7.3"
+	const (
+		etcd35 = "quay.io/coreos/etcd:v3.5.33"
+		etcd36 = "registry.k8s.io/etcd:v3.6.13"
+		etcd37 = "registry.k8s.io/etcd:v3.7.3"
+	)
 	return [...]minor{
 		30 - oldestMinor: {14, etcd35, "3.9", "v0.7.2"},
 		31 - oldestMinor: {14, etcd35, "3.10", "v0.8.1"},
@@ -47,15 +51,18 @@ func DefaultVersion() Version { return Version{newestMinor, minorOf(newestMinor)
 func ParseVersion(text string) (Version, error) {
 	m := regexp.MustCompile(`^v?1\.(\d{1,3})(?:\.(\d{1,3})(?:-rancher[0-9.-]*)?)?$`).FindStringSubmatch(text)
 	if m == nil {
-		return Version{}, fmt.Errorf("%q is not a Kubernetes version: write one such as %s", text, DefaultVersion())
+		return Version{}, fmt.Errorf("%q is not a Kubernetes version: write a version such as %s", text,
+			DefaultVersion())
 	}
 	number, _ := strconv.Atoi(m[1])
 	switch {
 	case number < oldestMinor:
-		return Version{}, fmt.Errorf("%s is older than 1.%d, the oldest that Slipway runs: for a new cluster choose 1.%[2]d to 1.%d; "+
-			"upgrade a running one with RKE first", text, oldestMinor, newestMinor)
+		return Version{}, fmt.Errorf("%s is older than 1.%d, the oldest that Slipway runs: "+
+			"for a new cluster choose 1.%[2]d to 1.%d; "+
+			"upgrade a running cluster with RKE first", text, oldestMinor, newestMinor)
 	case number > newestMinor:
-		return Version{}, fmt.Errorf("%s is newer than this Slipway knows: choose 1.%d to 1.%d, or update Slipway", text, oldestMinor, newestMinor)
+		return Version{}, fmt.Errorf("%s is newer than this version of Slipway supports: "+
+			"choose 1.%d to 1.%d, or update Slipway", text, oldestMinor, newestMinor)
 	case m[2] == "":
 		return Version{number, minorOf(number).patch}, nil
 	}
@@ -72,10 +79,11 @@ func Versions() []Version {
 	return all
 }
 
-// CalicoVersion is that of the manifests and images for canal and calico.
+// CalicoVersion is the version of the manifests and images for canal and calico.
 const CalicoVersion = "v3.32.1"
 
-// CalicoManifest returns where Calico publishes a plugin's manifest, and its SHA-256. Both are empty for another plugin.
+// CalicoManifest returns where Calico publishes a plugin's manifest, and its SHA-256. Both are empty for another
+// plugin.
 func CalicoManifest(plugin string) (url, sha256 string) {
 	sha256 = map[string]string{
 		Calico: "a1df919d9721cf667accdc3e72848911b0cb25cfab7d2478ad0c996302c95744",
@@ -84,5 +92,6 @@ func CalicoManifest(plugin string) (url, sha256 string) {
 	if sha256 == "" {
 		return "", ""
 	}
-	return "https://raw.githubusercontent.com/projectcalico/calico/" + CalicoVersion + "/manifests/" + plugin + ".yaml", sha256
+	return "https://raw.githubusercontent.com/projectcalico/calico/" + CalicoVersion + "/manifests/" + plugin +
+		".yaml", sha256
 }
