@@ -110,7 +110,7 @@ func TestEachMistake(t *testing.T) {
 		{"services: {containerd: {config_patch: 'root = \"/x\"'}}", "services.containerd.config_patch", "data_dir"},
 		{`services: {containerd: {config_patch: 'plugins."io.containerd.grpc.v1.cri".registry.configs.r.tls.ca_file = "/x"'}}`, "services.containerd.config_patch", "private_registries"},
 		{"services: {kube-controller: {extra_args: {node-cidr-mask-size-ipv6: 64}}}", "services.kube-controller.extra_args.node-cidr-mask-size-ipv6", "IP family"},
-		{"services: {kube-controller: {extra_args: {node-cidr-mask-size: 25, node-cidr-mask-size-ipv4: 25}}}", "services.kube-controller.extra_args.node-cidr-mask-size", "alone"},
+		{"services: {kube-controller: {extra_args: {node-cidr-mask-size: 25, node-cidr-mask-size-ipv4: 25}}}", "services.kube-controller.extra_args.node-cidr-mask-size", "not together with"},
 		{"services: {kube-api: {service_cluster_ip_range: 'fd43::/112'}, kube-controller: {cluster_cidr: 'fd42::/56', extra_args: {node-cidr-mask-size: 80}}}", "services.kube-controller.cluster_cidr", "/72"},
 		{"services: {kube-api: {service_cluster_ip_range: 'fd43::/56'}, kube-controller: {cluster_cidr: 'fd42::/56'}}", "services.kube-api.service_cluster_ip_range", "/64"},
 		{"services: {kube-api: {service_cluster_ip_range: 10.128.0.0/11}}\nkubernetes_version: v1.33.4", "services.kube-api.service_cluster_ip_range", "/12"},

@@ -43,7 +43,7 @@ func TestWhatCannotBeUsedWholeIsRefused(t *testing.T) {
 			"services.kube-api.extra_args.service-cluster-ip-range", "services.kube-api.service_cluster_ip_range is 10.50.0.0/16"},
 		{"services: {kube-api: {extra_args: {bind-address: 192.0.2.1}}}", "services.kube-api.extra_args.bind-address", "127.0.0.1"},
 		{"services: {scheduler: {extra_args: {bind-address: 192.0.2.1}}}", "services.scheduler.extra_args.bind-address", "0.0.0.0"},
-		{"services: {etcd: {extra_args: {listen-client-urls: 'https://192.0.2.1:2379'}}}", "services.etcd.extra_args.listen-client-urls", "add it"},
+		{"services: {etcd: {extra_args: {listen-client-urls: 'https://192.0.2.1:2379'}}}", "services.etcd.extra_args.listen-client-urls", "add this URL"},
 		{"rancher_kubernetes_engine_config: {network: {plugin: calico}}", "rancher_kubernetes_engine_config", "top level"},
 		{"private_registries: [{url: r.example, user: u, password: '${REGISTRY_PASSWORD}'}]", "private_registries[0].password", "${REGISTRY_PASSWORD}"},
 		{"private_registries: [{url: r.example, user: u, password: '${{ secrets.PW }}'}]", "private_registries[0].password", "password_env"},
