@@ -16,12 +16,17 @@ const (
 	logLines    = 8
 )
 
-// call runs one request under a deadline, and names it in its error.
+// call runs one request about a container under a deadline, and names the container in the error.
 func call(ctx context.Context, verb, name string, request func(context.Context) error) error {
+	return callTo(ctx, verb+" the container "+name, request)
+}
+
+// callTo runs one request under a deadline, and starts the error with the request's purpose.
+func callTo(ctx context.Context, purpose string, request func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	if err := request(ctx); err != nil {
-		return fmt.Errorf("%s the container %s: %w", verb, name, err)
+		return fmt.Errorf("%s: %w", purpose, err)
 	}
 	return nil
 }
@@ -41,7 +46,7 @@ func (e *Engine) Start(ctx context.Context, name string) error {
 	})
 }
 
-// Stop stops a container in good order.
+// Stop stops a container gracefully.
 func (e *Engine) Stop(ctx context.Context, name string) error { return e.stop(ctx, name, stopSeconds) }
 
 func (e *Engine) stop(ctx context.Context, name string, seconds int) error {
@@ -66,7 +71,9 @@ func (e *Engine) rename(ctx context.Context, name, to string) error {
 
 func (e *Engine) setRestart(ctx context.Context, name string, mode container.RestartPolicyMode) error {
 	return call(ctx, "update", name, func(ctx context.Context) error {
-		_, err := e.api.ContainerUpdate(ctx, name, container.UpdateConfig{RestartPolicy: container.RestartPolicy{Name: mode}})
+		_, err := e.api.ContainerUpdate(ctx, name, container.UpdateConfig{
+			RestartPolicy: container.RestartPolicy{Name: mode},
+		})
 		return err
 	})
 }
@@ -76,7 +83,8 @@ func (e *Engine) Signal(ctx context.Context, name, signal string) error {
 	return call(ctx, "signal", name, func(ctx context.Context) error { return e.api.ContainerKill(ctx, name, signal) })
 }
 
-// Remove kills a container and deletes it with the volumes that its image declared. It is no error if there is none.
+// Remove kills a container and deletes it with the volumes that its image declared. A missing container is not an
+// error.
 func (e *Engine) Remove(ctx context.Context, name string) error {
 	return call(ctx, "remove", name, func(ctx context.Context) error {
 		err := e.api.ContainerRemove(ctx, name, container.RemoveOptions{Force: true, RemoveVolumes: true})
@@ -87,7 +95,7 @@ func (e *Engine) Remove(ctx context.Context, name string) error {
 	})
 }
 
-// A Status is how a container is doing.
+// A Status is the current state of a container.
 type Status struct {
 	Container
 	Exists   bool
@@ -117,8 +125,10 @@ func (e *Engine) Inspect(ctx context.Context, name string) (Status, error) {
 		running := c.State.Status == container.StateRunning
 		started, _ := time.Parse(time.RFC3339Nano, c.State.StartedAt)
 		status = Status{
-			Container: Container{name, c.Config.Image, running, c.Config.Labels, c.ID}, Exists: true, Restarts: c.RestartCount, ExitCode: c.State.ExitCode,
-			Started: started, Uptime: time.Since(started) + e.info.ClockAhead, Args: c.Args, Mounts: map[string]string{}, process: c.State.Pid,
+			Container: Container{name, c.Config.Image, running, c.Config.Labels, c.ID}, Exists: true,
+			Restarts: c.RestartCount, ExitCode: c.State.ExitCode,
+			Started: started, Uptime: time.Since(started) + e.info.ClockAhead, Args: c.Args,
+			Mounts: map[string]string{}, process: c.State.Pid,
 		}
 		for _, mount := range c.Mounts {
 			status.Mounts[path.Clean(mount.Destination)] = mount.Source
@@ -134,28 +144,31 @@ func (e *Engine) LogTail(ctx context.Context, name string) string {
 	if err := e.Logs(context.WithoutCancel(ctx), name, 1000, false, &log); err != nil {
 		return "  (" + err.Error() + ")"
 	}
-	return lastWords(log.String())
+	return errorLines(log.String())
 }
 
-// lastWords is the end of a log; but a program that prints its usage or its stack buries the error, so that is dug out.
-func lastWords(log string) string {
+// errorLines returns the last lines of a log. If the program printed its usage or a stack trace, it returns the
+// lines before that, because the error is there.
+func errorLines(log string) string {
 	lines := strings.Split(strings.TrimSpace(log), "\n")
 	for i, line := range lines {
-		if i > 0 && (strings.HasPrefix(line, "Usage:") || strings.HasPrefix(line, "goroutine ") && strings.HasSuffix(line, "]:")) {
+		startsTrace := strings.HasPrefix(line, "goroutine ") && strings.HasSuffix(line, "]:")
+		if i > 0 && (strings.HasPrefix(line, "Usage:") || startsTrace) {
 			lines = lines[:i]
 			break
 		}
 	}
 	var kept []string
 	for _, line := range lines[max(0, len(lines)-logLines):] {
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			kept = append(kept, fmt.Sprintf("  | %.400s", line))
 		}
 	}
 	return strings.Join(kept, "\n")
 }
 
-// An ExitError is a program that ran and failed.
+// An ExitError means that a program ran and failed.
 type ExitError struct {
 	Code   int
 	Output string

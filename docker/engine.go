@@ -1,5 +1,5 @@
 // Package docker is not part of the Go API. It is a narrow client of one host's Docker Engine: images,
-// files, and containers that are replaced with a way back. It knows no SSH.
+// files, and containers that are replaced so that they can be rolled back. It knows no SSH.
 package docker
 
 import (
@@ -20,15 +20,17 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// callTimeout bounds one request. It is long because a busy disk makes Docker slow; a dead link is noticed sooner, by the transport.
+// callTimeout bounds one request. It is long because a busy disk makes Docker slow; a dead link is noticed sooner, by
+// the transport.
 const callTimeout = 3 * time.Minute
 
-// likelyVersion is an API version that Docker 25 to 29 accept. The first look tries it while the real one is agreed on, which saves a round trip.
+// likelyVersion is an API version that Docker 25 to 29 accept. The first requests use it while the real version is
+// negotiated, which saves a round trip.
 const likelyVersion = "1.44"
 
 // An Engine is one host's Docker.
 type Engine struct {
-	Shell // the helper's, among the host's own files
+	Shell // runs in the helper container, with the host's files
 
 	putting sync.Mutex
 	api     *client.Client
@@ -46,23 +48,24 @@ type Info struct {
 	CgroupDriver            string
 	CgroupV1                bool
 	Rootless                bool
-	ClockAhead              time.Duration // of the host's clock over ours, at the least
+	ClockAhead              time.Duration // the least by which the host's clock is ahead of the workstation's
 	Architecture            string        // as images name it
 	Cores                   int
 	Proxy                   Proxy
 	DataDir, DefaultRuntime string
-	// Mirrors are those of Docker Hub. Insecure are the registries and ranges that it does not verify.
+	// Mirrors are Docker Hub's mirrors. Insecure lists the registries and ranges whose certificates Docker does not
+	// verify.
 	Mirrors, Insecure []string
 	loggingDriver     string
 }
 
-// A Proxy is the one that Docker pulls through.
+// A Proxy is the HTTP proxy that Docker pulls through.
 type Proxy struct{ HTTP, HTTPS, Except string }
 
-// Masked reports whether it has a login, which Docker does not give away.
+// Masked reports whether the proxy has a login, which Docker hides.
 func (p Proxy) Masked() bool { return strings.Contains(p.HTTP+p.HTTPS, "@") }
 
-// Connect agrees on an API version with the Engine behind dial, and takes a first look at it.
+// Connect negotiates an API version with the Engine behind dial, and reads its information, containers and images.
 func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) (*Engine, error) {
 	transport := &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -75,7 +78,8 @@ func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) 
 		MaxIdleConnsPerHost: 8, IdleConnTimeout: 2 * time.Second,
 	}
 	newClient := func(version client.Opt) (*client.Client, error) {
-		return client.NewClientWithOpts(client.WithHost("tcp://docker"), client.WithHTTPClient(&http.Client{Transport: transport}), version)
+		return client.NewClientWithOpts(client.WithHost("tcp://docker"),
+			client.WithHTTPClient(&http.Client{Transport: transport}), version)
 	}
 	guessed, guessErr := newClient(client.WithVersion(likelyVersion))
 	agreed, err := newClient(client.WithAPIVersionNegotiation())
@@ -86,21 +90,22 @@ func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) 
 	e.Shell = func(ctx context.Context, script string, args []string, stdin io.Reader, stdout io.Writer) error {
 		return e.stream(ctx, HelperName, scriptCommand(script, args), stdin, stdout)
 	}
-	var looking errgroup.Group
-	firstLook, stopLooking := context.WithCancel(ctx)
-	defer stopLooking()
-	looking.Go(func() error { return e.look(firstLook) })
+	var reading errgroup.Group
+	firstRead, stopReading := context.WithCancel(ctx)
+	defer stopReading()
+	reading.Go(func() error { return e.readAll(firstRead) })
 	if err = negotiate(ctx, agreed); err != nil {
-		stopLooking()
+		stopReading()
 	}
-	lookErr := looking.Wait()
+	readErr := reading.Wait()
 	if errors.Is(err, ErrSilent) {
 		return nil, err
 	} else if err != nil {
-		return nil, fmt.Errorf("ask Docker about itself: %w", err)
+		return nil, fmt.Errorf("read Docker's information: %w", err)
 	}
-	if e.api = agreed; lookErr != nil {
-		if err := e.look(ctx); err != nil {
+	e.api = agreed
+	if readErr != nil {
+		if err := e.readAll(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -110,7 +115,7 @@ func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) 
 // pingTimeout is short, since even a busy Docker answers a ping at once.
 const pingTimeout = 8 * time.Second
 
-// ErrSilent is a Docker that takes connections, and answers nothing.
+// ErrSilent means that Docker accepts connections, but does not answer requests.
 var ErrSilent = errors.New("its Docker does not answer")
 
 func negotiate(ctx context.Context, api *client.Client) error {
@@ -125,7 +130,7 @@ func negotiate(ctx context.Context, api *client.Client) error {
 	return err
 }
 
-func (e *Engine) look(ctx context.Context) error {
+func (e *Engine) readAll(ctx context.Context) error {
 	var g errgroup.Group
 	g.Go(func() error { return e.readInfo(ctx) })
 	g.Go(func() (err error) { e.containers, err = e.Containers(ctx); return err })
@@ -139,13 +144,15 @@ func (e *Engine) readInfo(ctx context.Context) error {
 	asked := time.Now()
 	info, err := e.api.Info(ctx)
 	if err != nil {
-		return fmt.Errorf("ask Docker about itself: %w", err)
+		return fmt.Errorf("read Docker's information: %w", err)
 	}
 	e.info = Info{
-		Version: info.ServerVersion, OS: info.OSType, Kernel: info.KernelVersion, CgroupDriver: info.CgroupDriver, CgroupV1: info.CgroupVersion != "2",
-		Rootless: strings.Contains(strings.Join(info.SecurityOptions, ","), "name=rootless"), loggingDriver: info.LoggingDriver,
-		Architecture: strings.NewReplacer("x86_64", "amd64", "aarch64", "arm64").Replace(info.Architecture),
-		Cores:        info.NCPU, Proxy: Proxy{info.HTTPProxy, info.HTTPSProxy, info.NoProxy},
+		Version: info.ServerVersion, OS: info.OSType, Kernel: info.KernelVersion, CgroupDriver: info.CgroupDriver,
+		CgroupV1:      info.CgroupVersion != "2",
+		Rootless:      strings.Contains(strings.Join(info.SecurityOptions, ","), "name=rootless"),
+		loggingDriver: info.LoggingDriver,
+		Architecture:  strings.NewReplacer("x86_64", "amd64", "aarch64", "arm64").Replace(info.Architecture),
+		Cores:         info.NCPU, Proxy: Proxy{info.HTTPProxy, info.HTTPSProxy, info.NoProxy},
 		DataDir: info.DockerRootDir, DefaultRuntime: info.DefaultRuntime,
 	}
 	if registries := info.RegistryConfig; registries != nil {
@@ -180,7 +187,7 @@ func (e *Engine) Info() Info { return e.info }
 // Found returns the containers and images that Docker had when it was connected to.
 func (e *Engine) Found() (map[string]Container, ImageSet) { return e.containers, e.images }
 
-// A Container is one that exists on the host.
+// A Container is a container that exists on the host.
 type Container struct {
 	Name    string
 	Image   string
@@ -201,7 +208,9 @@ func (e *Engine) Containers(ctx context.Context) (map[string]Container, error) {
 	for _, c := range list {
 		for _, name := range c.Names {
 			name = strings.TrimPrefix(name, "/")
-			found[name] = Container{Name: name, Image: c.Image, Running: c.State == container.StateRunning, Labels: c.Labels, ID: c.ID}
+			found[name] = Container{
+				Name: name, Image: c.Image, Running: c.State == container.StateRunning, Labels: c.Labels, ID: c.ID,
+			}
 		}
 	}
 	return found, nil

@@ -18,11 +18,13 @@ import (
 // dialledEarly is the key, in a request's context, of the connection that it is to use.
 type dialledEarly struct{}
 
-func (e *Engine) attach(ctx context.Context, name string, argv []string, stdin bool) (string, types.HijackedResponse, error) {
+func (e *Engine) attach(
+	ctx context.Context, name string, argv []string, stdin bool,
+) (string, types.HijackedResponse, error) {
 	var id string
 	var stream types.HijackedResponse
 	err := call(ctx, "run a command in", name, func(ctx context.Context) error {
-		// The command needs a connection of its own, which opens meanwhile: that saves a round trip.
+		// The command needs a connection of its own, which is opened in parallel to save a round trip.
 		take := sync.OnceValues(func() (net.Conn, error) { return e.dial(ctx) })
 		go func() { _, _ = take() }()
 		defer func() {
@@ -37,7 +39,8 @@ func (e *Engine) attach(ctx context.Context, name string, argv []string, stdin b
 			return err
 		}
 		id = created.ID
-		stream, err = e.api.ContainerExecAttach(context.WithValue(ctx, dialledEarly{}, take), id, container.ExecAttachOptions{})
+		stream, err = e.api.ContainerExecAttach(context.WithValue(ctx, dialledEarly{}, take), id,
+			container.ExecAttachOptions{})
 		return err
 	})
 	return id, stream, err
@@ -57,18 +60,18 @@ func (e *Engine) Exec(ctx context.Context, name string, argv []string, stdin str
 	if stdin != "" {
 		input = strings.NewReader(stdin)
 	}
-	var stdout printed
+	var stdout capturedOutput
 	err := e.stream(ctx, name, argv, input, &stdout)
 	if exit, ok := errors.AsType[*ExitError](err); ok {
-		exit.Output = strings.Trim(lastWords(stdout.String())+"\n"+exit.Output, "\n")
+		exit.Output = strings.Trim(errorLines(stdout.String())+"\n"+exit.Output, "\n")
 	}
 	return strings.TrimSuffix(stdout.String(), succeeded), err
 }
 
-// succeeded is what a command may print last, to say that it exits with 0. That saves asking Docker.
+// succeeded is what a command may print last, to say that it exits with 0. That saves a request for the exit code.
 const succeeded, saySucceeded = "\x00succeeded", `printf '\000succeeded'`
 
-type printed struct{ strings.Builder }
+type capturedOutput struct{ strings.Builder }
 
 func (e *Engine) stream(ctx context.Context, name string, argv []string, stdin io.Reader, stdout io.Writer) error {
 	id, stream, err := e.attach(ctx, name, argv, stdin != nil)
@@ -90,7 +93,7 @@ func (e *Engine) stream(ctx context.Context, name string, argv []string, stdin i
 	if _, err := stdcopy.StdCopy(stdout, &stderr, stream.Reader); err != nil || ctx.Err() != nil {
 		return fmt.Errorf("read a command's output in %s: %w", name, errors.Join(err, ctx.Err()))
 	}
-	if out, kept := stdout.(*printed); !kept || !strings.HasSuffix(out.String(), succeeded) {
+	if out, kept := stdout.(*capturedOutput); !kept || !strings.HasSuffix(out.String(), succeeded) {
 		if err := e.checkExit(ctx, name, id, stderr.String()); err != nil {
 			return err
 		}
@@ -107,7 +110,7 @@ func (e *Engine) checkExit(ctx context.Context, name, id, stderr string) error {
 	case result.Running:
 		return fmt.Errorf("the connection broke while a command ran in %s", name)
 	case result.ExitCode != 0:
-		return &ExitError{result.ExitCode, lastWords(stderr)}
+		return &ExitError{result.ExitCode, errorLines(stderr)}
 	}
 	return nil
 }
@@ -147,7 +150,7 @@ func (e *Engine) startSession(ctx context.Context, name string, argv []string) (
 	return s, nil
 }
 
-// Beat sends the command an empty line, to show that its owner lives.
+// Beat sends the command an empty line, to show that this process is still alive.
 func (s *Session) Beat() { _, _ = io.WriteString(s.stream.Conn, "\n") }
 
 // Ended is closed when the command has ended, or the connection to it.

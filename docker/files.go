@@ -14,16 +14,16 @@ import (
 	"github.com/docker/docker/api/types/container"
 )
 
-// Ledger lists, a path a line, every file that was put on the host. It is how ours are told from other people's.
+// Ledger lists, a path a line, every file that was put on the host. It tells Slipway's files apart from other files.
 const Ledger = "/opt/slipway/files"
 
-// PreviousSuffix marks the copy of a file that is kept until its new content has proved itself.
+// PreviousSuffix marks the copy of a file that is kept until its new content is known to work.
 const PreviousSuffix = ".slipway-previous"
 
 //go:embed scripts/put.sh
 var putScript string
 
-// A File is one on a host.
+// A File is a file on a host.
 type File struct {
 	Path     string
 	Content  string
@@ -57,7 +57,9 @@ func (e *Engine) put(ctx context.Context, files []File, keepAs string) error {
 	var archive bytes.Buffer
 	writer := tar.NewWriter(&archive)
 	for i, f := range files {
-		if err := writer.WriteHeader(&tar.Header{Name: stage[1:] + "/" + strconv.Itoa(i), Mode: 0o600, Size: int64(len(f.Content))}); err != nil {
+		if err := writer.WriteHeader(&tar.Header{
+			Name: stage[1:] + "/" + strconv.Itoa(i), Mode: 0o600, Size: int64(len(f.Content)),
+		}); err != nil {
 			return fmt.Errorf("pack %s: %w", f, err)
 		}
 		if _, err := writer.Write([]byte(f.Content)); err != nil {
@@ -74,7 +76,7 @@ func (e *Engine) put(ctx context.Context, files []File, keepAs string) error {
 	if err != nil {
 		return err
 	}
-	// Containers share files, which two steps may bring at once.
+	// Containers share files, and two steps may write the same file at the same time.
 	e.putting.Lock()
 	defer e.putting.Unlock()
 	if _, err := e.Script(ctx, putScript, args...); err != nil {
@@ -90,7 +92,7 @@ var (
 	revertScript string
 )
 
-// Commit drops what [Engine.Try] kept of these files.
+// Commit deletes what [Engine.Try] kept of these files.
 func (e *Engine) Commit(ctx context.Context, files []File) error {
 	return e.eachKept(ctx, files, commitScript)
 }
@@ -109,7 +111,7 @@ func (e *Engine) eachKept(ctx context.Context, files []File, script string) erro
 		args = append(args, f.Path)
 	}
 	if _, err := e.Script(ctx, script, args...); err != nil {
-		return fmt.Errorf("settle changed files: %w", err)
+		return fmt.Errorf("commit or revert changed files: %w", err)
 	}
 	return nil
 }
@@ -117,8 +119,8 @@ func (e *Engine) eachKept(ctx context.Context, files []File, script string) erro
 //go:embed scripts/own.sh
 var ownScript string
 
-// Own makes folders, private to an owner (UID:GID), and gives that owner all
-// in them. It returns who had the first one before.
+// Own creates folders that only an owner (UID:GID) can read, and gives everything in them to that owner. It returns the
+// previous owner of the first folder.
 func (e *Engine) Own(ctx context.Context, owner string, folders []string) (string, error) {
 	// The folder itself goes last, since it is what shows that the rest is done.
 	before, err := e.Script(ctx, ownScript, append([]string{owner}, folders...)...)

@@ -28,8 +28,8 @@ script=$1; shift
 `
 
 // Flush begins every script. It sets $flush to the program that writes the files which it is given to the disk.
-// The published BusyBox has fsync for that: its sync ignores the names, and waits for every file system, a dead NFS mount too.
-// Other builds have no fsync, and a sync that takes names.
+// The published BusyBox has fsync for that: its sync ignores the names, and waits for every file system, a dead NFS
+// mount too. Other builds have no fsync, and a sync that takes names.
 const Flush = "flush=sync; ! command -v fsync >/dev/null || flush=fsync\n"
 
 func scriptCommand(script string, args []string) []string { return commandThen("", script, args) }
@@ -54,7 +54,7 @@ func (e *Engine) ScriptSession(ctx context.Context, script string, args ...strin
 	return e.startSession(ctx, HelperName, scriptCommand(script, args))
 }
 
-// StartHelper leaves a helper of this image running. Of two runs that do so at once, neither harms the other's.
+// StartHelper leaves a helper of this image running. Two runs can safely do this at the same time.
 func (e *Engine) StartHelper(ctx context.Context, image string) error {
 	spec := HelperSpec(image)
 	status, err := e.Inspect(ctx, HelperName)

@@ -36,7 +36,8 @@ func (i Image) auth() string {
 	if i.User == "" {
 		return ""
 	}
-	encoded, _ := registry.EncodeAuthConfig(registry.AuthConfig{Username: i.User, Password: i.Password}) // strings always encode
+	// strings always encode
+	encoded, _ := registry.EncodeAuthConfig(registry.AuthConfig{Username: i.User, Password: i.Password})
 	return encoded
 }
 
@@ -85,10 +86,14 @@ func (e *Engine) Lookup(ctx context.Context, im Image) error {
 	return imageError(err)
 }
 
-// imageError goes by the text too, since Docker passes many of a registry's answers on as failures of its own.
+// imageError wraps a registry's refusal in [ErrNoImage]. It also reads the error's text, because Docker reports many of
+// a registry's answers as its own internal errors.
 func imageError(err error) error {
+	if err == nil {
+		return nil
+	}
 	refusal := regexp.MustCompile(`(?i)unauthorized|no basic auth|denied|(manifest|name).unknown`)
-	if err != nil && (errdefs.IsNotFound(err) || errdefs.IsUnauthorized(err) || refusal.MatchString(err.Error())) {
+	if errdefs.IsNotFound(err) || errdefs.IsUnauthorized(err) || refusal.MatchString(err.Error()) {
 		return fmt.Errorf("%w (%w)", ErrNoImage, err)
 	}
 	return err
@@ -109,7 +114,7 @@ func (e *Engine) Pull(ctx context.Context, im Image, progress func(done, total i
 		}
 		err := e.pull(ctx, mirror, progress)
 		if err == nil {
-			return call(ctx, "tag the image of", im.Reference, func(ctx context.Context) error { return e.api.ImageTag(ctx, mirror.Reference, im.Reference) })
+			return e.tag(ctx, mirror.Reference, im.Reference)
 		}
 		errs = append(errs, fmt.Errorf("as %s: %w", mirror, err))
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/docker/docker/api/types/image"
 )
 
-// Load takes an image archive.
+// Load loads an image archive into Docker.
 func (e *Engine) Load(ctx context.Context, archive io.Reader) error {
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
@@ -39,7 +39,7 @@ func firstError(messages io.Reader) error {
 	}
 }
 
-// Save writes an image of Docker's as an archive.
+// Save writes one of Docker's images as an archive.
 func (e *Engine) Save(ctx context.Context, reference string, to io.Writer) error {
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
@@ -71,18 +71,23 @@ func (e *Engine) TrustRegistry(ctx context.Context, registry, ca string) error {
 	const name = "slipway-empty"
 	var nothing, archive bytes.Buffer
 	writer := tar.NewWriter(&archive)
-	err := writer.WriteHeader(&tar.Header{Name: strings.TrimPrefix(CAPath(registry), CertsDir+"/"), Mode: 0o644, Size: int64(len(ca))})
+	err := writer.WriteHeader(&tar.Header{
+		Name: strings.TrimPrefix(CAPath(registry), CertsDir+"/"), Mode: 0o644, Size: int64(len(ca)),
+	})
 	_, writeErr := io.WriteString(writer, ca)
-	if err := errors.Join(err, writeErr, writer.Close(), tar.NewWriter(&nothing).Close(), e.Remove(ctx, name)); err != nil {
+	if err := errors.Join(err, writeErr, writer.Close(), tar.NewWriter(&nothing).Close(),
+		e.Remove(ctx, name)); err != nil {
 		return err
 	}
 	return call(ctx, "write a CA through", name, func(ctx context.Context) error {
-		messages, err := e.api.ImageImport(ctx, image.ImportSource{Source: &nothing, SourceName: "-"}, name, image.ImportOptions{})
+		messages, err := e.api.ImageImport(ctx, image.ImportSource{Source: &nothing, SourceName: "-"}, name,
+			image.ImportOptions{})
 		if err != nil {
 			return err
 		}
 		if err = errors.Join(firstError(messages), messages.Close()); err == nil {
-			err = e.create(ctx, Spec{Name: name, Image: name, Command: []string{"/none"}, Binds: []string{CertsDir + ":/certs"}}, container.RestartPolicyDisabled)
+			empty := Spec{Name: name, Image: name, Command: []string{"/none"}, Binds: []string{CertsDir + ":/certs"}}
+			err = e.create(ctx, empty, container.RestartPolicyDisabled)
 		}
 		if err == nil {
 			err = e.api.CopyToContainer(ctx, name, "/certs", &archive, container.CopyToContainerOptions{})

@@ -8,17 +8,18 @@ import (
 	"github.com/docker/docker/api/types/container"
 )
 
-// Previous is the name under which a container waits while its replacement proves itself.
+// Previous is the name under which a container waits until its replacement is healthy.
 func Previous(name string) string { return name + "-previous" }
 
-// A Replacement is a container to put in the place of whichever has its name.
+// A Replacement is a container that replaces the existing container of the same name, if there is one.
 type Replacement struct {
 	Spec Spec
 	// Prepare, if set, is called while neither container runs.
 	Prepare func(context.Context) error
 	// Gate returns once the container of that name is healthy.
 	Gate func(context.Context) error
-	// OneWay keeps a new container that has started, even if it fails: the old one may not be able to read what it wrote.
+	// OneWay keeps a new container that has started, even if it fails: the old container may not be able to read what
+	// the new container wrote.
 	OneWay bool
 	// Undo, if set, is called before the old container is started again.
 	Undo func(context.Context) error
@@ -27,15 +28,16 @@ type Replacement struct {
 // ErrNoWayBack is in the error of a one-way replacement whose new container may have run.
 var ErrNoWayBack = errors.New("the old container is not put back")
 
-// Replace starts the new container, and deletes the old one only after the
-// gate has passed; otherwise the old one runs again. With no old one, a
-// container that fails stays for its log. Cut off anywhere, it can be called again.
+// Replace starts the new container, and deletes the old container only after the gate has passed. Otherwise the old
+// container is started again. If there is no old container, a new container that fails is kept for its log. Replace can
+// be called again after an interruption at any point.
 func (e *Engine) Replace(ctx context.Context, r Replacement) error {
 	name := r.Spec.Name
-	var cutOff Status
+	var leftOver Status
 	if r.OneWay {
 		var err error
-		if cutOff, err = e.Inspect(ctx, Previous(name)); err != nil {
+		leftOver, err = e.Inspect(ctx, Previous(name))
+		if err != nil {
 			return err
 		}
 	}
@@ -57,7 +59,7 @@ func (e *Engine) Replace(ctx context.Context, r Replacement) error {
 		return err
 	case err == nil:
 		return e.Remove(ctx, Previous(name))
-	case r.OneWay && (cutOff.Exists || e.mayHaveRun(context.WithoutCancel(ctx), name)):
+	case r.OneWay && (leftOver.Exists || e.mayHaveRun(context.WithoutCancel(ctx), name)):
 		return fmt.Errorf("%w\n%w", err, ErrNoWayBack)
 	}
 	// An interrupted run must not leave the host with neither container.
@@ -84,7 +86,7 @@ func (e *Engine) SetAside(ctx context.Context, name string) (bool, error) {
 	case err != nil:
 		return false, err
 	case previous.Exists && current.Exists:
-		// A run was cut off, so the one with the name never passed its gate.
+		// A run was interrupted, so the container with the name never passed its gate.
 		if err := errors.Join(e.Stop(ctx, name), e.Remove(ctx, name)); err != nil {
 			return false, err
 		}
@@ -96,7 +98,7 @@ func (e *Engine) SetAside(ctx context.Context, name string) (bool, error) {
 	case !previous.Exists:
 		return false, nil
 	}
-	// Or a reboot would start both.
+	// Otherwise a reboot would start both containers.
 	if err := e.setRestart(ctx, Previous(name), container.RestartPolicyDisabled); err != nil {
 		return true, err
 	}
@@ -122,7 +124,7 @@ func (e *Engine) putBack(ctx context.Context, r Replacement) error {
 	return e.Start(ctx, name)
 }
 
-// renameAnyway stops the container if it must: Docker cannot rename one that is between two restarts.
+// renameAnyway stops the container if it must: Docker cannot rename a container that is between two restarts.
 func (e *Engine) renameAnyway(ctx context.Context, name, to string) error {
 	if e.rename(ctx, name, to) == nil {
 		return nil

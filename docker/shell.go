@@ -13,7 +13,7 @@ import (
 // is fixed text: whatever varies goes in args, and no secret does.
 type Shell func(ctx context.Context, script string, args []string, stdin io.Reader, stdout io.Writer) error
 
-// Script runs one, and returns what it printed.
+// Script runs a script, and returns what it printed.
 func (sh Shell) Script(ctx context.Context, script string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -22,9 +22,11 @@ func (sh Shell) Script(ctx context.Context, script string, args ...string) (stri
 	return out.String(), err
 }
 
-// CheckRoom returns an error unless a folder, which need not exist, can take so many bytes and leave some free: etcd stops on a full disk.
+// CheckRoom returns an error unless a folder, which need not exist, has room for size bytes and some free space
+// besides: etcd stops on a full disk.
 func (sh Shell) CheckRoom(ctx context.Context, dir string, size int64) error {
-	out, err := sh.Script(ctx, `dir=$1; until [ -e "$dir" ]; do dir=$(dirname "$dir"); done; stat -f -c '%a %b %S' "$dir/"`, dir)
+	const script = `dir=$1; until [ -e "$dir" ]; do dir=$(dirname "$dir"); done; stat -f -c '%a %b %S' "$dir/"`
+	out, err := sh.Script(ctx, script, dir)
 	var free, all, block int64
 	if err == nil {
 		_, err = fmt.Sscan(out, &free, &all, &block)
@@ -33,7 +35,8 @@ func (sh Shell) CheckRoom(ctx context.Context, dir string, size int64) error {
 		return fmt.Errorf("read the free space of %s: %w", dir, err)
 	}
 	if needed := size + min(all*block/10, 256<<20); free*block < needed {
-		return fmt.Errorf("no space left for %s: %.1f MB are needed, and %.1f MB are free\nmake room on that disk", dir, float64(needed)/1e6, float64(free*block)/1e6)
+		return fmt.Errorf("no space left for %s: %.1f MB are needed, and %.1f MB are free\nmake room on that disk", dir,
+			float64(needed)/1e6, float64(free*block)/1e6)
 	}
 	return nil
 }

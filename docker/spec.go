@@ -24,8 +24,9 @@ type Spec struct {
 	Binds      []string
 	User       string // UID:GID; root if empty
 	Privileged bool   // with the host's processes and cgroups
-	Abrupt     bool   // it is killed to stop it, since it would wait for its clients to leave
-	// HostIPCAndUTS is for a container whose children are pods: those that ask for the host's namespaces get its own.
+	Abrupt     bool   // stop it with SIGKILL, because it would wait for its clients to disconnect
+	// HostIPCAndUTS is for a container that starts pods: a pod that asks for the host's namespaces gets this
+	// container's namespaces.
 	HostIPCAndUTS bool
 	Reads         map[string]string // hashes of the files that it reads only at start, by path
 	Labels        map[string]string
@@ -50,7 +51,8 @@ func (s Spec) fingerprint() map[string]string {
 	for _, bind := range s.Binds {
 		parts["bind "+bind] = ""
 	}
-	// These are left out where they are as usual, so that only the containers which have them are replaced for them.
+	// These parts are left out when they have their usual value, so that adding them replaced only the containers that
+	// use them.
 	if s.Abrupt {
 		parts["stop signal"] = "SIGKILL"
 	}
@@ -70,12 +72,14 @@ func (s Spec) fingerprint() map[string]string {
 // Ours reports whether Slipway made the container.
 func (c Container) Ours() bool { return c.Labels[fingerprintLabel] != "" }
 
-// OneOff reports whether Slipway made the container for a single step. Of those named slipway-…, only the helper lasts.
+// OneOff reports whether Slipway made the container for a single step. The helper is the only lasting container whose
+// name starts with "slipway-".
 func (c Container) OneOff() bool {
 	return c.Ours() && strings.HasPrefix(c.Name, "slipway-") && c.Name != HelperName
 }
 
-// Differences names the parts in which a container is not as the spec says: flags, files, the image. It never shows a value.
+// Differences names the parts in which a container differs from the spec: flags, files, the image. It never shows a
+// value.
 func (s Spec) Differences(c Container) []string {
 	var has map[string]string
 	_ = json.Unmarshal([]byte(c.Labels[fingerprintLabel]), &has) // an unreadable label differs in every part
@@ -95,13 +99,13 @@ func (s Spec) Differences(c Container) []string {
 	return names
 }
 
-// HasFlag reports whether a container of ours was made with this very flag, as --name=value.
+// HasFlag reports whether Slipway created the container with exactly this flag, as --name=value.
 func (c Container) HasFlag(flag string) bool {
 	name, _, _ := strings.Cut(flag, "=")
 	return c.part(name) == Spec{Command: []string{flag}}.fingerprint()[name]
 }
 
-// HasVariable reports whether a container of ours was made with this very environment variable, as NAME=VALUE.
+// HasVariable reports whether Slipway created the container with exactly this environment variable, as NAME=VALUE.
 func (c Container) HasVariable(variable string) bool {
 	name, _, _ := strings.Cut("$"+variable, "=")
 	return c.part(name) == Spec{Env: []string{variable}}.fingerprint()[name]
@@ -113,7 +117,7 @@ func (c Container) part(name string) string {
 	return parts[name]
 }
 
-// StartedWith reports whether a container read this very file when it started. An empty one stands for none.
+// StartedWith reports whether a container read exactly this file when it started. An empty file stands for no file.
 func (c Container) StartedWith(f File) bool {
 	var s Spec
 	if f.Content != "" {
@@ -154,10 +158,12 @@ func (e *Engine) translate(s Spec, restart container.RestartPolicyMode) (*contai
 	}
 	// Docker's default driver never rotates. Any other is the admin's choice, and stays.
 	if e.info.loggingDriver == "json-file" {
-		host.LogConfig = container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "20m", "max-file": "5"}}
+		host.LogConfig = container.LogConfig{
+			Type: "json-file", Config: map[string]string{"max-size": "20m", "max-file": "5"},
+		}
 	}
 	return config, host
 }
 
-// ImagePart is how [Spec.Differences] names another image.
+// ImagePart is how [Spec.Differences] names a difference in the image.
 const ImagePart = "image"

@@ -37,7 +37,7 @@ func TestDifferencesNameThePartAndNotItsValue(t *testing.T) {
 
 func TestLastWordsDigOutAnErrorAboveUsage(t *testing.T) {
 	for _, burial := range []string{"Usage:", "goroutine 7 [running]:"} {
-		if got := lastWords("Error: no\n" + burial + "\n" + strings.Repeat("  more\n", 50)); got != "  | Error: no" {
+		if got := errorLines("Error: no\n" + burial + "\n" + strings.Repeat("  more\n", 50)); got != "  | Error: no" {
 			t.Errorf("got %q", got)
 		}
 	}

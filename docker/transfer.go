@@ -18,8 +18,9 @@ const transferTimeout = time.Hour
 func (e *Engine) CopyOut(ctx context.Context, name, path, to string) error {
 	status, err := e.Inspect(ctx, name)
 	if err == nil {
-		_, err = e.Script(ctx, `[ -x "$3" ] || { mkdir -p "${3%/*}"; cp "/proc/$1/root$2" "$3.new"; $flush "$3.new"; mv "$3.new" "$3"; }`,
-			strconv.Itoa(status.process), path, to)
+		const script = `[ -x "$3" ] || ` +
+			`{ mkdir -p "${3%/*}"; cp "/proc/$1/root$2" "$3.new"; $flush "$3.new"; mv "$3.new" "$3"; }`
+		_, err = e.Script(ctx, script, strconv.Itoa(status.process), path, to)
 	}
 	if err != nil {
 		return fmt.Errorf("copy %s out of the container %s: %w", path, name, err)
@@ -27,10 +28,12 @@ func (e *Engine) CopyOut(ctx context.Context, name, path, to string) error {
 	return nil
 }
 
-// Logs copies a container's last lines, and with follow goes on until ctx ends.
+// Logs copies a container's last lines, and with follow continues until ctx ends.
 func (e *Engine) Logs(ctx context.Context, name string, tail int, follow bool, to io.Writer) error {
 	read := func(ctx context.Context) error {
-		stream, err := e.api.ContainerLogs(ctx, name, container.LogsOptions{ShowStdout: true, ShowStderr: true, Tail: fmt.Sprint(tail), Follow: follow})
+		stream, err := e.api.ContainerLogs(ctx, name, container.LogsOptions{
+			ShowStdout: true, ShowStderr: true, Tail: fmt.Sprint(tail), Follow: follow,
+		})
 		if err != nil {
 			return err
 		}
@@ -47,7 +50,7 @@ func (e *Engine) Logs(ctx context.Context, name string, tail int, follow bool, t
 //go:embed scripts/delete.sh
 var deleteScript string
 
-// Delete removes files of ours, and strikes them from the [Ledger].
+// Delete deletes files that Slipway wrote, and removes them from the [Ledger].
 func (e *Engine) Delete(ctx context.Context, paths []string) error {
 	if _, err := e.Script(ctx, deleteScript, append([]string{Ledger}, paths...)...); err != nil {
 		return fmt.Errorf("delete files: %w", err)
@@ -55,7 +58,7 @@ func (e *Engine) Delete(ctx context.Context, paths []string) error {
 	return nil
 }
 
-// Retire stops a container in good order, and removes it with any that it was replacing.
+// Retire stops a container gracefully, and removes it together with any container that it was replacing.
 func (e *Engine) Retire(ctx context.Context, name string) error {
 	if status, err := e.Inspect(ctx, name); err != nil {
 		return err

@@ -12,8 +12,8 @@ import (
 )
 
 // dialCommand starts a ProxyCommand, whose input and output are the connection.
-// When it ends, said returns what it wrote to standard error.
-func dialCommand(command string) (conn net.Conn, said func() string, err error) {
+// stderrOf waits for the command to end, and returns what it wrote to standard error.
+func dialCommand(command string) (conn net.Conn, stderrOf func() string, err error) {
 	cmd := exec.Command("/bin/sh", "-c", "exec "+command)
 	if runtime.GOOS == "windows" {
 		cmd = exec.Command("cmd", "/c", command)

@@ -14,13 +14,13 @@ import (
 	"github.com/slipway-k8s/slipway/internal/fence"
 )
 
-// A Target is a host to log in to. What is left empty comes from ~/.ssh/config, or is as for ssh.
+// A Target is a host to log in to. Empty fields come from ~/.ssh/config, or have the same defaults as in ssh.
 type Target struct {
 	Address, Port, User string
-	Key, KeyPath        string // a private key itself, or else its file
-	Cert, CertPath      string // likewise a user certificate
-	UseAgent            bool   // offer every key of the agent, even beside a named one
-	HostKey             string // the one to accept: a public key or its fingerprint
+	Key, KeyPath        string // the text of a private key, or else its path
+	Cert, CertPath      string // the text of a user certificate, or else its path
+	UseAgent            bool   // try every key in the agent, even if a key is configured
+	HostKey             string // the only host key to accept: a public key or its fingerprint
 	Via                 *Target
 }
 
@@ -34,7 +34,7 @@ type Options struct {
 	Log logrus.FieldLogger
 	// Strict refuses a host whose key is not known.
 	Strict bool
-	// Passphrase asks for that of a key, once a run. Nil means that nobody can be asked.
+	// Passphrase asks the user for a key's passphrase, once per key and run. If it is nil, nobody is asked.
 	Passphrase func(key string) ([]byte, error)
 	// Fence, if set, stops all traffic to the hosts' Docker and ports once it closes.
 	Fence *fence.Fence
@@ -79,7 +79,8 @@ func (d *Dialer) linkFor(r *route) *link {
 	if r.jump != nil {
 		via = d.linkFor(r.jump)
 	}
-	// A pinned key is part of it, or one node's pin could be skipped for another's connection.
+	// The pinned host key is part of the id. Otherwise a node could share another node's connection, and its own pin
+	// would not be checked.
 	id := fmt.Sprintf("%s %s %s %p", r, r.HostKey, r.command, via)
 	if d.links[id] == nil {
 		d.links[id] = &link{dialer: d, route: r, via: via, busy: make(chan struct{}, 1)}

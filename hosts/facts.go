@@ -28,10 +28,10 @@ type Query struct {
 
 // Facts describe a host.
 type Facts struct {
-	// Address is the host's own IP address for the name in the query: the one
-	// that the name stands for if the host has it, else that of its default route.
+	// Address is the host's own IP address for the name in the query: the address that the name resolves to if the host
+	// has that address, or else the address of the default route's interface.
 	Address netip.Addr
-	// Addresses are those of the interface that has Address, in both IP families.
+	// Addresses are all the addresses of the interface that has Address, in both IP families.
 	Addresses     []netip.Addr
 	Listening     map[Port]bool
 	Nameservers   []string
@@ -39,8 +39,8 @@ type Facts struct {
 	FileSystems   map[string]string // the type, such as ext4, for each folder that was asked about
 	Exists        map[string]bool
 	Contents      map[string]string
-	Files         map[string]string // the [docker.File.Summary] of each file of ours
-	Unsettled     map[string]bool   // files of ours whose earlier content is still kept
+	Files         map[string]string // the [docker.File.Summary] of each file that Slipway wrote
+	Unsettled     map[string]bool   // Slipway's files whose previous content is still kept
 }
 
 // A Port is a TCP or UDP port.
@@ -56,10 +56,13 @@ func (p Port) String() string {
 	return strconv.Itoa(p.Number) + "/tcp"
 }
 
-// Facts looks at the host, with one command. The helper must be running.
+// Facts gathers facts about the host, with one command. The helper must be running.
 func (h *Host) Facts(ctx context.Context, q Query) (Facts, error) {
 	args := []string{docker.Ledger, docker.PreviousSuffix}
-	for question, subjects := range map[string][]string{"exists": q.Exists, "list": q.List, "read": q.Read, "shared": q.Shared, "filesystem": q.FileSystems} {
+	questions := map[string][]string{
+		"exists": q.Exists, "list": q.List, "read": q.Read, "shared": q.Shared, "filesystem": q.FileSystems,
+	}
+	for question, subjects := range questions {
 		for _, subject := range subjects {
 			args = append(args, question, subject)
 		}
@@ -69,7 +72,7 @@ func (h *Host) Facts(ctx context.Context, q Query) (Facts, error) {
 	}
 	out, err := h.Docker.Script(ctx, factsScript, args...)
 	if err != nil {
-		return Facts{}, fmt.Errorf("look at the host: %w", err)
+		return Facts{}, fmt.Errorf("gather facts about the host: %w", err)
 	}
 	return parseFacts(out, q.Name)
 }

@@ -18,7 +18,7 @@ import (
 
 const agentTimeout = 10 * time.Second
 
-// A keyring finds the keys to log in with. It reads each one, and asks for its passphrase, once.
+// A keyring finds the keys to log in with. It reads each key only once, and asks for each passphrase only once.
 type keyring struct {
 	passphrase func(key string) ([]byte, error)
 
@@ -58,10 +58,12 @@ func (k *keyring) fromAgent() ([]ssh.Signer, error) {
 	if socket == "" {
 		return nil, errors.New("SSH_AUTH_SOCK is not set")
 	}
-	if k.agent, k.agentErr = net.DialTimeout("unix", socket, agentTimeout); k.agentErr != nil {
+	k.agent, k.agentErr = net.DialTimeout("unix", socket, agentTimeout)
+	if k.agentErr != nil {
 		return nil, k.agentErr
 	}
-	// Only listing has a deadline of its own: signing may wait for a touch, within that of the login.
+	// Only listing the keys has its own deadline. Signing may wait for a touch on a security key, and the login's
+	// deadline limits that.
 	_ = k.agent.SetDeadline(time.Now().Add(agentTimeout))
 	k.agentKeys, k.agentErr = agent.NewClient(k.agent).Signers()
 	_ = k.agent.SetDeadline(time.Time{})
@@ -74,28 +76,42 @@ func (k *keyring) parse(name string, content, public []byte) *key {
 	}
 	found := &key{name: name, content: content}
 	k.keys[string(content)] = found
-	var err error
-	if found.signer, err = ssh.ParsePrivateKey(content); err == nil {
+	signer, err := ssh.ParsePrivateKey(content)
+	if err == nil {
+		found.signer = signer
 		return found
 	}
 	if missing, ok := errors.AsType[*ssh.PassphraseMissingError](err); ok {
 		found.locked, found.public = true, missing.PublicKey
 	} else {
 		found.err = fmt.Errorf("%s is not a private key that can be used directly (%w)\n"+
-			"name a private key; one on a security token must be in the agent (ssh-add)", name, err)
+			"set ssh_key_path to a private key; "+
+			"a key on a security token must be in the SSH agent (ssh-add)", name, err)
 	}
-	// With its public half, the agent can stand in for it.
+	// If the public key is known, the agent can sign instead.
 	for _, text := range [][]byte{public, content} {
 		if parsed, _, _, _, err := ssh.ParseAuthorizedKey(text); err == nil && found.public == nil {
 			found.public = parsed
 		}
 	}
-	if inAgent, _ := k.fromAgent(); found.public != nil {
-		if i := slices.IndexFunc(inAgent, func(s ssh.Signer) bool { return sameKey(s.PublicKey(), found.public) }); i >= 0 {
-			found.signer, found.locked, found.err = inAgent[i], false, nil
-		}
+	inAgent, _ := k.fromAgent() // without an agent, the key keeps its own error
+	if found.public == nil {
+		return found
+	}
+	if signer := signerWith(inAgent, found.public); signer != nil {
+		found.signer, found.locked, found.err = signer, false, nil
 	}
 	return found
+}
+
+// signerWith returns the signer that has a public key, or nil.
+func signerWith(signers []ssh.Signer, public ssh.PublicKey) ssh.Signer {
+	for _, signer := range signers {
+		if sameKey(signer.PublicKey(), public) {
+			return signer
+		}
+	}
+	return nil
 }
 
 func (k *keyring) unlock(found *key) {
@@ -104,7 +120,8 @@ func (k *keyring) unlock(found *key) {
 	}
 	found.locked = false
 	if k.passphrase == nil {
-		found.err = fmt.Errorf("%s needs a passphrase, and there is no terminal to ask at\nadd it to the SSH agent (ssh-add)", found.name)
+		found.err = fmt.Errorf("%s needs a passphrase, and there is no terminal to ask on\n"+
+			"add the key to the SSH agent (ssh-add)", found.name)
 		return
 	}
 	passphrase, err := k.passphrase(found.name)
@@ -112,7 +129,8 @@ func (k *keyring) unlock(found *key) {
 		found.signer, err = ssh.ParsePrivateKeyWithPassphrase(found.content, passphrase)
 	}
 	if errors.Is(err, x509.IncorrectPasswordError) {
-		found.err = fmt.Errorf("the passphrase of %s is wrong", found.name)
+		found.err = fmt.Errorf("the passphrase of %s is wrong\n"+
+			"run the command again, or add the key to the SSH agent (ssh-add)", found.name)
 	} else if err != nil {
 		found.err = fmt.Errorf("unlock %s: %w", found.name, err)
 	}
@@ -136,16 +154,19 @@ func (k *keyring) candidates(r *route) (keys []*key, certificates []string) {
 		public, _ := os.ReadFile(path + ".pub")
 		switch {
 		case err == nil:
-			keys, certificates = append(keys, k.parse("the key "+path, content, public)), append(certificates, path+"-cert.pub")
+			keys = append(keys, k.parse("the key "+path, content, public))
+			certificates = append(certificates, path+"-cert.pub")
 		case r.KeyPath != "" || !errors.Is(err, fs.ErrNotExist):
-			keys = append(keys, &key{err: fmt.Errorf("read the SSH key: %w\nset ssh_key_path to your private key", err)})
+			keys = append(keys, &key{
+				err: fmt.Errorf("read the SSH key: %w\nset ssh_key_path to your private key", err),
+			})
 		}
 	}
 	return keys, certificates
 }
 
-// signersFor returns what to offer a host, and how to name that in an error.
-// The configured keys come first, since a server stops listening after a few.
+// signersFor returns the keys to offer a host, and a description of them for an error message.
+// The configured keys come first, because a server allows only a few attempts.
 func (k *keyring) signersFor(r *route) ([]ssh.Signer, string, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -156,21 +177,28 @@ func (k *keyring) signersFor(r *route) ([]ssh.Signer, string, error) {
 	if (r.UseAgent || !named) && !r.identitiesOnly {
 		inAgent, agentErr = k.fromAgent()
 	}
-	chosen := named && !r.UseAgent || !named && len(r.identities) > 0
+	// The user is asked for the passphrase of a key that was only guessed at only if no other key may work.
+	mayAsk := len(inAgent) == 0
+	if named {
+		mayAsk = mayAsk || !r.UseAgent
+	} else {
+		mayAsk = mayAsk || len(r.identities) > 0
+	}
+	usable := func(candidate *key) bool { return candidate.signer != nil }
 	var signers []ssh.Signer
 	var names []string
 	var errs []error
 	for _, found := range keys {
-		// Nobody is asked for a key that was only guessed at, while another may do.
-		if !slices.ContainsFunc(keys, func(other *key) bool { return other.signer != nil }) && (chosen || len(inAgent) == 0) {
+		if mayAsk && !slices.ContainsFunc(keys, usable) {
 			k.unlock(found)
 		}
-		if errs = append(errs, found.err); found.signer != nil {
+		errs = append(errs, found.err)
+		if found.signer != nil {
 			signers, names = append(signers, found.signer), append(names, found.name)
 		}
 	}
 	for _, signer := range inAgent {
-		if !slices.ContainsFunc(signers, func(s ssh.Signer) bool { return sameKey(s.PublicKey(), signer.PublicKey()) }) {
+		if signerWith(signers, signer.PublicKey()) == nil {
 			signers = append(signers, signer)
 		}
 	}
@@ -181,7 +209,9 @@ func (k *keyring) signersFor(r *route) ([]ssh.Signer, string, error) {
 		if err := errors.Join(errs...); err != nil {
 			return nil, "", err
 		}
-		return nil, "", errors.Join(errors.New("there is no SSH key to log in with: set ssh_key_path, or add one to the agent (ssh-add)"), agentErr)
+		noKey := errors.New(
+			"there is no SSH key to log in with: set ssh_key_path, or add a key to the SSH agent (ssh-add)")
+		return nil, "", errors.Join(noKey, agentErr)
 	}
 	certified, err := certify(r, signers, certificateFiles)
 	if len(certified) > 0 {
@@ -195,14 +225,15 @@ func certify(r *route, signers []ssh.Signer, files []string) ([]ssh.Signer, erro
 	own, name := []byte(r.Cert), "ssh_cert"
 	if r.Cert == "" && r.CertPath != "" {
 		var err error
-		if own, err = os.ReadFile(expandHome(r.CertPath)); err != nil {
+		own, err = os.ReadFile(expandHome(r.CertPath))
+		if err != nil {
 			return nil, fmt.Errorf("read the SSH certificate: %w\ncorrect ssh_cert_path", err)
 		}
 		name = r.CertPath
 	}
 	texts := [][]byte{own}
 	for _, path := range files {
-		text, _ := os.ReadFile(path) // these are only looked for
+		text, _ := os.ReadFile(path) // these files are optional
 		texts = append(texts, text)
 	}
 	var certified []ssh.Signer
@@ -210,9 +241,9 @@ func certify(r *route, signers []ssh.Signer, files []string) ([]ssh.Signer, erro
 		parsed, _, _, _, _ := ssh.ParseAuthorizedKey(text)
 		certificate, ok := parsed.(*ssh.Certificate)
 		if !ok && i == 0 && len(text) > 0 {
-			return nil, fmt.Errorf("%s is not an SSH certificate\nname the file that ends in -cert.pub", name)
+			return nil, fmt.Errorf("%s is not an SSH certificate\nuse the file that ends in -cert.pub", name)
 		}
-		if !ok || slices.ContainsFunc(certified, func(s ssh.Signer) bool { return sameKey(s.PublicKey(), certificate) }) {
+		if !ok || signerWith(certified, certificate) != nil {
 			continue
 		}
 		for _, signer := range signers {

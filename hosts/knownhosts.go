@@ -16,7 +16,7 @@ import (
 	files "golang.org/x/crypto/ssh/knownhosts"
 )
 
-// A hostKeyError is a host that did not prove who it is. Nothing has been sent to it.
+// A hostKeyError means that a host's key was not accepted. Nothing has been sent to that host.
 type hostKeyError struct{ error }
 
 func (e *hostKeyError) Unwrap() error { return e.error }
@@ -28,19 +28,24 @@ type knownHosts struct {
 
 	mu       sync.Mutex
 	read     map[string]*knownhosts.HostKeyDB // by their files
-	recorded map[string]ssh.PublicKey         // in this run, so in none of those
+	recorded map[string]ssh.PublicKey         // keys that were added in this run, and so are not in read
 }
 
 func newKnownHosts(o Options) *knownHosts {
-	return &knownHosts{log: o.Log, strict: o.Strict, read: map[string]*knownhosts.HostKeyDB{}, recorded: map[string]ssh.PublicKey{}}
+	return &knownHosts{
+		log: o.Log, strict: o.Strict, read: map[string]*knownhosts.HostKeyDB{}, recorded: map[string]ssh.PublicKey{},
+	}
 }
 
 func plainAlgorithms() []string {
-	return []string{ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256}
+	return []string{
+		ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521, ssh.KeyAlgoRSASHA512,
+		ssh.KeyAlgoRSASHA256,
+	}
 }
 
 // verifier returns the check of a host's key, and the key types to ask for, in
-// order: those on record first, so that a host with several shows the one that we know.
+// order: the known types first, so that a host with several keys presents the known key.
 func (k *knownHosts) verifier(r *route) (ssh.HostKeyCallback, []string, error) {
 	if r.HostKey != "" {
 		verify, algorithms := pinned(r)
@@ -72,14 +77,15 @@ func (k *knownHosts) verifier(r *route) (ssh.HostKeyCallback, []string, error) {
 	return verify, slices.Concat(algorithms, db.HostKeyAlgorithms(r.knownAs), plainAlgorithms()), nil
 }
 
-// errOtherType is a key that does not have a pinned fingerprint, from a host that may have more keys.
+// errOtherType means that a key does not have the pinned fingerprint. The host may have another key that does.
 var errOtherType = errors.New("not the pinned key")
 
 func pinned(r *route) (ssh.HostKeyCallback, []string) {
 	fingerprint, algorithms := strings.TrimSpace(r.HostKey), plainAlgorithms()
 	if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(r.HostKey)); err == nil {
 		fingerprint = ssh.FingerprintSHA256(key)
-		if algorithms = slices.Insert(algorithms, 0, key.Type()); key.Type() == ssh.KeyAlgoRSA {
+		algorithms = slices.Insert(algorithms, 0, key.Type())
+		if key.Type() == ssh.KeyAlgoRSA {
 			algorithms[0] = ssh.KeyAlgoRSASHA512
 		}
 	}
@@ -87,8 +93,8 @@ func pinned(r *route) (ssh.HostKeyCallback, []string) {
 		if ssh.FingerprintSHA256(key) == fingerprint {
 			return nil
 		}
-		return &hostKeyError{fmt.Errorf("%s shows the host key %s, which is %w %s\n"+
-			"someone may be intercepting the connection; if the host was reinstalled, update host_key",
+		return &hostKeyError{fmt.Errorf("%s presents the host key %s, which is %w %s\n"+
+			"someone may be intercepting the connection; if the host was reinstalled, update host_key in cluster.yml",
 			r.hostPort(), ssh.FingerprintSHA256(key), errOtherType, fingerprint)}
 	}, algorithms
 }
@@ -99,7 +105,7 @@ func (k *knownHosts) verify(db *knownhosts.HostKeyDB, r *route, key ssh.PublicKe
 	address, check := r.knownAs, db.HostKeyCallback()
 	err := check(address, &net.TCPAddr{}, key)
 	if certificate, ok := key.(*ssh.Certificate); ok && err != nil {
-		// A certificate that does not verify leaves the key in it, which must then be on record itself.
+		// If a certificate does not verify, the key inside it is still accepted if that key is known.
 		if check(address, &net.TCPAddr{}, certificate.Key) == nil {
 			return nil
 		}
@@ -114,7 +120,8 @@ func (k *knownHosts) verify(db *knownhosts.HostKeyDB, r *route, key ssh.PublicKe
 		return &hostKeyError{fmt.Errorf("the host key of %s is not accepted: %w", address, err)}
 	}
 	for _, known := range db.HostKeys(address) {
-		if i := slices.IndexFunc(mismatch.Want, func(w files.KnownKey) bool { return sameKey(w.Key, known) }); i >= 0 && !known.Cert {
+		i := slices.IndexFunc(mismatch.Want, func(w files.KnownKey) bool { return sameKey(w.Key, known) })
+		if i >= 0 && !known.Cert {
 			return changedKey(address, key, mismatch.Want[i].Filename)
 		}
 	}
@@ -125,7 +132,8 @@ func (k *knownHosts) verify(db *knownhosts.HostKeyDB, r *route, key ssh.PublicKe
 		return nil
 	case k.strict || r.strict:
 		return &hostKeyError{fmt.Errorf("the host key of %s (%s) is not known, and strict checking is on\n"+
-			"if that fingerprint is right, put it in the host's host_key, or its key in %s", address, ssh.FingerprintSHA256(key), r.knownFiles[0])}
+			"if this fingerprint is correct, put it in the host's host_key in cluster.yml, "+
+			"or add the host's key to %s", address, ssh.FingerprintSHA256(key), r.knownFiles[0])}
 	}
 	return k.record(r.knownFiles[0], address, key)
 }
@@ -133,7 +141,7 @@ func (k *knownHosts) verify(db *knownhosts.HostKeyDB, r *route, key ssh.PublicKe
 func sameKey(a, b ssh.PublicKey) bool { return slices.Equal(a.Marshal(), b.Marshal()) }
 
 func changedKey(address string, key ssh.PublicKey, file string) error {
-	return &hostKeyError{fmt.Errorf("the host key of %s has changed: it is now %s, and %s has another\n"+
+	return &hostKeyError{fmt.Errorf("the host key of %s has changed: it is now %s, and %s has a different key\n"+
 		"someone may be intercepting the connection; if the host was reinstalled, run: ssh-keygen -f %[3]s -R '%[4]s'",
 		address, ssh.FingerprintSHA256(key), file, knownhosts.Normalize(address))}
 }
@@ -143,12 +151,12 @@ func (k *knownHosts) record(path, address string, key ssh.PublicKey) error {
 		return &hostKeyError{fmt.Errorf("record the host key of %s: %w", address, err)}
 	}
 	k.recorded[address] = key
-	const mostNamed = 20
+	const maxLogged = 20
 	logf := k.log.Infof
-	if len(k.recorded) == mostNamed+1 {
-		logf("more hosts are new: their keys go into %s too, and --debug names them", path)
+	if len(k.recorded) == maxLogged+1 {
+		logf("more hosts are new: their keys are added to %s too, and --debug lists them", path)
 	}
-	if len(k.recorded) > mostNamed {
+	if len(k.recorded) > maxLogged {
 		logf = k.log.Debugf
 	}
 	logf("new host %s: its key %s is now in %s", knownhosts.Normalize(address), ssh.FingerprintSHA256(key), path)

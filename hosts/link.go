@@ -22,16 +22,16 @@ const (
 	keepAliveEvery   = 5 * time.Second
 	keepAliveTimeout = 20 * time.Second
 
-	mostDrops = 5
+	maxDrops = 5
 )
 
-// A link is the one SSH connection to a host. One that has dropped is dialled again when it is next needed.
+// A link is the one SSH connection to a host. If the connection drops, it is opened again when it is next needed.
 type link struct {
 	dialer   *Dialer
 	route    *route
 	via      *link
 	busy     chan struct{} // held while connecting
-	failure  error         // of the last attempt, which those who waited for it share
+	failure  error         // of the last attempt, shared with the callers that waited for that attempt
 	failedAt time.Time
 	client   atomic.Pointer[ssh.Client]
 	closed   atomic.Bool
@@ -111,7 +111,8 @@ func (l *link) login(ctx context.Context) (*ssh.Client, error) {
 		return nil, err
 	}
 	config := &ssh.ClientConfig{User: l.route.User, Auth: []ssh.AuthMethod{ssh.PublicKeys(signers...)}}
-	if config.HostKeyCallback, config.HostKeyAlgorithms, err = l.dialer.known.verifier(l.route); err != nil {
+	config.HostKeyCallback, config.HostKeyAlgorithms, err = l.dialer.known.verifier(l.route)
+	if err != nil {
 		return nil, err
 	}
 	var firstRefusal error
@@ -123,26 +124,39 @@ func (l *link) login(ctx context.Context) (*ssh.Client, error) {
 			return client, nil
 		case errors.As(err, new(*reachError)):
 			return nil, err
-		case errors.Is(err, errOtherType) && strings.HasPrefix(l.route.HostKey, "SHA256:") && len(config.HostKeyAlgorithms) > 1:
-			// A fingerprint does not say which of the host's keys it is of.
+		case errors.Is(err, errOtherType) && strings.HasPrefix(l.route.HostKey, "SHA256:") &&
+			len(config.HostKeyAlgorithms) > 1:
+			// A fingerprint does not say which type of key it belongs to, so try the next type.
 			firstRefusal, config.HostKeyAlgorithms = cmp.Or(firstRefusal, error(refusal)), config.HostKeyAlgorithms[1:]
 		case refused || firstRefusal != nil:
 			return nil, cmp.Or(firstRefusal, error(refusal))
-		case strings.Contains(err.Error(), "unable to authenticate"), strings.Contains(err.Error(), "authentication failures"):
+		case isLoginRefused(err):
 			return nil, fmt.Errorf("%s refused the login with %s (%w)\n"+
-				"check user and ssh_key_path, or add the public key to that user's ~/.ssh/authorized_keys", l.route, offered, err)
-		case drops < mostDrops && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)) && l.route.command == "":
+				"check user and ssh_key_path, "+
+				"or add the public key to that user's ~/.ssh/authorized_keys", l.route, offered, err)
+		case drops < maxDrops && isDropped(err) && l.route.command == "":
 			// A busy sshd drops some new connections at random (MaxStartups).
 			drops++
-		case ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded), l.route.command != "" && errors.Is(err, io.EOF):
-			return nil, fmt.Errorf("%w at %s: %w\ncheck that the host and its sshd are up", ErrUnreachable, l.route.hostPort(), err)
+		case ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded), l.route.command != "" &&
+			errors.Is(err, io.EOF):
+			return nil, fmt.Errorf("%w at %s: %w\ncheck that the host and its sshd are up", ErrUnreachable,
+				l.route.hostPort(), err)
 		default:
-			return nil, fmt.Errorf("no SSH login at %s: %w\ncheck that it is sshd that listens on this port", l.route.hostPort(), err)
+			return nil, fmt.Errorf("no SSH login at %s: %w\n"+
+				"check that sshd, and not another program, listens on this port", l.route.hostPort(), err)
 		}
 	}
 }
 
-// A reachError is a host that no connection could be made to.
+// isLoginRefused reads the text of the error, because the ssh package has no type for a refused login.
+func isLoginRefused(err error) bool {
+	text := err.Error()
+	return strings.Contains(text, "unable to authenticate") || strings.Contains(text, "authentication failures")
+}
+
+func isDropped(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) }
+
+// A reachError means that no connection to a host could be opened.
 type reachError struct{ error }
 
 func (e *reachError) Unwrap() error { return e.error }
@@ -152,7 +166,7 @@ var ErrUnreachable = errors.New("cannot reach SSH")
 
 func (l *link) handshake(ctx context.Context, config *ssh.ClientConfig) (*ssh.Client, error) {
 	l.dialer.log.Debugf("connecting to %s", l.route)
-	conn, said, err := l.open(ctx)
+	conn, stderrOf, err := l.open(ctx)
 	if err != nil {
 		return nil, &reachError{err}
 	}
@@ -165,15 +179,15 @@ func (l *link) handshake(ctx context.Context, config *ssh.ClientConfig) (*ssh.Cl
 		return ssh.NewClient(session, channels, requests), nil
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
-	case said != nil:
-		if words := said(); words != "" {
+	case stderrOf != nil:
+		if words := stderrOf(); words != "" {
 			return nil, fmt.Errorf("%w; its ProxyCommand said: %s", err, words)
 		}
 	}
 	return nil, err
 }
 
-func (l *link) open(ctx context.Context) (conn net.Conn, said func() string, err error) {
+func (l *link) open(ctx context.Context) (conn net.Conn, stderrOf func() string, err error) {
 	address, from := l.route.hostPort(), ""
 	dial := (&net.Dialer{}).DialContext
 	switch {
@@ -188,9 +202,11 @@ func (l *link) open(ctx context.Context) (conn net.Conn, said func() string, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	if conn, err = dial(ctx, "tcp", address); err != nil {
+	conn, err = dial(ctx, "tcp", address)
+	if err != nil {
 		return nil, nil, fmt.Errorf("%w at %s%s: %w\n"+
-			"check the address and port, that the host and its sshd are up, and any firewall between", ErrUnreachable, address, from, err)
+			"check the address and port, that the host and its sshd are up, "+
+			"and any firewall in between", ErrUnreachable, address, from, err)
 	}
 	return conn, nil, nil
 }

@@ -7,7 +7,7 @@ import (
 	"strconv"
 )
 
-// BusyBox's httpd, with an empty folder to serve, is the listener that every build of it has.
+// The script listens with httpd and an empty folder, because every build of BusyBox has httpd.
 //
 //go:embed scripts/listen.sh
 var listenScript string
@@ -33,7 +33,8 @@ func (h *Host) Listen(ctx context.Context, ports []int) (stop func(), err error)
 //go:embed scripts/knock.sh
 var knockScript string
 
-// Knock sends a datagram to a closed UDP port, and reports whether the other host's kernel said so.
+// Knock sends a datagram to a closed UDP port, and reports whether the other host's kernel answered that the port is
+// closed.
 func (h *Host) Knock(ctx context.Context, address string, port int) (bool, error) {
 	// traceroute counts up from the port that it is given. A ! marks a refusal on the way.
 	out, err := h.Docker.Script(ctx, knockScript, address, strconv.Itoa(port))

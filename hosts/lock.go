@@ -13,14 +13,14 @@ import (
 )
 
 const (
-	beatEvery = 3 * time.Second
-	// lockSilence is how long a lock outlives a holder that vanished without closing its connection.
-	lockSilence = 30 * time.Second
+	heartbeatEvery = 3 * time.Second
+	// lockTimeout is how long a lock outlives a holder that vanished without closing its connection.
+	lockTimeout = 30 * time.Second
 	// lockLease leaves time for a last request to arrive before that.
-	lockLease = lockSilence - 8*time.Second
+	lockLease = lockTimeout - 8*time.Second
 )
 
-// The lock is the kernel's, on a file in the helper, so nothing of it can be left behind.
+// The lock is a flock on a file in the helper container, so it cannot outlive the script.
 //
 //go:embed scripts/lock.sh
 var lockScript string
@@ -33,7 +33,7 @@ type Lock struct {
 
 // Lock takes the host's lock in the name of holder. The helper must be running.
 func (h *Host) Lock(ctx context.Context, holder string) (*Lock, error) {
-	session, err := h.Docker.ScriptSession(ctx, lockScript, holder, strconv.Itoa(int(lockSilence.Seconds())))
+	session, err := h.Docker.ScriptSession(ctx, lockScript, holder, strconv.Itoa(int(lockTimeout.Seconds())))
 	if err != nil {
 		return nil, fmt.Errorf("take the lock: %w", err)
 	}
@@ -41,12 +41,13 @@ func (h *Host) Lock(ctx context.Context, holder string) (*Lock, error) {
 	if session.Greeting != "locked" {
 		l.Release(ctx)
 		if other, held := strings.CutPrefix(session.Greeting, "held "); held {
-			return nil, fmt.Errorf("another run holds the lock: %s\nwait for it; if it was killed, the lock frees itself within %s", other, lockSilence)
+			return nil, fmt.Errorf("another run holds the lock: %s\n"+
+				"wait for that run to finish; if it was killed, the lock frees itself within %s", other, lockTimeout)
 		}
 		return nil, fmt.Errorf("take the lock: %s", session.Greeting)
 	}
 	go func() {
-		tick := time.NewTicker(beatEvery)
+		tick := time.NewTicker(heartbeatEvery)
 		defer tick.Stop()
 		for {
 			select {

@@ -16,15 +16,15 @@ import (
 	"github.com/sirupsen/logrus"
 )
 
-const mostHops = 10
+const maxHops = 10
 
 // A route is a target with all that ~/.ssh/config adds to it.
 type route struct {
 	Target
 	identities, certificates []string // files
 	identitiesOnly, strict   bool
-	knownAs                  string   // the name under which its key is on record
-	knownFiles               []string // a new key goes into the first
+	knownAs                  string   // the host's name in known_hosts
+	knownFiles               []string // a new key is added to the first file
 	jump                     *route
 	command                  string
 }
@@ -62,7 +62,7 @@ func flatten(path, block string, depth int, log logrus.FieldLogger) (string, err
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	} else if err != nil || depth > 16 {
-		return "", fmt.Errorf("read %s: %w", path, cmp.Or(err, errors.New("its includes go round in a circle")))
+		return "", fmt.Errorf("read %s: %w", path, cmp.Or(err, errors.New("its Include lines form a loop")))
 	}
 	var text strings.Builder
 	for line := range strings.Lines(string(content)) {
@@ -76,14 +76,17 @@ func flatten(path, block string, depth int, log logrus.FieldLogger) (string, err
 			block = "Host " + strings.Join(words[1:], " ")
 			line = block
 		case keyword == "match":
-			if block = matchAsHost(words[1:]); block == never && log != nil {
-				log.Warnf("%s: the block `%s` is skipped: only Match all and Match host are understood", path, strings.TrimSpace(line))
+			block = matchAsHost(words[1:])
+			if block == matchesNoHost && log != nil {
+				log.Warnf("%s: the block `%s` is skipped: Slipway supports only Match all and Match host", path,
+					strings.TrimSpace(line))
 			}
 			line = block
-		case keyword == "include" && block == never:
+		case keyword == "include" && block == matchesNoHost:
 			continue
 		case keyword == "include":
-			if line, err = flattenAll(words[1:], block, depth, log); err != nil {
+			line, err = flattenAll(words[1:], block, depth, log)
+			if err != nil {
 				return "", err
 			}
 		}
@@ -95,7 +98,8 @@ func flatten(path, block string, depth int, log logrus.FieldLogger) (string, err
 func flattenAll(patterns []string, block string, depth int, log logrus.FieldLogger) (string, error) {
 	var text strings.Builder
 	for _, pattern := range patterns {
-		if pattern = expandHome(pattern); !filepath.IsAbs(pattern) {
+		pattern = expandHome(pattern)
+		if !filepath.IsAbs(pattern) {
 			pattern = expandHome("~/.ssh/" + pattern)
 		}
 		paths, _ := filepath.Glob(pattern) // a bad pattern matches nothing, as for ssh
@@ -110,7 +114,8 @@ func flattenAll(patterns []string, block string, depth int, log logrus.FieldLogg
 	return text.String(), nil
 }
 
-const never = "Host !*"
+// matchesNoHost starts a block that applies to no host.
+const matchesNoHost = "Host !*"
 
 func matchAsHost(criteria []string) string {
 	switch first := strings.ToLower(criteria[0]); {
@@ -119,7 +124,7 @@ func matchAsHost(criteria []string) string {
 	case len(criteria) == 2 && (first == "host" || first == "originalhost"):
 		return "Host " + strings.ReplaceAll(criteria[1], ",", " ")
 	}
-	return never
+	return matchesNoHost
 }
 
 func (c *sshConfig) get(alias, key string) string {
@@ -127,19 +132,22 @@ func (c *sshConfig) get(alias, key string) string {
 	return value
 }
 
-// resolve fills in what the target leaves open.
+// resolve fills in the target's empty fields.
 func (c *sshConfig) resolve(t Target, hops int) (*route, error) {
 	alias := t.Address
-	if hops > mostHops {
-		return nil, fmt.Errorf("the way to %s has over %d hops: check ProxyJump in ~/.ssh/config for a circle", alias, mostHops)
+	if hops > maxHops {
+		return nil, fmt.Errorf("the route to %s has over %d hops: check ProxyJump in ~/.ssh/config for a loop", alias,
+			maxHops)
 	}
 	r := &route{Target: t}
 	r.Address = strings.ReplaceAll(cmp.Or(c.get(alias, "HostName"), alias), "%h", alias)
 	r.Port = cmp.Or(t.Port, c.get(alias, "Port"), "22")
-	if r.User = cmp.Or(t.User, c.get(alias, "User")); r.User == "" {
-		return nil, fmt.Errorf("no user is given for %s: set user in the cluster file, or User in ~/.ssh/config", alias)
+	r.User = cmp.Or(t.User, c.get(alias, "User"))
+	if r.User == "" {
+		return nil, fmt.Errorf("no user is given for %s: set user in cluster.yml, or User in ~/.ssh/config", alias)
 	}
-	tokens := strings.NewReplacer("%%", "%", "%h", r.Address, "%n", alias, "%p", r.Port, "%r", r.User, "%d", expandHome("~/"))
+	tokens := strings.NewReplacer("%%", "%", "%h", r.Address, "%n", alias, "%p", r.Port, "%r", r.User, "%d",
+		expandHome("~/"))
 	paths := func(values []string) []string {
 		for i, value := range values {
 			values[i] = expandHome(tokens.Replace(strings.Trim(value, `"`)))
@@ -152,8 +160,9 @@ func (c *sshConfig) resolve(t Target, hops int) (*route, error) {
 	r.identitiesOnly, r.strict = c.get(alias, "IdentitiesOnly") == "yes", c.get(alias, "StrictHostKeyChecking") == "yes"
 	r.knownFiles = paths(strings.Fields(cmp.Or(c.get(alias, "UserKnownHostsFile"), "~/.ssh/known_hosts") + " " +
 		cmp.Or(c.get(alias, "GlobalKnownHostsFile"), "/etc/ssh/ssh_known_hosts")))
-	if r.knownAs = strings.ToLower(r.hostPort()); c.get(alias, "HostKeyAlias") != "" {
-		r.knownAs = Target{Address: c.get(alias, "HostKeyAlias")}.hostPort()
+	r.knownAs = strings.ToLower(r.hostPort())
+	if keyAlias := c.get(alias, "HostKeyAlias"); keyAlias != "" {
+		r.knownAs = Target{Address: keyAlias}.hostPort()
 	}
 
 	var err error
@@ -163,9 +172,11 @@ func (c *sshConfig) resolve(t Target, hops int) (*route, error) {
 	case jumps != "" && jumps != "none":
 		r.jump, err = c.resolveJumps(r, jumps, hops+1)
 	case command != "" && command != "none":
-		// The command is a line for a shell, and these would be pasted into it.
-		if !regexp.MustCompile(`^(\w[\w.:@-]* |:[\w.:]+ )+$`).MatchString(alias + " " + r.Address + " " + r.User + " " + r.Port + " ") {
-			return nil, fmt.Errorf("the address and user of %s cannot be passed to its ProxyCommand: use letters, digits, dots and dashes", alias)
+		// The command is run by a shell, and these values are pasted into it.
+		safeWords := regexp.MustCompile(`^(\w[\w.:@-]* |:[\w.:]+ )+$`)
+		if !safeWords.MatchString(alias + " " + r.Address + " " + r.User + " " + r.Port + " ") {
+			return nil, fmt.Errorf("the address and user of %s cannot be passed to its ProxyCommand: "+
+				"use letters, digits, dots and dashes", alias)
 		}
 		r.command = tokens.Replace(command)
 	}
