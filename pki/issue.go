@@ -54,15 +54,15 @@ func (p Policy) newCA(name string, now time.Time) (Pair, error) {
 	return issuer, nil
 }
 
-// Ensure returns a bundle with the given leaves and no others; b is not changed. Those that still fit are
-// kept until the last fifth of their life. With an error, those that could not be issued are as they were.
+// Ensure returns a bundle with the given leaves and no others; b is not changed. A leaf that still matches its row is
+// kept until the last fifth of its lifetime. If there is an error, the leaves that could not be issued are unchanged.
 func (b Bundle) Ensure(rows []Row, p Policy, now time.Time) (Bundle, error) {
 	leaves := make(map[string]Pair, len(rows))
 	failed, causes := map[string][]string{}, map[string]error{}
 	for _, row := range rows {
 		pair, had := b.Leaves[row.ID()]
 		authority := b.Authorities[row.Signer]
-		if row.check(pair, authority, now) != nil || pair.worn(authority.Issuer, now) {
+		if row.check(pair, authority, now) != nil || pair.needsRenewal(authority.Issuer, now) {
 			if issued, err := p.Issue(row, authority, now); err == nil {
 				pair, had = issued, true
 			} else {
@@ -81,8 +81,9 @@ func (b Bundle) Ensure(rows []Row, p Policy, now time.Time) (Bundle, error) {
 	return b, errors.Join(errs...)
 }
 
-// worn is true of a leaf of ours in the last fifth of its life, if a new one would last longer.
-func (p Pair) worn(issuer Pair, now time.Time) bool {
+// needsRenewal is true of a leaf that Slipway issued and that is in the last fifth of its lifetime, if a new leaf would
+// last longer.
+func (p Pair) needsRenewal(issuer Pair, now time.Time) bool {
 	leaf := p.Parsed()
 	life := leaf.NotAfter.Sub(leaf.NotBefore) - Backdate
 	return !p.Supplied && leaf.NotAfter.Sub(now) < life/5 && leaf.NotAfter.Before(issuer.Parsed().NotAfter)
@@ -92,9 +93,11 @@ func (p Pair) worn(issuer Pair, now time.Time) bool {
 func (p Policy) Issue(row Row, authority Authority, now time.Time) (Pair, error) {
 	switch issuer := authority.Issuer; {
 	case issuer.Expired(now):
-		return Pair{}, fmt.Errorf("the CA %s expired on %s\nreplace it: slipway cert rotate --rotate-ca", row.Signer, issuer.Parsed().NotAfter.Format(time.DateOnly))
+		return Pair{}, fmt.Errorf("the CA %s expired on %s\nreplace the CA: slipway cert rotate --rotate-ca",
+			row.Signer, issuer.Parsed().NotAfter.Format(time.DateOnly))
 	case issuer.Key == "":
-		return Pair{}, fmt.Errorf("the key of the CA %s is not here\nhave the requests of `slipway cert generate-csr` signed, and run `slipway up --custom-certs`", row.Signer)
+		return Pair{}, fmt.Errorf("the key of the CA %s is not in the state\nrun `slipway cert generate-csr`, "+
+			"sign the requests with that CA, and run `slipway up --custom-certs`", row.Signer)
 	}
 	return p.sign(row.template(), &authority.Issuer, now)
 }
@@ -130,7 +133,8 @@ func (p Policy) sign(template *x509.Certificate, issuer *Pair, now time.Time) (P
 		if err != nil {
 			return Pair{}, fmt.Errorf("read the CA: %w", err)
 		}
-		if parent, parentKey = parsed.Leaf, parsed.PrivateKey; template.NotAfter.After(parent.NotAfter) {
+		parent, parentKey = parsed.Leaf, parsed.PrivateKey
+		if template.NotAfter.After(parent.NotAfter) {
 			template.NotAfter = parent.NotAfter
 		}
 	}
@@ -140,8 +144,10 @@ func (p Policy) sign(template *x509.Certificate, issuer *Pair, now time.Time) (P
 	}
 	pair := Pair{Certificate: encode("CERTIFICATE", der), Key: encoded}
 	if issuer != nil && issuer.Supplied {
-		// A supplied CA may be limited to names or uses that this is not among.
-		_, err = pair.Parsed().Verify(x509.VerifyOptions{Roots: poolOf(parent), CurrentTime: now, KeyUsages: template.ExtKeyUsage})
+		// A supplied CA may be limited to names or uses that exclude this certificate.
+		_, err = pair.Parsed().Verify(x509.VerifyOptions{
+			Roots: poolOf(parent), CurrentTime: now, KeyUsages: template.ExtKeyUsage,
+		})
 	}
 	return pair, err
 }

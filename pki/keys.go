@@ -48,7 +48,7 @@ func (t KeyType) generate() (crypto.Signer, error) {
 	case RSA4096:
 		return rsa.GenerateKey(rand.Reader, 4096)
 	}
-	return nil, fmt.Errorf("there is no key type %q", t)
+	return nil, fmt.Errorf("unknown key type %q", t)
 }
 
 // NewKey makes a key of this type.
@@ -65,14 +65,16 @@ func (t KeyType) NewKey() (Key, error) {
 }
 
 func (k Key) signer() (crypto.Signer, error) {
-	parsed, _ := keyutil.ParsePrivateKeyPEM([]byte(k)) // its one error says no more than ours
+	parsed, _ := keyutil.ParsePrivateKeyPEM([]byte(k)) // its error says less than the errors below
 	if signer, ok := parsed.(crypto.Signer); ok {
 		return signer, nil
 	}
 	if strings.Contains(string(k), "ENCRYPTED") {
-		return nil, errors.New("it has a passphrase: write a copy with none, as in `openssl pkey -in KEY -out COPY`")
+		return nil, errors.New(
+			"it has a passphrase: write a copy without a passphrase, with `openssl pkey -in KEY -out COPY`")
 	}
-	return nil, errors.New("it is not a private key in PEM; `openssl pkey -inform DER -in KEY -out COPY` converts one in DER")
+	return nil, errors.New(
+		"it is not a private key in PEM; `openssl pkey -inform DER -in KEY -out COPY` converts a key from DER")
 }
 
 // public returns the key's public half, in PEM.

@@ -1,5 +1,5 @@
 // Package pki is not part of the Go API. It owns the cluster's keys and certificates: which ones exist,
-// issuing and rotating them, and telling when one no longer fits. It touches no
+// issuing and rotating them, and telling when a certificate must be issued again. It touches no
 // disk, and the time is always passed in.
 package pki
 
@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/util/cert"
 )
 
-// A Pair is a certificate in PEM, followed by any that lead to its root, and its key.
+// A Pair is a certificate in PEM, followed by its chain to the root, and its key.
 type Pair struct {
 	Certificate string `json:"certificate"`
 	Key         Key    `json:"key"` // empty for a CA whose key the user keeps
@@ -66,14 +66,14 @@ func poolOf(certificates ...*x509.Certificate) *x509.CertPool {
 	return pool
 }
 
-// An Authority is a CA. While it is being replaced, verifiers accept more certificates than the one that issues.
+// An Authority is a CA. While it is being replaced, verifiers accept more certificates than the CA that issues.
 type Authority struct {
 	Issuer   Pair     `json:"issuer"`
 	Accepted []string `json:"accepted"`
 }
 
 // Trust returns the accepted certificates as one PEM file. It has no
-// intermediate's parents, so nothing else that those have signed is let in.
+// intermediate's parents, so other certificates that these parents have signed are not accepted.
 func (a Authority) Trust() string {
 	var text strings.Builder
 	for _, chain := range a.Accepted {
@@ -87,12 +87,16 @@ func (a Authority) Chains() string { return strings.Join(a.Accepted, "") }
 
 // Signed reports whether one of the accepted CAs has signed a certificate.
 func (a Authority) Signed(c *x509.Certificate) bool {
-	return slices.ContainsFunc(chainOf(a.Trust()), func(ca *x509.Certificate) bool { return c.CheckSignatureFrom(ca) == nil })
+	return slices.ContainsFunc(chainOf(a.Trust()), func(ca *x509.Certificate) bool {
+		return c.CheckSignatureFrom(ca) == nil
+	})
 }
 
 // IsAmong reports whether one of the accepted CAs is in a PEM file.
 func (a Authority) IsAmong(text string) bool {
-	return slices.ContainsFunc(chainOf(a.Trust()), func(ca *x509.Certificate) bool { return slices.ContainsFunc(chainOf(text), ca.Equal) })
+	return slices.ContainsFunc(chainOf(a.Trust()), func(ca *x509.Certificate) bool {
+		return slices.ContainsFunc(chainOf(text), ca.Equal)
+	})
 }
 
 func (a Authority) pool() *x509.CertPool { return poolOf(chainOf(a.Trust())...) }
@@ -126,7 +130,9 @@ func (b Bundle) ClientTLS(authority, leaf string) (*tls.Config, error) {
 // HasLeaf reports whether a certificate is one of the bundle's.
 func (b Bundle) HasLeaf(c *x509.Certificate) bool {
 	text := encode("CERTIFICATE", c.Raw)
-	return slices.ContainsFunc(slices.Collect(maps.Values(b.Leaves)), func(leaf Pair) bool { return strings.HasPrefix(leaf.Certificate, text) })
+	return slices.ContainsFunc(slices.Collect(maps.Values(b.Leaves)), func(leaf Pair) bool {
+		return strings.HasPrefix(leaf.Certificate, text)
+	})
 }
 
 // Check returns an error if a key is missing, damaged, or not its certificate's.
@@ -134,7 +140,8 @@ func (b Bundle) Check() error {
 	var errs []error
 	for _, name := range authorities() {
 		issuer := b.Authorities[name].Issuer
-		if _, err := issuer.parse(); err != nil && (!issuer.Supplied || issuer.Key != "" || issuer.Parsed() == nil) {
+		userKeepsKey := issuer.Supplied && issuer.Key == "" && issuer.Parsed() != nil
+		if _, err := issuer.parse(); err != nil && !userKeepsKey {
 			errs = append(errs, fmt.Errorf("CA %s: %w", name, err))
 		}
 	}
@@ -164,6 +171,8 @@ func (b Bundle) ExpiringBy(limit time.Time) (names []string, first time.Time) {
 	if len(ends) == 0 {
 		return nil, first
 	}
-	names = slices.SortedFunc(maps.Keys(ends), func(a, b string) int { return cmp.Or(ends[a].Compare(ends[b]), strings.Compare(a, b)) })
+	names = slices.SortedFunc(maps.Keys(ends), func(a, b string) int {
+		return cmp.Or(ends[a].Compare(ends[b]), strings.Compare(a, b))
+	})
 	return names, ends[names[0]]
 }

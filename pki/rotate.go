@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// Forget drops leaves, so that [Bundle.Ensure] issues them anew.
+// Forget removes leaves, so that [Bundle.Ensure] issues them again.
 func (b Bundle) Forget(chosen func(name string) bool) Bundle {
 	b.Leaves = maps.Clone(b.Leaves)
 	maps.DeleteFunc(b.Leaves, func(id string, _ Pair) bool {
@@ -20,8 +20,8 @@ func (b Bundle) Forget(chosen func(name string) bool) Bundle {
 	return b
 }
 
-// TrustNext begins a rotation: new CAs are accepted beside those that issue. It makes those that were not supplied.
-// If any CAs are named, only those are replaced.
+// TrustNext begins a rotation: the new CAs are accepted in addition to the CAs that issue. It creates each new CA that
+// was not supplied. If any CAs are named, only these CAs are replaced.
 func (b Bundle) TrustNext(supplied Set, p Policy, now time.Time, only ...string) (Bundle, error) {
 	b.Next = &Set{CAs: map[string]Pair{}, Leaves: supplied.Leaves}
 	b.Authorities = maps.Clone(b.Authorities)
@@ -32,13 +32,15 @@ func (b Bundle) TrustNext(supplied Set, p Policy, now time.Time, only ...string)
 		next, given := supplied.CAs[name]
 		if !given {
 			var err error
-			// A name of its own keeps verifiers that go by name from trying the wrong key.
-			if next, err = p.newCA(fmt.Sprint(name, "-", now.UTC().Format("20060102T150405Z")), now); err != nil {
+			// A unique name keeps a verifier that looks up CAs by name from trying the wrong key.
+			next, err = p.newCA(fmt.Sprint(name, "-", now.UTC().Format("20060102T150405Z")), now)
+			if err != nil {
 				return Bundle{}, err
 			}
 		}
 		if sameKey(authority.Issuer.Parsed(), next.Parsed()) {
-			return Bundle{}, fmt.Errorf("%s.pem has the key of the CA that the cluster uses now, so it would replace nothing\nsupply a new one", name)
+			return Bundle{}, fmt.Errorf("%s.pem has the key of the CA that the cluster uses now, "+
+				"so it would replace nothing\nsupply a CA with a new key", name)
 		}
 		authority.Accepted = append(slices.Clone(authority.Accepted), next.Certificate)
 		b.Authorities[name], b.Next.CAs[name] = authority, next
@@ -46,7 +48,7 @@ func (b Bundle) TrustNext(supplied Set, p Policy, now time.Time, only ...string)
 	return b, nil
 }
 
-// SkipExpired lets a next CA issue at once if the present one has expired, and so is of no use to anyone.
+// SkipExpired lets a next CA issue at once if the current CA has expired, because nobody can use an expired CA.
 func (b Bundle) SkipExpired(now time.Time) Bundle {
 	b.Authorities = maps.Clone(b.Authorities)
 	for name, authority := range b.Authorities {
@@ -63,7 +65,7 @@ func sameKey(a, b *x509.Certificate) bool {
 	return bytes.Equal(a.RawSubjectPublicKeyInfo, b.RawSubjectPublicKeyInfo)
 }
 
-// withLeavesOf takes those of the leaves that a CA has signed.
+// withLeavesOf adds the leaves that a CA has signed.
 func (b Bundle) withLeavesOf(ca Pair, leaves map[string]Pair) Bundle {
 	merged := map[string]Pair{}
 	maps.Copy(merged, b.Leaves)
@@ -76,7 +78,7 @@ func (b Bundle) withLeavesOf(ca Pair, leaves map[string]Pair) Bundle {
 	return b
 }
 
-// Promote lets the next CAs issue, if there are any, and drops every leaf of the old ones.
+// Promote lets the next CAs issue, if there are any, and removes every leaf of the old CAs.
 func (b Bundle) Promote() Bundle {
 	if b.Next == nil {
 		return b
@@ -92,7 +94,7 @@ func (b Bundle) Promote() Bundle {
 			b = b.withLeavesOf(authority.Issuer, old)
 		}
 	}
-	// A CA that stays may have signed these as etcd's too.
+	// A CA that stays may have signed etcd's certificates too.
 	if _, replaced := next.CAs[EtcdCA]; replaced && len(next.CAs) == 1 {
 		return b.Forget(func(name string) bool { return name == Etcd || name == EtcdClient })
 	}

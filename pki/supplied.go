@@ -23,9 +23,13 @@ func (r Row) Request(key Key) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	oids := map[x509.ExtKeyUsage]asn1.ObjectIdentifier{
+		x509.ExtKeyUsageServerAuth: {1, 3, 6, 1, 5, 5, 7, 3, 1},
+		x509.ExtKeyUsageClientAuth: {1, 3, 6, 1, 5, 5, 7, 3, 2},
+	}
 	var uses []asn1.ObjectIdentifier
 	for _, usage := range r.Usages {
-		uses = append(uses, asn1.ObjectIdentifier{1, 3, 6, 1, 5, 5, 7, 3, map[x509.ExtKeyUsage]int{x509.ExtKeyUsageServerAuth: 1, x509.ExtKeyUsageClientAuth: 2}[usage]})
+		uses = append(uses, oids[usage])
 	}
 	encoded, err := asn1.Marshal(uses)
 	if err != nil {
@@ -42,7 +46,8 @@ func (r Row) Request(key Key) (string, error) {
 // A Folder is the user's certificates and keys: the content of each file, by name.
 type Folder map[string]string
 
-// pair keeps only the certificates of a file, which is published, and may have a key beside them.
+// pair reads a certificate and its key. It keeps only the certificates of the .pem file, because that content is
+// published and the file may also contain a key.
 func (f Folder) pair(stem string) (Pair, bool) {
 	text, found := f[stem+".pem"]
 	pair := Pair{Key: Key(f[stem+"-key.pem"]), Supplied: true}
@@ -75,7 +80,7 @@ func towardsRoot(chain []*x509.Certificate) []*x509.Certificate {
 const TokenKeyFile = "kube-service-account-token-key.pem"
 
 // SupplyTokenKey gives a new cluster the folder's key for service-account tokens, if it has one.
-// A running cluster keeps its own, and unused is set if that is another.
+// A running cluster keeps its own key, and unused is set if the folder has a different key.
 func (f Folder) SupplyTokenKey(keys TokenKeys, isNew bool) (_ TokenKeys, unused bool, err error) {
 	text, found := f[TokenKeyFile]
 	if !found {
@@ -101,12 +106,13 @@ func (f Folder) Read(rows []Row, now time.Time) (set Set, unused []string, err e
 	for _, name := range authorities() {
 		if pair, found := f.pair(name); found {
 			delete(left, name+".pem")
-			if set.CAs[name] = pair; checkCA(pair, now) != nil {
-				errs = append(errs, fmt.Errorf("%s.pem: %w", name, checkCA(pair, now)))
+			set.CAs[name] = pair
+			if err := checkCA(pair, now); err != nil {
+				errs = append(errs, fmt.Errorf("%s.pem: %w", name, err))
 			}
 		}
 	}
-	if err := cmp.Or(errors.Join(errs...), checkApart(set.CAs)); err != nil {
+	if err := cmp.Or(errors.Join(errs...), checkSeparate(set.CAs)); err != nil {
 		return Set{}, nil, err
 	}
 	for _, row := range rows {
@@ -128,23 +134,27 @@ func (f Folder) Read(rows []Row, now time.Time) (set Set, unused []string, err e
 			set.Leaves[row.ID()] = pair
 			delete(left, stem+".pem")
 		case ca.Key == "":
-			errs = append(errs, fmt.Errorf("%s.pem is missing, and cannot be issued without %s-key.pem", row.Stem(), row.Signer))
+			errs = append(errs,
+				fmt.Errorf("%s.pem is missing, and cannot be issued without %s-key.pem", row.Stem(), row.Signer))
 		}
 	}
 	maps.DeleteFunc(left, func(name, _ string) bool {
 		// RKE keeps a certificate for the key that signs tokens, of which only the key counts.
-		return strings.HasSuffix(name, "-key.pem") || strings.HasSuffix(name, "-csr.pem") || name == "kube-service-account-token.pem"
+		return strings.HasSuffix(name, "-key.pem") || strings.HasSuffix(name, "-csr.pem") ||
+			name == "kube-service-account-token.pem"
 	})
 	return set, slices.Sorted(maps.Keys(left)), errors.Join(errs...)
 }
 
-// checkApart refuses a CA that is another, or its parent: a node's certificate would then open etcd.
-func checkApart(cas map[string]Pair) error {
+// checkSeparate refuses a CA that is the same as another CA, or is its parent: etcd would then accept a node's
+// certificate.
+func checkSeparate(cas map[string]Pair) error {
 	for _, name := range slices.Sorted(maps.Keys(cas)) {
 		for other, pair := range cas {
 			isIt := func(c *x509.Certificate) bool { return sameKey(c, cas[name].Parsed()) }
 			if other != name && slices.ContainsFunc(chainOf(pair.Certificate), isIt) {
-				return fmt.Errorf("%s.pem is the CA in %s.pem, or its parent, so one's certificates would pass for the other's\n"+
+				return fmt.Errorf("%s.pem is the CA in %s.pem, or its parent, "+
+					"so the certificates of one CA would be accepted for the other CA\n"+
 					"supply separate CAs, or only %s.pem", name, other, KubernetesCA)
 			}
 		}
@@ -152,7 +162,7 @@ func checkApart(cas map[string]Pair) error {
 	return nil
 }
 
-// Supply takes the user's CAs and leaves, the present or the next ones.
+// Supply takes the user's CAs and leaves, either the current or the next ones.
 // A CA may differ from the bundle's only if replace is set; a key that the bundle has is never dropped.
 func (b Bundle) Supply(set Set, replace bool) (Bundle, error) {
 	if b.Next != nil && b.Next.CAs[KubernetesCA].Alone() == set.CAs[KubernetesCA].Alone() {
@@ -169,7 +179,8 @@ func (b Bundle) Supply(set Set, replace bool) (Bundle, error) {
 		case replace:
 			authority = Authority{Issuer: ca, Accepted: []string{ca.Certificate}}
 		default:
-			return Bundle{}, fmt.Errorf("%s.pem is not the CA that the cluster uses\nto move to it: slipway cert rotate --rotate-ca --cert-dir FOLDER", name)
+			return Bundle{}, fmt.Errorf("%s.pem is not the CA that the cluster uses\n"+
+				"to switch to this CA: slipway cert rotate --rotate-ca --cert-dir FOLDER", name)
 		}
 		b.Authorities[name] = authority
 	}

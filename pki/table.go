@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// The authorities. Each name is also its file's on the hosts.
+// The authorities. Each name is also the name of its file on the hosts.
 const (
 	KubernetesCA = "kube-ca"
 	EtcdCA       = "kube-etcd-ca"
@@ -14,7 +14,7 @@ const (
 
 func authorities() []string { return []string{KubernetesCA, EtcdCA, FrontProxyCA} }
 
-// The leaves. Each name is also its file's on the hosts.
+// The leaves. Each name is also the name of its file on the hosts.
 const (
 	Admin             = "kube-admin"
 	APIServer         = "kube-apiserver"
@@ -87,7 +87,9 @@ func Table(hosts []Host, apiNames []string) []Row {
 			rows = append(rows, Row{Etcd, h.Name, EtcdCA, Etcd, nil, both, slices.Concat(own, loopback)})
 		}
 		if h.ControlPlane {
-			rows = append(rows, Row{APIServer, h.Name, KubernetesCA, APIServer, nil, server, slices.Concat(own, loopback, apiNames)})
+			rows = append(rows, Row{
+				APIServer, h.Name, KubernetesCA, APIServer, nil, server, slices.Concat(own, loopback, apiNames),
+			})
 		} else {
 			rows = append(rows, proxyRow(h.Name))
 		}
@@ -97,19 +99,26 @@ func Table(hosts []Host, apiNames []string) []Row {
 
 // UserRow describes a person's certificate.
 func UserRow(user string, groups []string) Row {
-	return Row{Signer: KubernetesCA, CommonName: user, Groups: groups, Usages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	return Row{
+		Signer: KubernetesCA, CommonName: user, Groups: groups, Usages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	}
 }
 
 // MetricsRow describes the certificate by which the API servers know the metrics server.
 func MetricsRow() Row {
-	return Row{MetricsServer, "", FrontProxyCA, MetricsServer, nil, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}, []string{MetricsServer + ".kube-system.svc"}}
+	server := []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+	return Row{
+		MetricsServer, "", FrontProxyCA, MetricsServer, nil, server, []string{MetricsServer + ".kube-system.svc"},
+	}
 }
 
 func loopbackNames() []string { return []string{"localhost", "127.0.0.1", "::1"} }
 
 // No role is bound to this user: it may read /readyz, as anyone who is authenticated may.
 func proxyRow(host string) Row {
-	return Row{APIProxy, host, KubernetesCA, "slipway:api-proxy", nil, []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}, nil}
+	return Row{
+		APIProxy, host, KubernetesCA, "slipway:api-proxy", nil, []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}, nil,
+	}
 }
 
 // HostedRows describes the certificates of a hosted control plane, which its replicas share.
@@ -123,11 +132,13 @@ func HostedRows(apiNames []string, etcdName string) []Row {
 }
 
 // TunnelRows describes the certificates of Konnectivity's servers, and of the agents on some hosts.
-// They are not of the Kubernetes CA, or any user could pass for an agent.
+// The Kubernetes CA does not sign them, because any user could then connect as an agent.
 func TunnelRows(hosts []string) []Row {
-	rows := []Row{{TunnelServer, "", FrontProxyCA, TunnelServer, nil, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}, loopbackNames()}}
+	server := []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+	client := []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
+	rows := []Row{{TunnelServer, "", FrontProxyCA, TunnelServer, nil, server, loopbackNames()}}
 	for _, host := range hosts {
-		rows = append(rows, Row{TunnelAgent, host, FrontProxyCA, TunnelAgent + ":" + host, nil, []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}, nil})
+		rows = append(rows, Row{TunnelAgent, host, FrontProxyCA, TunnelAgent + ":" + host, nil, client, nil})
 	}
 	return rows
 }

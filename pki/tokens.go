@@ -11,7 +11,7 @@ import (
 	"strings"
 )
 
-// TokenKeys sign service-account tokens. Accepted holds public keys in PEM, the signing one among them.
+// TokenKeys sign service-account tokens. Accepted holds public keys in PEM, including the signing key's.
 type TokenKeys struct {
 	Signing  Key      `json:"signing"`
 	Accepted []string `json:"accepted"`
@@ -54,6 +54,6 @@ func KeyIDOf(token string) string {
 	header, _, _ := strings.Cut(token, ".")
 	decoded, _ := base64.RawURLEncoding.DecodeString(header)
 	var fields struct{ Kid string }
-	_ = json.Unmarshal(decoded, &fields) // what is no token has no key
+	_ = json.Unmarshal(decoded, &fields) // text that is not a token has no key id
 	return fields.Kid
 }

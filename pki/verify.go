@@ -11,13 +11,13 @@ import (
 	"time"
 )
 
-// check says why a pair cannot serve as the row's. A supplied one may have more names and uses than are needed.
+// check says why a pair cannot serve as the row's. A supplied pair may have more names and uses than are needed.
 func (r Row) check(pair Pair, authority Authority, now time.Time) error {
 	if _, err := pair.parse(); err != nil {
 		if _, keyErr := pair.Key.signer(); keyErr != nil {
 			return fmt.Errorf("its key: %w", keyErr)
 		}
-		return fmt.Errorf("it is no certificate, or its key does not match: %w", err)
+		return fmt.Errorf("it is not a certificate, or its key does not match: %w", err)
 	}
 	chain := chainOf(pair.Certificate)
 	if chain == nil {
@@ -35,7 +35,8 @@ func (r Row) check(pair Pair, authority Authority, now time.Time) error {
 	for _, usage := range r.Usages {
 		options.KeyUsages = []x509.ExtKeyUsage{usage}
 		_, err := leaf.Verify(options)
-		if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.IncompatibleUsage {
+		if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok &&
+			invalid.Reason == x509.IncompatibleUsage {
 			return fmt.Errorf("it lacks the extended key usage %s", usage)
 		} else if err != nil {
 			return fmt.Errorf("it does not chain to %s: %w", r.Signer, err)
@@ -60,14 +61,18 @@ func (r Row) checkNames(leaf *x509.Certificate, supplied bool) error {
 		has = append(has, ip.String())
 	}
 	has = canonical(has)
-	missing := slices.DeleteFunc(canonical(r.Names), func(name string) bool { return slices.Contains(has, name) || leaf.VerifyHostname(name) == nil })
-	lacksGroup := slices.ContainsFunc(r.Groups, func(group string) bool { return !slices.Contains(leaf.Subject.Organization, group) })
+	missing := slices.DeleteFunc(canonical(r.Names), func(name string) bool {
+		return slices.Contains(has, name) || leaf.VerifyHostname(name) == nil
+	})
+	lacksGroup := slices.ContainsFunc(r.Groups, func(group string) bool {
+		return !slices.Contains(leaf.Subject.Organization, group)
+	})
 	const masters = "system:masters"
 	switch client := slices.Contains(r.Usages, x509.ExtKeyUsageClientAuth); {
 	case client && (leaf.Subject.CommonName != r.CommonName || lacksGroup):
 		return fmt.Errorf("its subject is %s, and must have %s", leaf.Subject, r.template().Subject)
 	case slices.Contains(leaf.Subject.Organization, masters) && !slices.Contains(r.Groups, masters):
-		return errors.New("it is in the group " + masters + ", which would give its host every right")
+		return errors.New("it is in the group " + masters + ", which would give its host full access to the cluster")
 	case len(missing) > 0:
 		return errors.New("it lacks the names " + strings.Join(missing, ", "))
 	case !supplied && (!slices.Equal(has, canonical(r.Names)) || !slices.Equal(leaf.ExtKeyUsage, r.Usages)):
@@ -93,10 +98,12 @@ func canonical(names []string) []string {
 func checkCA(pair Pair, now time.Time) error {
 	chain := chainOf(pair.Certificate)
 	if chain == nil {
-		return errors.New("it is not a certificate in PEM; `openssl x509 -inform DER -in FILE -out COPY` converts one in DER")
+		return errors.New("it is not a certificate in PEM; " +
+			"`openssl x509 -inform DER -in FILE -out COPY` converts a certificate from DER")
 	}
 	own, root := chain[0], chain[len(chain)-1]
-	if !own.IsCA || own.KeyUsage != 0 && own.KeyUsage&x509.KeyUsageCertSign == 0 {
+	maySign := own.KeyUsage == 0 || own.KeyUsage&x509.KeyUsageCertSign != 0
+	if !own.IsCA || !maySign {
 		return errors.New("it is not a CA: it needs CA:TRUE and the key usage keyCertSign")
 	}
 	if _, err := pair.Key.signer(); err != nil && pair.Key != "" {
@@ -112,7 +119,8 @@ func checkCA(pair Pair, now time.Time) error {
 		return fmt.Errorf("its chain stops short of a root: append the certificate of %s", root.Issuer)
 	}
 	_, err := own.Verify(x509.VerifyOptions{
-		Roots: poolOf(root), Intermediates: poolOf(chain...), CurrentTime: now, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
+		Roots: poolOf(root), Intermediates: poolOf(chain...), CurrentTime: now,
+		KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
 	})
 	if err != nil {
 		return fmt.Errorf("it does not chain to the certificates after it: %w", err)

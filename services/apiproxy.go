@@ -10,7 +10,7 @@ import (
 	"github.com/slipway-k8s/slipway/pki"
 )
 
-// Watches are idle for long, hence the timeouts. A server that fails its checks
+// The timeouts are long because watches can be idle for a long time. A server that fails its checks
 // has its connections cut: a host that lost power would never close them.
 const haproxyConfig = `global
   maxconn 4000
@@ -33,7 +33,7 @@ listen api
   default-server inter 1s fall 3 rise 2 on-marked-down shutdown-sessions init-addr libc,none
 `
 
-// An agent dials until it has met every server, so each must get its turn.
+// An agent dials until it is connected to every server, so each server must get its turn.
 const haproxyTunnel = `listen konnectivity
   bind 127.0.0.1:%d
   balance roundrobin
@@ -56,7 +56,9 @@ func (h host) apiProxy() *builder {
 		b.Ports = append(b.Ports, port)
 	}
 	b.bindConfig(dir)
-	b.Spec.Command = []string{"/usr/local/sbin/haproxy", "-W", "-db", "-f", b.liveFile(dir+"/haproxy.cfg", text.String())}
+	b.Spec.Command = []string{
+		"/usr/local/sbin/haproxy", "-W", "-db", "-f", b.liveFile(dir+"/haproxy.cfg", text.String()),
+	}
 	b.Reload = "SIGUSR2"
 	b.Probe = APIProbe()
 	return b
@@ -65,7 +67,9 @@ func (h host) apiProxy() *builder {
 func (b *builder) proxyFiles(dir string) (ca, client string) {
 	id, pair := b.pair(pki.APIProxy)
 	b.Leaves = []Leaf{{ID: id, Paths: []string{b.hostPath(dir + "/client.pem")}}}
-	return b.liveFile(dir+"/ca.pem", b.host.PKI.Authorities[pki.KubernetesCA].Chains()), b.liveFile(dir+"/client.pem", pair.Certificate+string(pair.Key))
+	ca = b.liveFile(dir+"/ca.pem", b.host.PKI.Authorities[pki.KubernetesCA].Chains())
+	client = b.liveFile(dir+"/client.pem", pair.Certificate+string(pair.Key))
+	return ca, client
 }
 
 // AddressFrom is where one node reaches another. An edge node is outside the hosts' own network.
@@ -76,13 +80,14 @@ func AddressFrom(from, to config.Node) string {
 	return to.InternalAddress
 }
 
-// ControlPlaneFrom lists where a node finds the API servers, and the tunnel's.
+// ControlPlaneFrom lists where a node finds the API servers, and the Konnectivity servers.
 func (c Cluster) ControlPlaneFrom(from config.Node) (api, tunnel []string) {
 	if e := c.Endpoint; c.Config.Hosted != nil {
 		return []string{hostPort(e.Address, e.APIPort)}, []string{hostPort(e.Address, e.TunnelPort)}
 	}
 	for _, n := range c.Config.NodesWith(config.ControlPlane) {
-		api, tunnel = append(api, hostPort(AddressFrom(from, n), APIPort)), append(tunnel, hostPort(AddressFrom(from, n), c.Config.Konnectivity.Port))
+		api = append(api, hostPort(AddressFrom(from, n), APIPort))
+		tunnel = append(tunnel, hostPort(AddressFrom(from, n), c.Config.Konnectivity.Port))
 	}
 	return api, tunnel
 }

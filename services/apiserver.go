@@ -30,9 +30,10 @@ func (h host) apiServer() *builder {
 		"kubelet-certificate-authority":   b.trust(pki.KubernetesCA),
 		"kubelet-preferred-address-types": "InternalIP,ExternalIP,Hostname",
 
-		"service-account-issuer":           h.Identity.TokenIssuer,
-		"api-audiences":                    strings.Join(h.Identity.TokenAudiences, ","),
-		"service-account-key-file":         b.file(sslPath("kube-service-account-token-public.pem"), strings.Join(h.PKI.Tokens.Accepted, "")),
+		"service-account-issuer": h.Identity.TokenIssuer,
+		"api-audiences":          strings.Join(h.Identity.TokenAudiences, ","),
+		"service-account-key-file": b.file(sslPath("kube-service-account-token-public.pem"),
+			strings.Join(h.PKI.Tokens.Accepted, "")),
 		"service-account-signing-key-file": b.tokenKey(),
 
 		"requestheader-client-ca-file":       b.trust(pki.FrontProxyCA),
@@ -57,12 +58,13 @@ func (h host) apiServer() *builder {
 	if h.Config.Authorization.Mode == config.None {
 		f["authorization-mode"] = "AlwaysAllow"
 	}
-	// The server refuses the flag beside the file.
+	// The API server refuses --authorization-mode together with --authorization-config.
 	if settings.ExtraArgs["authorization-config"] != "" {
 		delete(f, "authorization-mode")
 	}
 	if auth := h.Config.Authentication; auth.UsesWebhook() {
-		f["authentication-token-webhook-config-file"] = b.file(path.Join(configDir, "kube-api-authn-webhook.yaml"), string(auth.Webhook.ConfigFile))
+		f["authentication-token-webhook-config-file"] = b.file(path.Join(configDir, "kube-api-authn-webhook.yaml"),
+			string(auth.Webhook.ConfigFile))
 		f["authentication-token-webhook-cache-ttl"] = auth.Webhook.CacheTimeout
 	}
 	b.staticToken(f)
@@ -78,14 +80,15 @@ func (h host) apiServer() *builder {
 	return b
 }
 
-// APIProbe asks whether a host's way to the API is ready.
+// APIProbe asks whether the API is ready at a host's local address.
 func APIProbe() Probe {
 	return Probe{URL: "https://" + LocalAPI + "/readyz", Authority: pki.KubernetesCA, Leaf: pki.Admin}
 }
 
 // advertiseAddress must be of the Service network's first IP family.
 func (h host) advertiseAddress() (netip.Addr, bool) {
-	if ip, err := netip.ParseAddr(h.node.InternalAddress); err == nil && !ip.IsLoopback() && ip.Is4() == h.Config.ServiceCIDRs()[0].Addr().Is4() {
+	wantsIPv4 := h.Config.ServiceCIDRs()[0].Addr().Is4()
+	if ip, err := netip.ParseAddr(h.node.InternalAddress); err == nil && !ip.IsLoopback() && ip.Is4() == wantsIPv4 {
 		return ip, true
 	}
 	if ips := nodeIPs(h.Config, h.facts); len(ips) > 0 {

@@ -120,25 +120,29 @@ func (b *builder) run(program []string, builtIn flags, user config.Service) flag
 	b.addEnv(user.ExtraEnv)
 	for _, bind := range user.ExtraBinds {
 		if strings.Contains(bind, ":") {
-			// Docker refuses two binds onto one path, so the user's replaces ours.
-			b.Spec.Binds = append(slices.DeleteFunc(b.Spec.Binds, func(own string) bool { return bindTarget(own) == bindTarget(bind) }), bind)
+			// Docker refuses two binds onto one path, so the user's bind replaces the built-in bind.
+			sameTarget := func(own string) bool { return bindTarget(own) == bindTarget(bind) }
+			b.Spec.Binds = append(slices.DeleteFunc(b.Spec.Binds, sameTarget), bind)
 		}
 	}
 	if len(user.ExtraArgs)+len(user.ExtraArgsArray)+len(builtIn["feature-gates"]) > 0 {
 		b.FlagCheck = &docker.Spec{
 			Name: "slipway-check-" + b.Spec.Name, Image: b.Spec.Image,
-			Command: slices.Concat([]string{"/usr/local/bin/" + b.Spec.Name}, args, []string{"--version"}), // --help would skip the feature gates
+			// --help would skip the feature gates
+			Command: slices.Concat([]string{"/usr/local/bin/" + b.Spec.Name}, args, []string{"--version"}),
 		}
 	}
 	return all
 }
 
-// mergeLists returns the user's items, after those of ours that the user neither names nor turns off.
+// mergeLists returns the built-in items that the user neither sets nor turns off, followed by the user's items.
 func mergeLists(ours, theirs, off string) string {
 	named := strings.Split(theirs+","+off, ",")
 	kept := slices.DeleteFunc(strings.Split(ours, ","), func(own string) bool {
 		name, _, _ := strings.Cut(own, "=")
-		return slices.ContainsFunc(named, func(item string) bool { return strings.HasPrefix(strings.TrimSpace(item)+"=", name+"=") })
+		return slices.ContainsFunc(named, func(item string) bool {
+			return strings.HasPrefix(strings.TrimSpace(item)+"=", name+"=")
+		})
 	})
 	return strings.Join(append(kept, theirs), ",")
 }
@@ -158,7 +162,8 @@ func (b *builder) runKubernetes(program []string, builtIn flags, user config.Ser
 func (b *builder) addEnv(env []string) {
 	for _, variable := range env {
 		if name, _, ok := strings.Cut(variable, "="); ok {
-			b.Spec.Env = append(slices.DeleteFunc(b.Spec.Env, func(own string) bool { return strings.HasPrefix(own, name+"=") }), variable)
+			sameName := func(own string) bool { return strings.HasPrefix(own, name+"=") }
+			b.Spec.Env = append(slices.DeleteFunc(b.Spec.Env, sameName), variable)
 		}
 	}
 }

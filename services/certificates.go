@@ -20,14 +20,14 @@ func TrustPath(c *config.Config, authority string) string {
 	return c.HostPath(sslPath(authority + ".pem"))
 }
 
-// pair returns a leaf: the host's own if it has one.
+// pair returns a leaf: the host's own leaf, or else the shared leaf.
 func (b *builder) pair(name string) (id string, pair pki.Pair) {
 	for _, id := range []string{pki.ID(name, b.host.node.Name), name} {
 		if pair, ok := b.host.PKI.Leaves[id]; ok {
 			return id, pair
 		}
 	}
-	b.err = errors.Join(b.err, errors.New("there is no certificate "+name))
+	b.err = errors.Join(b.err, errors.New("the state has no certificate "+name))
 	return "", pki.Pair{}
 }
 
@@ -43,7 +43,7 @@ func (b *builder) leafAs(name string, add func(path, content string) string) (ce
 	return add(certificate, pair.Certificate), add(key, string(pair.Key))
 }
 
-// serves says on which port a leaf can be seen, unless the user's flags put another in its place.
+// serves says on which port a leaf is served, unless the user's flags replace the certificate or the address.
 func (b *builder) serves(name string, port int, user config.Service) {
 	for _, flag := range []string{"cert-file", "tls-cert-file", "rotate-server-certificates", "address"} {
 		if user.ExtraArgs[flag] != "" {

@@ -35,7 +35,9 @@ func (h host) containerd() *builder {
 	b.Spec.Privileged, b.Spec.HostIPCAndUTS, b.onHost = true, true, true
 	b.Spec.Binds = []string{HomeDir + ":" + HomeDir}
 	// With these, `docker exec containerd ctr …` shows the pods' containers.
-	b.Spec.Env = []string{"PATH=" + dir + ":" + hostPath, "CONTAINERD_ADDRESS=" + containerdSocket, "CONTAINERD_NAMESPACE=k8s.io"}
+	b.Spec.Env = []string{
+		"PATH=" + dir + ":" + hostPath, "CONTAINERD_ADDRESS=" + containerdSocket, "CONTAINERD_NAMESPACE=k8s.io",
+	}
 	b.addEnv(append(h.proxyEnv(), settings.ExtraEnv...))
 	b.mirrors()
 	if pods := h.facts.EdgePods; pods.IsValid() {
@@ -47,22 +49,26 @@ func (h host) containerd() *builder {
 	ipv6 := slices.ContainsFunc(h.Config.PodCIDRs(), func(p netip.Prefix) bool { return p.Addr().Is6() })
 	b.Spec.Command = []string{
 		"/bin/sh", b.script("enter-host.sh"), dir, "containerd containerd-shim-runc-v2 ctr runc",
-		b.script("containerd.sh"), ShimCgroup, strconv.FormatBool(ipv6), "--config=" + b.file(path.Join(configDir, "containerd.toml"), content),
+		b.script("containerd.sh"), ShimCgroup, strconv.FormatBool(ipv6),
+		"--config=" + b.file(path.Join(configDir, "containerd.toml"), content),
 	}
 	// containerd runs on when its CRI plugin fails to load, so ask about that plugin.
-	// A probe that starts before the container has moved to the host's mounts never sees the socket, and ctr would wait for it in vain.
+	// A probe that starts before the container has moved to the host's mounts never sees the socket, and ctr would wait
+	// for it until the timeout.
 	const ifListening = `[ -S "$CONTAINERD_ADDRESS" ] || { echo "it has no socket" >&2; exit 1; }; exec "$0" "$@"`
 	b.Probe = Probe{Expect: " ok", Command: []string{
-		"/bin/sh", "-c", ifListening, dir + "/ctr", "--connect-timeout=2s", "plugins", "ls", "type==io.containerd.grpc.v1,id==cri",
+		"/bin/sh", "-c", ifListening, dir + "/ctr", "--connect-timeout=2s", "plugins", "ls",
+		"type==io.containerd.grpc.v1,id==cri",
 	}}
 	return b
 }
 
-// containerdConfig is in format 2, which 1.x reads and 2.x migrates. Paths are spelled out, since builds differ in their defaults.
+// containerdConfig is in format 2, which 1.x reads and 2.x migrates. Paths are spelled out, since builds differ in
+// their defaults.
 func (h host) containerdConfig() table {
 	logins := h.containerdLogins()
 	registry := table{}
-	// containerd refuses this folder beside the older way to name mirrors and CAs.
+	// containerd refuses config_path together with the older way to name mirrors and CAs.
 	if !h.Config.Services.Containerd.PatchesRegistries() {
 		registry["config_path"] = docker.CertsDir
 	}
@@ -70,7 +76,7 @@ func (h host) containerdConfig() table {
 		registry["configs"] = logins
 	}
 	cri := table{
-		// Under any other spelling, containerd 2 would not keep it from being collected.
+		// Under any other spelling, containerd 2 would not protect the image from garbage collection.
 		"sandbox_image": docker.FullName(h.images.Pause),
 		"registry":      registry,
 		"cni":           table{"bin_dir": cniBinDir, "conf_dir": path.Dir(CNIConfig)},
@@ -135,7 +141,10 @@ type Plugins struct {
 
 // PluginPaths are the plugins that a host must have.
 func PluginPaths() []string {
-	return []string{cniBinDir + "/bridge", cniBinDir + "/host-local", cniBinDir + "/loopback", cniBinDir + "/portmap", cniBinDir + "/bandwidth"}
+	return []string{
+		cniBinDir + "/bridge", cniBinDir + "/host-local", cniBinDir + "/loopback", cniBinDir + "/portmap",
+		cniBinDir + "/bandwidth",
+	}
 }
 
 // PluginList names, a path a line, the plugins that Slipway put on a host.
@@ -150,8 +159,10 @@ func (c Cluster) Plugins() Plugins {
 	return Plugins{
 		Installer: docker.Spec{
 			Name: "slipway-cni", Image: image,
-			Binds:   []string{cniBinDir + ":/host" + cniBinDir, HomeDir + ":" + HomeDir},
-			Command: append([]string{"/bin/sh", "-euc", docker.Flush + installPluginsScript, "sh", PluginList}, PluginPaths()...),
+			Binds: []string{cniBinDir + ":/host" + cniBinDir, HomeDir + ":" + HomeDir},
+			Command: append([]string{
+				"/bin/sh", "-euc", docker.Flush + installPluginsScript, "sh", PluginList,
+			}, PluginPaths()...),
 		},
 		Receipt: docker.File{Path: HomeDir + "/cni-image", Content: image + "\n", Mode: 0o644},
 	}

@@ -40,7 +40,8 @@ func (h host) controllerManager() *builder {
 }
 
 // signingWith redirects the flags that sign with kube-ca.pem, as RKE's manual sets them.
-// During a rotation that file holds two certificates, and a controller manager signs only with a file that has one.
+// During a rotation that file holds two certificates, and a controller manager signs only with a file that has one
+// certificate.
 func signingWith(issuer string, args map[string]string) map[string]string {
 	args = maps.Clone(args)
 	for name, value := range args {
@@ -71,9 +72,11 @@ func (b *builder) controller(leaf string, port int, user config.Service, f flags
 	port = b.runKubernetes([]string{"/usr/local/bin/" + b.Spec.Name}, f, user).port("secure-port", port)
 	b.serves(leaf, port, user)
 	b.Ports = []int{port}
-	b.Probe = Probe{URL: "https://" + hostPort("127.0.0.1", port) + "/healthz", Authority: pki.KubernetesCA, Leaf: pki.Admin}
+	b.Probe = Probe{
+		URL: "https://" + hostPort("127.0.0.1", port) + "/healthz", Authority: pki.KubernetesCA, Leaf: pki.Admin,
+	}
 }
 
-// WaitsToLead is true of the components that do their work, and meet most mistakes in their flags, only once they have the lease.
-// Until then they pass their health check.
+// WaitsToLead is true of the components that do their work, and find most mistakes in their flags, only once they have
+// the lease. Until then they pass their health check.
 func WaitsToLead(name string) bool { return name == ControllerManager || name == Scheduler }

@@ -9,7 +9,7 @@ import (
 	"github.com/slipway-k8s/slipway/docker"
 )
 
-// These are as much of an EncryptionConfiguration as says which keys it has.
+// These types hold the parts of an EncryptionConfiguration that say which keys it has.
 type (
 	encryptionConfig struct {
 		Resources []encryptedResources `json:"resources"`
@@ -28,19 +28,22 @@ type (
 	}
 )
 
-// EncryptionConfig returns the custom configuration if there is one, else that for the keys. It is empty if Secrets are stored as they are.
+// EncryptionConfig returns the custom configuration if there is one, or else a configuration for the keys. It is empty
+// if Secrets are not encrypted.
 func EncryptionConfig(keys []EncryptionKey, custom string) string {
 	if custom != "" || len(keys) == 0 {
 		return custom
 	}
 	secrets := encryptedResources{Resources: []string{"secrets"}}
-	// Secrets that are stored as they are can always be read. Unless that is also how they are written, it comes last.
+	// Unencrypted Secrets can always be read. The identity provider comes last, unless it also writes.
 	if keys[0].Provider == Plain {
 		secrets.Providers = append(secrets.Providers, map[string]encryptionProvider{Plain: {}})
 	}
 	for _, k := range keys {
 		if k.Provider != Plain {
-			secrets.Providers = append(secrets.Providers, map[string]encryptionProvider{k.Provider: {Keys: []providerKey{{k.Name, k.Secret}}}})
+			secrets.Providers = append(secrets.Providers, map[string]encryptionProvider{
+				k.Provider: {Keys: []providerKey{{k.Name, k.Secret}}},
+			})
 		}
 	}
 	if keys[0].Provider != Plain {
@@ -50,7 +53,8 @@ func EncryptionConfig(keys []EncryptionKey, custom string) string {
 	return string(encoded)
 }
 
-// EncryptionKeys is the reverse of [EncryptionConfig]. It reports false for a configuration that keys alone cannot describe.
+// EncryptionKeys is the reverse of [EncryptionConfig]. It reports false for a configuration that keys alone cannot
+// describe.
 func EncryptionKeys(text string) ([]EncryptionKey, bool) {
 	all := ciphers(text)
 	var keys []EncryptionKey
@@ -64,12 +68,15 @@ func EncryptionKeys(text string) ([]EncryptionKey, bool) {
 			keys = append(keys, EncryptionKey{Provider: Plain})
 		}
 	}
-	return keys, text == "" || len(all) == 1 && all["secrets"] != nil
+	onlySecrets := len(all) == 1 && all["secrets"] != nil
+	return keys, text == "" || onlySecrets
 }
 
 func (b *builder) encryption(f flags) {
-	if text := EncryptionConfig(b.host.Encryption, string(b.host.Config.Services.KubeAPI.SecretsEncryption.Custom)); text != "" {
-		f["encryption-provider-config"] = b.file(sslPath("encryption.yaml"), EncryptionFile(b.host.Config, text).Content)
+	if text := EncryptionConfig(b.host.Encryption,
+		string(b.host.Config.Services.KubeAPI.SecretsEncryption.Custom)); text != "" {
+		f["encryption-provider-config"] = b.file(sslPath("encryption.yaml"),
+			EncryptionFile(b.host.Config, text).Content)
 	}
 }
 
@@ -77,7 +84,8 @@ func (b *builder) encryption(f flags) {
 func EncryptionFile(c *config.Config, text string) docker.File {
 	f := docker.File{Path: c.HostPath(sslPath("encryption.yaml"))}
 	if text != "" {
-		f.Content, _ = withType(text, typeMeta{"apiserver.config.k8s.io/v1", "EncryptionConfiguration"}) // it is JSON of our own making
+		// it is JSON of our own making
+		f.Content, _ = withType(text, typeMeta{"apiserver.config.k8s.io/v1", "EncryptionConfiguration"})
 		f.Content += "\n"
 	}
 	return f
@@ -86,7 +94,7 @@ func EncryptionFile(c *config.Config, text string) docker.File {
 // A cipher is one way to store data: a provider with one of its keys.
 type cipher struct{ provider, name, secret string }
 
-// ciphers lists, for each resource, what can read it. The first also writes it.
+// ciphers lists, for each resource, the ciphers that can read it. The first cipher also writes it.
 func ciphers(text string) map[string][]cipher {
 	var c encryptionConfig
 	_ = json.Unmarshal([]byte(text), &c) // what cannot be read has no keys
@@ -130,14 +138,15 @@ func SecretsWriterChanges(before, after string) bool {
 	return ciphersOf(ciphers(before), "secrets")[0] != ciphersOf(ciphers(after), "secrets")[0]
 }
 
-// firstLost looks at so many of each resource's ciphers.
-func firstLost(before, after string, most int) string {
+// firstLost describes the first cipher that the next configuration lacks. It checks at most limit ciphers of each
+// resource.
+func firstLost(before, after string, limit int) string {
 	old, next := ciphers(before), ciphers(after)
 	for _, all := range []map[string][]cipher{old, next} {
 		for resource := range all {
 			for i, c := range ciphersOf(old, resource) {
 				switch {
-				case i >= most || slices.Contains(ciphersOf(next, resource), c):
+				case i >= limit || slices.Contains(ciphersOf(next, resource), c):
 				case c.name == "":
 					return "the provider " + c.provider + " for " + resource
 				default:

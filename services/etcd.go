@@ -84,7 +84,8 @@ func (h host) etcd() *builder {
 	}
 	b.serves(pki.Etcd, EtcdPort, settings.Service)
 	b.Ports = []int{EtcdPort, EtcdPeerPort}
-	// A full member still votes, and can only be given more room by replacing it.
+	// A member that is out of space still votes, and raising its quota means replacing its container, so NOSPACE does
+	// not count as unhealthy.
 	b.Probe = Probe{URL: local + "/health?exclude=NOSPACE", Authority: h.Identity.EtcdCA, Leaf: pki.EtcdClient}
 	return b
 }
@@ -129,7 +130,9 @@ func (h host) etcdctlEnv() []string {
 // readByEtcd is true of the files that belong to etcd's user, even where another component reads them too.
 func (h host) readByEtcd(path string) bool {
 	return h.node.Is(config.Etcd) &&
-		slices.Contains([]string{sslPath(h.Identity.EtcdCA + ".pem"), sslPath(pki.Etcd + ".pem"), sslPath(pki.Etcd + "-key.pem")}, path)
+		slices.Contains([]string{
+			sslPath(h.Identity.EtcdCA + ".pem"), sslPath(pki.Etcd + ".pem"), sslPath(pki.Etcd + "-key.pem"),
+		}, path)
 }
 
 // etcdClient points an API server at etcd.

@@ -23,13 +23,13 @@ type Endpoint struct {
 // Host is the name, or else the address.
 func (e Endpoint) Host() string { return cmp.Or(e.Name, e.Address) }
 
-// PodName stands in a hosted component's command for the name of its pod.
+// PodName is a placeholder, in a hosted component's command, for the name of its pod.
 const PodName = "$(POD_NAME)"
 
 // EtcdHealthPort is where a hosted member answers its kubelet's probes.
 const EtcdHealthPort = 2381
 
-// PodToolsDir lasts as long as a member's pod, and has the programs that its containers lend each other.
+// PodToolsDir lasts as long as a member's pod, and has the programs that its containers share.
 const PodToolsDir = "/tools"
 
 // ConfigDir holds all the files of a hosted component.
@@ -40,7 +40,7 @@ func inHostCluster(c *config.Config, service string) string {
 	return service + "." + c.Hosted.Namespace + ".svc"
 }
 
-// MemberPod names the pod, and the member, at a place in a hosted etcd.
+// MemberPod names the pod, and the member, with an index in a hosted etcd.
 func MemberPod(i int) string { return Etcd + "-" + strconv.Itoa(i) }
 
 // MemberName is the DNS name of a hosted member's pod.
@@ -60,15 +60,18 @@ func (c Cluster) Hosted() ([]Component, error) {
 	}
 	anywhere := "0.0.0.0" // Go takes this for both IP families
 	h := host{
-		Cluster: c, images: c.Config.Images(c.Version), node: config.Node{Name: "the host cluster", InternalAddress: MemberName(c.Config, PodName)},
+		Cluster: c, images: c.Config.Images(c.Version),
+		node: config.Node{Name: "the host cluster", InternalAddress: MemberName(c.Config, PodName)},
 		inPod: map[string]flags{
 			Etcd: {
 				"name": PodName, "listen-metrics-urls": "http://" + hostPort(anywhere, EtcdHealthPort),
 				// A member checks a peer's address against any names in its certificate, and pods' addresses change.
-				"peer-client-cert-file": sslPath(pki.EtcdClient + ".pem"), "peer-client-key-file": sslPath(pki.EtcdClient + "-key.pem"),
+				"peer-client-cert-file": sslPath(pki.EtcdClient + ".pem"),
+				"peer-client-key-file":  sslPath(pki.EtcdClient + "-key.pem"),
 			},
 			APIServer: {
-				"etcd-servers": strings.Join(members, ","), "secure-port": strconv.Itoa(c.Endpoint.APIPort), "advertise-address": c.Endpoint.Address,
+				"etcd-servers": strings.Join(members, ","), "secure-port": strconv.Itoa(c.Endpoint.APIPort),
+				"advertise-address": c.Endpoint.Address,
 				// The replicas share one address, which each would take out of the kubernetes Service as it stops.
 				"endpoint-reconciler-type": "none",
 				"shutdown-delay-duration":  "5s",
@@ -103,7 +106,8 @@ listen health
   server api 127.0.0.1:%d ssl verify required verifyhost kubernetes ca-file %q crt %q
 `
 
-// healthProxy asks an API server for its kubelet, which has no credential, so that anonymous access can stay off.
+// healthProxy checks an API server's health on behalf of the kubelet, which has no credential, so that anonymous access
+// can stay off.
 func (h host) healthProxy() *builder {
 	b, dir := h.begin(APIProxy, h.images.APIProxy, ""), path.Join(configDir, "api-proxy")
 	ca, client := b.proxyFiles(dir)

@@ -38,7 +38,8 @@ func (b *builder) kubeconfig(leaf string) string {
 	return b.file(sslPath("kubecfg-"+leaf+".yaml"), content)
 }
 
-// AdminServers lists the URLs at which admins reach the API: api_endpoint, or else the hosted Service, or else the control-plane nodes among these.
+// AdminServers lists the URLs at which admins reach the API: api_endpoint, or else the hosted Service, or else the
+// control-plane nodes among these.
 func (c Cluster) AdminServers(nodes []config.Node) (urls []string) {
 	if host, port := c.Config.Endpoint(); host != "" && !c.EndpointUnproven {
 		return []string{"https://" + net.JoinHostPort(host, port)}
@@ -59,12 +60,14 @@ func (c Cluster) AdminKubeconfig(server string) (string, error) {
 	return c.Kubeconfig(server, name, "kube-admin-"+name, c.PKI.Leaves[pki.Admin])
 }
 
-// Kubeconfig returns one with a context and a user of these names, and a credential inside.
+// Kubeconfig returns a kubeconfig with a context and a user of these names, and a credential inside.
 func (c Cluster) Kubeconfig(server, context, user string, credential pki.Pair) (string, error) {
-	return writeKubeconfig(context, user, c.at(server), &api.AuthInfo{ClientCertificateData: []byte(credential.Certificate), ClientKeyData: []byte(credential.Key)})
+	return writeKubeconfig(context, user, c.at(server), &api.AuthInfo{
+		ClientCertificateData: []byte(credential.Certificate), ClientKeyData: []byte(credential.Key),
+	})
 }
 
-// TokenKubeconfig returns one with the static token, whose context and user have one name.
+// TokenKubeconfig returns a kubeconfig with the static token, whose context and user have one name.
 func (c Cluster) TokenKubeconfig(server, name string) (string, error) {
 	return writeKubeconfig(name, name, c.at(server), &api.AuthInfo{Token: c.StaticToken})
 }
@@ -73,8 +76,12 @@ func (c Cluster) at(server string) *api.Cluster {
 	return &api.Cluster{Server: server, CertificateAuthorityData: []byte(c.PKI.Authorities[pki.KubernetesCA].Chains())}
 }
 
-// GivesAdmin reports whether a kubeconfig, whoever wrote it, has just the CAs and the admin's certificate of now.
+// GivesAdmin reports whether a kubeconfig, whoever wrote it, has exactly the current CAs and admin certificate.
 func (c Cluster) GivesAdmin(kubeconfig string) bool {
 	rest, err := clientcmd.RESTConfigFromKubeConfig([]byte(kubeconfig))
-	return err == nil && string(rest.CAData) == c.PKI.Authorities[pki.KubernetesCA].Chains() && string(rest.CertData) == c.PKI.Leaves[pki.Admin].Certificate
+	if err != nil {
+		return false
+	}
+	return string(rest.CAData) == c.PKI.Authorities[pki.KubernetesCA].Chains() &&
+		string(rest.CertData) == c.PKI.Leaves[pki.Admin].Certificate
 }

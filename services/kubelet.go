@@ -21,7 +21,8 @@ type enabled struct {
 	Enabled bool `json:"enabled"`
 }
 
-// kubeletConfig holds only the fields that Slipway sets: the upstream type would write out some that older kubelets do not know.
+// kubeletConfig holds only the fields that Slipway sets: the upstream type would write out some that older kubelets do
+// not know.
 type kubeletConfig struct {
 	typeMeta
 	Authentication struct {
@@ -93,7 +94,8 @@ func (h host) kubelet() *builder {
 	b.registryLogins(path.Join(root, "config.json"))
 	b.credentialProviders(f)
 	program := []string{
-		"/bin/sh", b.script("enter-host.sh"), programDir(Kubelet, h.images.Kubelet), "kubelet", b.script("kubelet.sh"), containerdSocket,
+		"/bin/sh", b.script("enter-host.sh"), programDir(Kubelet, h.images.Kubelet), "kubelet", b.script("kubelet.sh"),
+		containerdSocket,
 	}
 	healthPort = b.runKubernetes(program, f, settings.Service).port("healthz-port", healthPort)
 	b.Ports = []int{KubeletPort, healthPort}
@@ -109,16 +111,18 @@ func (b *builder) kubeletConfig() (content string, healthPort int) {
 		TLSCipherSuites:          strings.Split(cipherSuites, ","),
 		ContainerRuntimeEndpoint: "unix://" + containerdSocket, ContainerLogMaxSize: "10Mi", ContainerLogMaxFiles: 5,
 		FailSwapOn: settings.FailSwapOn, CgroupDriver: h.facts.CgroupDriver, ResolvConf: h.facts.ResolvConf,
-		ClusterDomain: settings.ClusterDomain, ClusterDNS: []string{cmp.Or(h.Config.DNS.NodeLocal.Address, settings.ClusterDNSServer)},
+		ClusterDomain:   settings.ClusterDomain,
+		ClusterDNS:      []string{cmp.Or(h.Config.DNS.NodeLocal.Address, settings.ClusterDNSServer)},
 		VolumePluginDir: path.Join(FoldersOf(h.Config).Kubelet, "volumeplugins"),
 	}
 	if h.node.Edge {
-		c.ClusterDNS = nil // its pods cannot reach it, and so get the host's
+		c.ClusterDNS = nil // an edge node's pods cannot reach cluster DNS, so they use the host's DNS
 	}
 	c.Authentication.Webhook.Enabled = true
 	c.Authentication.X509.ClientCAFile = b.trust(pki.KubernetesCA)
 	c.Authorization.Mode = "Webhook"
-	// Even with ReloadKubeletServerCertificateFile, it goes on serving the old one to those who dial its address, as API servers do.
+	// Even with ReloadKubeletServerCertificateFile, the kubelet keeps serving the old certificate to clients that
+	// connect to its IP address, as API servers do.
 	c.TLSCertFile, c.TLSPrivateKeyFile = b.leafAs(pki.Kubelet, b.file)
 	if !regexp.MustCompile(`"(tlsCertFile|serverTLSBootstrap|address)"`).MatchString(string(settings.Config)) {
 		b.serves(pki.Kubelet, KubeletPort, settings.Service)

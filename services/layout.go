@@ -13,7 +13,7 @@ import (
 
 // Paths on a host.
 const (
-	// HomeDir holds the copied programs, their start scripts and the record of what is ours.
+	// HomeDir holds the copied programs, their start scripts and the record of Slipway's files.
 	HomeDir = "/opt/slipway"
 	// MarkerPath holds a [Marker]. It is written first and removed last.
 	MarkerPath = HomeDir + "/cluster.json"
@@ -26,7 +26,8 @@ const (
 	// ResolvedConf lists the real name servers behind systemd-resolved's stub.
 	ResolvedConf = "/run/systemd/resolve/resolv.conf"
 
-	// CNIConfig is written by Flannel's pod, or for an edge node by a run. Of the files in its folder, containerd uses the first by name.
+	// CNIConfig is written by Flannel's pod, or for an edge node by a run. Of the files in its folder, containerd uses
+	// the first by name.
 	CNIConfig = "/etc/cni/net.d/10-slipway.conflist"
 
 	configDir        = "/etc/kubernetes"
@@ -44,7 +45,8 @@ type Marker struct {
 	ClusterName string  `json:"clusterName,omitempty"`
 	Node        string  `json:"node,omitempty"`
 	Folders     Folders `json:"folders"`
-	// Existed lists those of [Folders.Shared], and the snapshots, that were there before the cluster, and so stay after it.
+	// Existed lists the folders of [Folders.Shared], and the snapshots, that existed before the cluster. They are kept
+	// when the cluster is removed.
 	Existed []string `json:"existed,omitempty"`
 	// Plugin and Routed say what the pod network leaves on a host: Routed are the ranges that it has plain routes for.
 	Plugin string   `json:"plugin,omitempty"`
@@ -89,7 +91,8 @@ func (f Folders) On(n config.Node) Folders {
 func (f Folders) Shared() []string {
 	return slices.DeleteFunc([]string{
 		f.Config, path.Join(f.Config, "ssl"), f.Etcd, f.EtcdWAL, f.Kubelet, f.Containerd,
-		path.Dir(CNIConfig), path.Dir(path.Dir(CNIConfig)), cniBinDir, path.Dir(cniBinDir), SnapshotDir, path.Dir(SnapshotDir),
+		path.Dir(CNIConfig), path.Dir(path.Dir(CNIConfig)), cniBinDir, path.Dir(cniBinDir), SnapshotDir,
+		path.Dir(SnapshotDir),
 	}, func(dir string) bool { return dir == "" })
 }
 

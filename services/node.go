@@ -12,7 +12,7 @@ const (
 	edgeRole = roleKey + "edge"
 )
 
-// Labels returns a node's labels: the file's, and one for each role.
+// Labels returns a node's labels: the labels in cluster.yml, and one label for each role.
 func Labels(n config.Node) map[string]string {
 	labels := map[string]string{}
 	for _, role := range n.Roles {
@@ -25,23 +25,29 @@ func Labels(n config.Node) map[string]string {
 	return labels
 }
 
-// Taints returns a node's taints: the file's, an edge node's, and one for each role of a node that is no worker.
+// Taints returns a node's taints: the taints in cluster.yml, the edge taint, and one taint for each role of a node that
+// is not a worker.
 func Taints(n config.Node) []config.Taint {
 	taints := slices.Clone(n.Taints)
-	if n.Edge && !slices.ContainsFunc(taints, func(own config.Taint) bool { return own.Key == edgeRole && own.Effect == "NoSchedule" }) {
-		taints = append(taints, config.Taint{Key: edgeRole, Value: "true", Effect: "NoSchedule"})
+	add := func(key, effect string) {
+		isSet := slices.ContainsFunc(taints, func(own config.Taint) bool {
+			return own.Key == key && own.Effect == effect
+		})
+		if !isSet {
+			taints = append(taints, config.Taint{Key: key, Value: "true", Effect: effect})
+		}
+	}
+	if n.Edge {
+		add(edgeRole, "NoSchedule")
 	}
 	if n.Is(config.Worker) {
 		return taints
 	}
-	for _, t := range []config.Taint{
-		{Key: roleKey + string(config.Etcd), Value: "true", Effect: "NoExecute"},
-		{Key: roleKey + string(config.ControlPlane), Value: "true", Effect: "NoSchedule"},
-	} {
-		written := slices.ContainsFunc(taints, func(own config.Taint) bool { return own.Key == t.Key && own.Effect == t.Effect })
-		if !written && n.Is(config.Role(t.Key[len(roleKey):])) {
-			taints = append(taints, t)
-		}
+	if n.Is(config.Etcd) {
+		add(roleKey+string(config.Etcd), "NoExecute")
+	}
+	if n.Is(config.ControlPlane) {
+		add(roleKey+string(config.ControlPlane), "NoSchedule")
 	}
 	return taints
 }

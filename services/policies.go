@@ -38,10 +38,13 @@ func (b *builder) audit(f flags) {
 	policy := cmp.Or(c.Policy, `{"omitStages": ["RequestReceived"], "rules": [{"level": "Metadata"}]}`)
 	// The user's own file may be at this very path.
 	if b.host.Config.Services.KubeAPI.ExtraArgs["audit-policy-file"] == "" {
-		f["audit-policy-file"] = b.file(path.Join(configDir, "audit-policy.yaml"), b.typed(policy, "audit.k8s.io/v1", "Policy")+"\n")
+		f["audit-policy-file"] = b.file(path.Join(configDir, "audit-policy.yaml"),
+			b.typed(policy, "audit.k8s.io/v1", "Policy")+"\n")
 	}
 	f["audit-log-path"], f["audit-log-format"] = c.Path, c.Format
-	f["audit-log-maxage"], f["audit-log-maxbackup"], f["audit-log-maxsize"] = strconv.Itoa(*c.MaxAge), strconv.Itoa(*c.MaxBackup), strconv.Itoa(c.MaxSize)
+	f["audit-log-maxage"] = strconv.Itoa(*c.MaxAge)
+	f["audit-log-maxbackup"] = strconv.Itoa(*c.MaxBackup)
+	f["audit-log-maxsize"] = strconv.Itoa(c.MaxSize)
 	if c.Path != "-" {
 		b.Spec.Binds = append(b.Spec.Binds, b.host.Config.HostPath(path.Dir(c.Path))+":"+path.Dir(c.Path))
 	}
@@ -61,7 +64,8 @@ func (b *builder) admission(f flags) {
 	}
 	if api.EventRateLimit.Enabled {
 		f["enable-admission-plugins"] += ",EventRateLimit"
-		limits := cmp.Or(api.EventRateLimit.Configuration, `{"limits": [{"type": "Server", "qps": 5000, "burst": 20000}]}`)
+		limits := cmp.Or(api.EventRateLimit.Configuration,
+			`{"limits": [{"type": "Server", "qps": 5000, "burst": 20000}]}`)
 		configure("EventRateLimit", b.typed(limits, "eventratelimit.admission.k8s.io/v1alpha1", "Configuration"))
 	}
 	if level := api.PodSecurity; level != "privileged" {

@@ -54,7 +54,10 @@ func (b *builder) credentialProviders(f flags) {
 	settings := b.host.Config.Services.Kubelet
 	var providers []provider
 	for _, given := range settings.CredentialProviders {
-		p := provider{"credentialprovider.kubelet.k8s.io/v1", given.Name, given.MatchImages, given.CacheDuration.Value().String(), given.Args, nil}
+		p := provider{
+			"credentialprovider.kubelet.k8s.io/v1", given.Name, given.MatchImages, given.CacheDuration.Value().String(),
+			given.Args, nil,
+		}
 		for _, text := range given.Env {
 			name, value, _ := strings.Cut(text, "=")
 			p.Env = append(p.Env, variable{name, value})
@@ -71,7 +74,8 @@ func (b *builder) credentialProviders(f flags) {
 	}{typeMeta{"kubelet.config.k8s.io/v1", "CredentialProviderConfig"}, providers}))
 }
 
-// containerdLogins are for what containerd pulls with no login from the kubelet: the pause image, and from mirrors and what they mirror.
+// containerdLogins are for what containerd pulls with no login from the kubelet: the pause image, and from mirrors and
+// what they mirror.
 func (h host) containerdLogins() table {
 	wanted := []config.Registry{h.Config.RegistryFor(h.images.Pause)}
 	for _, r := range h.Config.PrivateRegistries {
@@ -120,7 +124,9 @@ func (b *builder) mirrors() {
 		for _, mirror := range r.Mirrors {
 			name, folder, _ := strings.Cut(mirror, "/")
 			one, err := toml.Marshal(map[string]map[string]server{"host": {
-				"https://" + path.Join(name, "v2", folder): {CA: cas[name], Capabilities: []string{"pull", "resolve"}, OverridePath: true},
+				"https://" + path.Join(name, "v2", folder): {
+					CA: cas[name], Capabilities: []string{"pull", "resolve"}, OverridePath: true,
+				},
 			}})
 			text, b.err = append(text, bytes.TrimPrefix(one, []byte("[host]\n"))...), errors.Join(b.err, err)
 		}
@@ -128,7 +134,8 @@ func (b *builder) mirrors() {
 	}
 }
 
-// proxyEnv passes Docker's proxy on to containerd, and keeps the cluster's own traffic, such as a CNI plugin's, away from it.
+// proxyEnv passes Docker's proxy on to containerd, and keeps the cluster's own traffic, such as a CNI plugin's, away
+// from it.
 func (h host) proxyEnv() []string {
 	proxy := h.facts.Proxy
 	sets := func(names ...string) bool {
@@ -137,7 +144,8 @@ func (h host) proxyEnv() []string {
 			return slices.Contains(names, name)
 		})
 	}
-	direct := strings.Trim(proxy.Except+",localhost,127.0.0.1,"+join(h.Config.ServiceCIDRs())+","+join(h.Config.PodCIDRs()), ",")
+	direct := strings.Trim(proxy.Except+",localhost,127.0.0.1,"+join(h.Config.ServiceCIDRs())+","+
+		join(h.Config.PodCIDRs()), ",")
 	var env []string
 	switch {
 	case sets("HTTP_PROXY", "HTTPS_PROXY"):

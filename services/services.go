@@ -59,21 +59,21 @@ type Cluster struct {
 	Identity Identity
 	// Established is set once etcd holds data. From then on, no member may start a new cluster.
 	Established bool
-	// UnverifiedKubelets is set while some of RKE's run, which sign their own certificates.
+	// UnverifiedKubelets is set while some of RKE's kubelets run, which sign their own certificates.
 	UnverifiedKubelets bool
-	Encryption         []EncryptionKey // the first one writes; none means that Secrets are stored as they are
+	Encryption         []EncryptionKey // the first key writes; with no keys, Secrets are not encrypted
 	StaticToken        string          // empty if there is none
 	Endpoint           Endpoint        // of a hosted control plane
 	// EndpointUnproven is set while api_endpoint may still lead to the cluster that this one is a copy of.
 	EndpointUnproven bool
 }
 
-// Identity is what a cluster is born with, and must keep for its tokens and etcd's data to stay good.
+// Identity is fixed when a cluster is created. Changing it would invalidate the cluster's tokens and etcd's data.
 type Identity struct {
 	TokenIssuer    string   `json:"tokenIssuer"`
 	TokenAudiences []string `json:"tokenAudiences"`
 	EtcdCA         string   `json:"etcdCA"`
-	// ExternalEtcd is the key prefix in an etcd that someone else runs. It is empty for our own.
+	// ExternalEtcd is the key prefix in an etcd that someone else runs. It is empty if Slipway runs etcd.
 	ExternalEtcd string            `json:"externalEtcd,omitempty"`
 	EtcdMembers  map[string]string `json:"etcdMembers"` // member names, by node
 }
@@ -88,7 +88,7 @@ type EncryptionKey struct {
 	Secret   []byte `json:"secret"`
 }
 
-// Facts are what a host's services depend on that the file does not say.
+// Facts are what a host's services depend on that cluster.yml does not say.
 type Facts struct {
 	Addresses    []netip.Addr // of the interface towards the other hosts, the main one first
 	CgroupDriver string
@@ -105,7 +105,7 @@ type Component struct {
 	Spec docker.Spec
 	// Files that are not among Spec.Reads may change under the running container.
 	Files        []docker.File
-	Reload       string // the signal that makes it read those again, if it needs one
+	Reload       string // the signal that makes the component read these files again, if it needs one
 	Leaves       []Leaf
 	CopiedBinary *CopiedBinary
 	Probe        Probe
@@ -116,7 +116,8 @@ type Component struct {
 	FlagCheck *docker.Spec
 }
 
-// A Leaf is a certificate that a component has. Unless its files are among Spec.Reads, it takes up a new one by itself.
+// A Leaf is a certificate that a component has. Unless its files are among Spec.Reads, the component loads a new
+// certificate by itself.
 type Leaf struct {
 	ID    string // in [pki.Bundle.Leaves]
 	Paths []string
@@ -165,12 +166,16 @@ func finish(builders ...*builder) ([]Component, error) {
 	return components, nil
 }
 
-// Policy is how a file says that keys and certificates are made.
+// Policy returns cluster.yml's settings for new keys and certificates.
 func Policy(c *config.Config) pki.Policy {
-	return pki.Policy{KeyType: pki.KeyType(c.Certificates.KeyType), Lifetime: c.Certificates.Lifetime.Value(), CALifetime: c.Certificates.CALifetime.Value()}
+	return pki.Policy{
+		KeyType: pki.KeyType(c.Certificates.KeyType), Lifetime: c.Certificates.Lifetime.Value(),
+		CALifetime: c.Certificates.CALifetime.Value(),
+	}
 }
 
-// Certificates returns the table of leaves for a cluster whose hosts have these facts. Only a hosted one has an endpoint.
+// Certificates returns the table of leaves for a cluster whose hosts have these facts. Only a hosted cluster has an
+// endpoint.
 func Certificates(c *config.Config, facts map[string]Facts, hosted Endpoint) []pki.Row {
 	var hosts []pki.Host
 	var agents []string
@@ -182,11 +187,14 @@ func Certificates(c *config.Config, facts map[string]Facts, hosted Endpoint) []p
 		for _, ip := range nodeIPs(c, facts[n.Name]) {
 			addresses = append(addresses, ip.String())
 		}
-		hosts = append(hosts, pki.Host{Name: n.Name, Addresses: addresses, Etcd: n.Is(config.Etcd), ControlPlane: n.Is(config.ControlPlane)})
+		hosts = append(hosts, pki.Host{
+			Name: n.Name, Addresses: addresses, Etcd: n.Is(config.Etcd), ControlPlane: n.Is(config.ControlPlane),
+		})
 	}
 	endpoint, _ := c.Endpoint()
 	names := append([]string{
-		endpoint, "kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + c.Services.Kubelet.ClusterDomain,
+		endpoint, "kubernetes", "kubernetes.default", "kubernetes.default.svc",
+		"kubernetes.default.svc." + c.Services.Kubelet.ClusterDomain,
 	}, c.Authentication.SANs...)
 	for _, prefix := range c.ServiceCIDRs() {
 		names = append(names, prefix.Addr().Next().String())
@@ -199,7 +207,9 @@ func Certificates(c *config.Config, facts map[string]Facts, hosted Endpoint) []p
 		rows = append(rows, pki.TunnelRows(agents)...)
 	}
 	if c.Hosted != nil {
-		rows = append(rows, pki.HostedRows(append(names, inHostCluster(c, APIServer), hosted.Name, hosted.Address), MemberName(c, "*"))...)
+		rows = append(rows,
+			pki.HostedRows(append(names, inHostCluster(c, APIServer), hosted.Name, hosted.Address),
+				MemberName(c, "*"))...)
 	}
 	return rows
 }

@@ -23,7 +23,7 @@ const (
 	ScheduleDir = "/var/lib/slipway/snapshots"
 	// SnapshotState is the state as it goes into each snapshot.
 	SnapshotState = ScheduleDir + "/state"
-	// SnapshotStateSum says which state that one is, since sealing never gives the same text twice.
+	// SnapshotStateSum identifies the state in [SnapshotState], because encrypting never gives the same text twice.
 	SnapshotStateSum = SnapshotState + ".sum"
 	// SnapshotFailure exists while the last snapshot or upload has failed, and says how.
 	SnapshotFailure = ScheduleDir + "/failure"
@@ -47,7 +47,9 @@ func (h host) snapshots() *builder {
 		tools, files, owner = PodToolsDir, configDir+"/snapshots", PodName
 	}
 	b.CopiedBinary = &CopiedBinary{Etcd, "/usr/local/bin/etcdctl", tools + "/etcdctl"}
-	b.Spec.Binds = []string{ScheduleDir + ":" + ScheduleDir, SnapshotDir + ":" + SnapshotDir, tools + ":" + tools + ":ro"}
+	b.Spec.Binds = []string{
+		ScheduleDir + ":" + ScheduleDir, SnapshotDir + ":" + SnapshotDir, tools + ":" + tools + ":ro",
+	}
 	b.bindConfig(configDir)
 	stamp := "%Y-%m-%dT%H:%M:%SZ"
 	if backup.SafeTimestamp {
@@ -57,7 +59,8 @@ func (h host) snapshots() *builder {
 		"TOOL="+b.CopiedBinary.To, "SETTINGS="+ScheduleDir, "SNAPSHOTS="+SnapshotDir, "STAMP="+stamp,
 		// Each host of each cluster prunes only what has its own suffix, so they can share a folder in S3.
 		fmt.Sprintf("SUFFIX=_%.8s_%s_etcd", h.ID, owner),
-		fmt.Sprint("INTERVAL=", int(settings.Schedule().Seconds())), fmt.Sprint("KEEP=", backup.Retention), fmt.Sprint("TIMEOUT=", backup.Timeout),
+		fmt.Sprint("INTERVAL=", int(settings.Schedule().Seconds())), fmt.Sprint("KEEP=", backup.Retention),
+		fmt.Sprint("TIMEOUT=", backup.Timeout),
 		"RCLONE_CONFIG=/dev/null")
 	if backup.S3.Bucket != "" {
 		b.s3(backup.S3, files)
@@ -73,7 +76,7 @@ func (h host) snapshots() *builder {
 	return b
 }
 
-// RemoteVariable is the one, as NAME=VALUE, that tells a schedule where to upload.
+// RemoteVariable is the environment variable, as NAME=VALUE, that tells a schedule where to upload.
 func RemoteVariable(s3 config.S3) string { return "REMOTE=:s3:" + path.Join(s3.Bucket, s3.Key("")) }
 
 // s3 has rclone sign and check its requests as the workstation's client does. Its files go in dir.
@@ -122,10 +125,12 @@ func (c Cluster) Salvager(image, copied string) docker.Spec {
 		Name: SalvagerName, Image: image, Labels: map[string]string{ClusterLabel: c.ID},
 		Binds: []string{copied + ":/salvage", c.Config.HostPath(configDir) + ":" + configDir + ":ro"},
 		Command: []string{
-			"/usr/local/bin/etcd", "--force-new-cluster", "--data-dir=/salvage", "--listen-peer-urls=https://127.0.0.1:0",
+			"/usr/local/bin/etcd", "--force-new-cluster", "--data-dir=/salvage",
+			"--listen-peer-urls=https://127.0.0.1:0",
 			"--listen-client-urls=https://" + SalvageAddress, "--advertise-client-urls=https://" + SalvageAddress,
 			"--client-cert-auth", "--trusted-ca-file=" + trust, "--cert-file=" + certificate, "--key-file=" + key,
-			"--peer-client-cert-auth", "--peer-trusted-ca-file=" + trust, "--peer-cert-file=" + certificate, "--peer-key-file=" + key,
+			"--peer-client-cert-auth", "--peer-trusted-ca-file=" + trust, "--peer-cert-file=" + certificate,
+			"--peer-key-file=" + key,
 		},
 	}
 }

@@ -55,8 +55,9 @@ func componentTable() []row {
 			tier: EtcdTier, stop: StopLast, stopOrder: 8, controlPlane: true, stopsForRestore: true,
 		},
 		{
-			name: TunnelServer, runs: runsTunnelServer, build: host.tunnelServer, certificates: []string{pki.TunnelServer},
-			tier: TunnelTier, stop: StopTunnel, stopOrder: 6, controlPlane: true,
+			name: TunnelServer, runs: runsTunnelServer, build: host.tunnelServer,
+			certificates: []string{pki.TunnelServer},
+			tier:         TunnelTier, stop: StopTunnel, stopOrder: 6, controlPlane: true,
 		},
 		{
 			name: APIServer, runs: withRole(config.ControlPlane), build: host.apiServer,
@@ -66,13 +67,19 @@ func componentTable() []row {
 		{
 			name: ControllerManager, runs: withRole(config.ControlPlane), build: host.controllerManager,
 			certificates: []string{pki.ControllerManager},
-			tier:         ControllerTier, stop: StopControlPlane, stopOrder: 3, controlPlane: true, stopsForRestore: true,
+			tier:         ControllerTier, stop: StopControlPlane, stopOrder: 3, controlPlane: true,
+			stopsForRestore: true,
 		},
 		{
-			name: Scheduler, runs: withRole(config.ControlPlane), build: host.scheduler, certificates: []string{pki.Scheduler},
-			tier: ControllerTier, stop: StopControlPlane, stopOrder: 4, controlPlane: true, stopsForRestore: true,
+			name: Scheduler, runs: withRole(config.ControlPlane), build: host.scheduler,
+			certificates: []string{pki.Scheduler},
+			tier:         ControllerTier, stop: StopControlPlane, stopOrder: 4, controlPlane: true,
+			stopsForRestore: true,
 		},
-		{name: APIProxy, runs: runsAPIProxy, build: host.apiProxy, certificates: []string{pki.APIProxy}, tier: ControllerTier},
+		{
+			name: APIProxy, runs: runsAPIProxy, build: host.apiProxy, certificates: []string{pki.APIProxy},
+			tier: ControllerTier,
+		},
 		{
 			name: TunnelAgent, runs: runsAgent, build: host.tunnelAgent, certificates: []string{pki.TunnelAgent},
 			tier: TunnelTier, stop: StopTunnel, stopOrder: 7,
@@ -83,7 +90,10 @@ func componentTable() []row {
 			name: Kubelet, runs: everywhere, build: host.kubelet, certificates: []string{pki.Node, pki.Kubelet},
 			tier: NodeTier, stop: StopLast, stopOrder: 1, stopsForRestore: true,
 		},
-		{name: KubeProxy, runs: everywhere, build: host.kubeProxy, certificates: []string{pki.KubeProxy}, tier: NodeTier},
+		{
+			name: KubeProxy, runs: everywhere, build: host.kubeProxy, certificates: []string{pki.KubeProxy},
+			tier: NodeTier,
+		},
 		{
 			name: Snapshots, runs: runsSnapshots, build: host.snapshots,
 			tier: ControllerTier, stop: StopLast, stopOrder: 2, stopsForRestore: true,
@@ -118,7 +128,9 @@ func namesWhere(rows []row, matches func(row) bool) []string {
 }
 
 func inStopOrder() []row {
-	return slices.SortedStableFunc(slices.Values(componentTable()), func(a, b row) int { return a.stopOrder - b.stopOrder })
+	return slices.SortedStableFunc(slices.Values(componentTable()), func(a, b row) int {
+		return a.stopOrder - b.stopOrder
+	})
 }
 
 func rowOf(name string) row {

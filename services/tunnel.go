@@ -15,7 +15,7 @@ const TunnelDir = RunDir + "/konnectivity"
 const tunnelSocket = TunnelDir + "/server.sock"
 
 // runsAgent is true of a control-plane host too. Its agent serves only its own API server,
-// which so reaches all but the edge nodes as it would with no tunnel.
+// which therefore reaches every node except the edge nodes as it would without a tunnel.
 func runsAgent(c *config.Config, n config.Node) bool {
 	return c.ReachedByTunnel(n) || n.Is(config.ControlPlane) && c.Tunnels()
 }
@@ -27,7 +27,7 @@ func (h host) tunnelServer() *builder {
 		"health-bind-address": "127.0.0.1", "health-port": strconv.Itoa(ports.LocalPort),
 		"admin-bind-address": "127.0.0.1", "admin-port": strconv.Itoa(ports.LocalPort + 1),
 		"cluster-ca-cert": b.trust(pki.FrontProxyCA), "tls-min-version": "VersionTLS13",
-		// The strategy "default" would hand what is for nobody in particular to any agent, an edge node's too.
+		// The strategy "default" would send traffic with no matching agent to any agent, even an edge node's.
 		"proxy-strategies": "destHost,defaultRoute",
 		"server-count":     strconv.Itoa(len(h.Config.NodesWith(config.ControlPlane))),
 		// Until a dead agent is noticed, it gets its node's traffic.
@@ -53,7 +53,7 @@ func (h host) tunnelAgent() *builder {
 		"agent-id": h.node.Name, "agent-identifiers": h.destinations().Encode(), "ca-cert": b.trust(pki.FrontProxyCA),
 		// The servers hang up on an agent that pings more than every 30 seconds.
 		"keepalive-time": "35s", "sync-interval": "1s", "sync-interval-cap": "5s",
-		// A hosted API server's successor starts beside it, and must find agents before that one goes.
+		// A hosted API server's successor starts beside it, and must find agents before the old server stops.
 		"sync-forever": strconv.FormatBool(h.Config.TunnelsAllNodes() && !h.node.Edge),
 	}
 	f["agent-cert"], f["agent-key"] = b.leafAs(pki.TunnelAgent, b.file)
@@ -65,14 +65,18 @@ func (h host) tunnelAgent() *builder {
 	return b
 }
 
-// destinations are what an agent asks to be sent.
+// destinations lists the addresses whose traffic an agent asks for.
 func (h host) destinations() url.Values {
 	if h.node.Is(config.ControlPlane) {
 		return url.Values{"default-route": {"true"}}
 	}
 	all := url.Values{"host": {h.node.Name}}
 	for _, ip := range nodeIPs(h.Config, h.facts) {
-		all.Add(map[bool]string{true: "ipv4", false: "ipv6"}[ip.Is4()], ip.String())
+		family := "ipv6"
+		if ip.Is4() {
+			family = "ipv4"
+		}
+		all.Add(family, ip.String())
 	}
 	if !h.node.Edge {
 		all.Set("default-route", "true")
@@ -84,13 +88,14 @@ func (h host) destinations() url.Values {
 	return all
 }
 
-// egress sends what an API server has for nodes, pods and Services into the tunnel.
+// egress sends an API server's traffic for nodes, pods and Services through the tunnel.
 func (b *builder) egress(f flags) {
 	if !b.host.Config.Tunnels() {
 		return
 	}
 	f["egress-selector-config-file"] = b.file(path.Join(configDir, "egress.yaml"), b.typed(
-		`{"egressSelections": [{"name": "cluster", "connection": {"proxyProtocol": "GRPC", "transport": {"uds": {"udsName": "`+tunnelSocket+`"}}}}]}`,
+		`{"egressSelections": [{"name": "cluster", "connection": {"proxyProtocol": "GRPC", `+
+			`"transport": {"uds": {"udsName": "`+tunnelSocket+`"}}}}]}`,
 		"apiserver.k8s.io/v1beta1", "EgressSelectorConfiguration")+"\n")
 	// A pod's address tells which agent to take, and a Service's does not.
 	f["enable-aggregator-routing"] = "true"

@@ -17,7 +17,7 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 )
 
-// calico adjusts Calico's published manifest, which is that of canal too.
+// calico adjusts Calico's published manifest, for the plugin calico or canal.
 func calico(v Values) ([]Object, error) {
 	objects, err := Parse(v.Calico)
 	for i := 0; err == nil && i < len(objects); i++ {
@@ -72,19 +72,25 @@ func (v Values) podRanges() (v4, v6 string) {
 
 func (v Values) calicoNode(set *appsv1.DaemonSet) {
 	network, spec := v.Config.Network, &set.Spec.Template.Spec
-	placed := v.place("", network.Options[strings.ReplaceAll(set.Name, "-", "_")+"_priority_class_name"], "1", network.Placement)
+	placed := v.place("", network.Options[strings.ReplaceAll(set.Name, "-", "_")+"_priority_class_name"], "1",
+		network.Placement)
 	v.calicoPods(&set.Spec.Template, placed)
-	set.Spec.Template.Annotations[configAnnotation] = hashOf(netConf(v.Config), network.Iface(), strconv.Itoa(network.MTU))
+	set.Spec.Template.Annotations[configAnnotation] = hashOf(netConf(v.Config), network.Iface(),
+		strconv.Itoa(network.MTU))
 	spec.NodeSelector, spec.Affinity = placed.NodeSelector, placed.Affinity
 	set.Spec.UpdateStrategy = appsv1.DaemonSetUpdateStrategy{
-		Type: appsv1.DaemonSetUpdateStrategyType(placed.Strategy.Type), RollingUpdate: (*appsv1.RollingUpdateDaemonSet)(placed.Strategy.RollingUpdate),
+		Type:          appsv1.DaemonSetUpdateStrategyType(placed.Strategy.Type),
+		RollingUpdate: (*appsv1.RollingUpdateDaemonSet)(placed.Strategy.RollingUpdate),
 	}
 	for i := range spec.Containers {
 		switch c := &spec.Containers[i]; {
 		case c.Name == "calico-node" && network.Plugin == config.Calico:
 			setEnv(c, v.calicoPools())
 		case c.Name == "kube-flannel" && network.Iface() == "":
-			c.Env = append(c.Env, corev1.EnvVar{Name: "HOST_IP", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.hostIP"}}})
+			c.Env = append(c.Env, corev1.EnvVar{
+				Name:      "HOST_IP",
+				ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.hostIP"}},
+			})
 			c.Command = append(c.Command, "--iface=$(HOST_IP)")
 		}
 	}
@@ -102,7 +108,8 @@ func (v Values) calicoPools() map[string]string {
 	}
 	if v6 != "" {
 		maps.Copy(env, map[string]string{
-			"IP6": "autodetect", "IP6_AUTODETECTION_METHOD": method, "FELIX_IPV6SUPPORT": "true", "CALICO_IPV6POOL_CIDR": v6, "CALICO_IPV6POOL_NAT_OUTGOING": "true",
+			"IP6": "autodetect", "IP6_AUTODETECTION_METHOD": method, "FELIX_IPV6SUPPORT": "true",
+			"CALICO_IPV6POOL_CIDR": v6, "CALICO_IPV6POOL_NAT_OUTGOING": "true",
 		})
 	}
 	return env
@@ -116,7 +123,8 @@ func setEnv(c *corev1.Container, env map[string]string) {
 }
 
 func (v Values) calicoControllers(d *appsv1.Deployment) {
-	placed := v.place("", v.Config.Network.Options["calico_kube_controllers_priority_class_name"], "1", v.Config.Network.Placement)
+	placed := v.place("", v.Config.Network.Options["calico_kube_controllers_priority_class_name"], "1",
+		v.Config.Network.Placement)
 	v.calicoPods(&d.Spec.Template, placed)
 	d.Spec.Template.Spec.Tolerations = placed.Tolerations
 }
@@ -125,7 +133,10 @@ func (v Values) calicoPods(template *corev1.PodTemplateSpec, placed pods) {
 	template.Annotations = map[string]string{StampAnnotation: placed.Stamp}
 	spec := &template.Spec
 	spec.PriorityClassName = cmp.Or(placed.PriorityClass, spec.PriorityClassName)
-	images := map[string]string{"node": v.Images.CalicoNode, "cni": v.Images.CalicoCNI, "kube-controllers": v.Images.CalicoControllers, "flannel": v.Images.Flannel}
+	images := map[string]string{
+		"node": v.Images.CalicoNode, "cni": v.Images.CalicoCNI, "kube-controllers": v.Images.CalicoControllers,
+		"flannel": v.Images.Flannel,
+	}
 	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
 		for i, c := range containers {
 			name, _, _ := strings.Cut(path.Base(c.Image), ":")

@@ -50,16 +50,18 @@ const (
 func coreDNS(v Values) ([]Object, error) {
 	dns, kubelet := v.Config.DNS, v.Config.Services.Kubelet
 	corefile := fmt.Sprintf(clusterZone, kubelet.ClusterDomain,
-		cmp.Or(strings.Join(dns.ReverseCIDRs, " "), "in-addr.arpa ip6.arpa"), cmp.Or(strings.Join(dns.Upstream, " "), "/etc/resolv.conf"))
+		cmp.Or(strings.Join(dns.ReverseCIDRs, " "), "in-addr.arpa ip6.arpa"), cmp.Or(strings.Join(dns.Upstream, " "),
+			"/etc/resolv.conf"))
 	for _, domain := range slices.Sorted(maps.Keys(dns.StubDomains)) {
 		corefile += fmt.Sprintf(stubZone, domain, strings.Join(dns.StubDomains[domain], " "))
 	}
+	priorityClass := cmp.Or(dns.Options["coredns_priority_class_name"], "system-cluster-critical")
 	return render("coredns.yaml", struct {
 		pods
 		Address, Corefile, Hash string
 		Replicas                int
 	}{
-		v.place(v.Images.CoreDNS, cmp.Or(dns.Options["coredns_priority_class_name"], "system-cluster-critical"), "25%", dns.Placement),
+		v.place(v.Images.CoreDNS, priorityClass, "25%", dns.Placement),
 		kubelet.ClusterDNSServer, corefile, hashOf(corefile), v.DNSReplicas,
 	})
 }
@@ -67,11 +69,12 @@ func coreDNS(v Values) ([]Object, error) {
 func nodeLocalDNS(v Values) ([]Object, error) {
 	local := v.Config.DNS.NodeLocal
 	corefile := fmt.Sprintf(cacheZone, local.Address, v.Config.Services.Kubelet.ClusterDNSServer)
+	priorityClass := cmp.Or(local.PriorityClass, "system-node-critical")
 	return render("node-local-dns.yaml", struct {
 		pods
 		Helper, Address, Corefile, Hash string
 	}{
-		v.place(v.Images.CoreDNS, cmp.Or(local.PriorityClass, "system-node-critical"), "1", local.Placement).everywhere(),
+		v.place(v.Images.CoreDNS, priorityClass, "1", local.Placement).tolerateAll(),
 		v.Images.Helper, local.Address, corefile, hashOf(corefile),
 	})
 }

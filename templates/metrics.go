@@ -15,11 +15,14 @@ func metricsServer(v Values) ([]Object, error) {
 		Certificate, Key, CAs []byte
 		Hash                  string
 	}{
-		v.place(v.Images.MetricsServer, cmp.Or(m.PriorityClass, "system-cluster-critical"), "0", m.Placement), m.Replicas,
+		v.place(v.Images.MetricsServer, cmp.Or(m.PriorityClass, "system-cluster-critical"), "0", m.Placement),
+		m.Replicas,
 		args(map[string]string{
-			"secure-port": "10250", "tls-cert-file": "/tls/tls.crt", "tls-private-key-file": "/tls/tls.key", "metric-resolution": "15s",
-			"node-selector":                 "!" + config.EdgeLabel, // it cannot reach those
-			"kubelet-certificate-authority": "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt", "kubelet-preferred-address-types": "InternalIP,ExternalIP,Hostname",
+			"secure-port": "10250", "tls-cert-file": "/tls/tls.crt", "tls-private-key-file": "/tls/tls.key",
+			"metric-resolution":               "15s",
+			"node-selector":                   "!" + config.EdgeLabel, // the metrics server cannot reach edge nodes
+			"kubelet-certificate-authority":   "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt",
+			"kubelet-preferred-address-types": "InternalIP,ExternalIP,Hostname",
 		}, m.Options),
 		v.Metrics.Certificate, v.Metrics.Key, v.Metrics.CAs, hashOf(string(v.Metrics.Certificate)),
 	})

@@ -24,7 +24,8 @@ type flannelNetwork struct {
 func netConf(c *config.Config) string {
 	var n flannelNetwork
 	backend := c.Network.Backend()
-	if n.Backend.Type, n.Backend.Port, n.Backend.VNI = backend.Type, backend.Port, backend.VNI; c.Network.MTU != 0 && backend.Type == "vxlan" {
+	n.Backend.Type, n.Backend.Port, n.Backend.VNI = backend.Type, backend.Port, backend.VNI
+	if c.Network.MTU != 0 && backend.Type == "vxlan" {
 		n.Backend.MTU = c.Network.MTU + 50 // Flannel takes VXLAN's header off again
 	}
 	for _, pods := range c.PodCIDRs() {
@@ -42,14 +43,16 @@ func flannel(v Values) ([]Object, error) {
 	network := v.Config.Network
 	script, _ := manifests.ReadFile("manifests/flannel.sh") // it is embedded
 	conf := netConf(v.Config)
+	priorityClass := cmp.Or(network.Options["kube_flannel_priority_class_name"], "system-node-critical")
 	return render("flannel.yaml", struct {
 		pods
 		Script, Network, Hash, Iface, MTU string
 		Adopted                           bool
 	}{
-		// Traffic flows while a pod is replaced, so many may be at once.
-		v.place(v.Images.Flannel, cmp.Or(network.Options["kube_flannel_priority_class_name"], "system-node-critical"), "25%", network.Placement).everywhere(),
-		string(script), conf, hashOf(string(script), conf), "--iface=" + cmp.Or(network.Iface(), "$(HOST_IP)"), strings.TrimPrefix(strconv.Itoa(network.MTU), "0"),
+		// Traffic flows while a pod is replaced, so many pods may be replaced at a time.
+		v.place(v.Images.Flannel, priorityClass, "25%", network.Placement).tolerateAll(),
+		string(script), conf, hashOf(string(script), conf), "--iface=" + cmp.Or(network.Iface(), "$(HOST_IP)"),
+		strings.TrimPrefix(strconv.Itoa(network.MTU), "0"),
 		v.Adopted,
 	})
 }
@@ -57,12 +60,17 @@ func flannel(v Values) ([]Object, error) {
 func kubeRouter(v Values) ([]Object, error) {
 	c := v.Config
 	flags := map[string]string{
-		"run-firewall": "true", "run-router": "false", "run-service-proxy": "false", "enable-cni": "false", "enable-ipv4": "false",
+		"run-firewall": "true", "run-router": "false", "run-service-proxy": "false", "enable-cni": "false",
+		"enable-ipv4":             "false",
 		"service-node-port-range": c.Services.KubeAPI.ServiceNodePortRange,
 	}
 	var ranges []string
 	for _, services := range c.ServiceCIDRs() {
-		flags[map[bool]string{true: "enable-ipv4", false: "enable-ipv6"}[services.Addr().Is4()]] = "true"
+		if services.Addr().Is4() {
+			flags["enable-ipv4"] = "true"
+		} else {
+			flags["enable-ipv6"] = "true"
+		}
 		ranges = append(ranges, services.String())
 	}
 	flags["service-cluster-ip-range"] = strings.Join(ranges, ",")
@@ -72,7 +80,7 @@ func kubeRouter(v Values) ([]Object, error) {
 		Args         []string
 		Script, Hash string
 	}{
-		v.place(v.Images.KubeRouter, "system-node-critical", "25%", c.Network.Placement).everywhere(),
+		v.place(v.Images.KubeRouter, "system-node-critical", "25%", c.Network.Placement).tolerateAll(),
 		args(flags, nil), string(script), hashOf(string(script)),
 	})
 }

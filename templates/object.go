@@ -28,7 +28,9 @@ func (r Ref) Key() string {
 
 // HoldsData is true of an object whose deletion deletes what is in it.
 func (r Ref) HoldsData() bool {
-	return slices.Contains([]string{"CustomResourceDefinition", "Namespace", "PersistentVolume", "PersistentVolumeClaim"}, r.Kind)
+	return slices.Contains([]string{
+		"CustomResourceDefinition", "Namespace", "PersistentVolume", "PersistentVolumeClaim",
+	}, r.Kind)
 }
 
 // An Object is one Kubernetes object.
@@ -37,7 +39,7 @@ type Object struct {
 	JSON []byte
 }
 
-// A podHolder is a pod, or whatever has the template of one.
+// A podHolder is a pod, or an object that has a pod template.
 type podHolder struct {
 	Spec struct {
 		Containers, InitContainers []struct{ Image string }
@@ -45,7 +47,7 @@ type podHolder struct {
 	}
 }
 
-// Images lists those of the pods that an object makes.
+// Images lists the images of the pods that an object creates.
 func (o Object) Images() []string {
 	var images []string
 	holder := &podHolder{}

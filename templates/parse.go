@@ -25,7 +25,8 @@ func Parse(manifest []byte) ([]Object, error) {
 		return nil, fmt.Errorf("the text cannot be decoded: %w\nsave the file as UTF-8", err)
 	}
 	var objects []Object
-	read := resource.NewLocalBuilder().Unstructured().Stream(strings.NewReader(withPlainSeparators(text)), "the manifest").Flatten().Do()
+	read := resource.NewLocalBuilder().Unstructured().Stream(strings.NewReader(withPlainSeparators(text)),
+		"the manifest").Flatten().Do()
 	err = read.Visit(func(info *resource.Info, err error) error {
 		if err != nil {
 			return err
@@ -42,13 +43,15 @@ func Parse(manifest []byte) ([]Object, error) {
 	return objects, nil
 }
 
-// withPlainSeparators respells the ends of documents that YAML allows and kubectl's reader misses: it would drop the objects after them.
+// withPlainSeparators rewrites the document ends that YAML allows and kubectl's reader does not recognize. That reader
+// would drop the objects after them.
 func withPlainSeparators(text string) string {
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	return regexp.MustCompile(`(?m)^\.\.\.([ \t].*)?$`).ReplaceAllString(text, "---$1")
 }
 
-// explain names the likely cause of a syntax error, and replaces an error that quotes its whole object, which may be a Secret.
+// explain names the likely cause of a syntax error, and replaces an error that quotes its whole object, which may be a
+// Secret.
 func explain(err error, text string) error {
 	if strings.Contains(err.Error(), "unable to decode") {
 		return errNoObject
@@ -64,8 +67,10 @@ func objectOf(decoded runtime.Object) (Object, error) {
 	if !ok || object.GetAPIVersion() == "" || object.GetName() == "" {
 		return Object{}, errNoObject
 	}
-	// `kubectl get -o yaml` adds what the server of that day had recorded. Another server would refuse it.
-	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"} {
+	// `kubectl get -o yaml` adds fields that the API server had set. Another server would refuse it.
+	for _, field := range []string{
+		"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink",
+	} {
 		unstructured.RemoveNestedField(object.Object, "metadata", field)
 	}
 	unstructured.RemoveNestedField(object.Object, "status")

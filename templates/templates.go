@@ -32,7 +32,7 @@ const StampAnnotation = "slipway-k8s.github.io/stamp"
 // An AddOn is a job that a built-in add-on does.
 type AddOn string
 
-// These are named as their blocks in the file.
+// These are named as their blocks in cluster.yml.
 const (
 	Network    AddOn = "network"
 	DNS        AddOn = "dns"
@@ -40,7 +40,7 @@ const (
 	Monitoring AddOn = "monitoring"
 )
 
-// AddOns lists them.
+// AddOns lists the jobs of the built-in add-ons.
 func AddOns() []AddOn { return []AddOn{Network, DNS, Ingress, Monitoring} }
 
 // Values are what the manifests depend on.
@@ -49,7 +49,7 @@ type Values struct {
 	Images config.Images
 	// KubeletClient is the user as which the API server calls kubelets.
 	KubeletClient string
-	// Taints are those that a pod must bear to run anywhere.
+	// Taints are the taints that an add-on's pods must tolerate to have any node to run on.
 	Taints      []config.Taint
 	DNSReplicas int
 	// Stamp restarts the pods when it changes.
@@ -58,14 +58,14 @@ type Values struct {
 	Kept []AddOn
 	// Adopted is set if the pods have their addresses from RKE's Flannel, whose leases must carry on.
 	Adopted bool
-	// Calico is its published manifest, for the plugins that need one.
+	// Calico is Calico's published manifest, for the plugins that need one.
 	Calico []byte
 	// API is where pods reach a hosted control plane.
 	API struct {
 		Address string
 		Port    int
 	}
-	// Metrics is the metrics server's certificate, its key, and the CAs that it may be of.
+	// Metrics is the metrics server's certificate, its key, and the CAs that may have signed it.
 	Metrics struct{ Certificate, Key, CAs []byte }
 }
 
@@ -111,10 +111,14 @@ func Render(v Values) ([]Object, error) {
 func rbac(v Values) ([]Object, error) { return render("rbac.yaml", v) }
 
 func apiEndpoint(v Values) ([]Object, error) {
+	family := "IPv4"
+	if strings.Contains(v.API.Address, ":") {
+		family = "IPv6"
+	}
 	return render("api-endpoint.yaml", struct {
 		Address, Family string
 		Port            int
-	}{v.API.Address, map[bool]string{false: "IPv4", true: "IPv6"}[strings.Contains(v.API.Address, ":")], v.API.Port})
+	}{v.API.Address, family, v.API.Port})
 }
 
 // Applied returns the ConfigMap that holds the cluster file, without its secrets.
