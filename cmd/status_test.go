@@ -21,3 +21,42 @@ func TestStatusTellsOfAnUnfinishedAdoption(t *testing.T) {
 		}
 	}
 }
+
+func unhealthyStatus() cluster.Status {
+	return cluster.Status{
+		Problems: []string{"h2 is down"},
+		Hosts: []cluster.HostStatus{
+			{Name: "h1", Reachable: true, Ready: true, Containers: []cluster.ContainerStatus{
+				{Name: "etcd", Running: true, Healthy: true}, {Name: "kubelet", Running: true}, {Name: "kube-proxy"},
+			}},
+			{Name: "h2", Edge: true, Pending: true, Connected: new(false)},
+		},
+		Etcd: []cluster.MemberStatus{
+			{Name: "a", Healthy: true, Leader: true, Version: "3.6.0", Bytes: 2e6},
+			{Name: "b", Healthy: true, Learner: true},
+			{Name: "c", Leader: true},
+		},
+	}
+}
+
+func TestStatusShowsTheStateOfEachPart(t *testing.T) {
+	text := strings.Join(strings.Fields(statusText(unhealthyStatus())), " ")
+	for _, want := range []string{
+		"etcd healthy", "kubelet unhealthy", "kube-proxy stopped", "unreachable, edge, pending, not connected",
+		"a leader 3.6.0, 2.0 MB", "b learner", "c down", "The cluster is unhealthy: h2 is down",
+	} {
+		if !strings.Contains(text, want) {
+			t.Errorf("want %q in: %s", want, text)
+		}
+	}
+}
+
+func TestMetricsKeepTheirSamplesTogetherAndEscapeLabels(t *testing.T) {
+	const want = `# TYPE slipway_node_ready gauge
+slipway_node_ready{cluster="a\"b",host="h1"} 1
+slipway_node_ready{cluster="a\"b",host="h2"} 0
+`
+	if text := statusMetrics(`a"b`, unhealthyStatus()); !strings.Contains(text, want) {
+		t.Errorf("got:\n%s", text)
+	}
+}

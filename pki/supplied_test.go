@@ -52,7 +52,7 @@ func TestSuppliedCertificatesAreChecked(t *testing.T) {
 		"it expired":                            reissue("kube-admin", ca, epoch.Add(-2*time.Hour), same),
 		"not valid until":                       reissue("kube-admin", ca, epoch.Add(2*time.Hour), same),
 		"must have CN=system:node:w":            reissue("kube-node-w", ca, epoch, func(c *x509.Certificate) { c.Subject.CommonName = "system:node" }),
-		"every right":                           reissue("kube-proxy-w", ca, epoch, func(c *x509.Certificate) { c.Subject.Organization = []string{"system:masters"} }),
+		"full access":                           reissue("kube-proxy-w", ca, epoch, func(c *x509.Certificate) { c.Subject.Organization = []string{"system:masters"} }),
 		"lacks the names a, lb.example.com":     reissue("kube-apiserver-a", ca, epoch, func(c *x509.Certificate) { c.DNSNames = []string{"localhost"} }),
 		"lacks the extended key usage":          reissue("kube-scheduler", ca, epoch, func(c *x509.Certificate) { c.ExtKeyUsage = c.ExtKeyUsage[:1] }),
 	} {
