@@ -134,9 +134,8 @@ func (c *Config) validateBackup(r *report) {
 	if b.Interval != e.Creation {
 		b.Interval.validate(r, at+"interval")
 	}
-	for key, n := range map[string]int{
-		"interval_hours": b.IntervalHours, "retention": b.Retention, "timeout": b.Timeout,
-	} {
+	numbers := map[string]int{"interval_hours": b.IntervalHours, "retention": b.Retention, "timeout": b.Timeout}
+	for key, n := range numbers {
 		if n < 0 || n > 1e6 {
 			r.errorf(at+key, "%d is out of range: use 1 to 1000000", n)
 		}

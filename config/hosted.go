@@ -145,10 +145,9 @@ func (c *Config) validateHostedServices(r *report) {
 	if e.UID != 0 || e.GID != 0 {
 		r.warnf(at+"uid", "has no effect on a hosted etcd")
 	}
-	if r.lines["services.kube-api.audit_log.configuration.path"] != 0 &&
-		c.Services.KubeAPI.AuditLog.Configuration.Path != "-" {
-		r.warnf("services.kube-api.audit_log.configuration.path",
-			"has no effect: a hosted API server's audit log is in its pod's log")
+	const auditPath = "services.kube-api.audit_log.configuration.path"
+	if r.lines[auditPath] != 0 && c.Services.KubeAPI.AuditLog.Configuration.Path != "-" {
+		r.warnf(auditPath, "has no effect: a hosted API server's audit log is in its pod's log")
 	}
 }
 

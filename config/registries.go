@@ -61,8 +61,8 @@ func (c *Config) RegistryFor(image string) Registry {
 		return best
 	}
 	for _, registry := range c.PrivateRegistries {
-		if registry.User != "" && strings.HasPrefix(named.Name()+"/", registry.URL+"/") &&
-			len(registry.URL) > len(best.URL) {
+		matches := strings.HasPrefix(named.Name()+"/", registry.URL+"/")
+		if registry.User != "" && matches && len(registry.URL) > len(best.URL) {
 			best = registry
 		}
 	}
@@ -103,9 +103,8 @@ const dockerHub = "docker.io"
 func bareRegistry(url string) string {
 	url = strings.TrimSuffix(strings.TrimPrefix(url, "https://"), "/")
 	host, folder, _ := strings.Cut(url, "/")
-	if !slices.Contains([]string{
-		dockerHub, "index.docker.io", "registry-1.docker.io", "registry.hub.docker.com",
-	}, host) {
+	hubNames := []string{dockerHub, "index.docker.io", "registry-1.docker.io", "registry.hub.docker.com"}
+	if !slices.Contains(hubNames, host) {
 		return url
 	}
 	// `docker login` shows the Hub with the version of its API.

@@ -132,9 +132,8 @@ const EtcdMount = "/var/lib/rancher/etcd"
 func (c *Config) EtcdHostPath(inside string) string {
 	var longest, found string
 	inside = path.Clean(inside)
-	for _, bind := range append([]string{
-		c.HostPath("/var/lib/etcd") + ":" + EtcdMount,
-	}, c.Services.Etcd.ExtraBinds...) {
+	builtIn := c.HostPath("/var/lib/etcd") + ":" + EtcdMount
+	for _, bind := range append([]string{builtIn}, c.Services.Etcd.ExtraBinds...) {
 		source, rest, _ := strings.Cut(bind, ":")
 		target, _, _ := strings.Cut(rest, ":")
 		target = path.Clean(target)

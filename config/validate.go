@@ -89,8 +89,8 @@ func (c *Config) validateNetworks(r *report) {
 	s := c.Services
 	pods := validRanges(r, podsPath, s.KubeController.ClusterCIDR)
 	services := validRanges(r, servicesPath, s.KubeAPI.ServiceClusterIPRange)
-	if other, _ := parseCIDRs(s.KubeController.ServiceClusterIPRange); services != nil &&
-		!reflect.DeepEqual(other, services) {
+	other, _ := parseCIDRs(s.KubeController.ServiceClusterIPRange) // an invalid range differs too
+	if services != nil && !reflect.DeepEqual(other, services) {
 		r.errorf("services.kube-controller.service_cluster_ip_range",
 			"differs from %s (%s): remove it, or make them equal",
 			servicesPath, s.KubeAPI.ServiceClusterIPRange)

@@ -149,14 +149,17 @@ func (a Authentication) validate(r *report) {
 	if _, err := time.ParseDuration(a.Webhook.CacheTimeout); err != nil {
 		r.errorf(at+"cache_timeout", "%q is not a duration, such as 5s", a.Webhook.CacheTimeout)
 	}
-	var kubeconfig struct{ Clusters []yaml.Node }
 	switch {
 	case !a.UsesWebhook() && a.Webhook.ConfigFile != "":
 		r.warnf(at+"config_file", "has no effect: set strategy to x509|webhook")
-	case a.UsesWebhook() &&
-		(yaml.Unmarshal([]byte(a.Webhook.ConfigFile), &kubeconfig) != nil || len(kubeconfig.Clusters) == 0):
+	case a.UsesWebhook() && !isKubeconfig(string(a.Webhook.ConfigFile)):
 		r.errorf(at+"config_file", "must be the text of a kubeconfig for the webhook, not a path")
 	}
+}
+
+func isKubeconfig(text string) bool {
+	var kubeconfig struct{ Clusters []yaml.Node }
+	return yaml.Unmarshal([]byte(text), &kubeconfig) == nil && len(kubeconfig.Clusters) > 0
 }
 
 func isEtcdURL(text string) bool {

@@ -22,9 +22,10 @@ func (c *Config) validateNodes(r *report) {
 		if !c.local {
 			n.Login.validate(r, item("nodes", i), n.Address)
 		}
-		for _, claimed := range []claim{
+		claims := []claim{
 			{"address", n.Address}, {"internal_address", n.InternalAddress}, {"hostname_override", n.Name},
-		} {
+		}
+		for _, claimed := range claims {
 			if first, taken := owner[claimed]; taken && claimed.value != "" {
 				r.errorf(item("nodes", i)+"."+claimed.key,
 					"%s is also used by nodes[%d] (line %d): each node needs its own value",
@@ -86,9 +87,8 @@ func (n Node) validate(r *report, at string) {
 		if !slices.Contains([]string{"NoSchedule", "PreferNoSchedule", "NoExecute"}, taint.Effect) {
 			r.errorf(at+".effect", "%q is not an effect: use NoSchedule, PreferNoSchedule or NoExecute", taint.Effect)
 		}
-		if slices.ContainsFunc(n.Taints[:i], func(t Taint) bool {
-			return t.Key == taint.Key && t.Effect == taint.Effect
-		}) {
+		isSame := func(t Taint) bool { return t.Key == taint.Key && t.Effect == taint.Effect }
+		if slices.ContainsFunc(n.Taints[:i], isSame) {
 			r.errorf(at, "the node already has a taint %s with the effect %s: keep one", taint.Key, taint.Effect)
 		}
 	}

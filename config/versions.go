@@ -92,6 +92,6 @@ func CalicoManifest(plugin string) (url, sha256 string) {
 	if sha256 == "" {
 		return "", ""
 	}
-	return "https://raw.githubusercontent.com/projectcalico/calico/" + CalicoVersion + "/manifests/" + plugin +
-		".yaml", sha256
+	const repository = "https://raw.githubusercontent.com/projectcalico/calico/"
+	return repository + CalicoVersion + "/manifests/" + plugin + ".yaml", sha256
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-func specOf(name, image string) Spec { return Spec{Name: name, Image: image, Command: []string{"/a"}} }
+func newSpec(name string) Spec { return Spec{Name: name, Image: "new", Command: []string{"/a"}} }
 
 func healthy(context.Context) error { return nil }
 
@@ -17,7 +17,7 @@ func TestAReplacementThatFailsItsGateIsRolledBack(t *testing.T) {
 	s.add("a", "old")
 	var whilePreparing, whileUndoing string
 	err := s.Replace(t.Context(), Replacement{
-		Spec:    specOf("a", "new"),
+		Spec:    newSpec("a"),
 		Prepare: func(context.Context) error { whilePreparing = s.state(); return nil },
 		Gate:    func(context.Context) error { return errors.New("unhealthy") },
 		Undo:    func(context.Context) error { whileUndoing = s.state(); return nil },
@@ -34,7 +34,7 @@ func TestAnInterruptedRunStillPutsTheOldContainerBack(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	interrupt := func(context.Context) error { cancel(); return ctx.Err() }
-	wantError(t, s.Replace(ctx, Replacement{Spec: specOf("a", "new"), Gate: interrupt}), "put back")
+	wantError(t, s.Replace(ctx, Replacement{Spec: newSpec("a"), Gate: interrupt}), "put back")
 	same(t, s.state(), "a old running always")
 }
 
@@ -46,7 +46,7 @@ func TestEachChangeCanBeRepeatedAfterLosingTheConnectionAnywhere(t *testing.T) {
 	}{
 		"replace": {
 			change: func(s *standIn) error {
-				return s.Replace(t.Context(), Replacement{Spec: specOf("a", "new"), Gate: healthy})
+				return s.Replace(t.Context(), Replacement{Spec: newSpec("a"), Gate: healthy})
 			},
 			want: "a new running always",
 		},
@@ -80,7 +80,7 @@ func TestEachChangeCanBeRepeatedAfterLosingTheConnectionAnywhere(t *testing.T) {
 
 func TestParkLeavesSlipwaysOwnContainerAlone(t *testing.T) {
 	s := newStandIn(t)
-	check(t, s.Replace(t.Context(), Replacement{Spec: specOf("a", "new"), Gate: healthy}))
+	check(t, s.Replace(t.Context(), Replacement{Spec: newSpec("a"), Gate: healthy}))
 	check(t, s.Park(t.Context(), "a", "a-rke"))
 	same(t, s.state(), "a new running always")
 }
@@ -105,9 +105,9 @@ func TestTheHelperIsReplacedOnlyForAnotherImage(t *testing.T) {
 func TestRunOnceRemovesItsContainerAndQuotesAFailure(t *testing.T) {
 	s := newStandIn(t)
 	s.add("job", "left by an earlier run")
-	check(t, s.RunOnce(t.Context(), specOf("job", "new")))
+	check(t, s.RunOnce(t.Context(), newSpec("job")))
 	s.with(func() { s.exitCode = 2 })
-	wantError(t, s.RunOnce(t.Context(), specOf("job", "new")), "exit code 2:\n  | log of job")
+	wantError(t, s.RunOnce(t.Context(), newSpec("job")), "exit code 2:\n  | log of job")
 	same(t, s.state(), "")
 }
 

@@ -57,9 +57,8 @@ func (e *Engine) put(ctx context.Context, files []File, keepAs string) error {
 	var archive bytes.Buffer
 	writer := tar.NewWriter(&archive)
 	for i, f := range files {
-		if err := writer.WriteHeader(&tar.Header{
-			Name: stage[1:] + "/" + strconv.Itoa(i), Mode: 0o600, Size: int64(len(f.Content)),
-		}); err != nil {
+		header := &tar.Header{Name: stage[1:] + "/" + strconv.Itoa(i), Mode: 0o600, Size: int64(len(f.Content))}
+		if err := writer.WriteHeader(header); err != nil {
 			return fmt.Errorf("pack %s: %w", f, err)
 		}
 		if _, err := writer.Write([]byte(f.Content)); err != nil {

@@ -16,14 +16,14 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-// lockedKey is in the old PEM format, because the OpenSSH format is slow to decrypt on purpose.
-func lockedKey(t *testing.T, passphrase string) testKey {
+// lockedKey has the passphrase "right". It is in the old PEM format, because the OpenSSH format is slow to decrypt.
+func lockedKey(t *testing.T) testKey {
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	check(t, err)
 	der, err := x509.MarshalECPrivateKey(private)
 	check(t, err)
 	//nolint:staticcheck // users still have keys in this format
-	block, err := x509.EncryptPEMBlock(rand.Reader, "EC PRIVATE KEY", der, []byte(passphrase), x509.PEMCipherAES128)
+	block, err := x509.EncryptPEMBlock(rand.Reader, "EC PRIVATE KEY", der, []byte("right"), x509.PEMCipherAES128)
 	check(t, err)
 	signer, err := ssh.NewSignerFromKey(private)
 	check(t, err)
@@ -79,7 +79,7 @@ func TestAKeyThatCannotBeUsedIsExplained(t *testing.T) {
 		"there is no SSH key":       {},
 		"read the SSH key":          {KeyPath: h.path("missing")},
 		"is not a private key":      {KeyPath: h.write("public", authorized(newKey(t).PublicKey()))},
-		"needs a passphrase":        {KeyPath: h.write("locked", lockedKey(t, "right").pem)},
+		"needs a passphrase":        {KeyPath: h.write("locked", lockedKey(t).pem)},
 		"correct ssh_cert_path":     {KeyPath: key, CertPath: h.path("missing")},
 		"is not an SSH certificate": {KeyPath: key, CertPath: h.path("public")},
 	} {
@@ -89,7 +89,7 @@ func TestAKeyThatCannotBeUsedIsExplained(t *testing.T) {
 }
 
 func TestAPassphraseIsAskedForOncePerRun(t *testing.T) {
-	path := newHome(t).write("locked", lockedKey(t, "right").pem)
+	path := newHome(t).write("locked", lockedKey(t).pem)
 	// With the old format, a wrong passphrase is sometimes reported as a damaged key. Both errors name the key.
 	for typed, want := range map[string]string{"right": "", "wrong": "the key " + path} {
 		asked := 0
@@ -105,7 +105,7 @@ func TestAPassphraseIsAskedForOncePerRun(t *testing.T) {
 }
 
 func TestNoPassphraseIsAskedForIfTheAgentMayDo(t *testing.T) {
-	h, locked := newHome(t), lockedKey(t, "right")
+	h, locked := newHome(t), lockedKey(t)
 	h.write("id_ecdsa", locked.pem)
 	h.write("named", strings.Replace(locked.pem, "\n", "\nComment: a copy\n", 1))
 	h.write("named.pub", authorized(locked.PublicKey()))

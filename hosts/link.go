@@ -115,17 +115,19 @@ func (l *link) login(ctx context.Context) (*ssh.Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	pinsFingerprint := strings.HasPrefix(l.route.HostKey, "SHA256:")
 	var firstRefusal error
 	for drops := 0; ; {
 		client, err := l.handshake(ctx, config)
 		refusal, refused := errors.AsType[*hostKeyError](err)
+		timedOut := ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded)
+		proxyEnded := l.route.command != "" && errors.Is(err, io.EOF)
 		switch {
 		case err == nil:
 			return client, nil
 		case errors.As(err, new(*reachError)):
 			return nil, err
-		case errors.Is(err, errOtherType) && strings.HasPrefix(l.route.HostKey, "SHA256:") &&
-			len(config.HostKeyAlgorithms) > 1:
+		case errors.Is(err, errOtherType) && pinsFingerprint && len(config.HostKeyAlgorithms) > 1:
 			// A fingerprint does not say which type of key it belongs to, so try the next type.
 			firstRefusal, config.HostKeyAlgorithms = cmp.Or(firstRefusal, error(refusal)), config.HostKeyAlgorithms[1:]
 		case refused || firstRefusal != nil:
@@ -137,8 +139,7 @@ func (l *link) login(ctx context.Context) (*ssh.Client, error) {
 		case drops < maxDrops && isDropped(err) && l.route.command == "":
 			// A busy sshd drops some new connections at random (MaxStartups).
 			drops++
-		case ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded), l.route.command != "" &&
-			errors.Is(err, io.EOF):
+		case timedOut || proxyEnded:
 			return nil, fmt.Errorf("%w at %s: %w\ncheck that the host and its sshd are up", ErrUnreachable,
 				l.route.hostPort(), err)
 		default:

@@ -158,8 +158,9 @@ func (c *sshConfig) resolve(t Target, hops int) (*route, error) {
 	certificates, _ := c.file.GetAll(alias, "CertificateFile")
 	r.identities, r.certificates = paths(identities), paths(certificates)
 	r.identitiesOnly, r.strict = c.get(alias, "IdentitiesOnly") == "yes", c.get(alias, "StrictHostKeyChecking") == "yes"
-	r.knownFiles = paths(strings.Fields(cmp.Or(c.get(alias, "UserKnownHostsFile"), "~/.ssh/known_hosts") + " " +
-		cmp.Or(c.get(alias, "GlobalKnownHostsFile"), "/etc/ssh/ssh_known_hosts")))
+	userFiles := cmp.Or(c.get(alias, "UserKnownHostsFile"), "~/.ssh/known_hosts")
+	globalFiles := cmp.Or(c.get(alias, "GlobalKnownHostsFile"), "/etc/ssh/ssh_known_hosts")
+	r.knownFiles = paths(strings.Fields(userFiles + " " + globalFiles))
 	r.knownAs = strings.ToLower(r.hostPort())
 	if keyAlias := c.get(alias, "HostKeyAlias"); keyAlias != "" {
 		r.knownAs = Target{Address: keyAlias}.hostPort()

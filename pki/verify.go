@@ -35,8 +35,8 @@ func (r Row) check(pair Pair, authority Authority, now time.Time) error {
 	for _, usage := range r.Usages {
 		options.KeyUsages = []x509.ExtKeyUsage{usage}
 		_, err := leaf.Verify(options)
-		if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok &&
-			invalid.Reason == x509.IncompatibleUsage {
+		invalid, ok := errors.AsType[x509.CertificateInvalidError](err)
+		if ok && invalid.Reason == x509.IncompatibleUsage {
 			return fmt.Errorf("it lacks the extended key usage %s", usage)
 		} else if err != nil {
 			return fmt.Errorf("it does not chain to %s: %w", r.Signer, err)

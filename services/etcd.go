@@ -129,10 +129,8 @@ func (h host) etcdctlEnv() []string {
 
 // readByEtcd is true of the files that belong to etcd's user, even where another component reads them too.
 func (h host) readByEtcd(path string) bool {
-	return h.node.Is(config.Etcd) &&
-		slices.Contains([]string{
-			sslPath(h.Identity.EtcdCA + ".pem"), sslPath(pki.Etcd + ".pem"), sslPath(pki.Etcd + "-key.pem"),
-		}, path)
+	files := []string{sslPath(h.Identity.EtcdCA + ".pem"), sslPath(pki.Etcd + ".pem"), sslPath(pki.Etcd + "-key.pem")}
+	return h.node.Is(config.Etcd) && slices.Contains(files, path)
 }
 
 // etcdClient points an API server at etcd.

@@ -144,8 +144,8 @@ func (h host) proxyEnv() []string {
 			return slices.Contains(names, name)
 		})
 	}
-	direct := strings.Trim(proxy.Except+",localhost,127.0.0.1,"+join(h.Config.ServiceCIDRs())+","+
-		join(h.Config.PodCIDRs()), ",")
+	ranges := join(h.Config.ServiceCIDRs()) + "," + join(h.Config.PodCIDRs())
+	direct := strings.Trim(proxy.Except+",localhost,127.0.0.1,"+ranges, ",")
 	var env []string
 	switch {
 	case sets("HTTP_PROXY", "HTTPS_PROXY"):

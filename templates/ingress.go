@@ -39,17 +39,22 @@ func traefik(v Values) ([]Object, error) {
 	}
 	userFlags, _ := i.Flags()
 	values.Args = args(map[string]string{
-		"entrypoints.web.address":       fmt.Sprint(":", values.Web),
-		"entrypoints.websecure.address": fmt.Sprint(":", values.WebSecure),
-		"entrypoints.web.asdefault":     "true", "entrypoints.websecure.asdefault": "true",
-		"entrypoints.websecure.http.tls": "true",
-		"entrypoints.health.address":     ":10254", "ping.entrypoint": "health",
+		"entrypoints.web.address":         fmt.Sprint(":", values.Web),
+		"entrypoints.web.asdefault":       "true",
+		"entrypoints.websecure.address":   fmt.Sprint(":", values.WebSecure),
+		"entrypoints.websecure.asdefault": "true",
+		"entrypoints.websecure.http.tls":  "true",
+		"entrypoints.health.address":      ":10254",
+		"ping.entrypoint":                 "health",
+
 		"providers.kubernetesingress.ingressclass":                  "traefik",
 		"providers.kubernetesingressnginx.watchingresswithoutclass": values.IsDefault,
 		"providers.kubernetesingressnginx.httpentrypoint":           "web",
 		"providers.kubernetesingressnginx.httpsentrypoint":          "websecure",
-		"global.checknewversion":                                    "false", "global.sendanonymoususage": "false",
-		"log.level": "INFO",
+
+		"global.checknewversion":    "false",
+		"global.sendanonymoususage": "false",
+		"log.level":                 "INFO",
 	}, userFlags)
 	return render("traefik.yaml", values)
 }

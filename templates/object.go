@@ -28,9 +28,8 @@ func (r Ref) Key() string {
 
 // HoldsData is true of an object whose deletion deletes what is in it.
 func (r Ref) HoldsData() bool {
-	return slices.Contains([]string{
-		"CustomResourceDefinition", "Namespace", "PersistentVolume", "PersistentVolumeClaim",
-	}, r.Kind)
+	kinds := []string{"CustomResourceDefinition", "Namespace", "PersistentVolume", "PersistentVolumeClaim"}
+	return slices.Contains(kinds, r.Kind)
 }
 
 // An Object is one Kubernetes object.

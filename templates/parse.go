@@ -68,9 +68,8 @@ func objectOf(decoded runtime.Object) (Object, error) {
 		return Object{}, errNoObject
 	}
 	// `kubectl get -o yaml` adds fields that the API server had set. Another server would refuse it.
-	for _, field := range []string{
-		"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink",
-	} {
+	serverFields := []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"}
+	for _, field := range serverFields {
 		unstructured.RemoveNestedField(object.Object, "metadata", field)
 	}
 	unstructured.RemoveNestedField(object.Object, "status")
