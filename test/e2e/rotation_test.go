@@ -248,7 +248,7 @@ func TestOwnCertificatesAndExpiry(t *testing.T) {
 		c.up(t, "--custom-certs", "--cert-dir", "ca")
 		before := c.certificates(t)
 		c.slipway("cert", "rotate").ok(t)
-		contains(t, changed(before, c.certificates(t)), "kube-apiserver ", "kube-kubelet@h2")
+		contains(t, changed(before, c.certificates(t)), "kube-apiserver@h1", "kube-kubelet@h2")
 		c.hasSecret(t)
 	})
 	s.do("the encryption key is rotated", func(t *testing.T) {
