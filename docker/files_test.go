@@ -57,6 +57,8 @@ func TestADeletedFileLeavesTheLedger(t *testing.T) {
 	ledger, err := os.ReadFile(s.path(Ledger))
 	check(t, err)
 	same(t, string(ledger), s.path("etc/ab")+"\n")
+	check(t, s.Delete(ctx, []string{s.path("etc/ab")}))
+	same(t, s.files(), "")
 }
 
 func TestOwnMakesAPrivateFolder(t *testing.T) {

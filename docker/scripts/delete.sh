@@ -2,7 +2,7 @@
 ledger=$1; shift
 for path; do
 	rm -f "$path" "$path".slipway-*
-	grep -vxF "$path" "$ledger" >"$ledger.new"
+	grep -vxF "$path" "$ledger" >"$ledger.new" || [ $? = 1 ] # 1 says that no line is left
 	$flush "$ledger.new"
 	mv "$ledger.new" "$ledger"
 done
