@@ -25,7 +25,7 @@ import (
 	"github.com/slipway-k8s/slipway/templates"
 )
 
-// sortAddOns sorts the add-ons that are still as RKE left them.
+// sortAddOns decides which of RKE's add-ons are replaced, and which are kept.
 // An add-on is replaced when the command asks for that, or when cluster.yml names another provider.
 func sortAddOns(c *config.Config, seen actual.Cluster, request desired.Request) (replaced, kept []templates.AddOn) {
 	adoption := seen.State.Adoption
@@ -56,7 +56,7 @@ func PluginToInstall(c *config.Config, seen actual.Cluster, request desired.Requ
 	return limits.Config.Network.Plugin
 }
 
-// PostponeAddOns keeps RKE's add-ons for now, if they cannot be seen, or if their pods could not all be stopped.
+// PostponeAddOns keeps RKE's add-ons for now if the API does not answer, or if a host with their pods is unreachable.
 func PostponeAddOns(b *plan.Builder, in phase.Input) (*desired.Cluster, error) {
 	switch {
 	case in.Desired.Constraints.ReplacedAddOns == nil:
@@ -64,7 +64,7 @@ func PostponeAddOns(b *plan.Builder, in phase.Input) (*desired.Cluster, error) {
 	case in.Actual.API == nil:
 		b.NeedsReplan = true
 	case len(in.Unreachable) > 0:
-		b.Warn("RKE's add-ons are replaced by a run that reaches every host")
+		b.Warn("RKE's add-ons are not replaced yet, because some hosts cannot be reached: run again when every host is back")
 	default:
 		return in.Desired, nil
 	}
@@ -75,13 +75,13 @@ func runByRKE(in phase.Input, addOn templates.AddOn) bool {
 	return in.State.Adoption.AddOns[addOn] != config.None
 }
 
-// CheckAddOns refuses what RKE's add-ons, or their successors, could not do.
+// CheckAddOns refuses changes that RKE's add-ons, or the add-ons that replace them, do not support.
 func CheckAddOns(b *plan.Builder, in phase.Input) error {
 	limits := in.Desired.Constraints
 	if recorded, err := config.ParseVersion(in.State.Version); err == nil && in.Desired.Version.Minor > recorded.Minor {
 		for _, addOn := range limits.KeptAddOns {
 			if runByRKE(in, addOn) {
-				b.Warn(fmt.Sprintf("this upgrade leaves RKE's %s behind, and it may not work with Kubernetes 1.%d: "+
+				b.Warn(fmt.Sprintf("this upgrade leaves RKE's %s behind, and that add-on may not work with Kubernetes 1.%d: "+
 					"`slipway adopt --addon %s` replaces it", in.State.Adoption.AddOns[addOn], in.Desired.Version.Minor, addOn))
 			}
 		}
@@ -94,7 +94,7 @@ func CheckEdgeNodes(in phase.Input) error {
 	keepsNetwork := in.Desired.Constraints.Keeps(templates.Network) && in.State.Network.Plugin != config.None
 	if keepsNetwork && len(in.Config.EdgeNodes()) > 0 {
 		return errors.New("RKE's pod network would run on the edge nodes too\n" +
-			"first run `slipway adopt --finish --addon network` without them")
+			"remove the edge nodes from cluster.yml, run `slipway adopt --finish --addon network`, and then add them again")
 	}
 	return nil
 }
@@ -130,13 +130,13 @@ func checkIngresses(b *plan.Builder, in phase.Input) error {
 		}
 	}
 	if seen.NginxPorts != nil {
-		needed = append(needed, "nginx passes on the ports "+plan.Few(seen.NginxPorts))
+		needed = append(needed, "nginx forwards the ports "+plan.Few(seen.NginxPorts))
 	}
 	if needed == nil {
 		return nil
 	}
-	return fmt.Errorf("Traefik cannot replace nginx, because it would not do this:\n  %s\n"+
-		"move each elsewhere and remove it, or keep nginx", strings.Join(needed, "\n  "))
+	return fmt.Errorf("Traefik cannot replace nginx, because Traefik does not support these settings:\n  %s\n"+
+		"move each setting to another component and remove it from nginx, or keep nginx", strings.Join(needed, "\n  "))
 }
 
 func classOf(ingress networkingv1.Ingress) string {
@@ -156,7 +156,7 @@ func guardsAccess(settings config.Ingress, key, value string) bool {
 	return len(alone.Guards()) > 0 || key == "global-auth-url" && !inFile
 }
 
-// MakeWayForAddOns comes before the built-in add-ons are applied over RKE's.
+// MakeWayForAddOns deletes or takes over RKE's objects, so that the built-in add-ons can be applied over them.
 func MakeWayForAddOns(b *plan.Builder, in phase.Input) error {
 	replaced := in.Desired.Constraints.ReplacedAddOns
 	if replaced == nil {
@@ -178,7 +178,7 @@ func MakeWayForAddOns(b *plan.Builder, in phase.Input) error {
 			bindings = append(bindings, Rebind{Object: o})
 		}
 	}
-	b.Add("Make way for the add-ons", steps...)
+	b.Add("Prepare to replace RKE's add-ons", steps...)
 	if bindings != nil {
 		roles := addon.Select(in.Desired.AddOns, func(r templates.Ref) bool { return strings.HasSuffix(r.Kind, "Role") })
 		b.Add("Apply the add-ons' roles", addon.Applies(in, roles...)...)
@@ -194,7 +194,7 @@ func DeleteReplacedAddOns(b *plan.Builder, in phase.Input) error {
 		return nil
 	}
 	if replacesNginx(in) {
-		b.Add("Hand over the ingress", ReplaceNginx{Timeout: in.Config.AddonTimeout.Value()})
+		b.Add("Replace the ingress controller", ReplaceNginx{Timeout: in.Config.AddonTimeout.Value()})
 	}
 	addon.AwaitRestart(b, in)
 	var deletions []plan.Step
@@ -223,7 +223,7 @@ func leftoverObjects(in phase.Input, addOn templates.AddOn) []templates.Ref {
 	if old == nil {
 		return nil
 	}
-	// RKE's records of the add-on go last, since they say what there was.
+	// RKE's ConfigMaps are deleted last, because they list the add-on's objects.
 	for _, name := range rke.Manifests(addOn) {
 		old = append(old, templates.Ref{APIVersion: "v1", Kind: "ConfigMap", Namespace: templates.Namespace, Name: name})
 	}
@@ -239,7 +239,7 @@ func hasSuccessor(in phase.Input, old templates.Ref) bool {
 	})
 }
 
-// ObserveAddOns reads what decides how RKE's add-ons are replaced.
+// ObserveAddOns reads the objects and settings of the RKE add-ons that are to be replaced.
 func ObserveAddOns(ctx context.Context, s *observe.Session, d *desired.Cluster) (err error) {
 	replaced, seen := d.Constraints.ReplacedAddOns, &s.Actual.RKE.AddOns
 	*seen = actual.RKEAddOns{Objects: map[templates.AddOn][]templates.Object{}}

@@ -47,7 +47,7 @@ func Constrain(c *config.Config, seen actual.Cluster, request desired.Request) d
 	return limits
 }
 
-// WithRKEDefaults returns the configuration with what RKE ran, in place of the defaults that differ from that.
+// WithRKEDefaults returns the configuration with RKE's defaults, where they differ from Slipway's defaults.
 func WithRKEDefaults(c *config.Config, s *state.State) *config.Config {
 	if !s.Adopted() {
 		return c
@@ -56,7 +56,7 @@ func WithRKEDefaults(c *config.Config, s *state.State) *config.Config {
 	if c.Unset("network.plugin") {
 		own.Network.Plugin = s.Network.Plugin
 	}
-	// Policies that RKE's Flannel never enforced may well not hold.
+	// RKE's Flannel never enforced NetworkPolicies, so enforcing them now could block traffic.
 	if c.Unset("network.policy") && own.Network.Plugin == config.Flannel {
 		enforces := func(o state.Object) bool { return o.Kind == "DaemonSet" && o.Name == templates.PolicyDaemonSet }
 		own.Network.Policy = new(slices.ContainsFunc(s.Objects, enforces))
@@ -65,7 +65,7 @@ func WithRKEDefaults(c *config.Config, s *state.State) *config.Config {
 	if c.Unset("certificates.key_type") {
 		own.Certificates.KeyType = string(pki.RSA2048)
 	}
-	// Members must agree on these, and slow disks may need them.
+	// All members must have the same timeouts, and slow disks may need RKE's long timeouts.
 	own.Services.Etcd.ExtraArgs = map[string]string{"election-timeout": "5000", "heartbeat-interval": "500"}
 	maps.Copy(own.Services.Etcd.ExtraArgs, c.Services.Etcd.ExtraArgs)
 	return &own
@@ -84,13 +84,13 @@ func nextPhase(current state.Adoption, requested state.AdoptionPhase) state.Adop
 	return current.Phase
 }
 
-// CheckChanges refuses a change that RKE's containers could not go on from, while a rollback is still possible.
+// CheckChanges refuses a change that would break a rollback to RKE's containers, while a rollback is still possible.
 func CheckChanges(_ *plan.Builder, in phase.Input) error {
 	old := in.Actual.State
 	if !old.Adopted() || !old.Adoption.Reversible() {
 		return nil
 	}
-	const fix = "\nput cluster.yml back as RKE had it; this can be changed after `slipway adopt --finish`"
+	const fix = "\nundo this change in cluster.yml; you can make it after `slipway adopt --finish`"
 	ran, err := config.ParseVersion(old.Version)
 	before, after := old.EncryptionConfig(), in.State.EncryptionConfig()
 	keysDiffer := services.DroppedBy(before, after) != "" || services.DroppedBy(after, before) != ""
@@ -100,7 +100,7 @@ func CheckChanges(_ *plan.Builder, in phase.Input) error {
 	case old.Adoption.Mixed() && !in.Actual.RKE.MayTakeOver:
 		return errors.New("an adoption was interrupted\n`slipway adopt` continues it, and `slipway adopt --rollback` undoes it")
 	case old.Adoption.Mixed() && len(in.Unreachable) > 0:
-		return errors.New("this needs every host\nbring back the hosts that cannot be reached, or remove them from cluster.yml")
+		return errors.New("an adoption or a rollback needs every host\nbring back the hosts that cannot be reached, or remove them from cluster.yml")
 	case in.Config.Tunnels():
 		return errors.New("RKE's API servers have no tunnel, so there can be no edge nodes" + fix)
 	case in.Desired.Version.Minor != ran.Minor:
@@ -108,8 +108,8 @@ func CheckChanges(_ *plan.Builder, in phase.Input) error {
 	case in.State.Rotations.Encryption.Phase != "" || keysDiffer:
 		return errors.New("the keys of secrets_encryption_config would differ from those that RKE ran with" + fix)
 	case in.Desired.EtcdVersion() != nil && member.MinorChanges(in):
-		return fmt.Errorf("the etcd image is %s, and RKE ran another minor of etcd\n"+
-			"name an image of RKE's minor in system_images.etcd", in.Desired.EtcdVersion())
+		return fmt.Errorf("the etcd image is %s, but RKE ran another minor version of etcd\n"+
+			"set system_images.etcd to an image of the minor version that RKE ran", in.Desired.EtcdVersion())
 	}
 	return nil
 }

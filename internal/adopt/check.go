@@ -22,14 +22,14 @@ import (
 
 // A Blocker keeps a cluster from being adopted.
 type Blocker struct {
-	// Topic is what --ignore calls it. It is empty if it cannot be ignored.
+	// Topic is the name that --ignore takes for this blocker. It is empty if the blocker cannot be ignored.
 	Topic        string
 	Problem, Fix string
 	// Ignored is set if the command names the topic.
 	Ignored bool
 }
 
-// A Report is what an adoption would mean.
+// A Report says what an adoption would keep and change, and what blocks it.
 type Report struct {
 	// Source is where RKE's state was read.
 	Source        string
@@ -71,57 +71,60 @@ func Check(in phase.Input, inventory Inventory) Report {
 
 func (e *checker) checkKind() {
 	if plugin := e.in.Actual.State.Network.Plugin; plugin == "weave" || plugin == "aci" {
-		e.block("", "move the cluster to another pod network first, or build a new one", "its pod network is %s, which Slipway does not support", plugin)
+		e.block("", "move the cluster to another pod network first, or build a new cluster", "its pod network is %s, which Slipway does not support", plugin)
 	}
 	if name := e.RKE.Config.CloudProvider.Name; name != "" && !(config.CloudProvider{Name: name}).External() {
 		e.block("", "move to the cloud's external provider with RKE first", "it uses the in-tree cloud provider %s", name)
 	} else if (name != "") != e.in.Config.CloudProvider.External() {
-		e.block("", "put cloud_provider back as RKE had it", "the cloud_provider in cluster.yml is not the cluster's")
+		e.block("", "set cloud_provider to the value that RKE used", "the cloud_provider in cluster.yml differs from the cluster's cloud provider")
 	}
 	if err := preflight.CheckVersions(e.in); err != nil && CheckChanges(new(plan.Builder), e.in) == nil {
 		e.block("", "set kubernetes_version to what RKE runs, or leave it out", "%s", strings.Split(err.Error(), "\n")[0])
 	}
 	for _, name := range e.KeyNames {
 		if !strings.Contains(e.in.Actual.State.EncryptionConfig(), strconv.Quote(name)) {
-			e.block("", "restart no API server: one may still hold the key. Copy the Secrets out through it, or find an older .rkestate",
+			e.block("", "do not restart any API server: one may still have the key in memory. Export the Secrets through that API server, or find an older .rkestate",
 				"some Secrets are stored with the key %s, which the hosts' encryption configuration does not have", name)
 		}
 	}
 }
 
 func (e *checker) checkHost(n config.Node) {
-	const asRKE = "adopt with the nodes as RKE runs them, and change them afterwards"
+	const asRKE = "list the nodes and roles as RKE runs them, and change them after the adoption"
 	h, folders := e.Hosts[n.Name], services.FoldersOf(e.in.Config)
 	if mismatch := rolesMismatch(e.in, n.Name); mismatch != "" {
 		e.block("", asRKE, "%s: %s", n.Name, mismatch)
 		return
 	}
-	for _, c := range [][3]string{
+	for _, f := range []struct{ what, actual, wanted string }{
 		{"the configuration", h.HostPath(services.Kubelet, "/etc/kubernetes"), folders.Config},
 		{"the kubelet's data", h.HostPath(services.Kubelet, h.flags(services.Kubelet)["root-dir"]), folders.Kubelet},
 		{"etcd's data", h.HostPath(services.Etcd, h.flags(services.Etcd)["data-dir"]), folders.On(n).Etcd},
 		{"etcd's log", h.HostPath(services.Etcd, h.flags(services.Etcd)["wal-dir"]), folders.On(n).EtcdWAL},
 	} {
-		if c[1] != c[2] {
-			e.block("", "set prefix_path, extra_args and extra_binds so that they agree", "%s: %s is in %q, and cluster.yml puts it in %q", n.Name, c[0], c[1], c[2])
+		if f.actual != f.wanted {
+			e.block("", "set prefix_path, extra_args and extra_binds so that the paths agree", "%s: %s is in %q, but cluster.yml puts it in %q", n.Name, f.what, f.actual, f.wanted)
 		}
 	}
-	for _, c := range [][2]string{
-		{services.Kubelet, "hostname-override"}, {services.Etcd, "initial-advertise-peer-urls"}, {services.APIServer, "etcd-prefix"},
-		{services.APIServer, "service-cluster-ip-range"}, {services.ControllerManager, "cluster-cidr"},
+	for _, f := range []struct{ component, flag, fallback string }{
+		{services.Kubelet, "hostname-override", ""},
+		{services.Etcd, "initial-advertise-peer-urls", ""},
+		{services.APIServer, "etcd-prefix", "/registry"},
+		{services.APIServer, "service-cluster-ip-range", ""},
+		{services.ControllerManager, "cluster-cidr", ""},
 	} {
-		component, runs := e.in.Desired.Component(n.Name, c[0])
-		ours := cmp.Or(rke.FlagsOf(component.Spec.Command)[c[1]], map[string]string{"etcd-prefix": "/registry"}[c[1]])
-		if theirs := h.flags(c[0])[c[1]]; runs && !strings.EqualFold(theirs, ours) {
-			e.block("", "put cluster.yml back as RKE last ran it", "%s: %s runs with --%s=%s, and cluster.yml gives %s", n.Name, c[0], c[1], theirs, ours)
+		component, runs := e.in.Desired.Component(n.Name, f.component)
+		ours := cmp.Or(rke.FlagsOf(component.Spec.Command)[f.flag], f.fallback)
+		if theirs := h.flags(f.component)[f.flag]; runs && !strings.EqualFold(theirs, ours) {
+			e.block("", "use the cluster.yml of RKE's last run", "%s: %s runs with --%s=%s, but cluster.yml gives %s", n.Name, f.component, f.flag, theirs, ours)
 		}
 	}
 }
 
 func (e *checker) checkHealth() {
-	const repairFirst = "repair that first; a cluster that is dead comes back with `slipway etcd snapshot-restore`"
+	const repairFirst = "repair the cluster first; to restore a dead cluster, run `slipway etcd snapshot-restore`"
 	if dead := e.in.Actual.Etcd.Dead(); !e.in.Config.Services.Etcd.External() && (dead != nil || e.in.Actual.Etcd == nil) {
-		e.block("", repairFirst, "not every member of etcd answers on the hosts in cluster.yml: %s", cmp.Or(plan.Few(dead), "none does"))
+		e.block("", repairFirst, "some etcd members do not answer on the hosts in cluster.yml: %s", cmp.Or(plan.Few(dead), "all of them"))
 	}
 	api := e.in.Actual.API
 	if api == nil {
@@ -136,9 +139,9 @@ func (e *checker) checkHealth() {
 	for _, name := range slices.Sorted(maps.Keys(api.Nodes)) {
 		runs, _ := config.ParseVersion(api.Nodes[name].Status.NodeInfo.KubeletVersion)
 		if e.in.Actual.Hosts[name] == nil {
-			e.block("", "add it, or delete the node if its host is gone", "the node %s is not in cluster.yml", name)
+			e.block("", "add the node to cluster.yml, or delete the node if its host is gone", "the node %s is not in cluster.yml", name)
 		} else if stated, _ := config.ParseVersion(e.in.Actual.State.Version); runs.Minor != stated.Minor {
-			e.block("", "finish the upgrade with RKE", "the node %s runs %s, and RKE's state has %s", name, api.Nodes[name].Status.NodeInfo.KubeletVersion, stated)
+			e.block("", "finish the upgrade with RKE", "the node %s runs %s, but RKE's state has %s", name, api.Nodes[name].Status.NodeInfo.KubeletVersion, stated)
 		}
 	}
 }
@@ -147,9 +150,9 @@ func (e *checker) describe() {
 	s := e.in.State
 	keep := func(format string, args ...any) { e.Kept = append(e.Kept, fmt.Sprintf(format, args...)) }
 	change := func(format string, args ...any) { e.Changes = append(e.Changes, fmt.Sprintf(format, args...)) }
-	keep("etcd's data, and the members %s", cmp.Or(plan.Few(slices.Sorted(maps.Values(s.Identity.EtcdMembers))), "that someone else runs"))
-	keep("the CA, and with it the kubeconfig")
-	keep("the service-account key, the issuer %s and the audience %s, and with them every token", s.Identity.TokenIssuer, strings.Join(s.Identity.TokenAudiences, ", "))
+	keep("etcd's data, and the members %s", cmp.Or(plan.Few(slices.Sorted(maps.Values(s.Identity.EtcdMembers))), "of the external etcd"))
+	keep("the CA, so the kubeconfig stays valid")
+	keep("the service-account key, the issuer %s and the audience %s, so every token stays valid", s.Identity.TokenIssuer, strings.Join(s.Identity.TokenAudiences, ", "))
 	if s.EncryptionConfig() != "" {
 		keep("the keys that Secrets are encrypted with")
 	}
@@ -160,14 +163,16 @@ func (e *checker) describe() {
 		}
 	}
 
-	change("the components run from the upstream images, at Kubernetes %s; RKE's are stopped and kept", e.in.Desired.Version)
+	change("the components run from the upstream images, at Kubernetes %s; RKE's containers are stopped and kept", e.in.Desired.Version)
 	change("each node is drained once, and its pods move from Docker to containerd")
-	change("each host gets certificates of its own, and each kubelet the rights of its own node only")
-	if len(e.in.Config.NodesWith(config.ControlPlane)) == 1 || len(e.in.Config.NodesWith(config.Etcd)) == 1 || len(e.in.Config.NodesWith(config.Etcd)) == 2 {
-		change("with so few etcd or control-plane nodes, the API is down while each is converted")
+	change("each host gets its own certificates, and each kubelet gets permissions for its own node only")
+	etcdNodes := len(e.in.Config.NodesWith(config.Etcd))
+	etcdNeedsEveryNode := etcdNodes == 1 || etcdNodes == 2
+	if etcdNeedsEveryNode || len(e.in.Config.NodesWith(config.ControlPlane)) == 1 {
+		change("with so few etcd or control-plane nodes, the API is down while each of them is converted")
 	}
 	if len(e.in.Config.NodesWith(config.Worker)) == 1 {
-		change("with one worker, its pods are down while it is converted")
+		change("with one worker, all pods are down while that worker is converted")
 	}
 	own := e.in.Config.Services
 	for name, ours := range map[string]config.Service{
@@ -176,7 +181,7 @@ func (e *checker) describe() {
 	} {
 		for flag, value := range e.RKE.ExtraArgs()[name] {
 			if now, set := ours.ExtraArgs[flag]; !set || now != value {
-				change("services.%s.extra_args.%s is not as RKE last ran it", name, flag)
+				change("services.%s.extra_args.%s differs from the value in RKE's last run", name, flag)
 			}
 		}
 	}

@@ -29,12 +29,16 @@ func volumeTools() map[string]string {
 }
 
 func placesOf(program string) []string {
-	return []string{"/sbin/" + program, "/usr/sbin/" + program, "/bin/" + program, "/usr/bin/" + program, "/usr/local/sbin/" + program, "/usr/local/bin/" + program}
+	var places []string
+	for _, dir := range []string{"/sbin", "/usr/sbin", "/bin", "/usr/bin", "/usr/local/sbin", "/usr/local/bin"} {
+		places = append(places, path.Join(dir, program))
+	}
+	return places
 }
 
 func hostsFile(registry string) string { return path.Join(docker.CertsDir, registry, "hosts.toml") }
 
-// HostPaths are those to look for on a host with this Docker.
+// HostPaths lists the files that the checks look for on a host with these Docker settings.
 func HostPaths(info docker.Info) []string {
 	paths := []string{hostsFile("docker.io")}
 	for _, registry := range info.Insecure {
@@ -49,20 +53,23 @@ func HostPaths(info docker.Info) []string {
 // checkDocker finds the settings that pods had from Docker, and that containerd would lack.
 func (e *checker) checkDocker() {
 	settings := e.in.Config.Services.Containerd
-	hosts := map[[2]string][]string{}
+	type finding struct{ problem, fix string }
+	hosts := map[finding][]string{}
 	for _, n := range e.in.Online {
 		info, has := e.in.Actual.Hosts[n.Name].Info, e.Hosts[n.Name].Has
 		found := func(problem, fix string) {
-			hosts[[2]string{problem, fix}] = append(hosts[[2]string{problem, fix}], n.Name)
+			hosts[finding{problem, fix}] = append(hosts[finding{problem, fix}], n.Name)
 		}
 		if info.DataDir != "/var/lib/docker" && settings.DataDir == e.in.Config.HostPath("/var/lib/slipway/containerd") {
 			found("keeps its data in "+info.DataDir, "set services.containerd.data_dir to a folder on that disk")
 		}
-		if len(info.Mirrors) > 0 && e.in.Config.Mirrored("docker.io/library/any") == nil && !has[hostsFile("docker.io")] && !strings.Contains(settings.ConfigPatch, "mirrors") {
+		mirrored := e.in.Config.Mirrored("docker.io/library/any") != nil || has[hostsFile("docker.io")]
+		if len(info.Mirrors) > 0 && !mirrored && !strings.Contains(settings.ConfigPatch, "mirrors") {
 			found("has the mirrors "+strings.Join(info.Mirrors, ", "), "list them as the mirrors of docker.io in private_registries")
 		}
 		for _, registry := range info.Insecure {
-			if e.in.Config.RegistryCAs()[registry] == "" && !has[hostsFile(registry)] && !strings.Contains(settings.ConfigPatch, registry) {
+			configured := e.in.Config.RegistryCAs()[registry] != "" || has[hostsFile(registry)]
+			if !configured && !strings.Contains(settings.ConfigPatch, registry) {
 				found("does not verify "+registry, "give the registry's CA in private_registries, or put a hosts.toml for it under "+docker.CertsDir)
 			}
 		}
@@ -73,8 +80,9 @@ func (e *checker) checkDocker() {
 			found("has the default runtime "+info.DefaultRuntime, "add that runtime, and default_runtime_name, in services.containerd.config_patch")
 		}
 	}
-	for _, key := range slices.SortedFunc(maps.Keys(hosts), func(a, b [2]string) int { return strings.Compare(a[0], b[0]) }) {
-		e.block("docker-settings", key[1], "on %s, Docker %s", plan.Few(hosts[key]), key[0])
+	byProblem := func(a, b finding) int { return strings.Compare(a.problem, b.problem) }
+	for _, f := range slices.SortedFunc(maps.Keys(hosts), byProblem) {
+		e.block("docker-settings", f.fix, "on %s, Docker %s", plan.Few(hosts[f]), f.problem)
 	}
 }
 
@@ -89,10 +97,10 @@ func (e *checker) checkPods() {
 	}
 	const input = "upgrade_strategy.node_drain_input."
 	for _, kind := range []struct{ trouble, topic, problem, fix string }{
-		{"docker", "docker-pods", "these pods depend on Docker as their runtime", "give them containerd's socket or a builder of their own; Docker stays on the hosts, but will show no pod"},
-		{"logs", "log-collectors", "these pods read logs in Docker's folder", "have them read /var/log/pods, and understand the CRI's format as well as Docker's"},
-		{"rancher", "rancher", "a Rancher server manages the cluster, through", "detach the cluster from Rancher, which would put RKE's containers back; if it was only imported there, ignore this"},
-		{"force", "", "a drain would not evict these pods, which nothing would make again", "delete them, or set " + input + "force"},
+		{"docker", "docker-pods", "these pods depend on Docker as their runtime", "give the pods containerd's socket, or their own image builder; Docker stays on the hosts, but will not run pods"},
+		{"logs", "log-collectors", "these pods read logs in Docker's folder", "configure the pods to read /var/log/pods, and to parse both the CRI's log format and Docker's"},
+		{"rancher", "rancher", "a Rancher server manages the cluster, through", "detach the cluster from Rancher, or Rancher will start RKE's containers again; if the cluster was only imported into Rancher, ignore this blocker"},
+		{"force", "", "a drain would not evict these pods, which no controller would recreate", "delete the pods, or set " + input + "force"},
 		{"delete_local_data", "", "a drain would not evict these pods, whose emptyDir volumes would be lost", "set " + input + "delete_local_data"},
 		{"ignore_daemonsets", "", "a drain would stop at these DaemonSets' pods", "set " + input + "ignore_daemonsets"},
 	} {
@@ -101,13 +109,14 @@ func (e *checker) checkPods() {
 		}
 	}
 	for _, image := range slices.Sorted(maps.Keys(e.OnlyLocal)) {
-		e.block("local-images", "push it to a registry; it is copied to the containerd beside each Docker that has it, and no other node can get it",
+		e.block("local-images", "push the image to a registry; Slipway copies it to containerd only on the hosts that have it, and other nodes cannot pull it",
 			"the image %s is only in Docker, on %s", image, plan.Few(e.OnlyLocal[image]))
 	}
 }
 
 func troublesOf(pod corev1.Pod, info docker.Info) (troubles []string) {
-	if pod.Namespace == "cattle-system" && (strings.HasPrefix(pod.Name, "cattle-cluster-agent-") || strings.HasPrefix(pod.Name, "cattle-node-agent-")) {
+	isAgent := strings.HasPrefix(pod.Name, "cattle-cluster-agent-") || strings.HasPrefix(pod.Name, "cattle-node-agent-")
+	if pod.Namespace == "cattle-system" && isAgent {
 		return []string{"rancher"}
 	}
 	if class := pod.Spec.RuntimeClassName; class != nil && *class == "docker" {
@@ -117,7 +126,8 @@ func troublesOf(pod corev1.Pod, info docker.Info) (troubles []string) {
 		switch place := path.Clean(cmp.Or(volume.HostPath, &corev1.HostPathVolumeSource{}).Path) + "/"; {
 		case slices.Contains([]string{"docker.sock", "dockershim.sock", "cri-dockerd.sock"}, path.Base(place)):
 			troubles = append(troubles, "docker")
-		case strings.HasPrefix(place, "/var/lib/docker/"), strings.HasPrefix(place, info.DataDir+"/"), strings.HasPrefix(place, "/var/lib/rancher/rke/log/"):
+		case strings.HasPrefix(place, "/var/lib/docker/"), strings.HasPrefix(place, info.DataDir+"/"),
+			strings.HasPrefix(place, "/var/lib/rancher/rke/log/"):
 			troubles = append(troubles, "logs")
 		}
 	}
@@ -136,28 +146,38 @@ func (e *checker) checkVolumes() {
 	for _, v := range e.Volumes {
 		note("the volume "+v.Name, v.Spec.NFS != nil, v.Spec.CephFS != nil, v.Spec.RBD != nil, v.Spec.ISCSI != nil)
 	}
-	runsPods := map[string]bool{}
+	mountsVolumes := map[string]bool{}
 	for _, pod := range e.Pods {
 		for _, v := range pod.Spec.Volumes {
 			note("the pod "+pod.Namespace+"/"+pod.Name, v.NFS != nil, v.CephFS != nil, v.RBD != nil, v.ISCSI != nil)
-			runsPods[pod.Spec.NodeName] = runsPods[pod.Spec.NodeName] || v.PersistentVolumeClaim != nil || v.NFS != nil || v.CephFS != nil || v.RBD != nil || v.ISCSI != nil
+			if mayNeedTool(v) {
+				mountsVolumes[pod.Spec.NodeName] = true
+			}
 		}
 	}
 	for _, kind := range slices.Sorted(maps.Keys(users)) {
 		var lacking []string
 		for _, n := range e.in.Online {
 			has := e.Hosts[n.Name].Has
-			if (n.Is(config.Worker) || runsPods[n.Name]) && !slices.ContainsFunc(placesOf(volumeTools()[kind]), func(place string) bool { return has[place] }) {
+			hasTool := slices.ContainsFunc(placesOf(volumeTools()[kind]), func(place string) bool { return has[place] })
+			if !hasTool && (n.Is(config.Worker) || mountsVolumes[n.Name]) {
 				lacking = append(lacking, n.Name)
 			}
 		}
 		if lacking != nil {
-			e.block("volume-tools", "install it there: the kubelet will use the host's", "%s uses %s, and there is no %s on %s", users[kind], kind, volumeTools()[kind], plan.Few(lacking))
+			e.block("volume-tools", "install the program on those hosts: the new kubelet uses the host's programs", "%s uses %s, and there is no %s on %s", users[kind], kind, volumeTools()[kind], plan.Few(lacking))
 		}
 	}
 }
 
-// checkHiddenData finds the volumes that RKE's kubelet has mounted from its own container, where it has no bind for their path.
+// mayNeedTool is true of a volume that the kubelet may mount with one of the [volumeTools].
+func mayNeedTool(v corev1.Volume) bool {
+	ceph := v.CephFS != nil || v.RBD != nil
+	remote := ceph || v.NFS != nil || v.ISCSI != nil
+	return remote || v.PersistentVolumeClaim != nil
+}
+
+// checkHiddenData finds volumes whose data is inside RKE's kubelet container, because no bind covers their path.
 func (e *checker) checkHiddenData() {
 	claims := map[string]corev1.PersistentVolumeSpec{}
 	for _, v := range e.Volumes {
@@ -168,20 +188,24 @@ func (e *checker) checkHiddenData() {
 	hidden := map[string]bool{}
 	for _, pod := range e.Pods {
 		for _, v := range pod.Spec.Volumes {
-			claimed := claims[pod.Namespace+"/"+cmp.Or(v.PersistentVolumeClaim, &corev1.PersistentVolumeClaimVolumeSource{}).ClaimName]
+			var claimed corev1.PersistentVolumeSpec
+			if claim := v.PersistentVolumeClaim; claim != nil {
+				claimed = claims[pod.Namespace+"/"+claim.ClaimName]
+			}
 			var place string
 			if source := cmp.Or(v.HostPath, claimed.HostPath); source != nil && usesSubPath(pod, v.Name) {
 				place = path.Clean(source.Path)
 			} else if claimed.Local != nil && !strings.HasPrefix(claimed.Local.Path, "/dev/") {
 				place = path.Clean(claimed.Local.Path)
 			}
-			if h := e.Hosts[pod.Spec.NodeName]; h != nil && place != "" && h.HostPath(services.Kubelet, place) != place {
+			h := e.Hosts[pod.Spec.NodeName]
+			if h != nil && place != "" && h.HostPath(services.Kubelet, place) != place {
 				hidden[fmt.Sprintf("%s on %s (%s/%s)", place, pod.Spec.NodeName, pod.Namespace, pod.Name)] = true
 			}
 		}
 	}
 	if len(hidden) > 0 {
-		e.block("hidden-data", "stop those pods and copy it to the same path on the host, with `docker cp kubelet:PATH`; or it is deleted with RKE's kubelet",
+		e.block("hidden-data", "stop those pods and copy the data to the same path on the host, with `docker cp kubelet:PATH`; otherwise the data is deleted with RKE's kubelet container",
 			"these volumes' data is not at their path on the host, but where RKE's kubelet container has that path: %s", strings.Join(slices.Sorted(maps.Keys(hidden)), ", "))
 	}
 }

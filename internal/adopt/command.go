@@ -14,10 +14,10 @@ import (
 	"github.com/slipway-k8s/slipway/templates"
 )
 
-// A Command says what to do with a cluster that RKE made. The zero value converts it, or goes on with that.
+// A Command says what to do with a cluster that RKE made. The zero value starts or resumes the conversion.
 type Command struct {
 	Finish, Rollback bool
-	// AddOns names the add-ons to replace. Ignore names the topics of the blockers to pass.
+	// AddOns names the add-ons to replace. Ignore names the topics of the blockers to ignore.
 	AddOns, Ignore []string
 }
 
@@ -46,7 +46,7 @@ func (c Command) Request() (desired.Request, error) {
 	}
 	switch {
 	case c.Rollback && (c.Finish || c.AddOns != nil):
-		return request, errors.New("--rollback goes with neither --finish nor --addon")
+		return request, errors.New("--rollback cannot be used with --finish or --addon")
 	case c.Rollback:
 		request.Phase = state.Reverting
 	case c.Finish:
@@ -55,21 +55,21 @@ func (c Command) Request() (desired.Request, error) {
 	return request, nil
 }
 
-// follows refuses a command that does not follow from where the cluster is.
+// follows refuses a command that is not possible in the adoption's current phase.
 func (c Command) follows(s *state.State) error {
 	needsConversion := c.Finish || c.AddOns != nil
 	switch {
 	case s == nil && c.Rollback:
 		return errors.New("no adoption has begun, so there is nothing to roll back")
 	case s != nil && !s.Adopted():
-		return errors.New("the state is of a cluster that Slipway made, so there is nothing to adopt\n" +
-			"if it is another cluster's, move it away")
+		return errors.New("the state file belongs to a cluster that Slipway made, so there is nothing to adopt\n" +
+			"if you meant another cluster, move the state file away")
 	case needsConversion && (s == nil || s.Adoption.Mixed()):
 		return errors.New("not every host is converted\nrun `slipway adopt` first")
 	case c.Rollback && !s.Adoption.Reversible():
 		return errors.New("`slipway adopt --finish` has begun, or a snapshot was restored, so there is no way back to RKE")
 	case c.AddOns != nil && !c.Finish && s.Adoption.Reversible():
-		return errors.New("RKE's add-ons stay for as long as there is a way back\nrun `slipway adopt --finish` first")
+		return errors.New("RKE's add-ons cannot be replaced while a rollback is still possible\nrun `slipway adopt --finish` first")
 	}
 	return nil
 }
@@ -81,7 +81,7 @@ func Survey(ctx context.Context, s *observe.Session, c Command) error {
 	}
 	if s.Unreachable != nil {
 		return fmt.Errorf("%w\nevery host in cluster.yml is needed: "+
-			"bring it back, or remove it from cluster.yml if it is gone for good", s.Unreachable)
+			"bring the host back, or remove it from cluster.yml if it is gone for good", s.Unreachable)
 	}
 	if rolledBack := s.Actual.Empty() && s.Actual.State.Adopted(); rolledBack && !c.Rollback {
 		return c.follows(nil)
@@ -101,7 +101,7 @@ func Lock(ctx context.Context, s *observe.Session, c Command, inherited *state.S
 		s.Actual.State, s.Actual.Unsaved = inherited, "taken from RKE"
 	}
 	if s.Actual.State == nil {
-		return ctx, errors.New("another run has changed the hosts meanwhile: run this one again")
+		return ctx, errors.New("another run has changed the hosts meanwhile: run the command again")
 	}
 	return ctx, c.follows(s.Actual.State)
 }

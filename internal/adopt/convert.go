@@ -24,15 +24,15 @@ import (
 	"github.com/slipway-k8s/slipway/templates"
 )
 
-// Convert takes the hosts from RKE, one at a time. What is left to do then is an ordinary run's work.
+// Convert takes the hosts over from RKE, one at a time. An ordinary run then does the rest.
 func Convert(b *plan.Builder, in phase.Input) error {
 	if joining := in.Members.Joining; joining != nil {
-		return fmt.Errorf("%s is no member of etcd, or has lost its data\n"+
-			"remove it from cluster.yml until the cluster is adopted", joining[0].Describe().Host)
+		return fmt.Errorf("%s is not an etcd member, or has lost its data\n"+
+			"remove the node from cluster.yml until the cluster is adopted", joining[0].Describe().Host)
 	}
 	for _, n := range in.Online {
 		if !in.Host(n.Name).HasRKE() && !conversionBegun(in, n) {
-			return plan.Refuse(n.Name, errors.New("RKE has not set this host up\nremove it from cluster.yml until the cluster is adopted"))
+			return plan.Refuse(n.Name, errors.New("RKE has not set this host up\nremove the node from cluster.yml until the cluster is adopted"))
 		}
 	}
 	in.Changes, in.Options.SkipPortCheck = conversionChanges(in), true
@@ -67,7 +67,7 @@ func conversionChanges(in phase.Input) phase.Changes {
 	return changes
 }
 
-// counterpart reports whether RKE has a container for one of Slipway's components, and whether that is parked.
+// counterpart reports whether RKE has a container for one of Slipway's components, and whether it is parked: stopped and renamed.
 func counterpart(h *actual.Host, name string) (exists, parked bool) {
 	theirs := rke.Counterpart(name)
 	c, named := h.Containers[theirs]
@@ -138,7 +138,7 @@ func moveFirst(nodes phase.Nodes, matches func(config.Node) bool) phase.Nodes {
 	return append(nodes.Where(matches), nodes.Where(func(n config.Node) bool { return !matches(n) })...)
 }
 
-// beforeTheNode lists the components that are taken over while the node's pods stay where they are.
+// beforeTheNode lists the components that are taken over before the drain, while the node's pods keep running.
 func beforeTheNode() []string {
 	return slices.Concat(
 		[]string{services.Etcd, services.Snapshots},
@@ -174,7 +174,7 @@ func takeOver(in phase.Input, host string, names ...string) []plan.Step {
 		theirsMayRun := theirs && (!parked || h.Containers[rke.Parked(name)].Running)
 		switch {
 		case wanted && h.Has(name):
-			// An earlier run got this far. A container that only differs can wait for the run's next plan.
+			// An earlier run got this far. A serving container that is out of date waits for the next plan.
 			if change := component.Compare(in, host, c); change.Step != nil && !change.Serving {
 				steps = append(steps, change.Step)
 			}

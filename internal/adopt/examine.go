@@ -32,7 +32,7 @@ import (
 // ErrBlocked comes with a report that has blockers.
 var ErrBlocked = errors.New("the cluster cannot be adopted as it is; nothing was changed")
 
-// Examine reads RKE's cluster, and changes nothing. It returns the state that Slipway would go on from.
+// Examine reads RKE's cluster, and changes nothing. It returns the state that an adoption would start from.
 // It calls inspect while the session has that state.
 func Examine(
 	ctx context.Context, s *observe.Session, c Command, inspect func(context.Context) (phase.Input, error),
@@ -87,13 +87,16 @@ func peek(ctx context.Context, s *observe.Session, host string, to io.Writer, sc
 	return s.Env.Hosts[host].Docker.Peek(ctx, services.Kubelet, to, script, args...)
 }
 
-const catScript = `cat "$HOST$1"`
+const (
+	catScript    = `cat "$HOST$1"`
+	existsScript = `for path; do [ ! -e "$HOST$path" ] && [ ! -L "$HOST$path" ] || echo "$path"; done`
+)
 
 func readHost(ctx context.Context, s *observe.Session, n config.Node) (*RKEHost, error) {
 	seen, engine := s.Actual.Hosts[n.Name], s.Env.Hosts[n.Name].Docker
 	if !seen.HasRKE() || !seen.Containers[services.Kubelet].Running {
-		return nil, errors.New("RKE's kubelet does not run there\nthe file must list just the hosts of a running RKE cluster; " +
-			"one that is dead comes back with `slipway etcd snapshot-restore`")
+		return nil, errors.New("RKE's kubelet is not running on this host\ncluster.yml must list only the hosts of a running RKE cluster; " +
+			"to restore a dead cluster, run `slipway etcd snapshot-restore`")
 	}
 	h := &RKEHost{Containers: map[string]docker.Status{}, Files: map[string]string{}, Has: map[string]bool{}}
 	for _, name := range []string{services.Etcd, services.APIServer, services.ControllerManager, services.Kubelet} {
@@ -111,7 +114,7 @@ func readHost(ctx context.Context, s *observe.Session, n config.Node) (*RKEHost,
 		h.Files[file] = content.String()
 	}
 	var there strings.Builder
-	err := peek(ctx, s, n.Name, &there, `for path; do [ ! -e "$HOST$path" ] && [ ! -L "$HOST$path" ] || echo "$path"; done`, HostPaths(seen.Info)...)
+	err := peek(ctx, s, n.Name, &there, existsScript, HostPaths(seen.Info)...)
 	for file := range strings.FieldsSeq(there.String()) {
 		h.Has[file] = true
 	}
@@ -121,7 +124,8 @@ func readHost(ctx context.Context, s *observe.Session, n config.Node) (*RKEHost,
 // readCluster reads etcd and the API, as far as they answer.
 func readCluster(ctx context.Context, s *observe.Session, d *desired.Cluster, inventory *Inventory) (err error) {
 	if i := slices.IndexFunc(s.Actual.Etcd, func(m etcd.Member) bool { return m.Healthy }); i >= 0 {
-		if inventory.KeyNames, err = s.Env.Etcd.SecretKeyNames(ctx, s.Actual.Etcd[i].Host, cmp.Or(s.Config.Services.KubeAPI.ExtraArgs["etcd-prefix"], "/registry")); err != nil {
+		prefix := cmp.Or(s.Config.Services.KubeAPI.ExtraArgs["etcd-prefix"], "/registry")
+		if inventory.KeyNames, err = s.Env.Etcd.SecretKeyNames(ctx, s.Actual.Etcd[i].Host, prefix); err != nil {
 			return err
 		}
 	}
@@ -134,7 +138,7 @@ func readCluster(ctx context.Context, s *observe.Session, d *desired.Cluster, in
 	if inventory.Volumes, err = s.Env.API.Volumes(ctx); err != nil {
 		return err
 	}
-	// RKE deleted these when the file dropped them, and so will Slipway.
+	// RKE deleted these objects when they were removed from cluster.yml. Slipway records them, to do the same.
 	theirs, err := appliedByRKE(ctx, s, rke.UserManifests())
 	for _, o := range d.UserObjects {
 		if slices.ContainsFunc(theirs, func(old templates.Object) bool { return old.Key() == o.Key() }) {
@@ -144,7 +148,7 @@ func readCluster(ctx context.Context, s *observe.Session, d *desired.Cluster, in
 	return errors.Join(err, findLocalImages(ctx, s, inventory))
 }
 
-// findLocalImages asks the registry for each image that a host's Docker did not get from one, or that a pod may not pull.
+// findLocalImages finds the pods' images that no registry has. It asks the registry only about an image that Docker did not pull, or that a pod may not pull.
 func findLocalImages(ctx context.Context, s *observe.Session, inventory *Inventory) error {
 	inventory.OnlyLocal = map[string][]string{}
 	var mu sync.Mutex

@@ -19,13 +19,13 @@ import (
 	"github.com/slipway-k8s/slipway/services"
 )
 
-// Finish moves etcd to a CA of its own, for which no pod need restart, and then removes RKE.
+// Finish gives etcd its own CA, which restarts no pod, and then removes RKE.
 func Finish(b *plan.Builder, in phase.Input) error {
 	if in.State.Adoption.Phase != state.Finishing {
 		return nil
 	}
 	if !in.ReachesEverything() {
-		b.Warn("the adoption is finished by a run that reaches every host")
+		b.Warn("the adoption is not finished yet: run `slipway adopt --finish` again when every host can be reached")
 		return nil
 	}
 	switch in.State.Rotations.CA.Phase {
@@ -34,7 +34,7 @@ func Finish(b *plan.Builder, in phase.Input) error {
 			s.Rotations.CA.Phase = state.Switch
 		})
 	case state.Switch:
-		persist.RecordAndReplan(b, in, "next, etcd accepts no other", func(s *state.State) {
+		persist.RecordAndReplan(b, in, "next, etcd accepts only its own CA", func(s *state.State) {
 			s.DropOldEtcdCA()
 			s.Rotations.CA.Phase = state.Drop
 		})

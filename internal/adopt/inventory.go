@@ -18,13 +18,13 @@ import (
 	"github.com/slipway-k8s/slipway/services"
 )
 
-// A Inventory is what a look at RKE's cluster showed, beyond the [actual.Cluster].
+// An Inventory is what was read of RKE's cluster, in addition to the [actual.Cluster].
 type Inventory struct {
 	RKE     *rke.State
 	Hosts   map[string]*RKEHost
 	Pods    []corev1.Pod
 	Volumes []corev1.PersistentVolume
-	// KeyNames are those of the keys that Secrets are stored with.
+	// KeyNames names the encryption keys that the stored Secrets use.
 	KeyNames []string
 	// OnlyLocal lists, for each image that no registry is seen to have, the hosts that run it.
 	OnlyLocal map[string][]string
@@ -39,7 +39,7 @@ type RKEHost struct {
 
 func (h *RKEHost) flags(component string) rke.Flags { return rke.FlagsOf(h.Containers[component].Args) }
 
-// HostPath is where a component's path is on the host. It is empty if it is not there.
+// HostPath maps a path in a component's container to the path on the host. It is empty if no bind covers the path.
 func (h *RKEHost) HostPath(component, inside string) string {
 	for dir := path.Clean(inside); dir != "/" && dir != "."; dir = path.Dir(dir) {
 		if source, bound := h.Containers[component].Mounts[dir]; bound {
@@ -52,7 +52,7 @@ func (h *RKEHost) HostPath(component, inside string) string {
 // SSLFile is the path of a certificate or a key in RKE's containers.
 func SSLFile(name string) string { return "/etc/kubernetes/ssl/" + name + ".pem" }
 
-// KeyFiles lists, with the component that sees them, the files by which a state is told to be this host's.
+// KeyFiles lists the files that show whether a state belongs to this host, and the component that mounts them.
 func (h *RKEHost) KeyFiles() (component string, paths []string) {
 	if !h.Containers[services.APIServer].Exists {
 		return services.Kubelet, []string{SSLFile(pki.KubernetesCA)}
@@ -64,7 +64,8 @@ func (h *RKEHost) KeyFiles() (component string, paths []string) {
 	return services.APIServer, paths
 }
 
-// State returns the state of the cluster that these hosts run, with an id of its own, if RKE's state is of it. What is seen counts for more than what that says.
+// State converts RKE's state, and gives it a new cluster id. It fails if RKE's state does not belong to these hosts.
+// Where the hosts and RKE's state differ, the hosts are right.
 func (s Inventory) State(theirs *rke.State) (*state.State, error) {
 	stated, err := theirs.Convert()
 	if err != nil {
@@ -75,7 +76,7 @@ func (s Inventory) State(theirs *rke.State) (*state.State, error) {
 	for _, name := range slices.Sorted(maps.Keys(s.Hosts)) {
 		h := s.Hosts[name]
 		if !stated.IsCA(pki.KubernetesCA, h.Files[SSLFile(pki.KubernetesCA)]) {
-			return nil, fmt.Errorf("its CA is not the one on %s", name)
+			return nil, fmt.Errorf("its CA differs from the CA on %s", name)
 		}
 		if member := h.flags(services.Etcd)["name"]; member != "" {
 			seen.Identity.EtcdMembers[name] = member
@@ -83,9 +84,11 @@ func (s Inventory) State(theirs *rke.State) (*state.State, error) {
 		if !h.Containers[services.APIServer].Exists {
 			continue
 		}
-		tokens, flags := pki.TokenKeys{Signing: pki.Key(h.Files[SSLFile(rke.TokenKey+"-key")])}, h.flags(services.APIServer)
-		if !stated.IsCA(pki.FrontProxyCA, h.Files[SSLFile(pki.FrontProxyCA)]) || tokens.KeyID() != stated.PKI.Tokens.KeyID() {
-			return nil, fmt.Errorf("its front-proxy CA or its service-account key is not the one on %s", name)
+		tokens := pki.TokenKeys{Signing: pki.Key(h.Files[SSLFile(rke.TokenKey+"-key")])}
+		flags := h.flags(services.APIServer)
+		sameFrontProxy := stated.IsCA(pki.FrontProxyCA, h.Files[SSLFile(pki.FrontProxyCA)])
+		if !sameFrontProxy || tokens.KeyID() != stated.PKI.Tokens.KeyID() {
+			return nil, fmt.Errorf("its front-proxy CA or its service-account key differs from the one on %s", name)
 		}
 		seen.Identity.TokenIssuer = flags["service-account-issuer"]
 		seen.Identity.TokenAudiences = strings.Split(cmp.Or(flags["api-audiences"], seen.Identity.TokenIssuer), ",")
@@ -93,8 +96,9 @@ func (s Inventory) State(theirs *rke.State) (*state.State, error) {
 		if err := rke.SetEncryption(seen, h.Files[flags["encryption-provider-config"]]); err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
-		if encryption[seen.EncryptionConfig()] = true; len(encryption) > 1 {
-			return nil, errors.New("the control-plane hosts differ in their encryption keys: finish RKE's last run")
+		encryption[seen.EncryptionConfig()] = true
+		if len(encryption) > 1 {
+			return nil, errors.New("the control-plane hosts have different encryption keys: finish RKE's last run")
 		}
 	}
 	return seen, nil

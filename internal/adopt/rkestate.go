@@ -28,7 +28,7 @@ type rkeSource struct {
 	read func() ([]byte, error)
 }
 
-// findRKEState takes the first copy that has the hosts' keys.
+// findRKEState returns the first copy of RKE's state whose keys match the hosts.
 func findRKEState(ctx context.Context, s *observe.Session, inventory *Inventory) (source string, _ *state.State, _ error) {
 	var errs []error
 	for from := range rkeSources(ctx, s, inventory) {
@@ -39,7 +39,8 @@ func findRKEState(ctx context.Context, s *observe.Session, inventory *Inventory)
 		}
 		for _, theirs := range candidates {
 			inherited, unfit := inventory.State(theirs)
-			if err = cmp.Or(err, unfit); unfit == nil {
+			err = cmp.Or(err, unfit)
+			if unfit == nil {
 				if s.Actual.RKE.StateFile != "" && from.name != s.Actual.RKE.StateFile {
 					s.Options.Log.Warnf("%v; so the state in %s is used", errs[0], from.name)
 				}
@@ -49,26 +50,29 @@ func findRKEState(ctx context.Context, s *observe.Session, inventory *Inventory)
 		}
 		errs = append(errs, fmt.Errorf("%s: %w", from.name, err))
 	}
-	return "", nil, fmt.Errorf("no state of RKE's can be used for these hosts:\n%w", errors.Join(errs...))
+	return "", nil, fmt.Errorf("found no copy of RKE's state that matches these hosts:\n%w", errors.Join(errs...))
 }
 
 func rkeSources(ctx context.Context, s *observe.Session, inventory *Inventory) iter.Seq[rkeSource] {
 	return func(yield func(rkeSource) bool) {
-		if !yield(rkeSource{s.Env.Files.RKEState, func() ([]byte, error) { return os.ReadFile(s.Env.Files.RKEState) }}) {
+		readFile := func() ([]byte, error) { return os.ReadFile(s.Env.Files.RKEState) }
+		if !yield(rkeSource{s.Env.Files.RKEState, readFile}) {
 			return
 		}
 		for _, kind := range []string{"Secret", "ConfigMap"} {
-			if !yield(rkeSource{"the " + kind + " " + rke.StateObject, func() ([]byte, error) { return storedByRKE(ctx, s, inventory, kind) }}) {
+			read := func() ([]byte, error) { return storedByRKE(ctx, s, inventory, kind) }
+			if !yield(rkeSource{"the " + kind + " " + rke.StateObject, read}) {
 				return
 			}
 		}
 		for _, n := range s.Config.NodesWith(config.Etcd) {
 			var list strings.Builder
-			// A host whose list cannot be read has none.
+			// A host whose snapshots cannot be listed counts as having no snapshots.
 			_ = peek(ctx, s, n.Name, &list, `cd "$HOST$1" && ls -t -- *.zip`, snapshot.Dir)
 			names := strings.Fields(list.String())
 			for _, name := range names[:min(len(names), 3)] {
-				if !yield(rkeSource{"the snapshot " + name + " on " + n.Name, func() ([]byte, error) { return stateInSnapshot(ctx, s, n.Name, name) }}) {
+				read := func() ([]byte, error) { return stateInSnapshot(ctx, s, n.Name, name) }
+				if !yield(rkeSource{"the snapshot " + name + " on " + n.Name, read}) {
 					return
 				}
 			}
@@ -76,13 +80,15 @@ func rkeSources(ctx context.Context, s *observe.Session, inventory *Inventory) i
 	}
 }
 
-// storedByRKE asks as one of RKE's nodes, which may read every Secret.
+// storedByRKE reads RKE's state from the API with a node's certificate. Under RKE, a node may read every Secret.
 func storedByRKE(ctx context.Context, s *observe.Session, inventory *Inventory, kind string) (stored []byte, err error) {
 	for _, n := range s.Config.NodesWith(config.ControlPlane) {
 		files := inventory.Hosts[n.Name].Files
+		ca := pki.Authority{Accepted: []string{files[SSLFile(pki.KubernetesCA)]}}
+		client := pki.Pair{Certificate: files[SSLFile(pki.Node)], Key: pki.Key(files[SSLFile(pki.Node+"-key")])}
 		keys := pki.Bundle{
-			Authorities: map[string]pki.Authority{pki.KubernetesCA: {Accepted: []string{files[SSLFile(pki.KubernetesCA)]}}},
-			Leaves:      map[string]pki.Pair{pki.Node: {Certificate: files[SSLFile(pki.Node)], Key: pki.Key(files[SSLFile(pki.Node+"-key")])}},
+			Authorities: map[string]pki.Authority{pki.KubernetesCA: ca},
+			Leaves:      map[string]pki.Pair{pki.Node: client},
 		}
 		var credentials *tls.Config
 		var api *kube.Client

@@ -43,13 +43,13 @@ func RollBack(b *plan.Builder, in phase.Input) error {
 		})
 	}
 	for _, n := range nodes {
-		b.AddInOrder("Give back "+n.Name, giveBack(in, n.Name, beforeTheNode()...)...)
+		b.AddInOrder("Roll back "+n.Name, giveBack(in, n.Name, beforeTheNode()...)...)
 	}
 	nodes = moveFirst(nodes, func(n config.Node) bool {
 		return !canEndPods(in.Host(n.Name)) || in.Actual.API != nil && mayBeCordoned(in, n.Name)
 	})
 	for _, n := range nodes {
-		b.AddInOrder("Give back the node "+n.Name, giveBackNode(in, n.Name)...)
+		b.AddInOrder("Roll back the node "+n.Name, giveBackNode(in, n.Name)...)
 	}
 	ours := []templates.Ref{in.Desired.AppliedFile.Ref}
 	for _, o := range in.Desired.AddOns {
@@ -77,7 +77,7 @@ func giveBackNode(in phase.Input, host string) []plan.Step {
 	return steps
 }
 
-// canEndPods is false of a host on which a drain would wait in vain.
+// canEndPods is false if the host's kubelet or containerd is down, so that a drain would never end.
 func canEndPods(h *actual.Host) bool {
 	return h.Healthy(services.Kubelet) && (!h.Has(services.Kubelet) || h.Healthy(services.Containerd))
 }
@@ -97,25 +97,25 @@ func checkRollBack(in phase.Input) error {
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(in.Actual.Hosts)) {
 		if n, _ := in.State.Node(name); n.Leaving {
-			errs = append(errs, plan.Refuse(name, errors.New("it is part of the cluster, and is not in cluster.yml\nput it back")))
+			errs = append(errs, plan.Refuse(name, errors.New("the node is part of the cluster, but is not in cluster.yml\nadd it to cluster.yml again")))
 		} else if mismatch := rolesMismatch(in, name); mismatch != "" {
-			errs = append(errs, plan.Refuse(name, fmt.Errorf("%s, so it cannot be given back\n"+
-				"if it was added or changed since the adoption, undo that with `slipway up` first", mismatch)))
+			errs = append(errs, plan.Refuse(name, fmt.Errorf("%s, so the node cannot be rolled back\n"+
+				"if the node was added or changed since the adoption, undo that with `slipway up` first", mismatch)))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-// rolesMismatch says how RKE's containers on a host differ from those of the node's roles. It is empty if they do not.
+// rolesMismatch says how RKE's containers on a host differ from what the node's roles need. It is empty if they match.
 func rolesMismatch(in phase.Input, host string) string {
 	for _, name := range services.Names() {
 		wanted := in.Desired.Runs(host, name)
 		switch theirs, _ := counterpart(in.Host(host), name); {
 		case name == services.Containerd || name == services.Snapshots:
 		case wanted && !theirs:
-			return "it has no " + rke.Counterpart(name) + " of RKE's"
+			return "it has no " + rke.Counterpart(name) + " container from RKE"
 		case theirs && !wanted:
-			return "it has RKE's " + rke.Counterpart(name) + ", which is not among its roles"
+			return "it has RKE's " + rke.Counterpart(name) + " container, which its roles in cluster.yml do not include"
 		}
 	}
 	return ""

@@ -15,7 +15,7 @@ import (
 	"github.com/slipway-k8s/slipway/services"
 )
 
-// endDockerPods removes the pods that run in Docker, whose kubelet has stopped. Their containers go last, since they name the rest.
+// endDockerPods removes the pods that run in Docker, after their kubelet has stopped. The containers are removed last, because their ids identify the pods' network rules.
 func endDockerPods(ctx context.Context, engine *docker.Engine, f services.Folders) error {
 	all, err := engine.Containers(ctx)
 	if err != nil {
@@ -48,19 +48,21 @@ func endDockerPods(ctx context.Context, engine *docker.Engine, f services.Folder
 			return fmt.Errorf("remove the pods from Docker: %w", err)
 		}
 	}
-	// These led to Docker's logs, and containerd would write through them.
-	_, err = engine.Script(ctx, `for log in /var/log/pods/*/*/*.log /var/log/containers/*.log; do [ -e "$log" ] || rm -f "$log"; done`)
+	// These links pointed to Docker's logs, and containerd would write through them.
+	const removeDeadLinks = `for log in /var/log/pods/*/*/*.log /var/log/containers/*.log; do ` +
+		`[ -e "$log" ] || rm -f "$log"; done`
+	_, err = engine.Script(ctx, removeDeadLinks)
 	return err
 }
 
-// markUnready comes before the pods that a drain has left are ended.
+// markUnready takes the pods that a drain has left out of their Services, before those pods are stopped.
 func markUnready(ctx context.Context, env *plan.Env, host string) {
 	if err := env.API.MarkUnready(ctx, host); err != nil {
 		env.Log.Warnf("%s: its pods stay in their Services while they restart: %v", host, err)
 	}
 }
 
-// endContainerdPods is the mirror image, for the pods under Slipway's containerd. Their volumes stay mounted, for the next kubelet.
+// endContainerdPods is [endDockerPods] for the pods in Slipway's containerd. Their volumes stay mounted for the next kubelet.
 func endContainerdPods(ctx context.Context, env *plan.Env, host string, f services.Folders) error {
 	engine := env.Hosts[host].Docker
 	if _, err := engine.SetAside(ctx, services.Kubelet); err != nil {
@@ -75,18 +77,27 @@ func endContainerdPods(ctx context.Context, env *plan.Env, host string, f servic
 		err = node.EndPods(ctx, engine, f)
 	}
 	if err != nil {
-		return fmt.Errorf("end the pods: %w", err)
+		return fmt.Errorf("stop the pods in containerd: %w", err)
 	}
 	return node.ReleaseSandboxes(ctx, engine, f, strings.Fields(ids))
 }
 
-// deleteOtherProxyRules deletes the last kube-proxy's rules, if this one has chosen iptables' other back end. They would go on sending traffic to pods that are gone.
+// deleteOtherProxyRules deletes the previous kube-proxy's rules, if the new kube-proxy uses the other iptables back end. Those rules would keep sending traffic to pods that are gone.
 func deleteOtherProxyRules(ctx context.Context, engine *docker.Engine) error {
-	version, _ := engine.Exec(ctx, services.KubeProxy, []string{"iptables", "--version"}, "") // one that cannot say uses neither
+	// If the command fails, the back end is unknown, and no rule is deleted.
+	version, _ := engine.Exec(ctx, services.KubeProxy, []string{"iptables", "--version"}, "")
 	return firewall.Clean(ctx, engine, func(program, saved string) string {
-		if strings.Contains(version, "(nf_tables)") && strings.HasSuffix(program, "-legacy") || strings.Contains(version, "(legacy)") && strings.HasSuffix(program, "-nft") {
+		if isOtherBackEnd(version, program) {
 			return firewall.UndoServices(saved)
 		}
 		return ""
 	})
+}
+
+// isOtherBackEnd reports whether an iptables program uses another back end than `iptables --version` has printed.
+func isOtherBackEnd(version, program string) bool {
+	if strings.HasSuffix(program, "-legacy") {
+		return strings.Contains(version, "(nf_tables)")
+	}
+	return strings.HasSuffix(program, "-nft") && strings.Contains(version, "(legacy)")
 }

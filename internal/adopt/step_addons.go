@@ -16,7 +16,7 @@ import (
 	"github.com/slipway-k8s/slipway/templates"
 )
 
-// TakeOverObject lets an object that RKE applied be applied by us, with nothing of RKE's left in it.
+// TakeOverObject makes Slipway the owner of an object that RKE applied, so that the next apply removes RKE's fields.
 type TakeOverObject struct{ Object templates.Ref }
 
 // Describe implements [plan.Step].
@@ -42,7 +42,8 @@ func (s Rebind) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
 	return env.API.Rebind(ctx, s.Object)
 }
 
-// ReplaceNginx ends ingress-nginx's pods one at a time, each once Traefik serves where the last one was. They have the same ports.
+// ReplaceNginx deletes ingress-nginx's pods one at a time, because Traefik needs the same host ports.
+// It deletes the next pod only when Traefik is ready on the node of the previous pod.
 type ReplaceNginx struct{ Timeout time.Duration }
 
 // Describe implements [plan.Step].
@@ -52,7 +53,19 @@ func (ReplaceNginx) Describe() plan.Description {
 
 // Run implements [plan.Step].
 func (s ReplaceNginx) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
-	if err := env.API.Remove(ctx, rke.Nginx(), true); err != nil {
+	return s.replace(ctx, env.API, report)
+}
+
+// ingressAPI is the part of the API that [ReplaceNginx] uses.
+type ingressAPI interface {
+	Remove(ctx context.Context, r templates.Ref, orphan bool) error
+	Pods(ctx context.Context, namespace string, options metav1.ListOptions) ([]corev1.Pod, error)
+	Rollout(ctx context.Context, r templates.Ref) (string, kube.Readiness, error)
+	WithWarnings(ctx context.Context, err error, pods []corev1.Pod) error
+}
+
+func (s ReplaceNginx) replace(ctx context.Context, api ingressAPI, report plan.Report) error {
+	if err := api.Remove(ctx, rke.Nginx(), true); err != nil {
 		return err
 	}
 	ours := templates.Ref{APIVersion: "apps/v1", Kind: "DaemonSet", Namespace: templates.Namespace, Name: templates.IngressDaemonSet}
@@ -60,39 +73,43 @@ func (s ReplaceNginx) Run(ctx context.Context, env *plan.Env, report plan.Report
 	for done := false; !done; {
 		var last []corev1.Pod
 		err := poll.Until(ctx, s.Timeout+5*time.Minute, func(ctx context.Context) error {
-			old, err := env.API.Pods(ctx, rke.NginxNamespace, metav1.ListOptions{LabelSelector: rke.NginxPods})
-			if done = len(old) == 0; err != nil || done {
+			old, err := api.Pods(ctx, rke.NginxNamespace, metav1.ListOptions{LabelSelector: rke.NginxPods})
+			done = err == nil && len(old) == 0
+			if err != nil || done {
 				return err
 			}
-			waiting, heirs, err := env.API.Rollout(ctx, ours)
+			waiting, traefik, err := api.Rollout(ctx, ours)
 			if err != nil {
 				return err
-			} else if waiting != "" && len(heirs.Pods) == 0 {
+			}
+			if waiting != "" && len(traefik.Pods) == 0 {
 				return poll.NotYet(errors.New(waiting))
 			}
-			last = heirs.Pods
-			if err := awaitTurn(old, heirs.Pods); err != nil {
+			last = traefik.Pods
+			if err := checkNextMayStop(old, traefik.Pods); err != nil {
 				return poll.NotYet(err)
 			}
 			report(0, 0, old[0].Spec.NodeName)
-			return env.API.Remove(ctx, templates.Ref{APIVersion: "v1", Kind: "Pod", Namespace: rke.NginxNamespace, Name: old[0].Name}, false)
+			next := templates.Ref{APIVersion: "v1", Kind: "Pod", Namespace: rke.NginxNamespace, Name: old[0].Name}
+			return api.Remove(ctx, next, false)
 		})
 		if err != nil {
-			return env.API.WithWarnings(ctx, err, last)
+			return api.WithWarnings(ctx, err, last)
 		}
 	}
 	return nil
 }
 
-// awaitTurn says why no further pod of nginx may go yet.
-func awaitTurn(old, heirs []corev1.Pod) error {
+// checkNextMayStop fails while an nginx pod is terminating, or Traefik is not ready on a node that nginx has left.
+func checkNextMayStop(nginx, traefik []corev1.Pod) error {
 	held := map[string]bool{}
-	for _, pod := range old {
-		if held[pod.Spec.NodeName] = true; pod.DeletionTimestamp != nil {
-			return fmt.Errorf("the pod %s has not ended", pod.Name)
+	for _, pod := range nginx {
+		held[pod.Spec.NodeName] = true
+		if pod.DeletionTimestamp != nil {
+			return fmt.Errorf("the pod %s is still terminating", pod.Name)
 		}
 	}
-	for _, pod := range heirs {
+	for _, pod := range traefik {
 		if node := kube.NodeOf(pod); !held[node] && !kube.Serves(pod) {
 			return fmt.Errorf("the pod %s/%s on %s is not ready", pod.Namespace, pod.Name, node)
 		}

@@ -29,7 +29,7 @@ func (s RemoveSlipway) Describe() plan.Description {
 //go:embed scripts/remove-slipway.sh
 var removeSlipwayScript string
 
-// Run implements [plan.Step]. The marker goes last.
+// Run implements [plan.Step]. The host's marker is removed last.
 func (s RemoveSlipway) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
 	engine := env.Hosts[s.Host].Docker
 	if err := engine.Retire(ctx, services.Containerd); err != nil {
@@ -56,7 +56,7 @@ func (s RemoveRKE) Describe() plan.Description {
 //go:embed scripts/remove-rke.sh
 var removeRKEScript string
 
-// Run implements [plan.Step]. The containers go last, since they show that there is something to do.
+// Run implements [plan.Step]. The containers are removed last, because a later run sees from them that work is left.
 func (s RemoveRKE) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
 	engine := env.Hosts[s.Host].Docker
 	for _, name := range slices.Backward(rke.Services()) {
@@ -72,9 +72,10 @@ func (s RemoveRKE) Run(ctx context.Context, env *plan.Env, _ plan.Report) error 
 		err = engine.Claim(ctx, s.Ours)
 	}
 	if err == nil {
-		_, err = engine.Script(ctx, removeRKEScript, append([]string{docker.Ledger, docker.KeptDir, s.Folders.Config, s.Folders.Prefix()}, s.Named...)...)
+		args := append([]string{docker.Ledger, docker.KeptDir, s.Folders.Config, s.Folders.Prefix()}, s.Named...)
+		_, err = engine.Script(ctx, removeRKEScript, args...)
 	}
-	// The unlabelled ones are known only beside one that is labelled.
+	// Containers without RKE's label go first: they are recognized as RKE's only while a labelled container exists.
 	for _, labelled := range []bool{false, true} {
 		for name, c := range all {
 			if err == nil && rke.Owns(c) && (c.Labels[rke.Label] != "") == labelled {

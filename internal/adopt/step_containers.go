@@ -19,11 +19,11 @@ import (
 	"github.com/slipway-k8s/slipway/services"
 )
 
-// KeepFiles copies aside those of RKE's files that Slipway's will take the place of.
+// KeepFiles backs up the RKE files that Slipway will overwrite.
 type KeepFiles struct {
 	Host  string
 	Paths []string
-	// Untouched is set if nothing there has been taken over, so that its files are all RKE's.
+	// Untouched is set if no container on the host has been taken over, so all its files are still RKE's.
 	Untouched bool
 }
 
@@ -44,7 +44,7 @@ func (s KeepFiles) Run(ctx context.Context, env *plan.Env, _ plan.Report) error 
 	return engine.Claim(ctx, s.Paths)
 }
 
-// A Handover is one component's change of hands.
+// A Handover describes one component that moves between RKE's container and Slipway's container.
 type Handover struct {
 	Host      string
 	Component services.Component // only its name, if Slipway runs none there
@@ -57,10 +57,11 @@ type Handover struct {
 func (h Handover) theirs() string { return rke.Counterpart(h.Component.Spec.Name) }
 
 func (h Handover) checkSafeToStop(ctx context.Context, env *plan.Env) error {
-	return component.Deploy{Host: h.Host, Component: h.Component, Serving: h.Serving, OtherAPIServers: h.OtherAPIServers}.CheckSafeToStop(ctx, env)
+	deploy := component.Deploy{Host: h.Host, Component: h.Component, Serving: h.Serving, OtherAPIServers: h.OtherAPIServers}
+	return deploy.CheckSafeToStop(ctx, env)
 }
 
-// TakeOver stops one of RKE's containers, keeps it, and starts ours. If that fails, RKE's runs again.
+// TakeOver stops and keeps one of RKE's containers, and starts Slipway's. If that fails, it starts RKE's container again.
 type TakeOver struct{ Handover }
 
 // Describe implements [plan.Step].
@@ -80,7 +81,7 @@ func (s TakeOver) Run(ctx context.Context, env *plan.Env, report plan.Report) er
 	if undoErr := s.giveBack(context.WithoutCancel(ctx), env, s.Component.Files); undoErr != nil {
 		return errors.Join(err, fmt.Errorf("and RKE's container could not be put back: %w", undoErr))
 	}
-	return fmt.Errorf("%w\nRKE's container was put back; `slipway adopt` goes on, and `slipway adopt --rollback` undoes it", err)
+	return fmt.Errorf("%w\nRKE's container was put back; run `slipway adopt` to continue, or `slipway adopt --rollback` to undo the adoption", err)
 }
 
 func (s TakeOver) replace(ctx context.Context, env *plan.Env, report plan.Report) error {
@@ -97,13 +98,14 @@ func (s TakeOver) replace(ctx context.Context, env *plan.Env, report plan.Report
 	if err := engine.Put(ctx, s.Component.Files); err != nil {
 		return err
 	}
-	if err := (component.Deploy{Host: s.Host, Component: s.Component}).RunAlone(ctx, env, report); err != nil || name != services.KubeProxy {
+	deploy := component.Deploy{Host: s.Host, Component: s.Component}
+	if err := deploy.RunAlone(ctx, env, report); err != nil || name != services.KubeProxy {
 		return err
 	}
 	return deleteOtherProxyRules(ctx, engine)
 }
 
-// RestoreRKEContainer removes one of our containers, and starts RKE's again.
+// RestoreRKEContainer removes one of Slipway's containers, and starts RKE's container again.
 type RestoreRKEContainer struct{ Handover }
 
 // Describe implements [plan.Step].
@@ -139,7 +141,8 @@ func (h Handover) giveBack(ctx context.Context, env *plan.Env, files []docker.Fi
 	if err != nil || name == services.Snapshots {
 		return err
 	}
-	if err := poll.Until(ctx, probe.GateTimeout, func(ctx context.Context) error { return poll.NotYet(h.probeTheirs(ctx, env)) }); err != nil {
+	answers := func(ctx context.Context) error { return poll.NotYet(h.probeTheirs(ctx, env)) }
+	if err := poll.Until(ctx, probe.GateTimeout, answers); err != nil {
 		return fmt.Errorf("%w; its log ends:\n%s", err, engine.LogTail(ctx, h.theirs()))
 	}
 	if name == services.KubeProxy {
@@ -151,13 +154,15 @@ func (h Handover) giveBack(ctx context.Context, env *plan.Env, files []docker.Fi
 func (h Handover) probeTheirs(ctx context.Context, env *plan.Env) error {
 	switch h.Component.Spec.Name {
 	case services.Etcd:
-		if !slices.ContainsFunc(env.Etcd.Members(ctx), func(m etcd.Member) bool { return m.Host == h.Host && m.Healthy }) {
-			return errors.New("the member is not healthy")
+		healthyHere := func(m etcd.Member) bool { return m.Host == h.Host && m.Healthy }
+		if !slices.ContainsFunc(env.Etcd.Members(ctx), healthyHere) {
+			return errors.New("the etcd member is not healthy")
 		}
 		return nil
 	case services.ControllerManager, services.Scheduler:
-		// These sign their own certificates, so there is no asking them more than this.
-		_, err := probe.ServedCertificate(ctx, env, h.Host, net.JoinHostPort("127.0.0.1", strconv.Itoa(h.Component.Ports[0])))
+		// These components have self-signed certificates, so only the TLS handshake can be checked.
+		address := net.JoinHostPort("127.0.0.1", strconv.Itoa(h.Component.Ports[0]))
+		_, err := probe.ServedCertificate(ctx, env, h.Host, address)
 		return err
 	}
 	return probe.Component(ctx, env, h.Host, h.Component)

@@ -28,10 +28,10 @@ type DrainGradually struct {
 
 // Describe implements [plan.Step].
 func (s DrainGradually) Describe() plan.Description {
-	return plan.Description{Host: s.Host, Action: "drain", Subject: "the node", Reason: "its pods change their runtime", Interruptible: true}
+	return plan.Description{Host: s.Host, Action: "drain", Subject: "the node", Reason: "its pods move to another container runtime", Interruptible: true}
 }
 
-// Run implements [plan.Step]. With no kubelet at work, no pod would be seen to end.
+// Run implements [plan.Step]. If the kubelet is not running, it only cordons, because no pod would finish terminating.
 func (s DrainGradually) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
 	if err := env.API.Cordon(ctx, s.Host); err != nil {
 		return err
@@ -49,35 +49,48 @@ func (s DrainGradually) Run(ctx context.Context, env *plan.Env, report plan.Repo
 	return nil
 }
 
-// UncordonWhenReady lifts a node's cordon once it, and its DaemonSets' pods, work under the new runtime.
+// UncordonWhenReady uncordons a node once the node and its DaemonSets' pods are Ready with the new runtime.
 type UncordonWhenReady struct {
 	Host       string
-	Containerd bool // or else RKE's
+	Containerd bool // the new runtime is containerd; in a rollback it is Docker
 }
 
 // Describe implements [plan.Step].
 func (s UncordonWhenReady) Describe() plan.Description {
-	return plan.Description{Host: s.Host, Action: "await", Subject: "the node, and lift its cordon", Gate: "it and its DaemonSets' pods are Ready", Interruptible: true}
+	return plan.Description{Host: s.Host, Action: "await", Subject: "the node, and uncordon it", Gate: "the node and its DaemonSets' pods are Ready", Interruptible: true}
 }
 
 // Run implements [plan.Step].
 func (s UncordonWhenReady) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
-	const patience = 5 * time.Minute
+	return s.uncordon(ctx, env.API, report)
+}
+
+// nodeAPI is the part of the API that [UncordonWhenReady] uses.
+type nodeAPI interface {
+	Node(ctx context.Context, name string) (*corev1.Node, error)
+	Pods(ctx context.Context, namespace string, options metav1.ListOptions) ([]corev1.Pod, error)
+	Uncordon(ctx context.Context, name string) error
+}
+
+func (s UncordonWhenReady) uncordon(ctx context.Context, api nodeAPI, report plan.Report) error {
+	const timeout = 5 * time.Minute
 	isNew := func(id string) bool { return strings.HasPrefix(id, "containerd://") == s.Containerd }
+	inOldRuntime := func(c corev1.ContainerStatus) bool { return !isNew(c.ContainerID) }
 	broken := map[types.UID]bool{}
-	err := poll.Until(ctx, patience, func(ctx context.Context) error {
-		node, err := env.API.Node(ctx, s.Host)
+	err := poll.Until(ctx, timeout, func(ctx context.Context) error {
+		node, err := api.Node(ctx, s.Host)
 		if err != nil {
 			return err
-		} else if why := kube.NotReady(node); why != "" || !isNew(node.Status.NodeInfo.ContainerRuntimeVersion) {
+		}
+		if why := kube.NotReady(node); why != "" || !isNew(node.Status.NodeInfo.ContainerRuntimeVersion) {
 			return poll.NotYet(errors.New("the node " + cmp.Or(why, "has not reported its new runtime")))
 		}
-		pods, err := env.API.Pods(ctx, "", metav1.ListOptions{FieldSelector: "spec.nodeName=" + s.Host})
+		pods, err := api.Pods(ctx, "", metav1.ListOptions{FieldSelector: "spec.nodeName=" + s.Host})
 		for _, pod := range pods {
-			// One that was broken before is not this run's doing.
-			broken[pod.UID] = broken[pod.UID] || kube.LongBroken(pod, 2*patience)
-			moved := !slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return !isNew(c.ContainerID) })
-			if kube.OwnerKind(pod) == "DaemonSet" && !broken[pod.UID] && (!moved || !kube.Serves(pod)) {
+			// Do not wait for a pod that was broken before this run.
+			broken[pod.UID] = broken[pod.UID] || kube.LongBroken(pod, 2*timeout)
+			ready := kube.Serves(pod) && !slices.ContainsFunc(pod.Status.ContainerStatuses, inOldRuntime)
+			if kube.OwnerKind(pod) == "DaemonSet" && !broken[pod.UID] && !ready {
 				report(0, 0, pod.Name)
 				return poll.NotYet(fmt.Errorf("the pod %s/%s is not ready", pod.Namespace, pod.Name))
 			}
@@ -85,7 +98,7 @@ func (s UncordonWhenReady) Run(ctx context.Context, env *plan.Env, report plan.R
 		return err
 	})
 	if err != nil {
-		return fmt.Errorf("%w\nsee `kubectl describe`; to go on regardless, run `kubectl uncordon %s` and then the same command", err, s.Host)
+		return fmt.Errorf("%w\nsee `kubectl describe`; to continue anyway, run `kubectl uncordon %s` and then the same command", err, s.Host)
 	}
-	return env.API.Uncordon(ctx, s.Host)
+	return api.Uncordon(ctx, s.Host)
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/slipway-k8s/slipway/services"
 )
 
-// CopyImages gives a host's containerd those of the cluster's pods' images that its Docker has.
+// CopyImages copies the images of the cluster's pods from a host's Docker to its containerd.
 type CopyImages struct {
 	Host, Socket string
 	Folders      services.Folders
@@ -49,7 +49,7 @@ func (s CopyImages) Run(ctx context.Context, env *plan.Env, report plan.Report) 
 	return nil
 }
 
-// podImagesInDocker says of each whether some pod may never pull it.
+// podImagesInDocker finds the pods' images that a host's Docker has. The value is true if a pod has imagePullPolicy Never.
 func podImagesInDocker(ctx context.Context, env *plan.Env, host string) (map[string]bool, error) {
 	pods, err := env.API.Pods(ctx, "", metav1.ListOptions{})
 	if err != nil {
@@ -96,7 +96,7 @@ func (s CheckImageRoom) Run(ctx context.Context, env *plan.Env, _ plan.Report) e
 	return engine.CheckRoom(ctx, s.Folders.Containerd, 2*size)
 }
 
-// copiedLabel is set once an image's copy is whole.
+// copiedLabel is set once an image's copy is complete.
 const copiedLabel = "slipway.copied"
 
 func (s CopyImages) copy(ctx context.Context, engine *docker.Engine, name string, neverPulled bool) error {
@@ -123,7 +123,7 @@ func (s CopyImages) transfer(ctx context.Context, engine *docker.Engine, name st
 	if err := engine.PipeImage(ctx, s.Socket, name, services.Containerd, load); err == nil || ctx.Err() != nil {
 		return err
 	}
-	// The host has no client that works, so the image goes by way of the workstation.
+	// The host has no working Docker client, so the image is copied through the workstation.
 	return image.Pipe(func(to io.Writer) error { return engine.Save(ctx, name, to) },
 		func(from io.Reader) error { return engine.Feed(ctx, services.Containerd, load, from) })
 }

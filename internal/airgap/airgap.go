@@ -32,20 +32,21 @@ func eachImage(ctx context.Context, watcher plan.Watcher, action string, names [
 	return nil
 }
 
-// fetchBuilds needs a build for each of the architectures. If none is named, either of amd64 and arm64 will do.
+// fetchBuilds needs a build for each of the architectures. If no architecture is named, either of amd64 and arm64 will do.
 func fetchBuilds(ctx context.Context, s *observe.Session, name string, architectures []string) (images.Builds, error) {
 	wanted := architectures
 	if wanted == nil {
 		wanted = []string{"amd64", "arm64"}
 	}
 	builds, err := images.Fetch(ctx, s.Config, name, wanted)
-	missing := strings.Join(slices.DeleteFunc(slices.Clone(wanted), func(one string) bool { return builds[one] != nil }), " or ")
+	lacking := slices.DeleteFunc(slices.Clone(wanted), func(one string) bool { return builds[one] != nil })
+	missing := strings.Join(lacking, " or ")
 	switch {
 	case err != nil || missing == "":
 	case architectures != nil || len(builds) == 0:
-		err = errors.New("it has no build for " + missing)
+		err = errors.New("the image has no build for " + missing)
 	default:
-		s.WarnOnce("some images have no build for " + missing + "; --arch names those that you need")
+		s.WarnOnce("some images have no build for " + missing + "; use --arch to name the architectures that you need")
 	}
 	return builds, err
 }
@@ -77,7 +78,7 @@ func Save(ctx context.Context, s *observe.Session, names, architectures []string
 	return archive.Close()
 }
 
-// A Target is a registry that gets the images where a default registry would have them.
+// A Target is a registry to push to. Each image gets the name that it would have if the target were the default registry.
 type Target struct {
 	// Source is cluster.yml, changed so that the images do not come from the target itself.
 	Source *config.Config
@@ -115,7 +116,7 @@ func (t Target) Push(ctx context.Context, s *observe.Session, names, architectur
 	err = eachImage(ctx, s.Options.Watcher, "push", names, func(ctx context.Context, name string) error {
 		byDigest := strings.Contains(name, "@")
 		if byDigest && archive != nil {
-			s.Options.Log.Warnf("%s is not pushed: its digest is that of all its architectures, so push it without --images", name)
+			s.Options.Log.Warnf("%s is not pushed: its digest covers all architectures, and an archive does not keep that digest, so push it without --images", name)
 			return nil
 		}
 		pushed = append(pushed, t.NameOf(name))

@@ -27,14 +27,13 @@ const requestTimeout, transferTimeout = 30 * time.Second, time.Hour
 // A Dial opens a TCP connection from a host.
 type Dial func(ctx context.Context, address string) (net.Conn, error)
 
-// A Bucket is a folder in one.
+// A Bucket is a folder in an S3 bucket.
 type Bucket struct {
 	settings config.S3
 	client   *minio.Client
 }
 
-// New does not connect yet. S3 is reached from the host, as the scheduled snapshots reach it, and from the workstation
-// if that fails or host is nil. With no keys in the settings, those in AWS's variables are used, or else the host's own.
+// New does not connect yet. The client reaches S3 from the host, as the scheduled snapshots do. If that fails or host is nil, it connects from the workstation. If the settings have no keys, it uses the AWS variables, or else the host's instance credentials.
 func New(settings config.S3, env []string, host Dial) (*Bucket, error) {
 	if err := settings.Check(); err != nil {
 		return nil, err
@@ -44,7 +43,8 @@ func New(settings config.S3, env []string, host Dial) (*Bucket, error) {
 		name, value, _ := strings.Cut(variable, "=")
 		variables[strings.ToUpper(name)] = value
 	}
-	proxy := (&httpproxy.Config{HTTPProxy: variables["HTTP_PROXY"], HTTPSProxy: variables["HTTPS_PROXY"], NoProxy: variables["NO_PROXY"]}).ProxyFunc()
+	proxies := httpproxy.Config{HTTPProxy: variables["HTTP_PROXY"], HTTPSProxy: variables["HTTPS_PROXY"], NoProxy: variables["NO_PROXY"]}
+	proxy := proxies.ProxyFunc()
 	transport := &http.Transport{
 		Proxy:           func(r *http.Request) (*url.URL, error) { return proxy(r.URL) },
 		TLSClientConfig: &tls.Config{MinVersion: tls.VersionTLS12}, TLSHandshakeTimeout: requestTimeout, ResponseHeaderTimeout: 2 * requestTimeout,
@@ -101,34 +101,35 @@ func (b *Bucket) URL(file string) string {
 	return "s3://" + b.settings.Bucket + "/" + b.settings.Key(file)
 }
 
-// ErrRefused is a mistake in the request, where S3 itself works.
+// ErrRefused means that S3 works, but the request was wrong.
 var ErrRefused = errors.New("refused")
 
 func (b *Bucket) explain(verb, file string, err error) error {
 	if err == nil {
 		return nil
 	}
-	cure := "check the S3 endpoint, its CA, the region and the credentials"
+	fix := "check the S3 endpoint, its CA, the region and the credentials"
 	switch answer := minio.ToErrorResponse(err); {
 	case answer.Code == minio.NoSuchKey:
-		err, cure = errors.New("there is no such object"), "`slipway etcd snapshot-list` shows what there is"
+		err, fix = errors.New("there is no such object"), "run `slipway etcd snapshot-list` to see the snapshots"
 	case answer.Code == minio.NoSuchBucket:
-		err, cure = fmt.Errorf("%w: %w", ErrRefused, err), "check the bucket's name, or create it"
+		err, fix = fmt.Errorf("%w: %w", ErrRefused, err), "check the bucket's name, or create it"
 	case answer.StatusCode == http.StatusForbidden || answer.StatusCode == http.StatusUnauthorized:
-		err, cure = fmt.Errorf("%w: %w", ErrRefused, err), "check the S3 credentials (access key and secret key), and what they may do"
+		err, fix = fmt.Errorf("%w: %w", ErrRefused, err), "check the S3 credentials (access key and secret key), and their permissions"
 	}
-	return fmt.Errorf("%s %s at %s: %w\n%s", verb, b.URL(file), b.settings.URL(), err, cure)
+	return fmt.Errorf("%s %s at %s: %w\n%s", verb, b.URL(file), b.settings.URL(), err, fix)
 }
 
-// Put writes a file that is not there yet.
+// Put writes a new file. It refuses to overwrite a file.
 func (b *Bucket) Put(ctx context.Context, file string, content *io.SectionReader) error {
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
 	// A failure here is left for the upload to report: these credentials may only be allowed to write.
-	if _, err := b.client.StatObject(ctx, b.settings.Bucket, b.settings.Key(file), minio.StatObjectOptions{}); err == nil {
-		return fmt.Errorf("%w: there is %s already, so choose another --name", ErrRefused, b.URL(file))
+	_, err := b.client.StatObject(ctx, b.settings.Bucket, b.settings.Key(file), minio.StatObjectOptions{})
+	if err == nil {
+		return fmt.Errorf("%w: %s already exists: choose another --name", ErrRefused, b.URL(file))
 	}
-	_, err := b.client.PutObject(ctx, b.settings.Bucket, b.settings.Key(file), content, content.Size(),
+	_, err = b.client.PutObject(ctx, b.settings.Bucket, b.settings.Key(file), content, content.Size(),
 		minio.PutObjectOptions{ContentType: "application/zip", SendContentMd5: true, DisableContentSha256: true})
 	return b.explain("write", file, err)
 }
@@ -149,10 +150,11 @@ func (b *Bucket) Get(ctx context.Context, file string, to io.Writer) error {
 func (b *Bucket) Remove(ctx context.Context, file string) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return b.explain("delete", file, b.client.RemoveObject(ctx, b.settings.Bucket, b.settings.Key(file), minio.RemoveObjectOptions{}))
+	err := b.client.RemoveObject(ctx, b.settings.Bucket, b.settings.Key(file), minio.RemoveObjectOptions{})
+	return b.explain("delete", file, err)
 }
 
-// A File is one in the folder.
+// A File is an object in the folder.
 type File struct {
 	Name string
 	Time time.Time

@@ -114,4 +114,4 @@ type Holder struct {
 
 // ErrCannotMove refuses a cluster.yml that names another kind than the cluster has.
 var ErrCannotMove = errors.New("a control plane cannot move between hosts and a host cluster while it runs\n" +
-	"put hosted back as it was, or restore a snapshot as a new cluster")
+	"undo the change to hosted in cluster.yml, or restore a snapshot as a new cluster")

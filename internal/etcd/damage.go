@@ -16,13 +16,13 @@ import (
 
 const hashTimeout = 2 * time.Minute
 
-// A digest is a member's hash of its data at some revision. Only those since the same compaction can be compared.
+// A digest is a member's hash of its data at some revision. Two digests can be compared only if they have the same compacted revision.
 type digest struct {
 	compacted int64
 	hash      uint32
 }
 
-// Compare returns the members with Diverged set. One that cannot give its hash just now is not judged.
+// Compare returns the members with Diverged set. A member that cannot give its hash now is not marked.
 func (c *Client) Compare(ctx context.Context, members Members) Members {
 	voters := slices.DeleteFunc(slices.Clone(members), func(m Member) bool { return !m.votes() })
 	if len(voters) < 2 {
@@ -68,12 +68,13 @@ func markDiverged(members Members, digests map[uint64]digest) Members {
 	return members
 }
 
-// ClearCorruptionAlarm disarms it, if every voter is seen to have the same data.
+// ClearCorruptionAlarm disarms the corruption alarm, if every voter is confirmed to have the same data.
 func (c *Client) ClearCorruptionAlarm(ctx context.Context) error {
 	return c.change(ctx, "", func(ctx context.Context, client *clientv3.Client, members Members) error {
 		for _, m := range c.Compare(ctx, members) {
-			if m.Diverged || len(members) > 1 && m.votes() && !m.Compared {
-				return fmt.Errorf("the alarm stays, since %s is not seen to have the same data as the others", m)
+			unconfirmed := len(members) > 1 && m.votes() && !m.Compared
+			if m.Diverged || unconfirmed {
+				return fmt.Errorf("the corruption alarm stays on: cannot confirm that %s has the same data as the other members", m)
 			}
 		}
 		listed, err := client.AlarmList(ctx)
@@ -95,7 +96,7 @@ func (c *Client) ClearCorruptionAlarm(ctx context.Context) error {
 // ErrDamaged is in the error of a member that did not start because of its own data.
 var ErrDamaged = errors.New("this member's data is damaged")
 
-// DamageIn returns the words with which a member's log says that its data cannot be used. It is empty if the log does not.
+// DamageIn returns the words with which a member's log says that its data cannot be used. It is empty if the log reports no damage.
 func DamageIn(log string) string {
 	return regexp.MustCompile(`invalid database|checksum error|crc mismatch|file size too small|` +
 		`failed to recover v3 backend|freepages: failed|invalid page type|invalid freelist page|Page expected to be|` +

@@ -22,7 +22,7 @@ func spaceAlarms(ctx context.Context, client *clientv3.Client) ([]*etcdserverpb.
 	return slices.DeleteFunc(listed.Alarms, func(a *etcdserverpb.AlarmMember) bool { return a.Alarm != etcdserverpb.AlarmType_NOSPACE }), nil
 }
 
-// Defragment gives a member's free pages back to the disk. It answers nothing meanwhile.
+// Defragment gives a member's free pages back to the disk. The member answers no request meanwhile.
 func (c *Client) Defragment(ctx context.Context, host string) error {
 	return c.on(ctx, host, defragTimeout, func(ctx context.Context, client *clientv3.Client) error {
 		alarms, err := spaceAlarms(ctx, client)
@@ -50,13 +50,13 @@ func (c *Client) ClearSpaceAlarms(ctx context.Context, host string) error {
 			}
 		}
 		if err == nil {
-			// A lease counts against the quota as a key does, and goes by itself.
+			// A lease counts against the quota like a key, and expires by itself.
 			_, err = client.Grant(ctx, 1)
 		}
 		return err
 	})
 	if errors.Is(err, rpctypes.ErrNoSpace) {
-		return fmt.Errorf("%w\netcd is still full: raise quota-backend-bytes in services.etcd.extra_args, run `slipway up`, and then this again", err)
+		return fmt.Errorf("%w\netcd is still full: raise quota-backend-bytes in services.etcd.extra_args, run `slipway up`, and then run this command again", err)
 	}
 	return err
 }

@@ -41,13 +41,13 @@ type Client struct {
 	Hosts map[string]Dial
 }
 
-// A Member is one in etcd's list.
+// A Member is an entry in etcd's member list.
 type Member struct {
 	ID      uint64
 	Name    string // empty until it has started
 	PeerURL string
 	Learner bool
-	// These are known if it answered.
+	// The other fields are set only if the member answered.
 	Host    string
 	Healthy bool // it has a leader
 	Leader  bool
@@ -56,7 +56,7 @@ type Member struct {
 	Full    bool // it has raised the space alarm
 	// Alarmed is set if it knows of a corruption alarm, for whichever member. etcd serves nothing while there is one.
 	Alarmed bool
-	// These are set by [Client.Compare]: its hash is known, and is not that of most members.
+	// [Client.Compare] sets Compared if the member's hash is known, and Diverged if it differs from most members' hash.
 	Compared, Diverged bool
 	// Revision is how far its data has come.
 	Revision int64
@@ -105,7 +105,7 @@ func (ms Members) Quorum() bool {
 	return 2*(voters-len(ms.Dead())) > voters
 }
 
-// on makes a request of one host's member. A fresh connection for each keeps a restarted member from being waited for.
+// on sends a request to one host's member. Each request has a new connection, to avoid gRPC's backoff after a member restarts.
 func (c *Client) on(ctx context.Context, host string, limit time.Duration, request func(context.Context, *clientv3.Client) error) error {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
@@ -119,16 +119,17 @@ func (c *Client) on(ctx context.Context, host string, limit time.Duration, reque
 	ctx, refuse := context.WithCancel(ctx)
 	defer refuse()
 	unused <- &unanswered{Conn: first, refuse: refuse}
+	dial := func(ctx context.Context, _ string) (net.Conn, error) {
+		select {
+		case conn := <-unused:
+			return conn, nil
+		default:
+			return c.Hosts[host](ctx)
+		}
+	}
 	client, err := clientv3.New(clientv3.Config{
 		Endpoints: []string{endpoint}, TLS: c.TLS, Logger: zap.NewNop(), Context: ctx,
-		DialOptions: []grpc.DialOption{grpc.WithNoProxy(), grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			select {
-			case conn := <-unused:
-				return conn, nil
-			default:
-				return c.Hosts[host](ctx)
-			}
-		})},
+		DialOptions: []grpc.DialOption{grpc.WithNoProxy(), grpc.WithContextDialer(dial)},
 	})
 	if err != nil {
 		return err
@@ -137,7 +138,8 @@ func (c *Client) on(ctx context.Context, host string, limit time.Duration, reque
 	return request(ctx, client)
 }
 
-// A way into a pod opens though nothing listens there. It is then closed with nothing read, which is its refusal.
+// unanswered treats a connection that closes before its first byte as refused.
+// A port-forward to a pod opens even if nothing listens on the port, and then closes.
 type unanswered struct {
 	net.Conn
 	answered atomic.Bool
@@ -163,16 +165,16 @@ type view struct {
 
 func (v view) led() bool { return v.status.Leader != 0 }
 
-// Members is what [Client.Look] finds.
+// Members returns the members that [Client.Status] finds.
 func (c *Client) Members(ctx context.Context) Members { return c.Status(ctx).Members }
 
 // A Status is what the hosts' members say.
 type Status struct {
-	// Members is nil if none answered, or if there are several Clusters: believing either could cost the other's data.
+	// Members is nil if no member answered, or if there are several Clusters: trusting one could destroy another's data.
 	Members Members
 	// Clusters lists the hosts of each cluster that has a leader.
 	Clusters [][]string
-	// Failures says why each host that did not answer did not.
+	// Failures has the error of each host that did not answer.
 	Failures map[string]error
 }
 
@@ -206,12 +208,14 @@ func (c *Client) ask(ctx context.Context) []view {
 	var asking sync.WaitGroup
 	for i, host := range hosts {
 		asking.Go(func() {
-			// One that does not answer is simply not healthy. A learner gives its status, and no list.
+			// A member that does not answer is simply not healthy. A learner gives its status, and no list.
 			v := &views[i]
 			v.host = host
 			v.err = c.on(ctx, host, lookTimeout, func(ctx context.Context, client *clientv3.Client) error {
-				status, err := clientv3.RetryMaintenanceClient(client, client.ActiveConnection()).Status(ctx, &etcdserverpb.StatusRequest{})
-				if v.status = (*clientv3.StatusResponse)(status); err == nil && !status.IsLearner {
+				maintenance := clientv3.RetryMaintenanceClient(client, client.ActiveConnection())
+				status, err := maintenance.Status(ctx, &etcdserverpb.StatusRequest{})
+				v.status = (*clientv3.StatusResponse)(status)
+				if err == nil && !status.IsLearner {
 					v.list, err = client.MemberList(ctx, clientv3.WithSerializable())
 				}
 				return err
@@ -247,11 +251,14 @@ func membersOf(views []view) Members {
 		m := Member{ID: listed.ID, Name: listed.Name, PeerURL: listed.PeerURLs[0], Learner: listed.IsLearner}
 
 		for _, v := range views {
-			if s := v.status; s != nil && s.Header.MemberId == m.ID && s.Header.ClusterId == best.status.Header.ClusterId {
-				m.Host, m.Healthy, m.Leader, m.Version, m.Size = v.host, s.Leader != 0, s.Leader == m.ID, s.Version, s.DbSize
-				m.Revision = s.Header.Revision
-				m.Full, m.Alarmed = hasAlarm(s, etcdserverpb.AlarmType_NOSPACE), hasAlarm(s, etcdserverpb.AlarmType_CORRUPT)
+			s := v.status
+			if s == nil || s.Header.MemberId != m.ID || s.Header.ClusterId != best.status.Header.ClusterId {
+				continue
 			}
+			m.Host, m.Healthy, m.Leader = v.host, s.Leader != 0, s.Leader == m.ID
+			m.Version, m.Size, m.Revision = s.Version, s.DbSize, s.Header.Revision
+			m.Full = hasAlarm(s, etcdserverpb.AlarmType_NOSPACE)
+			m.Alarmed = hasAlarm(s, etcdserverpb.AlarmType_CORRUPT)
 		}
 		members = append(members, m)
 	}
@@ -259,7 +266,7 @@ func membersOf(views []view) Members {
 	return members
 }
 
-// change makes a request through a healthy voter other than the one concerned. It reads
+// change makes a request through a healthy voter other than the member at peerURL. It reads
 // the membership anew for each try, so a request whose answer was lost is not repeated.
 func (c *Client) change(ctx context.Context, peerURL string, request func(context.Context, *clientv3.Client, Members) error) error {
 	return poll.Until(ctx, changeTimeout, func(ctx context.Context) error {
@@ -279,7 +286,7 @@ func (c *Client) change(ctx context.Context, peerURL string, request func(contex
 	})
 }
 
-// AddLearner makes a peer URL a member that does not vote, so one that never starts costs nothing.
+// AddLearner adds a member that does not vote, so the quorum is safe even if the new member never starts.
 func (c *Client) AddLearner(ctx context.Context, peerURL string) error {
 	return c.change(ctx, peerURL, func(ctx context.Context, client *clientv3.Client, members Members) error {
 		if _, there := members.Find(peerURL); there {
@@ -312,15 +319,15 @@ func (c *Client) Promote(ctx context.Context, peerURL string) error {
 	})
 }
 
-// HandOver moves the leadership off a member that is about to stop, if it has it and another can take it.
+// HandOver moves the leadership away from a member that is about to stop, if another member can lead.
 func (c *Client) HandOver(ctx context.Context, host string) error {
 	members := c.Members(ctx)
-	heir := slices.IndexFunc(members, func(m Member) bool { return m.votes() && m.Host != host })
-	if heir < 0 || !slices.ContainsFunc(members, func(m Member) bool { return m.Leader && m.Host == host }) {
+	next := slices.IndexFunc(members, func(m Member) bool { return m.votes() && m.Host != host })
+	if next < 0 || !slices.ContainsFunc(members, func(m Member) bool { return m.Leader && m.Host == host }) {
 		return nil
 	}
 	err := c.on(ctx, host, requestTimeout, func(ctx context.Context, client *clientv3.Client) error {
-		_, err := client.MoveLeader(ctx, members[heir].ID)
+		_, err := client.MoveLeader(ctx, members[next].ID)
 		return err
 	})
 	if err != nil && !errors.Is(err, rpctypes.ErrNotLeader) {
@@ -329,7 +336,7 @@ func (c *Client) HandOver(ctx context.Context, host string) error {
 	return nil
 }
 
-// Remove takes a member out, unless the rest would have no quorum. It is no error if there is none at that URL.
+// Remove removes a member, unless the other members would have no quorum. A member that is not listed is no error.
 func (c *Client) Remove(ctx context.Context, peerURL string) error {
 	if m, _ := c.Members(ctx).Find(peerURL); m.Leader {
 		if err := c.HandOver(ctx, m.Host); err != nil {
@@ -342,7 +349,7 @@ func (c *Client) Remove(ctx context.Context, peerURL string) error {
 			return nil
 		}
 		if rest := members.Without(peerURL); !rest.Quorum() {
-			return fmt.Errorf("etcd would lose its quorum, since %s is down", strings.Join(rest.Dead(), ", "))
+			return fmt.Errorf("etcd would lose its quorum, because %s is down", strings.Join(rest.Dead(), ", "))
 		}
 		_, err := client.MemberRemove(ctx, m.ID)
 		return err
@@ -357,7 +364,7 @@ func (c *Client) Snapshot(ctx context.Context, to io.Writer) error {
 		i = slices.IndexFunc(members, Member.votes)
 	}
 	if i < 0 {
-		return errors.New("no member of etcd is healthy, and agrees with most others\nsee `slipway status`")
+		return errors.New("no etcd member is both healthy and has the same data as most other members\nsee `slipway status`")
 	}
 	return c.on(ctx, members[i].Host, copyTimeout, func(ctx context.Context, client *clientv3.Client) error {
 		stream, err := client.Snapshot(ctx)

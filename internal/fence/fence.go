@@ -32,7 +32,7 @@ func (f *Fence) Add(place string, lock Lock) {
 	f.locks[place] = lock
 }
 
-// Lift comes before the run itself ends its locks. A fence that has closed stays closed.
+// Lift must be called before the run releases its own locks. A fence that has closed stays closed.
 func (f *Fence) Lift() {
 	open := f.Check() == nil
 	f.mu.Lock()
@@ -49,8 +49,8 @@ func (f *Fence) Check() error {
 	defer f.mu.RUnlock()
 	for place, lock := range f.locks {
 		if !f.lifted && !lock.Held() {
-			return fmt.Errorf("%w on %s, since the connection broke or the run was suspended, and it changes nothing more\n"+
-				"run the same command again to go on", ErrLost, place)
+			return fmt.Errorf("%w on %s, because the connection broke or the run was suspended; the run has stopped making changes\n"+
+				"run the same command again to continue", ErrLost, place)
 		}
 	}
 	return nil
@@ -79,7 +79,7 @@ func (c fencedConn) CloseWrite() error {
 	return nil
 }
 
-// RoundTripper returns one that sends no request while the fence is closed.
+// RoundTripper returns a transport that sends no request while the fence is closed.
 func (f *Fence) RoundTripper(next http.RoundTripper) http.RoundTripper {
 	return fencedRequests{next, f}
 }

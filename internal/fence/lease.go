@@ -6,7 +6,7 @@ import (
 )
 
 // A Lease is the time for which a lock is certain to last without a renewal. A process that was stopped, or a laptop
-// that slept, must know at once that its lock is gone: the news from the other end comes later than its next request.
+// that slept, must know at once that its lock is gone: the other end would tell it only after its next request.
 type Lease struct {
 	length time.Duration
 
@@ -15,7 +15,7 @@ type Lease struct {
 	expired bool
 }
 
-// NewLease begins one.
+// NewLease starts a lease.
 func NewLease(length time.Duration) *Lease { return &Lease{length: length, renewed: time.Now()} }
 
 // Held is false for good once the lease has run out.
@@ -37,7 +37,7 @@ func (l *Lease) Renew() bool {
 	return held
 }
 
-// End is for a lock that is known to be gone.
+// End marks the lease as lost, when the lock is known to be gone.
 func (l *Lease) End() {
 	l.mu.Lock()
 	defer l.mu.Unlock()

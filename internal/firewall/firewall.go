@@ -31,7 +31,8 @@ func eachTable(saved string, commandsFor func(table) []string) string {
 	var undo strings.Builder
 	var t table
 	for line := range strings.Lines(saved) {
-		switch line = strings.TrimSpace(line); {
+		line = strings.TrimSpace(line)
+		switch {
 		case strings.HasPrefix(line, "*"):
 			t = table{name: line}
 		case strings.HasPrefix(line, ":"):
@@ -58,7 +59,7 @@ type rule struct{ chain, target, text string }
 func parseRule(line string) rule {
 	words := strings.Fields(line)
 	r := rule{chain: words[1], text: line[len("-A "):]}
-	// The last one, since a comment before it may hold the same word.
+	// The last -j or -g counts, since a comment before it may hold the same word.
 	for i, word := range words[:len(words)-1] {
 		if word == "-j" || word == "-g" {
 			r.target = words[i+1]
@@ -78,34 +79,41 @@ func (t table) undo(network string, prefixes []string) []string {
 		}
 	}
 	for _, chain := range t.chains {
-		if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(chain, prefix) }) || !shared && strings.HasPrefix(chain, "CNI-HOSTPORT-") {
+		hasPrefix := slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(chain, prefix) })
+		if hasPrefix || !shared && strings.HasPrefix(chain, "CNI-HOSTPORT-") {
 			ours[chain] = true
 		}
 	}
 	var unlink []string
 	for _, r := range t.rules {
 		// kube-router and Calico also put rules of their own straight into the built-in chains.
-		marked := strings.Contains(r.text, "rule to explicitly ACCEPT traffic that comply") || strings.Contains(r.text, `"cali:`) && slices.Contains(prefixes, "cali-")
+		ofCalico := strings.Contains(r.text, `"cali:`) && slices.Contains(prefixes, "cali-")
+		marked := ofCalico || strings.Contains(r.text, "rule to explicitly ACCEPT traffic that comply")
 		if (ours[r.target] || marked) && !ours[r.chain] {
 			unlink = append(unlink, "-D "+r.text)
 		}
 	}
-	return append(unlink, dropChains(slices.DeleteFunc(t.chains, func(chain string) bool { return !ours[chain] }))...)
+	chains := slices.DeleteFunc(t.chains, func(chain string) bool { return !ours[chain] })
+	return append(unlink, deleteChains(chains)...)
 }
 
-// UndoSandboxes is [Undo] for what the CNI plugins made for some sandboxes, and for every sandbox of one network: host ports and masquerading.
+// UndoSandboxes is [Undo] for the host-port and masquerading rules that the CNI plugins made. It takes the rules of the sandboxes with these ids, and of every sandbox in the given network.
 func UndoSandboxes(saved, network string, ids []string) string {
 	comment := regexp.MustCompile(`name: \\"([^"\\]*)\\" id: \\"([^"\\]*)\\"`)
 	return eachTable(saved, func(t table) []string {
 		var unlink, chains []string
 		for _, r := range t.rules {
-			if m := comment.FindStringSubmatch(r.text); m != nil && (m[1] == network || slices.Contains(ids, m[2])) && strings.HasPrefix(r.target, "CNI-") {
-				if unlink = append(unlink, "-D "+r.text); !slices.Contains(chains, r.target) {
-					chains = append(chains, r.target)
-				}
+			m := comment.FindStringSubmatch(r.text)
+			selected := m != nil && (m[1] == network || slices.Contains(ids, m[2]))
+			if !selected || !strings.HasPrefix(r.target, "CNI-") {
+				continue
+			}
+			unlink = append(unlink, "-D "+r.text)
+			if !slices.Contains(chains, r.target) {
+				chains = append(chains, r.target)
 			}
 		}
-		return append(unlink, dropChains(chains)...)
+		return append(unlink, deleteChains(chains)...)
 	})
 }
 
@@ -115,7 +123,7 @@ func UndoServices(saved string) string {
 		"KUBE-FORWARD", "KUBE-POSTROUTING", "KUBE-MARK-", "KUBE-LOAD-BALANCER", "KUBE-IPVS-", "KUBE-SOURCE-RANGES-")
 }
 
-func dropChains(chains []string) []string {
+func deleteChains(chains []string) []string {
 	var flush, drop []string
 	for _, chain := range chains {
 		flush, drop = append(flush, "-F "+chain), append(drop, "-X "+chain)

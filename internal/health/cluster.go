@@ -16,8 +16,8 @@ import (
 	"github.com/slipway-k8s/slipway/templates"
 )
 
-// PodProblems lists what users' pods would meet, beyond the components: the add-ons, the API servers' way to each
-// kubelet, the pod network, and api_endpoint.
+// PodProblems lists the problems outside the components that affect users' pods. It checks the add-ons, the
+// connection from the API servers to each kubelet, the pod network, and api_endpoint.
 func PodProblems(ctx context.Context, s *observe.Session) []string {
 	api := s.Actual.API
 	var checks []func() string
@@ -76,12 +76,12 @@ func checkEndpoint(ctx context.Context, s *observe.Session) string {
 		return fmt.Sprintf("api_endpoint %s does not answer, so the kubeconfig does not work: %v", endpoint, err)
 	case served == nil || keys.PKI.HasLeaf(served):
 	case keys.EndpointUnproven || !keys.PKI.Authorities[pki.KubernetesCA].Signed(served):
-		return fmt.Sprintf("api_endpoint %s leads to another cluster: point it at this one's control plane", endpoint)
+		return fmt.Sprintf("api_endpoint %s leads to another cluster: point it at this cluster's control plane", endpoint)
 	}
 	return ""
 }
 
-// Connected asks the API for each kubelet that it reaches through the tunnel. The result has only such nodes.
+// Connected asks the API for each kubelet that it reaches through the tunnel. The result has only the nodes that use the tunnel.
 func Connected(ctx context.Context, s *observe.Session) map[string]bool {
 	nodes := phase.Nodes(s.Config.Nodes).Where(s.Config.ReachedByTunnel)
 	reached := make([]bool, len(nodes))

@@ -18,8 +18,8 @@ type Path struct {
 	From, To, Address string
 }
 
-// Paths has each node reach the next, so that each is tried in both directions with as many connections as there are nodes.
-// The pods are the add-ons', and serve as targets where the pod network has no address of its own on a host.
+// Paths connects each node to the next node, so that one connection for each node tests every node in both directions.
+// The add-ons' pods are the targets on nodes where the pod network has no address of its own.
 func Paths(nodes []*corev1.Node, pods []corev1.Pod) (paths []Path) {
 	for i, from := range nodes {
 		for step := 1; step < len(nodes); step++ {
@@ -37,7 +37,8 @@ func addressOn(node *corev1.Node, pods []corev1.Pod) string {
 	const kubeletPort, dnsPort = "10250", "53"
 	notes := node.Annotations
 	// Flannel's end of the tunnel has the first address of the node's range.
-	if own, err := netip.ParsePrefix(node.Spec.PodCIDR); err == nil && notes["flannel.alpha.coreos.com/backend-type"] == "vxlan" {
+	own, err := netip.ParsePrefix(node.Spec.PodCIDR)
+	if err == nil && notes["flannel.alpha.coreos.com/backend-type"] == "vxlan" {
 		return net.JoinHostPort(own.Addr().String(), kubeletPort)
 	}
 	for _, pod := range pods {
@@ -48,7 +49,7 @@ func addressOn(node *corev1.Node, pods []corev1.Pod) string {
 	return ""
 }
 
-// Try says why a path does not work. It is empty if it does. A port of zero means that the pod network has no tunnel.
+// Try says why a path does not work. The result is empty if the path works. A port of zero means that the pod network has no tunnel.
 func (p Path) Try(ctx context.Context, from probe.Dial, tunnelPort int) string {
 	ctx, cancel := context.WithTimeout(ctx, probe.DialTimeout)
 	defer cancel()
@@ -57,7 +58,7 @@ func (p Path) Try(ctx context.Context, from probe.Dial, tunnelPort int) string {
 		_ = conn.Close() // nothing was sent
 		return ""
 	}
-	// A refusal has crossed the pod network too.
+	// A refused connection has also crossed the pod network.
 	if strings.Contains(strings.ToLower(err.Error()), "refused") {
 		return ""
 	}

@@ -73,7 +73,7 @@ func OfEtcd(c *config.Config, seen actual.Cluster) []string {
 		switch {
 		case m.Diverged:
 			problems = append(problems,
-				fmt.Sprintf("the etcd member %s has other data than the rest: if those agree, `slipway up` replaces it", m))
+				fmt.Sprintf("the etcd member %s has other data than the rest: if the other members agree, `slipway up` replaces it", m))
 		case !m.Healthy || m.Learner:
 			problems = append(problems, fmt.Sprintf("the etcd member %s is down, or does not vote", m))
 		}

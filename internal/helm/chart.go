@@ -27,7 +27,7 @@ import (
 	"github.com/slipway-k8s/slipway/templates"
 )
 
-// A Chart is a release as the file wants it.
+// A Chart is a release as cluster.yml describes it.
 type Chart struct {
 	config.Chart
 	loaded *chart.Chart
@@ -40,7 +40,7 @@ func (c Chart) Ref() Release { return Release{c.Namespace, c.Name} }
 
 func (c Chart) String() string { return c.loaded.Name() + " " + c.loaded.Metadata.Version }
 
-// VersionToKeep is the installed version, if cluster.yml names none and the repository's newest is another. Otherwise it is empty.
+// VersionToKeep returns the installed version, if cluster.yml names no version and the repository's newest version differs. Otherwise it returns an empty string.
 func (c Chart) VersionToKeep(installed *Installed) string {
 	if !c.Remote() || c.Version != "" || installed == nil {
 		return ""
@@ -71,7 +71,8 @@ func Download(wanted config.Chart, login config.Registry, transport *http.Transp
 	}
 	locator := action.NewInstall(newConfiguration())
 	locator.SetRegistryClient(client)
-	locator.RepoURL, locator.Version, locator.Username, locator.Password = wanted.Repository, wanted.Version, wanted.User, string(wanted.Password)
+	locator.RepoURL, locator.Version = wanted.Repository, wanted.Version
+	locator.Username, locator.Password = wanted.User, string(wanted.Password)
 	if wanted.CACert != "" {
 		locator.CaFile = filepath.Join(dir, "ca.pem")
 		if err := os.WriteFile(locator.CaFile, []byte(wanted.CACert), 0o600); err != nil {
@@ -90,9 +91,10 @@ func Download(wanted config.Chart, login config.Registry, transport *http.Transp
 	return os.ReadFile(path)
 }
 
-// Load reads a chart's archive, or if that is nil, the folder or file that the entry names.
+// Load reads a chart from its archive. If archive is nil, it reads the folder or file that cluster.yml names.
 func Load(wanted config.Chart, archive []byte) (c Chart, err error) {
-	if c.Chart = wanted; archive != nil {
+	c.Chart = wanted
+	if archive != nil {
 		c.loaded, err = loader.LoadArchive(bytes.NewReader(archive))
 	} else {
 		c.loaded, err = loader.Load(wanted.Chart)
@@ -101,13 +103,15 @@ func Load(wanted config.Chart, archive []byte) (c Chart, err error) {
 		return Chart{}, err
 	}
 	for _, needed := range c.loaded.Metadata.Dependencies {
-		if !slices.ContainsFunc(c.loaded.Dependencies(), func(has *chart.Chart) bool { return has.Name() == needed.Name }) {
-			return Chart{}, fmt.Errorf("it lacks its dependency %s: run `helm dependency build`", needed.Name)
+		isNeeded := func(has *chart.Chart) bool { return has.Name() == needed.Name }
+		if !slices.ContainsFunc(c.loaded.Dependencies(), isNeeded) {
+			return Chart{}, fmt.Errorf("the dependency %s is missing: run `helm dependency build`", needed.Name)
 		}
 	}
 	sum := sha256.New()
 	fmt.Fprintf(sum, "%q", wanted.Values)
-	for _, f := range slices.SortedFunc(slices.Values(c.loaded.Raw), func(a, b *common.File) int { return strings.Compare(a.Name, b.Name) }) {
+	byName := func(a, b *common.File) int { return strings.Compare(a.Name, b.Name) }
+	for _, f := range slices.SortedFunc(slices.Values(c.loaded.Raw), byName) {
 		fmt.Fprintf(sum, "%q %x", f.Name, sha256.Sum256(f.Data))
 	}
 	c.Sum = fmt.Sprintf("%.16x", sum.Sum(nil))
@@ -119,7 +123,7 @@ func (c Chart) values() (map[string]any, error) {
 	return loader.LoadValues(strings.NewReader(string(c.Values)))
 }
 
-// Render returns the chart's objects, its hooks among them, with no cluster to ask.
+// Render returns the chart's objects, including its hooks. It contacts no cluster.
 func (c Chart) Render(ctx context.Context, version config.Version) ([]templates.Object, error) {
 	values, err := c.values()
 	if err != nil {

@@ -27,7 +27,7 @@ import (
 // sumLabel marks a release as ours, and holds [Chart.Sum].
 const sumLabel = "slipway-k8s.github.io/sum"
 
-// A Release names one.
+// A Release identifies a Helm release by namespace and name.
 type Release struct {
 	Namespace, Name string
 }
@@ -40,16 +40,16 @@ type Installed struct {
 	Status   string
 	Deployed bool
 	Objects  []templates.Object
-	// Chart and Version are those that it was installed from.
+	// Chart and Version identify the chart that the release was installed from.
 	Chart, Version string
-	// Waiting is for the caller to fill in, with why each workload that is not ready is not.
+	// Waiting says why each workload is not ready. The caller fills it in.
 	Waiting map[templates.Ref]string
 }
 
 // A Client works on the releases of one cluster.
 type Client struct{ REST *rest.Config }
 
-// getter is a cluster as Helm asks for one.
+// getter gives Helm its clients for a cluster.
 type getter struct {
 	config    *rest.Config
 	namespace string
@@ -73,7 +73,7 @@ func (g getter) ToRawKubeConfigLoader() clientcmd.ClientConfig {
 
 // open gives each request a deadline, since not all of Helm's calls take a context.
 func (c Client) open(namespace string, timeout time.Duration) (*action.Configuration, error) {
-	// By default it is the program's name, under which Helm would take over the fields of what Slipway applies.
+	// The default field manager is the program's name. With that name, Helm would take over the fields that Slipway applies.
 	helmkube.ManagedFieldsManager = "helm"
 	config := rest.CopyConfig(c.REST)
 	config.Timeout = timeout
@@ -82,7 +82,8 @@ func (c Client) open(namespace string, timeout time.Duration) (*action.Configura
 		return nil, err
 	}
 	configuration := newConfiguration()
-	return configuration, configuration.Init(getter{config, namespace, memory.NewMemCacheClient(finder)}, namespace, "secret")
+	clients := getter{config, namespace, memory.NewMemCacheClient(finder)}
+	return configuration, configuration.Init(clients, namespace, "secret")
 }
 
 func releaseOf(some anyrelease.Releaser, err error) (*release.Release, error) {
@@ -106,6 +107,10 @@ func (c Client) Last(r Release) (*Installed, error) {
 	if err != nil {
 		return nil, err
 	}
+	return lastRevision(configuration, r)
+}
+
+func lastRevision(configuration *action.Configuration, r Release) (*Installed, error) {
 	last, err := releaseOf(configuration.Releases.Last(r.Name))
 	if errors.Is(err, driver.ErrReleaseNotFound) || err == nil && last.Info.Status == common.StatusUninstalled {
 		return nil, nil
@@ -122,20 +127,33 @@ func (c Client) Last(r Release) (*Installed, error) {
 // Deploy installs or upgrades a release, runs its hooks, and returns its objects.
 func (c Client) Deploy(ctx context.Context, chart Chart, timeout time.Duration) ([]templates.Object, error) {
 	configuration, err := c.open(chart.Namespace, timeout)
-	values, valuesErr := chart.values()
-	if err := cmp.Or(err, valuesErr); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	return deploy(ctx, configuration, chart, timeout)
+}
+
+// wasInterrupted is true of a release that an earlier run left pending. This run has the lock, so no other run is at work.
+func wasInterrupted(r *release.Release) bool {
+	pending := r.Info.Status.IsPending() || r.Info.Status == common.StatusUninstalling
+	return pending && r.Labels[sumLabel] != ""
+}
+
+func deploy(ctx context.Context, configuration *action.Configuration, chart Chart, timeout time.Duration) ([]templates.Object, error) {
+	values, err := chart.values()
+	if err != nil {
 		return nil, err
 	}
 	last, err := releaseOf(configuration.Releases.Last(chart.Name))
-	// Under the lock, an operation of ours that is still pending is one that was cut off.
-	if err == nil && last.Labels[sumLabel] != "" && (last.Info.Status.IsPending() || last.Info.Status == common.StatusUninstalling) {
+	if err == nil && wasInterrupted(last) {
 		last.SetStatus(common.StatusFailed, "cut off")
 		err = configuration.Releases.Update(last)
 	}
 	switch labels := map[string]string{sumLabel: chart.Sum}; {
 	case errors.Is(err, driver.ErrReleaseNotFound), err == nil && last.Info.Status == common.StatusUninstalled:
 		install := action.NewInstall(configuration)
-		install.ReleaseName, install.Namespace, install.CreateNamespace, install.Replace = chart.Name, chart.Namespace, true, true
+		install.ReleaseName, install.Namespace = chart.Name, chart.Namespace
+		install.CreateNamespace, install.Replace = true, true
 		install.Labels, install.Timeout, install.WaitStrategy = labels, timeout, helmkube.HookOnlyStrategy
 		last, err = releaseOf(install.RunWithContext(ctx, chart.loaded, values))
 	case err == nil:
@@ -158,7 +176,8 @@ func (c Client) Uninstall(r Release, timeout time.Duration) error {
 		return err
 	}
 	uninstall := action.NewUninstall(configuration)
-	uninstall.IgnoreNotFound, uninstall.Timeout, uninstall.WaitStrategy, uninstall.DeletionPropagation = true, timeout, helmkube.HookOnlyStrategy, "background"
+	uninstall.IgnoreNotFound, uninstall.DeletionPropagation = true, "background"
+	uninstall.Timeout, uninstall.WaitStrategy = timeout, helmkube.HookOnlyStrategy
 	_, err = uninstall.Run(r.Name)
 	return err
 }

@@ -36,7 +36,7 @@ type Client struct {
 // Open reads the host cluster's kubeconfig. It does not connect yet.
 func Open(settings config.Hosted, guard *fence.Fence) (*Client, error) {
 	if rest, inHome := strings.CutPrefix(settings.Kubeconfig, "~/"); inHome {
-		home, _ := os.UserHomeDir() // without one, the file is not found
+		home, _ := os.UserHomeDir() // without a home folder, the file is reported as missing
 		settings.Kubeconfig = filepath.Join(home, rest)
 	}
 	api, err := kube.Open(settings.Kubeconfig, settings.Context, guard)
@@ -54,42 +54,42 @@ func (c *Client) pod(name string) kube.PodRef {
 	return kube.PodRef{Namespace: c.settings.Namespace, Name: name}
 }
 
-// Occupy makes the namespace if it is missing, and takes the lock there.
+// Occupy creates the namespace if it is missing, and takes the lock there.
 func (c *Client) Occupy(ctx context.Context, holder string) (*kube.Lock, error) {
 	namespace := object(corev1.Namespace{TypeMeta: kind("v1", "Namespace"), ObjectMeta: metav1.ObjectMeta{Name: c.settings.Namespace}})
-	// One who may not read it may still have been given it.
+	// A user who may not read the Namespace object may still have permissions in the namespace.
 	if found, err := kube.Read[corev1.Namespace](ctx, c.Client, namespace.Ref); found == nil && err == nil {
 		if err := c.Apply(ctx, namespace); err != nil {
-			return nil, fmt.Errorf("make the namespace %s: %w", namespace.Name, err)
+			return nil, fmt.Errorf("create the namespace %s: %w", namespace.Name, err)
 		}
 	}
 	return c.Lock(ctx, namespace.Name, holder)
 }
 
-// A Status is what a namespace showed. It is zero for a cluster that is not hosted.
+// A Status is what was observed in the namespace. It is zero for a cluster that is not hosted.
 type Status struct {
 	Namespace string
 	ClusterID string // empty if the namespace holds no cluster
 	State     []byte // nil if it has no copy
 	Endpoint  services.Endpoint
 	Pods      []Pod
-	// Secrets are those of the components.
+	// Secrets are the components' Secrets.
 	Secrets []templates.Ref
-	// Schedules are the members', by pod, if they have been read.
+	// Schedules has each member's snapshot schedule, by pod, once the schedules have been read.
 	Schedules map[string]Schedule
-	// Objects is how those of a [Plane] compare, by their Key, if they have been.
+	// Objects says how each object of a [Plane] differs from the live object, by Key, once they have been compared.
 	Objects map[string]kube.Seen
 }
 
-// A Pod is one of the control plane's.
+// A Pod is one of the control plane's pods.
 type Pod struct {
 	Name, Workload string
 	Spec, Files    string // as in [Workload]
 	Version        string // of Kubernetes; empty for etcd
-	// Containers are as a host would list them.
+	// Containers describes the pod's containers in the same form as a host's containers.
 	Containers map[string]docker.Container
 	Trouble    string // empty if it is ready
-	// These are of a member's: scripts can run in it, and it is seen to have no data.
+	// For an etcd pod: Helper is set if scripts can run in the pod, and Empty if the pod is known to have no data.
 	Helper, Empty bool
 }
 
@@ -97,22 +97,23 @@ func describePod(pod corev1.Pod) Pod {
 	notes := pod.Annotations
 	p := Pod{Name: pod.Name, Workload: pod.Labels[nameLabel], Spec: notes[specNote], Files: notes[filesNote], Version: notes[versionNote], Helper: runs(pod, helper)}
 	var made map[string]map[string]string
-	_ = json.Unmarshal([]byte(notes[madeNote]), &made) // an unreadable one differs in every part
+	_ = json.Unmarshal([]byte(notes[madeNote]), &made) // if this fails, every part counts as changed
 	p.Containers = map[string]docker.Container{}
 	for name, labels := range made {
 		p.Containers[name] = docker.Container{Name: name, Labels: labels}
 	}
 	if !kube.Serves(pod) {
-		p.Trouble = cmp.Or(kube.PodTrouble(pod), "pod "+pod.Name+" is ending")
+		p.Trouble = cmp.Or(kube.PodTrouble(pod), "pod "+pod.Name+" is terminating")
 	}
 	return p
 }
 
 func runs(pod corev1.Pod, container string) bool {
-	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.Name == container && c.State.Running != nil })
+	running := func(c corev1.ContainerStatus) bool { return c.Name == container && c.State.Running != nil }
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.ContainerStatuses, running)
 }
 
-// Pod returns the pod of a name, which is zero if there is none.
+// Pod returns the pod with the given name, or the zero Pod.
 func (s Status) Pod(name string) Pod {
 	if i := slices.IndexFunc(s.Pods, func(p Pod) bool { return p.Name == name }); i >= 0 {
 		return s.Pods[i]
@@ -138,16 +139,16 @@ func (s Status) PodsWithShell() (names []string) {
 	return names
 }
 
-// PodsOf lists those of a workload.
+// PodsOf lists the pods of a workload.
 func (c *Client) PodsOf(ctx context.Context, workload string) ([]corev1.Pod, error) {
 	return c.Pods(ctx, c.settings.Namespace, metav1.ListOptions{LabelSelector: ours + "," + nameLabel + "=" + workload})
 }
 
-// Look reads the namespace, and changes nothing. The endpoint stays as it was for as long as that is a right one.
+// Look reads the namespace, and changes nothing. It keeps the previous endpoint, was, while that is still valid.
 func (c *Client) Look(ctx context.Context, was services.Endpoint) (s Status, err error) {
 	defer func() {
 		if err != nil {
-			err = fmt.Errorf("look at the namespace %s of the host cluster: %w", c.settings.Namespace, err)
+			err = fmt.Errorf("read the namespace %s of the host cluster: %w", c.settings.Namespace, err)
 		}
 	}()
 	s.Namespace = c.settings.Namespace
@@ -179,7 +180,7 @@ func (c *Client) Look(ctx context.Context, was services.Endpoint) (s Status, err
 	return s, err
 }
 
-// unpack gives what it can: the state's reader says that it is damaged.
+// unpack decompresses as much of the state as it can. The state's decoder reports any damage.
 func unpack(packed []byte) []byte {
 	reader, err := gzip.NewReader(bytes.NewReader(packed))
 	if err != nil {
@@ -194,7 +195,7 @@ func (c *Client) Claims(ctx context.Context) ([]templates.Ref, error) {
 	return c.List(ctx, c.ref("v1", "PersistentVolumeClaim", ""), ours)
 }
 
-// Others lists the objects that are neither workloads nor volumes, the state last, and only if asked.
+// Others lists the objects that are neither workloads nor volumes. With withState, the state's Secret comes last.
 func (c *Client) Others(ctx context.Context, withState bool) (all []templates.Ref, err error) {
 	for _, kind := range []templates.Ref{c.ref("v1", "Service", ""), c.ref("policy/v1", "PodDisruptionBudget", ""), c.ref("v1", "Secret", "")} {
 		found, err := c.List(ctx, kind, ours+","+nameLabel+"!=state")
@@ -211,7 +212,10 @@ func (c *Client) Others(ctx context.Context, withState bool) (all []templates.Re
 
 // Stop deletes a workload, and waits until its pods have ended.
 func (c *Client) Stop(ctx context.Context, workload string) error {
-	ref := c.ref("apps/v1", map[bool]string{true: "StatefulSet", false: "Deployment"}[workload == services.Etcd], workload)
+	ref := c.ref("apps/v1", "Deployment", workload)
+	if workload == services.Etcd {
+		ref.Kind = "StatefulSet"
+	}
 	if live, err := kube.Read[metav1.PartialObjectMetadata](ctx, c.Client, ref); err != nil {
 		return err
 	} else if live != nil && live.Labels[managerLabel] == "slipway" {
@@ -222,7 +226,7 @@ func (c *Client) Stop(ctx context.Context, workload string) error {
 	return poll.Until(ctx, podTimeout, func(ctx context.Context) error {
 		pods, err := c.PodsOf(ctx, workload)
 		if len(pods) > 0 {
-			return poll.NotYet(fmt.Errorf("the pod %s has not ended", pods[0].Name))
+			return poll.NotYet(fmt.Errorf("the pod %s is still terminating", pods[0].Name))
 		}
 		return err
 	})
@@ -233,7 +237,7 @@ func (c *Client) Dial(ctx context.Context, pod string, port int) (net.Conn, erro
 	return c.Forward(ctx, c.pod(pod), port)
 }
 
-// DialAPI opens one to the newest API server that is ready.
+// DialAPI opens a connection to the newest API server that is ready.
 func (c *Client) DialAPI(ctx context.Context) (net.Conn, error) {
 	pods, err := c.PodsOf(ctx, services.APIServer)
 	slices.SortFunc(pods, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })

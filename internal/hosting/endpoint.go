@@ -15,7 +15,7 @@ import (
 	"github.com/slipway-k8s/slipway/services"
 )
 
-// ErrNoAddress is a Service that may yet get one.
+// ErrNoAddress means that the Service has no address yet, but may get an address later.
 var ErrNoAddress = errors.New("the Service " + services.APIServer + " has no address")
 
 // Endpoint works out where the API's Service is reached.
@@ -35,11 +35,12 @@ func (c *Client) Endpoint(ctx context.Context, was services.Endpoint) (services.
 	return endpointOf(service, c.settings.AdvertiseAddress, addresses, was)
 }
 
-// nodeAddresses are those of the nodes that are Ready.
+// nodeAddresses lists the internal addresses of the Ready nodes, without edge nodes.
 func nodeAddresses(nodes map[string]*corev1.Node) (addresses []string) {
 	for _, name := range slices.Sorted(maps.Keys(nodes)) {
+		usable := kube.NotReady(nodes[name]) == "" && nodes[name].Labels[config.EdgeLabel] == ""
 		for _, a := range nodes[name].Status.Addresses {
-			if a.Type == corev1.NodeInternalIP && kube.NotReady(nodes[name]) == "" && nodes[name].Labels[config.EdgeLabel] == "" {
+			if usable && a.Type == corev1.NodeInternalIP {
 				addresses = append(addresses, a.Address)
 			}
 		}
@@ -62,7 +63,8 @@ func endpointOf(service *corev1.Service, advertised string, addresses []string, 
 		}
 	}
 	for _, balancer := range service.Status.LoadBalancer.Ingress {
-		if e.Name = cmp.Or(e.Name, balancer.Hostname); balancer.IP != "" {
+		e.Name = cmp.Or(e.Name, balancer.Hostname)
+		if balancer.IP != "" {
 			addresses = append(addresses, balancer.IP)
 		}
 	}
@@ -75,12 +77,12 @@ func endpointOf(service *corev1.Service, advertised string, addresses []string, 
 	case len(addresses) > 0:
 		e.Address = addresses[0]
 	case e.Name != "":
-		return services.Endpoint{}, fmt.Errorf("%w, only the name %s, and the kubernetes Service needs an IP address\nset hosted.advertise_address to one that leads there", ErrOnlyName, e.Name)
+		return services.Endpoint{}, fmt.Errorf("%w, only the name %s, and the kubernetes Service needs an IP address\nset hosted.advertise_address to an IP address of the load balancer", ErrOnlyName, e.Name)
 	default:
 		return services.Endpoint{}, ErrNoAddress
 	}
 	return e, nil
 }
 
-// ErrOnlyName is a load balancer that will get no address.
+// ErrOnlyName means that the load balancer has a DNS name, and will get no IP address.
 var ErrOnlyName = errors.New("the load balancer has no address")

@@ -29,7 +29,7 @@ const (
 	filesSum = services.ConfigDir + "/sum"
 )
 
-// statefulSet leaves it to runs to replace its pods, since only they know when etcd can spare one.
+// statefulSet describes etcd's StatefulSet. It uses OnDelete, because only a run knows when etcd can lose a pod.
 // The components are etcd, and then the schedule of snapshots if there is one.
 func (p *Plane) statefulSet(components []services.Component) {
 	settings, spec := p.Config.Hosted.Etcd, p.pod(services.Etcd)
@@ -47,23 +47,28 @@ func (p *Plane) statefulSet(components []services.Component) {
 		addSchedule(&spec, components[1])
 	}
 	maps.Copy(spec.NodeSelector, settings.NodeSelector)
-	p.etcd = appsv1.StatefulSet{TypeMeta: kind("apps/v1", "StatefulSet"), ObjectMeta: p.meta(services.Etcd, services.Etcd), Spec: appsv1.StatefulSetSpec{
-		ServiceName: services.Etcd, Selector: &metav1.LabelSelector{MatchLabels: labels(services.Etcd)},
-		PodManagementPolicy: appsv1.ParallelPodManagement, UpdateStrategy: appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType},
-	}}
+	p.etcd = appsv1.StatefulSet{
+		TypeMeta:   kind("apps/v1", "StatefulSet"),
+		ObjectMeta: p.meta(services.Etcd, services.Etcd),
+		Spec: appsv1.StatefulSetSpec{
+			ServiceName:         services.Etcd,
+			Selector:            &metav1.LabelSelector{MatchLabels: labels(services.Etcd)},
+			PodManagementPolicy: appsv1.ParallelPodManagement,
+			UpdateStrategy:      appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType},
+		},
+	}
 	switch storage := settings.Storage; storage.Type {
 	case config.EmptyDir:
 		spec.Volumes = append(spec.Volumes, scratch("data"))
 	case config.HostPath:
 		source := &corev1.HostPathVolumeSource{Path: path.Join(storage.Path, p.Config.Hosted.Namespace), Type: new(corev1.HostPathDirectoryOrCreate)}
 		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: "data", VolumeSource: corev1.VolumeSource{HostPath: source}})
-		// The kubelet makes that folder root's, and gives it to no group.
+		// The kubelet creates a hostPath folder for root, and does not apply fsGroup to it.
 		spec.SecurityContext.RunAsNonRoot, spec.SecurityContext.RunAsUser = nil, new(int64(0))
 	default:
-		claim := corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "data"}, Spec: corev1.PersistentVolumeClaimSpec{
-			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-			Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse(storage.Size)}},
-		}}
+		claim := corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "data"}}
+		claim.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
+		claim.Spec.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: resource.MustParse(storage.Size)}
 		if storage.Class != "" {
 			claim.Spec.StorageClassName = &storage.Class
 		}
@@ -74,7 +79,7 @@ func (p *Plane) statefulSet(components []services.Component) {
 	p.Workloads[services.Etcd] = w
 }
 
-// Members returns the StatefulSet with so many pods.
+// Members returns the StatefulSet with n pods.
 func (p *Plane) Members(n int) templates.Object {
 	set := p.etcd
 	set.Spec.Replicas = new(int32(n))
@@ -95,7 +100,7 @@ func (p *Plane) memberContainers(c services.Component) (first, running []corev1.
 	member.Command = append([]string{toolsDir + "/busybox", "sh", "-c", literal(memberScript), "sh"}, member.Command...)
 	member.Env, member.Resources = append(member.Env, env...), requests("50m", "128Mi")
 	const alive = "/health?serializable=true&exclude=NOSPACE"
-	// It may wait for a run for any length of time.
+	// A member without data may wait any length of time for a run to start it.
 	member.StartupProbe = probe(corev1.URISchemeHTTP, services.EtcdHealthPort, alive, 2, math.MaxInt32)
 	member.ReadinessProbe = probe(corev1.URISchemeHTTP, services.EtcdHealthPort, "/health?exclude=NOSPACE", 2, 3)
 	member.LivenessProbe = probe(corev1.URISchemeHTTP, services.EtcdHealthPort, alive, 30, 10)

@@ -36,9 +36,10 @@ func (c *Client) script(ctx context.Context, pod, script string, args ...string)
 	return err
 }
 
-// HasData reports whether a member's volume has this cluster's.
+// HasData reports whether a member's volume has this cluster's data.
 func (c *Client) HasData(ctx context.Context, pod string) (bool, error) {
-	out, err := c.Shell(pod).Script(ctx, `[ ! -d "$DATA/member/wal" ] || [ "$(cat "$DATA/cluster-id")" != "$CLUSTER_ID" ] || echo yes`)
+	const script = `[ ! -d "$DATA/member/wal" ] || [ "$(cat "$DATA/cluster-id")" != "$CLUSTER_ID" ] || echo yes`
+	out, err := c.Shell(pod).Script(ctx, script)
 	return out != "", err
 }
 
@@ -50,34 +51,48 @@ type Member struct {
 	Crashing bool
 }
 
-// Await returns a member's pod once scripts can run in it. It replaces the pod with the UID of stale, if
-// one is given, and then any whose spec is not w's. Otherwise it replaces only one that has not begun to run.
+// Await returns a member's pod once scripts can run in it. If stale is a UID, Await replaces that pod, and then any
+// pod whose spec differs from w. Otherwise it replaces only an out-of-date pod that has never run.
 func (c *Client) Await(ctx context.Context, name string, w Workload, stale string, note func(string)) (m Member, err error) {
 	ref := c.ref("v1", "Pod", name)
 	var last []corev1.Pod
 	err = poll.Until(ctx, podTimeout, func(ctx context.Context) error {
 		pod, err := kube.Read[corev1.Pod](ctx, c.Client, ref)
 		if pod == nil {
-			return poll.NotYet(cmp.Or(err, errors.New("the StatefulSet has not made the pod\nsee `kubectl describe statefulset etcd` in the host cluster")))
+			return poll.NotYet(cmp.Or(err, errors.New("the StatefulSet has not created the pod\nsee `kubectl describe statefulset etcd` in the host cluster")))
 		}
 		last = []corev1.Pod{*pod}
 		m = Member{Pod: describePod(*pod), UID: string(pod.UID), Crashing: !runs(*pod, services.Etcd)}
 		pending := pod.Status.Phase == corev1.PodPending
-		if pod.DeletionTimestamp == nil && (m.UID == stale || m.Spec != w.Spec && (stale != "" || pending && !hasRun(*pod))) {
+		if mustReplace(*pod, w, stale) {
 			return poll.NotYet(cmp.Or(c.Delete(ctx, ref, m.UID, false), errors.New("the pod is being replaced")))
-		} else if !m.Helper || pending {
+		}
+		if !m.Helper || pending {
 			note(m.Trouble)
-			return poll.NotYet(errors.New(cmp.Or(m.Trouble, "its helper does not run")))
+			return poll.NotYet(errors.New(cmp.Or(m.Trouble, "the pod's helper container is not running")))
 		}
 		return nil
 	})
 	return m, c.WithWarnings(ctx, err, last)
 }
 
-// hasRun tells a pod that is Pending after its node's reboot from a new one.
+// mustReplace is the rule by which [Client.Await] deletes a pod.
+func mustReplace(pod corev1.Pod, w Workload, stale string) bool {
+	if pod.DeletionTimestamp != nil {
+		return false
+	}
+	outOfDate := pod.Annotations[specNote] != w.Spec
+	if stale != "" {
+		return outOfDate || string(pod.UID) == stale
+	}
+	return outOfDate && pod.Status.Phase == corev1.PodPending && !hasRun(pod)
+}
+
+// hasRun distinguishes a pod that is Pending after its node's reboot from a new pod.
 func hasRun(pod corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
-		return c.Name == services.Etcd && (c.ContainerID != "" || c.RestartCount > 0 || c.LastTerminationState.Terminated != nil)
+		started := c.ContainerID != "" || c.RestartCount > 0 || c.LastTerminationState.Terminated != nil
+		return c.Name == services.Etcd && started
 	})
 }
 
@@ -86,7 +101,7 @@ var holdScript string
 
 // Hold stops a member's etcd, and keeps it stopped for as long as its pod lasts, or until [Client.Release].
 func (c *Client) Hold(ctx context.Context, pod string) error {
-	// The wait also covers a start that had been decided on just before.
+	// The script's wait also catches an etcd that was just about to start.
 	return c.script(ctx, pod, holdScript)
 }
 
@@ -103,7 +118,7 @@ func (c *Client) FirstStart(ctx context.Context, pod, state, members string) err
 	return c.script(ctx, pod, firstStartScript, state, members)
 }
 
-// Started takes back [Client.FirstStart], so that a member which loses its data does not begin anew.
+// Started undoes [Client.FirstStart], so that a member that later loses its data does not start empty.
 func (c *Client) Started(ctx context.Context, pod string) error {
 	return c.script(ctx, pod, `rm -f "$TOOLS/first-start"`)
 }
@@ -116,18 +131,19 @@ func (c *Client) SetAside(ctx context.Context, pod string) error {
 	if err := c.Hold(ctx, pod); err != nil {
 		return err
 	}
-	// Another cluster's data is not this one's to move, and keeps the member from starting.
+	// The script leaves another cluster's data in place. That data then keeps the member from starting.
 	return c.script(ctx, pod, setAsideScript)
 }
 
-// Refresh restarts a member in its pod, once that has w's files.
+// Refresh restarts a member in its pod, once the pod has w's files.
 func (c *Client) Refresh(ctx context.Context, pod string, w Workload) error {
 	err := poll.Until(ctx, podTimeout, func(ctx context.Context) error {
 		if has, err := c.Shell(pod).Script(ctx, `cat "$1"`, filesSum); err != nil || has == w.Files {
 			return err
 		}
-		// Any change to a pod has its kubelet refresh its volumes at once.
-		return poll.NotYet(cmp.Or(c.Annotate(ctx, c.pod(pod), filesNote, "due "+time.Now().UTC().Format(time.RFC3339)), errors.New("the kubelet has not refreshed its Secret")))
+		// Any change to a pod makes its kubelet refresh the pod's volumes at once.
+		err := c.Annotate(ctx, c.pod(pod), filesNote, "due "+time.Now().UTC().Format(time.RFC3339))
+		return poll.NotYet(cmp.Or(err, errors.New("the kubelet has not refreshed the pod's Secret")))
 	})
 	if err == nil {
 		err = c.Hold(ctx, pod)
@@ -156,7 +172,9 @@ func (c *Client) Unpack(ctx context.Context, pod string, snapshot io.Reader, fla
 	err := poll.Until(ctx, podTimeout, func(ctx context.Context) error { _, err := shell.Script(ctx, "true"); return poll.NotYet(err) })
 	if err == nil {
 		// Older images have no etcdutl, and a newer etcdctl cannot restore.
-		_, err = shell.Script(ctx, `tool=/usr/local/bin/etcdutl; [ -x $tool ] || tool=/usr/local/bin/etcdctl; exec $tool snapshot restore "$@"`,
+		const restore = `tool=/usr/local/bin/etcdutl; [ -x $tool ] || tool=/usr/local/bin/etcdctl; ` +
+			`exec $tool snapshot restore "$@"`
+		_, err = shell.Script(ctx, restore,
 			append([]string{restoring + "/db", "--data-dir=" + restoring + "/data"}, flags...)...)
 	}
 	return err
@@ -165,7 +183,7 @@ func (c *Client) Unpack(ctx context.Context, pod string, snapshot io.Reader, fla
 //go:embed scripts/swap.sh
 var swapScript string
 
-// Swap puts unpacked data in place, keeps the old beside it, and lets the member run.
+// Swap puts unpacked data in place, keeps the old data beside it, and lets the member run.
 func (c *Client) Swap(ctx context.Context, pod string) error {
 	if err := c.Hold(ctx, pod); err != nil {
 		return err
@@ -178,6 +196,11 @@ func (c *Client) Wipe(ctx context.Context, pod string, snapshots bool) error {
 	if err := c.Hold(ctx, pod); err != nil {
 		return err
 	}
-	return c.script(ctx, pod, `[ "$(cat "$DATA/cluster-id")" != "$CLUSTER_ID" ] || rm -rf "$DATA"/member "$DATA"/member.* ${1:+"$1"/*} "$2"/* "$DATA/cluster-id"`,
-		map[bool]string{true: services.SnapshotDir}[snapshots], services.ScheduleDir)
+	const wipe = `[ "$(cat "$DATA/cluster-id")" != "$CLUSTER_ID" ] || ` +
+		`rm -rf "$DATA"/member "$DATA"/member.* ${1:+"$1"/*} "$2"/* "$DATA/cluster-id"`
+	var snapshotDir string
+	if snapshots {
+		snapshotDir = services.SnapshotDir
+	}
+	return c.script(ctx, pod, wipe, snapshotDir, services.ScheduleDir)
 }

@@ -1,5 +1,5 @@
-// Package hosting owns a hosted control plane's place in its host cluster: the objects
-// that run the components of package services there, and the way to look at and into them.
+// Package hosting describes the objects that run a hosted control plane in its host cluster.
+// Its client observes those objects, and runs scripts in their pods.
 package hosting
 
 import (
@@ -27,7 +27,7 @@ const (
 	ours         = managerLabel + "=slipway"
 	stateSecret  = "slipway-state"
 
-	// Each pod says whose it is, and what it was made from.
+	// These annotations say which cluster a pod belongs to, and what the pod was made from.
 	clusterNote = "slipway-k8s.github.io/cluster"
 	versionNote = "slipway-k8s.github.io/version"
 	specNote    = "slipway-k8s.github.io/spec"
@@ -58,7 +58,7 @@ type Workload struct {
 	Spec, Files string
 }
 
-// Differences names what a pod has otherwise: flags, images and files, as far as that can be told.
+// Differences names the flags, images and files in which a pod is out of date, as far as its annotations show.
 func (w Workload) Differences(pod Pod) (names []string) {
 	if pod.Spec == w.Spec && pod.Files == w.Files {
 		return nil
@@ -97,7 +97,7 @@ func Describe(c services.Cluster) (*Plane, error) {
 	return p, nil
 }
 
-// Objects lists them all, but for the state.
+// Objects lists every object except the state's Secret.
 func (p *Plane) Objects() []templates.Object {
 	all := slices.Clone(p.Services)
 	for _, name := range append(Deployments(), services.Etcd) {
@@ -140,27 +140,35 @@ func (p *Plane) apiService() templates.Object {
 	port := func(name string, number int) corev1.ServicePort {
 		return corev1.ServicePort{Name: name, Protocol: corev1.ProtocolTCP, Port: int32(number), TargetPort: intstr.FromString(name)}
 	}
-	return object(corev1.Service{TypeMeta: kind("v1", "Service"), ObjectMeta: p.meta(services.APIServer, services.APIServer), Spec: corev1.ServiceSpec{
+	service := corev1.Service{TypeMeta: kind("v1", "Service"), ObjectMeta: p.meta(services.APIServer, services.APIServer)}
+	service.Spec = corev1.ServiceSpec{
 		Type: corev1.ServiceType(p.Config.Hosted.ServiceType), Selector: labels(services.APIServer),
 		Ports: []corev1.ServicePort{port(apiPort, services.APIPort), port(tunnelPort, p.Config.Konnectivity.Port)},
-	}})
+	}
+	return object(service)
 }
 
-// Members must find each other before any is ready.
+// etcdService publishes addresses that are not ready, because members must find each other before any is ready.
 func (p *Plane) etcdService() templates.Object {
-	return object(corev1.Service{TypeMeta: kind("v1", "Service"), ObjectMeta: p.meta(services.Etcd, services.Etcd), Spec: corev1.ServiceSpec{
+	service := corev1.Service{TypeMeta: kind("v1", "Service"), ObjectMeta: p.meta(services.Etcd, services.Etcd)}
+	service.Spec = corev1.ServiceSpec{
 		ClusterIP: corev1.ClusterIPNone, PublishNotReadyAddresses: true, Selector: labels(services.Etcd),
 		Ports: []corev1.ServicePort{{Name: "client", Protocol: corev1.ProtocolTCP, Port: services.EtcdPort, TargetPort: intstr.FromInt(services.EtcdPort)}},
-	}})
+	}
+	return object(service)
 }
 
 func (p *Plane) budget(workload string) templates.Object {
-	return object(policyv1.PodDisruptionBudget{TypeMeta: kind("policy/v1", "PodDisruptionBudget"), ObjectMeta: p.meta(workload, workload), Spec: policyv1.PodDisruptionBudgetSpec{
-		MaxUnavailable: new(intstr.FromInt(1)), Selector: &metav1.LabelSelector{MatchLabels: labels(workload)},
-	}})
+	return object(policyv1.PodDisruptionBudget{
+		TypeMeta:   kind("policy/v1", "PodDisruptionBudget"),
+		ObjectMeta: p.meta(workload, workload),
+		Spec: policyv1.PodDisruptionBudgetSpec{
+			MaxUnavailable: new(intstr.FromInt(1)), Selector: &metav1.LabelSelector{MatchLabels: labels(workload)},
+		},
+	})
 }
 
-// State returns the Secret with the host cluster's copy of the state. It is packed, since a Secret holds one MiB.
+// State returns the Secret with the host cluster's copy of the state. The state is compressed, since a Secret holds one MiB.
 func (p *Plane) State(encoded string) templates.Object {
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)

@@ -43,9 +43,10 @@ func literal(text string) string {
 
 // containerOf runs a component, with its files in a volume of its name.
 func containerOf(c services.Component) corev1.Container {
+	podName := &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.name"}}
 	container := corev1.Container{
 		Name: c.Spec.Name, Image: c.Spec.Image, SecurityContext: confined(), Resources: requests("10m", "32Mi"),
-		Env:          []corev1.EnvVar{{Name: "POD_NAME", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.name"}}}},
+		Env:          []corev1.EnvVar{{Name: "POD_NAME", ValueFrom: podName}},
 		VolumeMounts: []corev1.VolumeMount{{Name: c.Spec.Name, MountPath: services.ConfigDir, ReadOnly: true}},
 	}
 	for _, word := range c.Spec.Command {
@@ -58,7 +59,7 @@ func containerOf(c services.Component) corev1.Container {
 	return container
 }
 
-// secretOf holds files, and returns the volume that puts them at their paths.
+// secretOf returns a Secret that holds files, and the volume that mounts the files at their paths.
 func (p *Plane) secretOf(name, component string, files []docker.File) (templates.Object, corev1.Volume) {
 	data, source := map[string][]byte{}, &corev1.SecretVolumeSource{SecretName: name, DefaultMode: new(int32(0o440))}
 	for _, f := range files {
@@ -73,17 +74,17 @@ func scratch(name string) corev1.Volume {
 	return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}
 }
 
-// pod has no rights in the host cluster, and keeps away from its peers where it can.
+// pod returns a spec with no permissions in the host cluster. The pod prefers a node without pods of the same workload.
 func (p *Plane) pod(workload string) corev1.PodSpec {
+	peers := corev1.PodAffinityTerm{TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: labels(workload)}}
+	spread := []corev1.WeightedPodAffinityTerm{{Weight: 100, PodAffinityTerm: peers}}
 	spec := corev1.PodSpec{
 		AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false), NodeSelector: map[string]string{"kubernetes.io/os": "linux"},
 		SecurityContext: &corev1.PodSecurityContext{
 			RunAsNonRoot: new(true), RunAsUser: new(int64(nobody)), RunAsGroup: new(int64(nobody)), FSGroup: new(int64(nobody)),
 			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 		},
-		Affinity: &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{{
-			Weight: 100, PodAffinityTerm: corev1.PodAffinityTerm{TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: labels(workload)}},
-		}}}},
+		Affinity: &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{PreferredDuringSchedulingIgnoredDuringExecution: spread}},
 	}
 	for _, name := range p.Config.Hosted.ImagePullSecrets {
 		spec.ImagePullSecrets = append(spec.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
@@ -112,33 +113,42 @@ func (p *Plane) deployment(components ...services.Component) {
 		w.Needs, w.Files = append(w.Needs, secret), sum(w.Files+secret.Name)
 		spec.Containers, spec.Volumes = append(spec.Containers, containerOf(c)), append(spec.Volumes, volume)
 	}
-	main, scheme, port, ready, live := &spec.Containers[0], corev1.URISchemeHTTPS, components[0].Ports[0], "/healthz", "/healthz"
+	main := &spec.Containers[0]
+	scheme, port := corev1.URISchemeHTTPS, components[0].Ports[0]
+	ready, live := "/healthz", "/healthz"
 	main.Resources = requests("50m", "64Mi")
-	deployment := appsv1.Deployment{TypeMeta: kind("apps/v1", "Deployment"), ObjectMeta: p.meta(name, name), Spec: appsv1.DeploymentSpec{
+	deployment := appsv1.Deployment{TypeMeta: kind("apps/v1", "Deployment"), ObjectMeta: p.meta(name, name)}
+	deployment.Spec = appsv1.DeploymentSpec{
 		Replicas: new(int32(p.Config.Hosted.Replicas)), Selector: &metav1.LabelSelector{MatchLabels: labels(name)}, RevisionHistoryLimit: new(int32(0)),
 		Strategy: appsv1.DeploymentStrategy{RollingUpdate: &appsv1.RollingUpdateDeployment{MaxUnavailable: new(intstr.FromInt(0)), MaxSurge: new(intstr.FromInt(1))}},
-	}}
+	}
 	if name == services.APIServer {
 		scheme, port, ready, live = corev1.URISchemeHTTP, config.HostedHealthPort, "/readyz", "/livez?exclude=etcd"
 		p.joinTunnel(&spec)
-		deployment.Spec.MinReadySeconds = 5 // for the agents to find it
+		deployment.Spec.MinReadySeconds = 5 // time for the Konnectivity agents to find the new pod
 	}
-	main.StartupProbe, main.ReadinessProbe, main.LivenessProbe = probe(scheme, port, live, 1, 600), probe(scheme, port, ready, 2, 3), probe(scheme, port, live, 10, 8)
+	main.StartupProbe = probe(scheme, port, live, 1, 600)
+	main.ReadinessProbe = probe(scheme, port, ready, 2, 3)
+	main.LivenessProbe = probe(scheme, port, live, 10, 8)
 	deployment.Spec.Template = p.template(&w, spec)
 	deployment.Spec.Template.Annotations[versionNote] = p.Version.String()
 	w.Object = object(deployment)
 	p.Workloads[name] = w
 }
 
-// joinTunnel finishes the API server's container, and Konnectivity's after it.
+// joinTunnel connects the API server's container to Konnectivity's container, which is the second in the pod.
 func (p *Plane) joinTunnel(spec *corev1.PodSpec) {
-	api, tunnel, socket := &spec.Containers[0], &spec.Containers[1], corev1.VolumeMount{Name: "socket", MountPath: services.TunnelDir}
-	spec.Volumes, api.VolumeMounts, tunnel.VolumeMounts = append(spec.Volumes, scratch(socket.Name)), append(api.VolumeMounts, socket), append(tunnel.VolumeMounts, socket)
+	api, tunnel := &spec.Containers[0], &spec.Containers[1]
+	socket := corev1.VolumeMount{Name: "socket", MountPath: services.TunnelDir}
+	spec.Volumes = append(spec.Volumes, scratch(socket.Name))
+	api.VolumeMounts = append(api.VolumeMounts, socket)
+	tunnel.VolumeMounts = append(tunnel.VolumeMounts, socket)
 	api.Ports = []corev1.ContainerPort{{Name: apiPort, Protocol: corev1.ProtocolTCP, ContainerPort: int32(p.Endpoint.APIPort)}}
 	tunnel.Ports = []corev1.ContainerPort{{Name: tunnelPort, Protocol: corev1.ProtocolTCP, ContainerPort: int32(p.Config.Konnectivity.Port)}}
-	// The API server serves on for a while after it is told to stop.
+	// The API server keeps serving for a while after it is told to stop.
 	tunnel.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 6}}}
 	tunnel.LivenessProbe = probe(corev1.URISchemeHTTP, p.Config.Konnectivity.LocalPort, "/healthz", 10, 8)
-	// The program has this as a file capability, and cannot be run without it.
-	api.SecurityContext.Capabilities.Add, api.Resources = []corev1.Capability{"NET_BIND_SERVICE"}, requests("100m", "384Mi")
+	// The kube-apiserver binary has this file capability, and cannot start without it.
+	api.SecurityContext.Capabilities.Add = []corev1.Capability{"NET_BIND_SERVICE"}
+	api.Resources = requests("100m", "384Mi")
 }

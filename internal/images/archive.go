@@ -15,7 +15,7 @@ import (
 	"github.com/slipway-k8s/slipway/docker"
 )
 
-// An Archive is one that a [Writer] made. It is read in place. A nil one is empty.
+// An Archive is an image archive that a [Writer] made. It is read in place. A nil Archive is empty.
 type Archive struct {
 	file    *os.File
 	entries map[string][2]int64 // offset and size
@@ -72,7 +72,7 @@ func (a *Archive) Close() {
 func (a *Archive) open(path string) (io.ReadCloser, error) {
 	entry, found := a.entries[path]
 	if !found {
-		return nil, fmt.Errorf("it has no %s", path)
+		return nil, fmt.Errorf("the archive has no %s", path)
 	}
 	return io.NopCloser(io.NewSectionReader(a.file, entry[0], entry[1])), nil
 }
@@ -90,7 +90,7 @@ func (a *Archive) File(key string) []byte {
 	if a == nil {
 		return nil
 	}
-	content, _ := a.read(filesDir + key) // one that is not here is looked for elsewhere
+	content, _ := a.read(filesDir + key) // a file that is not in the archive is looked for elsewhere
 	return content
 }
 
@@ -103,7 +103,7 @@ func (a *Archive) Names() []string {
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
-// Builds returns those of an image.
+// Builds returns an image's builds.
 func (a *Archive) Builds(image string) Builds {
 	builds := Builds{}
 	for i := 0; a != nil && i < len(a.index); i++ {

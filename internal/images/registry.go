@@ -29,14 +29,14 @@ import (
 // TransferTimeout bounds the copy of one image.
 const TransferTimeout = time.Hour
 
-// Logins fills in the logins that the file takes from the environment or from Docker's configuration.
+// Logins fills in the logins that cluster.yml takes from the environment or from Docker's configuration.
 func Logins(ctx context.Context, registries []config.Registry) ([]config.Registry, error) {
 	registries = slices.Clone(registries)
 	for i := range registries {
 		r := &registries[i]
 		for _, variable := range []string{r.UserEnv, r.PasswordEnv} {
 			if variable != "" && os.Getenv(variable) == "" {
-				return nil, fmt.Errorf("the login for %s is to come from $%s, which is not set", r.URL, variable)
+				return nil, fmt.Errorf("the login for %s must come from $%s, which is not set", r.URL, variable)
 			}
 		}
 		r.User, r.Password = cmp.Or(os.Getenv(r.UserEnv), r.User), cmp.Or(config.Secret(os.Getenv(r.PasswordEnv)), r.Password)
@@ -66,7 +66,7 @@ func askDocker(ctx context.Context, r *config.Registry) error {
 	return nil
 }
 
-// Transport trusts the file's registry CAs beside the system's.
+// Transport trusts the registry CAs in cluster.yml, and the system's CAs.
 func Transport(c *config.Config) *http.Transport {
 	roots, err := x509.SystemCertPool()
 	if err != nil {
@@ -89,10 +89,10 @@ func options(ctx context.Context, c *config.Config, reference string) []remote.O
 	return []remote.Option{remote.WithContext(ctx), remote.WithTransport(Transport(c)), login}
 }
 
-// Builds are one image's, by architecture.
+// Builds are the builds of one image, by architecture.
 type Builds map[string]v1.Image
 
-// Fetch finds those of the architectures that a registry or its mirrors have an image for. Layers are read later, under ctx.
+// Fetch finds an image's builds for these architectures, in a registry or its mirrors. Layers are read later, under ctx.
 func Fetch(ctx context.Context, c *config.Config, reference string, architectures []string) (builds Builds, err error) {
 	for _, candidate := range append(c.Mirrored(reference), reference) {
 		if builds, err = fetch(ctx, c, candidate, architectures); err == nil {
@@ -109,7 +109,8 @@ func fetch(ctx context.Context, c *config.Config, reference string, architecture
 	}
 	builds := Builds{}
 	for _, architecture := range architectures {
-		found, err := remote.Get(ref, append(options(ctx, c, reference), remote.WithPlatform(v1.Platform{OS: "linux", Architecture: architecture}))...)
+		platform := remote.WithPlatform(v1.Platform{OS: "linux", Architecture: architecture})
+		found, err := remote.Get(ref, append(options(ctx, c, reference), platform)...)
 		if err != nil {
 			return nil, err
 		}

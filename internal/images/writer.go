@@ -35,7 +35,7 @@ type dockerManifest struct {
 	RepoTags, Layers []string
 }
 
-// NewWriter begins one.
+// NewWriter starts an archive.
 func NewWriter(to io.Writer) *Writer { return &Writer{tar: tar.NewWriter(to), has: map[string]bool{}} }
 
 func (w *Writer) put(path string, size int64, open func() (io.ReadCloser, error)) error {
@@ -77,7 +77,8 @@ func (w *Writer) Add(image, architecture string, build v1.Image) error {
 	if err := cmp.Or(err, hashErr); err != nil {
 		return err
 	}
-	if err := errors.Join(w.putBytes(blobPath(digest), raw), w.putBytes(blobPath(manifest.Config.Digest), settings)); err != nil {
+	err = errors.Join(w.putBytes(blobPath(digest), raw), w.putBytes(blobPath(manifest.Config.Digest), settings))
+	if err != nil {
 		return err
 	}
 	entry := dockerManifest{Config: blobPath(manifest.Config.Digest)}
@@ -92,7 +93,8 @@ func (w *Writer) Add(image, architecture string, build v1.Image) error {
 		entry.Layers = append(entry.Layers, blobPath(described.Digest))
 	}
 	// Docker's format has one build for each name, and no name for a digest.
-	if image = docker.FullName(image); !strings.Contains(image, "@") && !w.has[image] {
+	image = docker.FullName(image)
+	if !strings.Contains(image, "@") && !w.has[image] {
 		entry.RepoTags, w.has[image] = []string{image}, true
 	}
 	w.forDocker = append(w.forDocker, entry)

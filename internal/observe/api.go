@@ -33,7 +33,8 @@ func comparedObjects(d *desired.Cluster, seen actual.Cluster, depth Depth) []tem
 func anyAPIServerRuns(s *Session) bool {
 	onHost := func(n config.Node) bool { return s.Actual.Hosts[n.Name].Containers[services.APIServer].Running }
 	ready := func(pod hosting.Pod) bool { return pod.Trouble == "" }
-	return slices.ContainsFunc(s.Reached(), onHost) || slices.ContainsFunc(s.Actual.HostCluster.PodsOf(services.APIServer), ready)
+	pods := s.Actual.HostCluster.PodsOf(services.APIServer)
+	return slices.ContainsFunc(s.Reached(), onHost) || slices.ContainsFunc(pods, ready)
 }
 
 // readAPI returns nil if the API does not answer. The plan then does all that the API might need.

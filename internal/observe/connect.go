@@ -53,7 +53,8 @@ func (s *Session) Connect(ctx context.Context, nodes []config.Node) ([]config.No
 		return nil, nil
 	}
 	s.Options.Watcher.Stage("Connect", len(nodes))
-	err := s.OnHosts(nodes, plan.Description{Action: "connect", Subject: "to Docker"}, func(n config.Node, _ plan.Report) error {
+	what := plan.Description{Action: "connect", Subject: "to Docker"}
+	err := s.OnHosts(nodes, what, func(n config.Node, _ plan.Report) error {
 		host, err := dial(ctx, s, n)
 		if err != nil {
 			return err
@@ -87,7 +88,7 @@ func connectAll(ctx context.Context, s *Session) error {
 	return errors.Join(others...)
 }
 
-// allUnreachable is false if some host answered and refused. That is a mistake to correct, and not to work around.
+// allUnreachable is false if a host answered but refused the login. The user must fix that, so the run must not skip the host.
 func allUnreachable(err error) bool {
 	return !slices.ContainsFunc(plan.Flatten(err), func(one error) bool { return !errors.Is(one, hosts.ErrUnreachable) })
 }
@@ -117,7 +118,7 @@ func ConnectToAPI(ctx context.Context, s *Session) error {
 	return s.UseKeys(s.Actual.State)
 }
 
-// ConnectToAny makes those of some nodes that answer the session's nodes. It fails only if every host does.
+// ConnectToAny connects to the given nodes, and keeps those that answer as the session's nodes. It fails only if no host answers.
 func ConnectToAny(ctx context.Context, s *Session, nodes []config.Node) (err error) {
 	s.Nodes, err = s.Connect(ctx, nodes)
 	if err != nil && len(s.Nodes) > 0 {

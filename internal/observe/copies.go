@@ -20,7 +20,7 @@ import (
 
 const hostCluster = "the host cluster"
 
-// A Copy is the state as some places have it.
+// A Copy is one version of the state, with the places that have it.
 type Copy struct {
 	Places []string
 	State  *state.State
@@ -93,13 +93,13 @@ func chooseState(ctx context.Context, s *Session, local *state.State) error {
 	if local == nil {
 		s.Options.Log.Warnf("there is no %s, so the hosts' copy of the state is used", stateFile)
 		s.Notes = append(s.Notes, "There is no state here to show that "+file+" is current. "+
-			"If it is older than the cluster, this undoes someone's work.")
+			"If the file is older than the cluster, this plan undoes someone's work.")
 		return nil
 	}
 	s.Options.Log.Warnf("%s is stale: someone has run Slipway since, so the hosts' newer state is used; "+
-		"check that the cluster file is current too", stateFile)
+		"check that cluster.yml is up to date too", stateFile)
 	s.Notes = append(s.Notes, "Your files are older than the cluster: someone has run Slipway since. "+
-		"This may undo their work, so update "+file+" first.")
+		"This plan may undo their work, so update "+file+" first.")
 	return nil
 }
 
@@ -115,7 +115,7 @@ func Newest(local *state.State, copies []Copy) (*state.State, error) {
 	for _, other := range copies {
 		if id := copies[0].State.ClusterID; other.State.ClusterID != id {
 			return nil, fmt.Errorf("the hosts hold the cluster %s, and not only %s\n"+
-				"check their addresses, and that the state file is this cluster's", other.State.ClusterID, id)
+				"check the nodes' addresses, and that the state file belongs to this cluster", other.State.ClusterID, id)
 		}
 	}
 	newest := slices.MaxFunc(copies, func(a, b Copy) int { return cmp.Compare(a.State.Serial, b.State.Serial) })
@@ -123,12 +123,12 @@ func Newest(local *state.State, copies []Copy) (*state.State, error) {
 		if other.State.Serial < newest.State.Serial || other.State.Equal(newest.State) {
 			continue
 		}
-		fix := "delete the wrong one, which on a host is " + services.StatePath
+		fix := "delete the wrong copy, which on a host is " + services.StatePath
 		if newest.State == local {
-			fix += "; or take the hosts' with `slipway util get-state-file`"
+			fix += "; or fetch the hosts' copy with `slipway util get-state-file`"
 		}
 		return nil, fmt.Errorf("the state on %s differs from the one on %s, and neither is newer, "+
-			"so one is damaged or two runs crossed\n%s", plan.Few(newest.Places), plan.Few(other.Places), fix)
+			"so one copy is damaged, or two runs overlapped\n%s", plan.Few(newest.Places), plan.Few(other.Places), fix)
 	}
 	return newest.State, nil
 }
@@ -142,7 +142,8 @@ func checkStaleFile(c *config.Config, local, newest *state.State) error {
 	listed := phase.Nodes(c.Nodes).Names()
 	var unknown []string
 	for _, n := range newest.Nodes {
-		if _, known := local.Node(n.Name); !known && !n.Leaving && !slices.Contains(listed, n.Name) {
+		_, known := local.Node(n.Name)
+		if !known && !n.Leaving && !slices.Contains(listed, n.Name) {
 			unknown = append(unknown, n.Name)
 		}
 	}
@@ -150,6 +151,6 @@ func checkStaleFile(c *config.Config, local, newest *state.State) error {
 		return nil
 	}
 	return fmt.Errorf("the cluster has nodes that neither cluster.yml nor this state knows, and that would be removed: %s\n"+
-		"update cluster.yml (`slipway config fetch` prints the applied one); "+
-		"to remove them, run `slipway util get-state-file` first", plan.Few(unknown))
+		"update cluster.yml (`slipway config fetch` prints the last applied cluster.yml); "+
+		"to remove those nodes, run `slipway util get-state-file` first", plan.Few(unknown))
 }

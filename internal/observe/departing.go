@@ -12,8 +12,9 @@ import (
 // reachDeparting connects to the hosts that the state has and cluster.yml has not.
 // A host that does not answer at all, or that is no longer this cluster's, is removed as dead.
 func reachDeparting(ctx context.Context, s *Session, r Request) error {
-	// A restore onto new hosts leaves the old hosts alone: they may be the original, still at work.
-	if !s.Actual.Established() || r.Restoring && s.Actual.Empty() {
+	// A restore onto new hosts leaves the old hosts alone: they may still be running the original cluster.
+	ontoNewHosts := r.Restoring && s.Actual.Empty()
+	if !s.Actual.Established() || ontoNewHosts {
 		return nil
 	}
 	nodes, err := s.Connect(ctx, removedNodes(s.Config, s.Actual.State))
@@ -21,7 +22,7 @@ func reachDeparting(ctx context.Context, s *Session, r Request) error {
 		return fmt.Errorf("%w\nthis host was removed from cluster.yml, and must be cleaned; to remove it as dead, power it off", err)
 	}
 	if err != nil {
-		s.Options.Log.Warnf("%v\nit is removed as dead, and not cleaned: wipe it before it comes back", err)
+		s.Options.Log.Warnf("%v\nthe node is removed as dead, and its host is not cleaned: wipe the host before it comes back", err)
 	}
 	nodes = keepOurs(s, nodes)
 	if r.Lock && len(nodes) > 0 {
@@ -36,7 +37,7 @@ func reachDeparting(ctx context.Context, s *Session, r Request) error {
 	if err := s.ReadHosts(ctx, nodes); err != nil {
 		return err
 	}
-	// The marker may say what no container did.
+	// The host's marker may show another cluster or node, where its containers did not.
 	s.departing = keepOurs(s, nodes)
 	return nil
 }

@@ -14,7 +14,7 @@ import (
 
 func deferNode(s *Session, name, why string) {
 	s.Deferred = append(s.Deferred, name)
-	s.Options.Log.Warnf("%s is pending: the edge node %s, and a later run catches it up", name, why)
+	s.Options.Log.Warnf("%s is pending: the edge node %s, and a later run will update it", name, why)
 }
 
 // deferCutOffNodes defers the edge nodes that the workstation reaches, and that have no link to the control plane.
@@ -29,7 +29,7 @@ func deferCutOffNodes(ctx context.Context, s *Session, d *desired.Cluster) {
 		if !n.Edge || linked || !h.Containers[services.TunnelAgent].Ours() {
 			return
 		}
-		// A refusal shows a link, to a server that this run may yet start, unless the API is known to be there.
+		// A refused connection proves a link to a server that this run may still start. That does not hold for an API server that is known to be running.
 		api, tunnel := d.ControlPlaneFrom(n)
 		cutOff[i] = !reachesAny(ctx, host, api, s.Actual.API == nil) || !reachesAny(ctx, host, tunnel, true)
 	})

@@ -8,8 +8,8 @@ import (
 	"github.com/slipway-k8s/slipway/internal/probe"
 )
 
-// AtEndpoint returns the certificate of whatever answers at api_endpoint. It asks from the workstation and from a
-// host, since admins may reach the endpoint from only one of these. It is nil if cluster.yml has no api_endpoint.
+// AtEndpoint returns the certificate that is served at api_endpoint, or nil if cluster.yml has no api_endpoint.
+// It connects from the workstation and from a host, because the endpoint may be reachable from only one of them.
 func AtEndpoint(ctx context.Context, s *Session) (*x509.Certificate, error) {
 	host, port := s.Config.Endpoint()
 	if host == "" {
@@ -35,6 +35,6 @@ func ProveEndpoint(ctx context.Context, s *Session) {
 	s.Actual.EndpointProven = err == nil && keys.PKI.HasLeaf(served)
 	if !s.Actual.EndpointProven {
 		s.WarnOnce("api_endpoint " + s.Config.APIEndpoint + " does not lead to these hosts yet, " +
-			"so the kubeconfig names one of them; once it does, run `slipway up`")
+			"so the kubeconfig points to one of the hosts; after you have updated the endpoint, run `slipway up`")
 	}
 }

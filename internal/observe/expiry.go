@@ -28,7 +28,7 @@ func warnOfExpiry(log logrus.FieldLogger, current *state.State, now time.Time) {
 			break
 		}
 		if current.PKI.Leaves[name].Supplied {
-			fix = "have new ones signed, and run `slipway up --custom-certs`"
+			fix = "get new certificates signed, and run `slipway up --custom-certs`"
 		}
 	}
 	log.Warnf("certificates %s, the first at %s: %s\n%s", when, first.Format(time.RFC3339), plan.Few(names), fix)

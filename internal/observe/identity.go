@@ -54,7 +54,8 @@ func ClusterNames(ctx context.Context, s *Session) []string {
 		applied := struct {
 			Name string `yaml:"cluster_name"`
 		}{"local"}
-		if text, err := s.Env.API.AppliedFile(ctx); err == nil && yaml.Unmarshal([]byte(text), &applied) == nil {
+		text, err := s.Env.API.AppliedFile(ctx)
+		if err == nil && yaml.Unmarshal([]byte(text), &applied) == nil {
 			return []string{applied.Name}
 		}
 	}
@@ -68,7 +69,7 @@ func ClusterNames(ctx context.Context, s *Session) []string {
 func checkKubeconfig(seen actual.Cluster, path string) error {
 	admin, err := clientcmd.RESTConfigFromKubeConfig([]byte(seen.Kubeconfig))
 	if err != nil || seen.State == nil || len(admin.CAData) == 0 {
-		return nil //nolint:nilerr // there is nothing to go by
+		return nil //nolint:nilerr // there is no CA to compare
 	}
 	if seen.State.PKI.Authorities[pki.KubernetesCA].IsAmong(string(admin.CAData)) {
 		return nil

@@ -31,7 +31,7 @@ func LockControlPlane(ctx context.Context, s *Session) (context.Context, error) 
 	}
 	guarded, lose := context.WithCancelCause(ctx)
 	hold(s, lock, hostCluster, lose)
-	// A run that ended just now may have changed both.
+	// A run that ended just now may have changed the state and the control plane.
 	if err := s.readFiles(); err != nil {
 		return guarded, err
 	}
@@ -164,7 +164,7 @@ func pullHelper(ctx context.Context, s *Session, host, reference string, report 
 	return image.PullOn(&c, s.Actual, host, reference).Run(ctx, s.Env, report)
 }
 
-// holder is what another run is told about this run.
+// holder describes this run, for the error that another run gets when the lock is taken.
 func holder() string {
 	name := "someone"
 	if me, err := user.Current(); err == nil {

@@ -32,7 +32,8 @@ func (s *Session) ReadHosts(ctx context.Context, nodes []config.Node) error {
 		return nil
 	}
 	s.Options.Watcher.Stage("Observe", len(nodes))
-	return s.OnHosts(nodes, plan.Description{Action: "read", Subject: "facts and files"}, func(n config.Node, _ plan.Report) error {
+	what := plan.Description{Action: "read", Subject: "facts and files"}
+	return s.OnHosts(nodes, what, func(n config.Node, _ plan.Report) error {
 		host, seen := s.Env.Hosts[n.Name], s.Actual.Hosts[n.Name]
 		if !seen.Containers[docker.HelperName].Running {
 			return nil

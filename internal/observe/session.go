@@ -169,7 +169,7 @@ func (s *Session) OnHosts(nodes []config.Node, what plan.Description, do func(co
 	return errors.Join(errs...)
 }
 
-// Each calls a function for every item, for so many at a time, and waits for all calls.
+// Each calls a function for every item, at most limit at a time, and waits for all calls.
 func Each[T any](items []T, limit int, do func(int, T)) {
 	slots := make(chan struct{}, limit)
 	var calls sync.WaitGroup
@@ -192,5 +192,5 @@ func (s *Session) NeedState() error {
 	if s.Actual.RKE.StateFile != "" {
 		otherwise = "a cluster that RKE still runs needs `slipway adopt` first"
 	}
-	return fmt.Errorf("there is no state at %s\nif it is lost, run `slipway util get-state-file`; %s", s.Env.Files.State, otherwise)
+	return fmt.Errorf("there is no state at %s\nif the state file is lost, run `slipway util get-state-file`; %s", s.Env.Files.State, otherwise)
 }

@@ -77,7 +77,7 @@ func reach(ctx context.Context, s *Session, r Request) error {
 			return err
 		}
 		s.Unreachable = err
-		s.Options.Log.Warnf("%v\ngoing on with what is safe without it", err)
+		s.Options.Log.Warnf("%v\ncontinuing with only the changes that are safe without the unreachable hosts", err)
 	}
 	if err := errors.Join(CheckHosts(s.Actual), s.Kind.CheckLocation(s.Actual, r.Restoring)); err != nil {
 		return err
@@ -112,7 +112,7 @@ func checkCluster(ctx context.Context, s *Session, r Request, local *state.State
 	return checkStaleFile(s.Config, local, s.Actual.State)
 }
 
-// ReadOnly is [Survey] for a command that only reports: it takes no lock, and does without any host.
+// ReadOnly is [Survey] for a command that only reports: it takes no lock, and continues if hosts cannot be reached.
 func ReadOnly(ctx context.Context, s *Session) error {
 	if err := ResolveLogins(ctx, s); err != nil {
 		s.Options.Log.Warn(err)

@@ -14,7 +14,7 @@ type notYet struct{ error }
 
 func (n notYet) Unwrap() error { return n.error }
 
-// NotYet marks an error as one that may pass. Any other ends the wait.
+// NotYet marks an error as temporary. Any other error ends the wait.
 func NotYet(err error) error {
 	if err == nil {
 		return nil
@@ -30,7 +30,9 @@ func Until(ctx context.Context, limit time.Duration, probe func(context.Context)
 	var reason error
 	for {
 		err := probe(limited)
-		if _, passing := errors.AsType[notYet](err); err == nil || !passing && limited.Err() == nil {
+		_, temporary := errors.AsType[notYet](err)
+		failed := !temporary && limited.Err() == nil
+		if err == nil || failed {
 			return err
 		}
 		// A probe that the deadline cut short says less than the one before it.
@@ -44,27 +46,28 @@ func Until(ctx context.Context, limit time.Duration, probe func(context.Context)
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
-			// Not wrapped, or an outer wait would take it for passing.
+			// Not wrapped, or an outer wait would treat the error as temporary.
 			return fmt.Errorf("timed out after %s: %s", limit, reason.Error())
 		}
 	}
 }
 
-// WhileAdvancing is [Until] for work that grows with the cluster. The limit counts from when the probe last reached a new high.
+// WhileAdvancing is [Until] for work that grows with the cluster. The limit counts from the last time that the probe reported progress.
 func WhileAdvancing(ctx context.Context, limit time.Duration, probe func(ctx context.Context, reached func(int)) error) error {
 	high, since := 0, time.Now()
 	for {
-		from, passing := since, false
+		from, temporary := since, false
 		err := Until(ctx, (limit - time.Since(since)).Round(time.Second), func(ctx context.Context) error {
 			err := probe(ctx, func(n int) {
 				if n > high {
 					high, since = n, time.Now()
 				}
 			})
-			_, passing = errors.AsType[notYet](err)
+			_, temporary = errors.AsType[notYet](err)
 			return err
 		})
-		if err == nil || !passing || since.Equal(from) || ctx.Err() != nil {
+		advanced := temporary && !since.Equal(from)
+		if !advanced || ctx.Err() != nil {
 			return err
 		}
 	}

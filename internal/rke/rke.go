@@ -10,13 +10,13 @@ import (
 	"github.com/slipway-k8s/slipway/templates"
 )
 
-// Label is on each of RKE's service containers, but for the one that takes snapshots.
+// Label is on each of RKE's service containers, except the container that takes snapshots.
 const Label = "io.rancher.rke.container.name"
 
 // StateObject names the Secret in kube-system that holds the state, the ConfigMap that did before, and the key in both.
 const StateObject = "full-cluster-state"
 
-// Counterpart is the name of the container that does, under RKE, the job of one of ours. It is empty if there is none.
+// Counterpart names RKE's container for one of Slipway's components. It is empty if RKE has no such container.
 func Counterpart(component string) string {
 	switch component {
 	case services.APIProxy:
@@ -43,9 +43,11 @@ func Services() []string {
 
 // Owns reports whether a container, on a host that RKE has set up, is RKE's.
 func Owns(c docker.Container) bool {
-	const unlabelled = "etcd-rolling-snapshots cert-deployer cert-fetcher file-deployer cluster-state-deployer rke-bundle-cert rke-log-linker " +
-		"rke-log-cleaner kube-cleaner etcd-fix-perm etcd-snapshot-once etcd-remove-snapshot etcd-restore etcd-download-backup etcd-extract-statefile"
-	return !c.Ours() && (c.Labels[Label] != "" || slices.Contains(strings.Fields(unlabelled), strings.TrimSuffix(c.Name, Parked(""))))
+	const unlabelled = "etcd-rolling-snapshots cert-deployer cert-fetcher file-deployer cluster-state-deployer " +
+		"rke-bundle-cert rke-log-linker rke-log-cleaner kube-cleaner etcd-fix-perm etcd-snapshot-once " +
+		"etcd-remove-snapshot etcd-restore etcd-download-backup etcd-extract-statefile"
+	knownName := slices.Contains(strings.Fields(unlabelled), strings.TrimSuffix(c.Name, Parked("")))
+	return !c.Ours() && (c.Labels[Label] != "" || knownName)
 }
 
 // IsPod reports whether a container is part of a pod that runs in Docker, and whether it is that pod's sandbox.
@@ -54,7 +56,7 @@ func IsPod(c docker.Container) (pod, sandbox bool) {
 	return kind != "", kind == "podsandbox"
 }
 
-// Flags are a running program's, without their dashes. Of a repeated one the last counts, but for the first token issuer.
+// Flags are a running program's flags, without their dashes. If a flag is repeated, the last value counts; for the token issuer, the first value counts.
 type Flags map[string]string
 
 // FlagsOf reads a command line as RKE writes it.
@@ -72,7 +74,7 @@ func FlagsOf(args []string) Flags {
 // InsecureObjects are the objects through which any node, or any pod in kube-system, can do anything.
 func InsecureObjects() []templates.Ref {
 	const rbac = "rbac.authorization.k8s.io/v1"
-	holes := []templates.Ref{
+	objects := []templates.Ref{
 		ref(rbac, "ClusterRoleBinding", "", "system:node"),
 		ref(rbac, "ClusterRoleBinding", "", "job-deployer"),
 		ref(rbac, "ClusterRoleBinding", "", "proxy-role-binding-kubernetes-master"),
@@ -83,9 +85,11 @@ func InsecureObjects() []templates.Ref {
 		ref("v1", "ConfigMap", templates.Namespace, "cluster-state"),
 	}
 	for _, name := range AllManifests() {
-		holes = append(holes, ref("batch/v1", "Job", templates.Namespace, name+"-deploy-job"), ref("batch/v1", "Job", templates.Namespace, name+"-delete-job"))
+		for _, job := range []string{name + "-deploy-job", name + "-delete-job"} {
+			objects = append(objects, ref("batch/v1", "Job", templates.Namespace, job))
+		}
 	}
-	return holes
+	return objects
 }
 
 func ref(apiVersion, kind, namespace, name string) templates.Ref {

@@ -19,7 +19,7 @@ import (
 	"github.com/slipway-k8s/slipway/templates"
 )
 
-// A State is as much of one of RKE's as Slipway needs.
+// A State is the part of RKE's state that Slipway needs.
 type State struct {
 	Config       settings               `json:"rkeConfig"`
 	Certificates map[string]certificate `json:"certificatesBundle"`
@@ -31,7 +31,7 @@ type certificate struct {
 	Key         pki.Key `json:"keyPEM"`
 }
 
-// settings are the cluster file with RKE's defaults filled in. JSON's keys match these names, but for their case.
+// settings are cluster.yml with RKE's defaults filled in. JSON's keys match these names, but for their case.
 type settings struct {
 	KubernetesVersion string
 	Nodes             []struct {
@@ -69,8 +69,8 @@ type settings struct {
 
 type service struct{ ExtraArgs map[string]string }
 
-// ErrNotState is data that is no state of RKE's.
-var ErrNotState = errors.New("it is not a state of RKE's")
+// ErrNotState means that the data is not an RKE state.
+var ErrNotState = errors.New("it is not an RKE state")
 
 // Parse returns the state that RKE last reached, and then the one that it was on its way to.
 func Parse(data []byte) ([]*State, error) {
@@ -78,7 +78,8 @@ func Parse(data []byte) ([]*State, error) {
 	if err := json.Unmarshal(data, &both); err != nil {
 		return nil, fmt.Errorf("%w, or is damaged: %w", ErrNotState, err)
 	}
-	states := slices.DeleteFunc([]*State{&both.CurrentState, &both.DesiredState}, func(s *State) bool { return s.pair(pki.KubernetesCA).Parsed() == nil })
+	lacksCA := func(s *State) bool { return s.pair(pki.KubernetesCA).Parsed() == nil }
+	states := slices.DeleteFunc([]*State{&both.CurrentState, &both.DesiredState}, lacksCA)
 	if len(states) == 0 {
 		return nil, ErrNotState
 	}
@@ -92,7 +93,7 @@ func (s *State) pair(name string) pki.Pair {
 // TokenKey names the certificate whose key signs tokens, and its files.
 const TokenKey = "kube-service-account-token"
 
-// ExtraArgs returns those of a component, by its key under services.
+// ExtraArgs returns each component's extra_args, by the component's key under services.
 func (s *State) ExtraArgs() map[string]map[string]string {
 	all := s.Config.Services
 	return map[string]map[string]string{
@@ -102,7 +103,7 @@ func (s *State) ExtraArgs() map[string]map[string]string {
 }
 
 // Convert returns the same cluster as a state of Slipway's, with none of its own certificates yet.
-// Every state of one cluster gets the same id, so that a snapshot can be told to be of it.
+// Every state of one cluster gets the same id, so that a snapshot can be matched to its cluster.
 func (s *State) Convert() (*state.State, error) {
 	version, err := config.ParseVersion(s.Config.KubernetesVersion)
 	if err != nil {
@@ -129,7 +130,8 @@ func (s *State) Convert() (*state.State, error) {
 	for _, n := range s.Config.Nodes {
 		name := cmp.Or(n.HostnameOverride, n.Address)
 		node := state.Node{Name: strings.ToLower(name), InternalAddress: cmp.Or(n.InternalAddress, n.Address), Roles: slices.Sorted(slices.Values(n.Role))}
-		if converted.Nodes = append(converted.Nodes, node); slices.Contains(n.Role, config.Etcd) {
+		converted.Nodes = append(converted.Nodes, node)
+		if slices.Contains(n.Role, config.Etcd) {
 			converted.Identity.EtcdMembers[node.Name] = "etcd-" + name
 		}
 	}
@@ -147,9 +149,9 @@ func SetEncryption(s *state.State, text string) error {
 			return errors.New("RKE's encryption configuration is not YAML")
 		}
 	}
-	var simple bool
-	s.CustomEncryption = ""
-	if s.Encryption, simple = services.EncryptionKeys(string(encoded)); !simple {
+	keys, simple := services.EncryptionKeys(string(encoded))
+	s.Encryption, s.CustomEncryption = keys, ""
+	if !simple {
 		s.Encryption, s.CustomEncryption = nil, string(encoded)
 	}
 	return nil
@@ -159,12 +161,14 @@ func (s *State) network() state.Network {
 	var c config.Config
 	from, to := s.Config.Services, &c.Services
 	c.Network.Plugin, c.Network.Options = cmp.Or(s.Config.Network.Plugin, config.Canal), s.Config.Network.Options
-	to.KubeAPI.ServiceClusterIPRange, to.KubeController.ClusterCIDR = from.KubeAPI.ServiceClusterIPRange, from.KubeController.ClusterCIDR
-	to.Kubelet.ClusterDomain, to.Kubelet.ClusterDNSServer = strings.TrimSuffix(from.Kubelet.ClusterDomain, "."), from.Kubelet.ClusterDNSServer
+	to.KubeAPI.ServiceClusterIPRange = from.KubeAPI.ServiceClusterIPRange
+	to.KubeController.ClusterCIDR = from.KubeController.ClusterCIDR
+	to.Kubelet.ClusterDomain = strings.TrimSuffix(from.Kubelet.ClusterDomain, ".")
+	to.Kubelet.ClusterDNSServer = from.Kubelet.ClusterDNSServer
 	return state.NetworkOf(&c)
 }
 
-// bundle has etcd's CA as a copy of the one of Kubernetes. Of the leaves, only the admin's fits Slipway's table.
+// bundle uses a copy of the Kubernetes CA as etcd's CA. Of RKE's leaf certificates, only the admin's fits Slipway's table.
 func (s *State) bundle() pki.Bundle {
 	authority := func(name string) pki.Authority {
 		a := pki.Authority{Issuer: s.pair(name)}

@@ -30,19 +30,19 @@ func Name(text string) (string, error) {
 	return name, nil
 }
 
-// Path is a snapshot's on the hosts.
+// Path is where a snapshot is stored on the hosts.
 func Path(name string) string { return path.Join(Dir, name+".zip") }
 
 // A File is a snapshot in a private temporary file on the workstation.
 type File struct{ *os.File }
 
-// NewFile makes an empty one.
+// NewFile creates an empty File.
 func NewFile() (File, error) {
 	f, err := os.CreateTemp("", "slipway-snapshot-")
 	if err != nil {
 		return File{}, fmt.Errorf("make room for the snapshot: %w", err)
 	}
-	// It holds every key, so where the system allows it, it has no name even if this process is killed.
+	// The file holds every key. Where the system allows it, unlink it now, so that a killed process leaves nothing behind.
 	_ = os.Remove(f.Name())
 	return File{f}, nil
 }
@@ -79,11 +79,12 @@ func (f File) open(prefix, suffix string) (content io.ReadCloser, size int64, er
 	whole := f.Reader()
 	archive, err := zip.NewReader(whole, whole.Size())
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
-		return nil, 0, fmt.Errorf("it is cut short, or no zip file: %w", err)
+		return nil, 0, fmt.Errorf("it is cut short, or is not a zip file: %w", err)
 	}
 	for _, entry := range archive.File {
-		// Those that the hosts pack have no slash in front, and have entries for folders.
-		if name := path.Join("/", entry.Name); strings.HasPrefix(name, prefix) && strings.HasSuffix(name, suffix) && !entry.FileInfo().IsDir() {
+		// In snapshots that the hosts pack, names have no leading slash, and folders have entries.
+		name := path.Join("/", entry.Name)
+		if strings.HasPrefix(name, prefix) && strings.HasSuffix(name, suffix) && !entry.FileInfo().IsDir() {
 			content, err = entry.Open()
 			return content, entry.FileInfo().Size(), err
 		}
@@ -113,8 +114,8 @@ func (f File) Data() (content io.ReadCloser, size int64, err error) { return f.o
 // maxStateBytes is several times the state of 5,000 hosts with the largest keys.
 const maxStateBytes = 256 << 20
 
-// ErrNoState is a snapshot whose data is good. RKE made such ones when it could not get at its state.
-var ErrNoState = errors.New("it has etcd's data, and no state with the keys")
+// ErrNoState means that a snapshot has good data, but no state. RKE made such snapshots when it could not read its state.
+var ErrNoState = errors.New("it has etcd's data, but no state with the keys")
 
 // Verify reads all of the snapshot, checks etcd's own hash, and returns the state in it, as it is stored.
 func (f File) Verify() ([]byte, error) {
@@ -149,7 +150,7 @@ func (f File) Verify() ([]byte, error) {
 	return encoded, nil
 }
 
-// A trailer hashes all that is written to it but the last bytes, which should be that hash.
+// A trailer hashes everything that is written to it except the last bytes, which should be that hash.
 type trailer struct {
 	hash hash.Hash
 	last []byte

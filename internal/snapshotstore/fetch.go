@@ -35,10 +35,10 @@ func (q Query) isFile() bool {
 	return err == nil && (strings.ContainsAny(q.Name, `/\`) || strings.HasSuffix(q.Name, ".zip"))
 }
 
-// Check refuses a name that can be no snapshot. It contacts no host.
+// Check refuses a name that cannot be a snapshot. It contacts no host.
 func (q Query) Check() error {
 	if _, err := snapshot.Name(q.Name); err != nil && !q.isFile() && !strings.HasPrefix(q.Name, "s3://") {
-		return fmt.Errorf("%w\nand it is no file here, nor s3://BUCKET/KEY", err)
+		return fmt.Errorf("%w\nthere is also no file here with that name, and it is not an s3://BUCKET/KEY URL", err)
 	}
 	return nil
 }
@@ -63,7 +63,7 @@ func (q Query) copies(ctx context.Context, s *observe.Session) ([]storedCopy, er
 	if q.isFile() {
 		return []storedCopy{fileCopy(q.Name)}, nil
 	}
-	name, _ := snapshot.Name(q.Name) // Check has passed, so only a URL is no name
+	name, _ := snapshot.Name(q.Name) // Check has passed, so only a URL is not a valid name
 	object := name + ".zip"
 	if rest, isURL := strings.CutPrefix(q.Name, "s3://"); isURL {
 		settings := *cmp.Or(q.S3, &s.Config.Services.Etcd.Backup.S3)
@@ -138,7 +138,7 @@ func (q Query) download(ctx context.Context, s *observe.Session, c storedCopy, f
 	stored, err := file.Verify()
 	if errors.Is(err, snapshot.ErrNoState) {
 		if s.Actual.RKE.StateFile == "" || !q.UseLocalState {
-			return nil, fmt.Errorf("%w\nif RKE made it, put its .rkestate beside the cluster file, and add --use-local-state", err)
+			return nil, fmt.Errorf("%w\nif RKE made the snapshot, put RKE's .rkestate file beside cluster.yml, and add --use-local-state", err)
 		}
 		stored, err = os.ReadFile(s.Actual.RKE.StateFile)
 	}
@@ -162,13 +162,13 @@ func (q Query) decodeState(s *observe.Session, stored []byte) (then *state.State
 	then, err = seal.Decode(stored)
 	switch sealed := errors.Is(err, state.ErrSealed); {
 	case sealed && q.UseLocalState && s.Actual.State != nil:
-		s.Options.Log.Warn("the snapshot's own state is not used, so it is taken on trust that it is this cluster's, " +
-			"and that the present keys read its Secrets")
+		s.Options.Log.Warn("the snapshot's own state is not used, so Slipway assumes that the snapshot belongs to this cluster, " +
+			"and that the current keys can decrypt its Secrets")
 		assumed := *s.Actual.State
 		assumed.Bumped = 0
 		return &assumed, nil
 	case sealed:
-		return nil, errors.New("its state is encrypted, and not to a key that was given\n" +
+		return nil, errors.New("its state is encrypted, and no key that was given can decrypt it\n" +
 			"set SLIPWAY_SNAPSHOT_KEY_FILE, or SLIPWAY_AGE_KEY_FILE, to the private key of one of age_recipients")
 	case err != nil:
 		return nil, fmt.Errorf("its state: %w", err)
@@ -185,11 +185,11 @@ func NewestState(ctx context.Context, s *observe.Session) (*state.State, error) 
 			continue
 		}
 		fetched.File.Discard()
-		// Snapshots outlive their cluster, so this one may be of an earlier cluster on these hosts.
+		// Snapshots outlive their cluster, so this snapshot may belong to an earlier cluster on these hosts.
 		id := fetched.State.ClusterID
 		holdsIt := func(n config.Node) bool { return s.Actual.Hosts[n.Name].ClusterID() == id }
 		if s.Actual.HostCluster.ClusterID == id || slices.ContainsFunc(s.Nodes, holdsIt) {
-			s.Options.Log.Warnf("no host has a copy of the state, so the one in the snapshot %s is used", listed.Name)
+			s.Options.Log.Warnf("no host has a copy of the state, so the state in the snapshot %s is used", listed.Name)
 			return fetched.State, nil
 		}
 	}

@@ -14,7 +14,7 @@ import (
 // PlanSave plans a snapshot on every etcd host that answers, in the bucket if there is one, and in any output file.
 func PlanSave(ctx context.Context, s *observe.Session, name, output string, override *config.S3) (plan.Plan, error) {
 	if _, err := find(OnHosts(ctx, s), name); err == nil {
-		return plan.Plan{}, fmt.Errorf("there is a snapshot %s already: choose another --name", name)
+		return plan.Plan{}, fmt.Errorf("the snapshot %s already exists: choose another --name", name)
 	}
 	keys := s.Actual.State
 	remote, err := BucketForUpload(s, override)
@@ -22,7 +22,7 @@ func PlanSave(ctx context.Context, s *observe.Session, name, output string, over
 		return plan.Plan{}, err
 	}
 	if keys.Hosted.Storage == config.EmptyDir && remote == nil && output == "" {
-		s.Options.Log.Warn("with emptyDir, the snapshot goes with the pods: keep a copy with --output")
+		s.Options.Log.Warn("with emptyDir, the snapshot is lost when the etcd pods are deleted: keep a copy with --output")
 	}
 	sealed, err := keys.SealedTo(s.Config.Services.Etcd.Backup.AgeRecipients)
 	if err != nil {
@@ -56,7 +56,7 @@ func PlanRemove(ctx context.Context, s *observe.Session, name string, override *
 	var b plan.Builder
 	b.Add("Delete the snapshot", onHosts...)
 	if found.S3 != "" {
-		b.Add("Delete it from S3", backup.RemoveSnapshot{Name: name, Bucket: remote})
+		b.Add("Delete the snapshot from S3", backup.RemoveSnapshot{Name: name, Bucket: remote})
 	}
 	return b.Result()
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/slipway-k8s/slipway/services"
 )
 
-// openBucket opens the bucket of cluster.yml, or another in its place. It is nil if there is none.
+// openBucket opens the bucket of cluster.yml, or the override. It returns nil if no bucket is configured.
 func openBucket(s *observe.Session, override *config.S3) (*bucket.Bucket, error) {
 	settings := s.Config.Services.Etcd.Backup
 	if override == nil && settings.S3.Bucket == "" {
@@ -28,7 +28,7 @@ func openBucket(s *observe.Session, override *config.S3) (*bucket.Bucket, error)
 	return bucket.New(*cmp.Or(override, &settings.S3), settings.ExtraEnv, through)
 }
 
-// bucketToChange is nil for a rehearsal, whose cluster.yml may well name the original's bucket.
+// bucketToChange returns nil for a rehearsal, whose cluster.yml may name the original cluster's bucket.
 func bucketToChange(s *observe.Session, override *config.S3) (*bucket.Bucket, error) {
 	if s.Actual.State == nil || !s.Actual.State.Rehearsal {
 		return openBucket(s, override)
@@ -68,14 +68,15 @@ func CheckSchedule(c *config.Config, keys *state.State) error {
 	return checkUploads(c, keys)
 }
 
-// HoldBackUploads keeps a command that must go on, a restore or a rotation, from starting to upload keys in the clear.
+// HoldBackUploads turns off scheduled uploads that would put unencrypted keys in the bucket.
+// It is for a restore or a rotation, which must continue where another command would refuse.
 func HoldBackUploads(ctx context.Context, s *observe.Session) {
 	refusal := CheckSchedule(s.Config, s.Actual.State)
 	if refusal == nil {
 		return
 	}
 	if uploadsAlready(ctx, s) {
-		s.Options.Log.Warnf("the schedule goes on as it is, but %v", refusal)
+		s.Options.Log.Warnf("scheduled snapshots are still uploaded as before, but %v", refusal)
 		return
 	}
 	s.Options.Log.Warnf("scheduled snapshots stay on the hosts for now, since %v", refusal)
@@ -84,7 +85,7 @@ func HoldBackUploads(ctx context.Context, s *observe.Session) {
 	s.Config = &held
 }
 
-// uploadsAlready is true if some host's schedule sends this very bucket all that cluster.yml would have it send.
+// uploadsAlready is true if a host already uploads to this bucket, so that cluster.yml would expose nothing new.
 func uploadsAlready(ctx context.Context, s *observe.Session) bool {
 	settings := s.Config.Services.Etcd.Backup
 	return slices.ContainsFunc(s.Nodes, func(n config.Node) bool {

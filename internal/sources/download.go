@@ -34,7 +34,8 @@ func (g *gatherer) read(ctx context.Context, place, sum string) ([]byte, error) 
 		}
 		return checked(readFile(path))
 	}
-	return checked(g.remote(cmp.Or(sum, sumOf([]byte(place))), sum != "", func() ([]byte, error) { return checked(g.download(ctx, place)) }))
+	download := func() ([]byte, error) { return checked(g.download(ctx, place)) }
+	return checked(g.remote(cmp.Or(sum, sumOf([]byte(place))), sum != "", download))
 }
 
 func readFile(path string) ([]byte, error) {
@@ -50,11 +51,12 @@ func readFile(path string) ([]byte, error) {
 	return content, err
 }
 
-// remote keeps on the workstation what can never change, so that later runs need no network.
+// remote returns a file from the archive, the cache or a download. It caches a fixed file, whose content can never change, so that later runs need no network.
 func (g *gatherer) remote(key string, fixed bool, download func() ([]byte, error)) (content []byte, err error) {
 	dir, dirErr := os.UserCacheDir()
 	cached, fixed := filepath.Join(dir, "slipway", "downloads", key), fixed && dirErr == nil
-	if content = g.archive.File(key); content == nil && fixed {
+	content = g.archive.File(key)
+	if content == nil && fixed {
 		if content, err = os.ReadFile(cached); err == nil {
 			g.Downloads[key] = content
 			return content, nil
@@ -65,7 +67,8 @@ func (g *gatherer) remote(key string, fixed bool, download func() ([]byte, error
 			return nil, err
 		}
 	}
-	if g.Downloads[key] = content; fixed && os.MkdirAll(filepath.Dir(cached), 0o700) == nil {
+	g.Downloads[key] = content
+	if fixed && os.MkdirAll(filepath.Dir(cached), 0o700) == nil {
 		_ = state.WritePrivate(cached, string(content)) // it can be fetched again
 	}
 	return content, nil
@@ -86,8 +89,11 @@ func (g *gatherer) download(ctx context.Context, address string) ([]byte, error)
 	}
 	defer response.Body.Close()
 	content, err := io.ReadAll(io.LimitReader(response.Body, maxManifestBytes+1))
-	if err != nil || response.StatusCode != http.StatusOK || len(content) > maxManifestBytes {
-		return nil, fmt.Errorf("download %s: %w", shown, cmp.Or(err, fmt.Errorf("the answer is %s, with %d bytes", response.Status, len(content))))
+	if err != nil {
+		return nil, fmt.Errorf("download %s: %w", shown, err)
+	}
+	if response.StatusCode != http.StatusOK || len(content) > maxManifestBytes {
+		return nil, fmt.Errorf("download %s: the answer is %s, with %d bytes", shown, response.Status, len(content))
 	}
 	return content, nil
 }

@@ -1,4 +1,4 @@
-// Package sources gathers what a cluster file points to: Calico's manifest, the user's manifests, and charts.
+// Package sources gathers what cluster.yml points to: Calico's manifest, the user's manifests, and charts.
 package sources
 
 import (
@@ -45,7 +45,7 @@ type gatherer struct {
 	index     map[string]int // in Objects, by key
 }
 
-// Gather reads the user's own, if asked to. A remote file comes from the archive, if that has it.
+// Gather reads the user's manifests and charts, if own is set. A remote file comes from the archive, if the archive has the file.
 func Gather(ctx context.Context, c *config.Config, archive *images.Archive, own bool) (Sources, error) {
 	g := &gatherer{Sources: Sources{Own: own, Downloads: map[string][]byte{}}, config: c, archive: archive}
 	if !own {
@@ -87,7 +87,7 @@ func (g *gatherer) gather(ctx context.Context) map[string]error {
 	return mistakes
 }
 
-// WithPlugin adds what a pod network needs, unless that is there.
+// WithPlugin adds the manifest that a pod network needs, unless it has been read already.
 func (s Sources) WithPlugin(ctx context.Context, c *config.Config, archive *images.Archive, plugin string) (_ Sources, err error) {
 	g := &gatherer{Sources: s, config: c, archive: archive}
 	if url, sum := config.CalicoManifest(plugin); url != "" && s.Calico == nil {
@@ -104,12 +104,13 @@ func (s Sources) WithInstalledVersions(c *config.Config, archive *images.Archive
 	g.Charts = slices.Clone(s.Charts)
 	for i, chart := range g.Charts {
 		wanted := chart.Chart
-		if wanted.Version = chart.VersionToKeep(installed[chart.Ref()]); wanted.Version == "" {
+		wanted.Version = chart.VersionToKeep(installed[chart.Ref()])
+		if wanted.Version == "" {
 			continue
 		}
 		var err error
 		if g.Charts[i], err = g.chart(wanted); err != nil {
-			return s, fmt.Errorf("get the installed version, %s, of the chart of %s: %w\nto move to another, set its version in helm_charts",
+			return s, fmt.Errorf("get the installed version, %s, of the chart of %s: %w\nto use another version, set it in helm_charts",
 				wanted.Version, wanted.Name, err)
 		}
 	}
@@ -162,7 +163,8 @@ func (g *gatherer) includeFolder(folder string) error {
 	manifests := 0
 	// With the slash, a link to a folder is followed.
 	err := filepath.WalkDir(folder+string(filepath.Separator), func(file string, found fs.DirEntry, err error) error {
-		if err != nil || found.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(file))) {
+		isManifest := slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(file)))
+		if err != nil || found.IsDir() || !isManifest {
 			return err
 		}
 		manifests++
@@ -192,7 +194,8 @@ func (g *gatherer) chart(wanted config.Chart) (helm.Chart, error) {
 	exact := regexp.MustCompile(`^v?\d+\.\d+\.\d+([-+][\w.+-]+)?$`).MatchString(wanted.Version)
 	key := sumOf(fmt.Appendf(nil, "%q %q %q", wanted.Repository, wanted.Chart, wanted.Version))
 	archive, err := g.remote(key, exact, func() ([]byte, error) {
-		login := g.config.RegistryFor(strings.TrimPrefix(strings.TrimPrefix(wanted.Repository+"/", "/")+wanted.Chart, "oci://"))
+		reference := strings.TrimPrefix(wanted.Repository+"/", "/") + wanted.Chart
+		login := g.config.RegistryFor(strings.TrimPrefix(reference, "oci://"))
 		return helm.Download(wanted, login, images.Transport(g.config))
 	})
 	if err != nil {

@@ -19,14 +19,14 @@ const (
 	Finished   AdoptionPhase = "finished"
 )
 
-// An Adoption is what a cluster that RKE made has differently. It is zero for any other.
+// An Adoption records what is special about a cluster that RKE made. It is zero for any other cluster.
 type Adoption struct {
 	Phase AdoptionPhase `json:"standing"`
 	// UnverifiedKubelets is set if RKE's kubelets signed their own certificates.
 	UnverifiedKubelets bool `json:"unverifiedKubelets,omitempty"`
 	// AddOns has the provider, or "none", of each add-on that is still as RKE left it.
 	AddOns map[templates.AddOn]string `json:"addOns,omitempty"`
-	// Replacing are those that are on their way from there to being Slipway's.
+	// Replacing lists the add-ons that are being replaced with Slipway's add-ons.
 	Replacing []templates.AddOn `json:"replacing,omitempty"`
 }
 
@@ -44,7 +44,7 @@ func (a Adoption) Keeps(addOn templates.AddOn) bool {
 	return a.AddOns[addOn] != "" && !slices.Contains(a.Replacing, addOn)
 }
 
-// SharesEtcdCA reports whether any node's certificate opens etcd.
+// SharesEtcdCA reports whether etcd uses the Kubernetes CA, so that any node's certificate gives access to etcd.
 func (s *State) SharesEtcdCA() bool {
 	return s.PKI.Authorities[pki.EtcdCA].Issuer.Alone() == s.PKI.Authorities[pki.KubernetesCA].Issuer.Alone()
 }

@@ -67,7 +67,7 @@ func (s *State) SealedTo(recipients []string) (string, error) {
 // Encode is [State.Encode], encrypted if the seal is set.
 func (s Seal) Encode(plain *State) (string, error) { return s.close(plain.Encode()) }
 
-// Decode is the function of that name, for a state that may be encrypted.
+// Decode is the package's [Decode], for a state that may be encrypted.
 func (s Seal) Decode(data []byte) (*State, error) {
 	data, err := s.open(data)
 	if err != nil {
@@ -95,7 +95,7 @@ func (s Seal) close(plain string) (string, error) {
 	return out.String(), nil
 }
 
-// ErrSealed is a state that may be perfectly good, under another key.
+// ErrSealed means that the state is encrypted with another key. The state itself may be good.
 var ErrSealed = errors.New("it is encrypted: set SLIPWAY_AGE_KEY_FILE or SLIPWAY_STATE_PASSPHRASE to what it was encrypted with")
 
 func (s Seal) open(data []byte) ([]byte, error) {

@@ -29,7 +29,7 @@ func FilesBeside(configPath string) Files {
 // Previous is the state as it was before its last change.
 func (f Files) Previous() string { return f.State + ".previous" }
 
-// Load returns nil if there is no state. One that cannot be read is an error, never "no state".
+// Load returns nil if there is no state. A state file that cannot be read is an error, never "no state".
 func (f Files) Load() (*State, error) {
 	data, err := os.ReadFile(f.State)
 	if _, linkErr := os.Lstat(f.State); errors.Is(err, fs.ErrNotExist) && linkErr != nil {
@@ -41,7 +41,7 @@ func (f Files) Load() (*State, error) {
 	if _, newer := errors.AsType[*NewerError](err); newer || errors.Is(err, ErrSealed) {
 		return nil, fmt.Errorf("cannot use the state %s: %w", f.State, err)
 	} else if err != nil {
-		return nil, fmt.Errorf("cannot use the state %s: %w\n`slipway util get-state-file` fetches the hosts' copy, and keeps this one", f.State, err)
+		return nil, fmt.Errorf("cannot use the state %s: %w\n`slipway util get-state-file` fetches the hosts' copy, and keeps this file under another name", f.State, err)
 	}
 	return s, nil
 }
@@ -52,7 +52,7 @@ func (f Files) Unsealed() bool {
 	return err == nil && f.Seal.identities != nil && !sealed(data)
 }
 
-// CheckSeal refuses to put a state in the clear where an encrypted one is, which may be in git.
+// CheckSeal refuses to replace an encrypted state with an unencrypted state, because the file may be in git.
 func (f Files) CheckSeal() error {
 	if data, _ := os.ReadFile(f.State); sealed(data) && f.Seal.identities == nil {
 		return fmt.Errorf("cannot replace the state %s: %w", f.State, ErrSealed)
@@ -60,7 +60,7 @@ func (f Files) CheckSeal() error {
 	return nil
 }
 
-// Save replaces the state, and keeps the one before.
+// Save replaces the state, and keeps the previous state.
 func (f Files) Save(s *State) error {
 	old, err := os.ReadFile(f.State)
 	switch {
@@ -88,7 +88,7 @@ func (f Files) write(path, plain string) error {
 	return WritePrivate(path, content)
 }
 
-// KeepCopy copies the state, if there is one, to a name that no run uses, and returns that.
+// KeepCopy copies the state, if there is one, to a name that no run uses, and returns that name.
 func (f Files) KeepCopy() (string, error) {
 	content, err := os.ReadFile(f.State)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -133,7 +133,7 @@ func (f Files) DeleteKubeconfig() error {
 	return nil
 }
 
-// Retire is [Files.Delete], but keeps the state under a name that no run uses, and returns that.
+// Retire is [Files.Delete], but keeps the state under a name that no run uses, and returns that name.
 func (f Files) Retire(s *State) (string, error) {
 	path := f.State + ".removed-" + s.ClusterID
 	if err := f.write(path, s.Encode()); err != nil {
@@ -142,7 +142,7 @@ func (f Files) Retire(s *State) (string, error) {
 	return path, f.Delete()
 }
 
-// WritePrivate replaces a file, whole or not at all, with one that only its owner reads.
+// WritePrivate replaces a file atomically. Only the owner can read the new file.
 func WritePrivate(path, content string) error { return CopyPrivate(path, strings.NewReader(content)) }
 
 // CopyPrivate is [WritePrivate] for a stream.
@@ -160,7 +160,8 @@ func FillPrivate(path string, fill func(io.Writer) error) error {
 		return fmt.Errorf("write %s: %w", path, err)
 	}
 	defer os.Remove(temp.Name())
-	if err = errors.Join(fill(temp), temp.Sync(), temp.Close()); err == nil {
+	err = errors.Join(fill(temp), temp.Sync(), temp.Close())
+	if err == nil {
 		err = os.Rename(temp.Name(), path)
 	}
 	if err != nil {

@@ -8,29 +8,29 @@ import (
 	"github.com/slipway-k8s/slipway/services"
 )
 
-// A Phase is how far a rotation has come. It is recorded only once the one
-// before holds on every host, so hosts are never more than one phase apart.
+// A Phase is how far a rotation has come. A phase is recorded only after every host has reached the previous
+// phase, so hosts are never more than one phase apart.
 type Phase string
 
 // The phases. CAs go through them in this order; the service-account key
 // has Switch before Pods, and the encryption key has no Pods.
 const (
 	Trust  Phase = "trust"  // the new key is accepted, and not used
-	Pods   Phase = "pods"   // pods have been given it, and those that read it only at start must restart
+	Pods   Phase = "pods"   // pods have the new key; pods that read it only at start must restart
 	Switch Phase = "switch" // the new key is used, and the old one still accepted
-	Drop   Phase = "drop"   // the old key is being taken away
+	Drop   Phase = "drop"   // the old key is being removed
 	// Rewrite stands alone: Secrets are to be stored again, and no key is dropped.
 	Rewrite Phase = "rewrite"
 )
 
-// A Rotation is zero if none is under way.
+// A Rotation is zero if no rotation is in progress.
 type Rotation struct {
 	Phase Phase `json:"phase"`
 	// Since is a time, on the workstation's clock, by which every pod had been given the new key.
 	Since time.Time `json:"since,omitzero"`
 }
 
-// Rotations are those under way.
+// Rotations are the rotations in progress.
 type Rotations struct {
 	CA         Rotation `json:"ca,omitzero"`
 	Tokens     Rotation `json:"serviceAccount,omitzero"`
@@ -47,7 +47,7 @@ func (s *State) EncryptionConfig() string {
 	return services.EncryptionConfig(s.Encryption, s.CustomEncryption)
 }
 
-// keys is never empty, and is a copy.
+// keys returns a copy of the encryption keys. The list is never empty.
 func (s *State) keys() []services.EncryptionKey {
 	if len(s.Encryption) == 0 {
 		return []services.EncryptionKey{{Provider: services.Plain}}
@@ -55,18 +55,23 @@ func (s *State) keys() []services.EncryptionKey {
 	return slices.Clone(s.Encryption)
 }
 
-// BeginEncryption starts the move to a key, or to none. That one waits at the end of the list.
+// BeginEncryption starts the move to a new key, or to no encryption. The new key is added at the end of the list.
 func (s *State) BeginEncryption(next services.EncryptionKey) {
 	s.Encryption, s.Rotations.Encryption.Phase = append(s.keys(), next), Trust
 }
 
-// AbandonEncryptionUnless takes back a move that has written nothing yet, if it does not lead where it should.
+// AbandonEncryptionUnless cancels a move that has written nothing yet, unless the move leads to the wanted setting.
 func (s *State) AbandonEncryptionUnless(encrypted bool) {
-	last := len(s.Encryption) - 1
-	if s.Rotations.Encryption.Phase != Trust || s.Encryption[last].Provider != services.Plain == encrypted {
+	if s.Rotations.Encryption.Phase != Trust {
 		return
 	}
-	if s.Encryption, s.Rotations.Encryption = s.Encryption[:last], (Rotation{}); last == 1 && !s.Encrypts() {
+	last := len(s.Encryption) - 1
+	nextEncrypts := s.Encryption[last].Provider != services.Plain
+	if nextEncrypts == encrypted {
+		return
+	}
+	s.Encryption, s.Rotations.Encryption = s.Encryption[:last], Rotation{}
+	if last == 1 && !s.Encrypts() {
 		s.Encryption = nil
 	}
 }
@@ -86,7 +91,7 @@ func (s *State) AdvanceEncryption() {
 	}
 }
 
-// GainKeys adds keys that only read.
+// GainKeys adds keys that are used only to decrypt.
 func (s *State) GainKeys(gained []services.EncryptionKey) {
 	for _, key := range gained {
 		known := func(own services.EncryptionKey) bool {

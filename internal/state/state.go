@@ -16,13 +16,13 @@ import (
 	"github.com/slipway-k8s/slipway/templates"
 )
 
-// State is one cluster's.
+// State is what Slipway stores about one cluster.
 type State struct {
 	Format    int    `json:"format"`
 	ClusterID string `json:"clusterID"`
 	// Name is the cluster_name that the cluster goes by.
 	Name string `json:"name,omitempty"`
-	// Serial rises with each change, so the newer of two copies can be told.
+	// Serial rises with each change, so the newer of two copies can be identified.
 	Serial int64 `json:"serial"`
 	// Established is set once etcd has had a quorum. Until then no data can be lost.
 	Established bool `json:"established"`
@@ -40,31 +40,31 @@ type State struct {
 	EndpointUnproven bool `json:"endpointUnproven,omitempty"`
 	// LeftOut are the etcd and control-plane nodes that a restore did without. Their hosts may still run the old data.
 	LeftOut []string `json:"leftOut,omitempty"`
-	// BackupChecked stands for the place in which a snapshot was last seen to arrive whole.
+	// BackupChecked identifies the place where a snapshot was last confirmed to arrive complete.
 	BackupChecked string    `json:"backupChecked,omitempty"`
 	Rotations     Rotations `json:"rotations,omitzero"`
 	Adoption      Adoption  `json:"adoption,omitzero"`
 	Hosted        Hosted    `json:"hosted,omitzero"`
-	// Objects and Releases are those that Slipway has made, and so may prune.
+	// Objects and Releases list what Slipway has created, and so may prune.
 	Objects  []Object  `json:"objects,omitempty"`
 	Releases []Release `json:"releases,omitempty"`
 	// AddOnStamp is in the add-ons' pod templates, so that changing it restarts them.
 	AddOnStamp string `json:"addOnStamp,omitempty"`
-	// EtcdMinor is that of etcd 3 in which the data is stored, if known. It moves early in an upgrade, and Version last.
+	// EtcdMinor is the minor version of etcd 3 that the data is stored in, if known. An upgrade changes it early, and changes Version last.
 	EtcdMinor uint `json:"etcdMinor,omitempty"`
-	// Version is the one that the last finished run left.
+	// Version is the Kubernetes version that the last finished run left.
 	Version    string                   `json:"kubernetesVersion"`
 	Network    Network                  `json:"network"`
 	Nodes      []Node                   `json:"nodes"` // sorted by name
 	Identity   services.Identity        `json:"identity"`
 	Encryption []services.EncryptionKey `json:"encryption"`
-	// CustomEncryption is the file's custom_config as last applied. It is used in place of Encryption.
+	// CustomEncryption is custom_config from cluster.yml, as last applied. It is used in place of Encryption.
 	CustomEncryption string     `json:"customEncryption,omitempty"`
 	PKI              pki.Bundle `json:"pki"`
 	StaticToken      string     `json:"staticToken,omitempty"`
 }
 
-// Hosted is where a hosted control plane is. It is zero for any other.
+// Hosted is where a hosted control plane is. It is zero for any other cluster.
 type Hosted struct {
 	Namespace   string `json:"namespace"`
 	ServiceType string `json:"serviceType"`
@@ -74,19 +74,19 @@ type Hosted struct {
 	Endpoint services.Endpoint `json:"endpoint,omitzero"`
 }
 
-// An Object is one that Slipway has applied.
+// An Object is a Kubernetes object that Slipway has applied.
 type Object struct {
 	templates.Ref
 	Own bool `json:"own,omitempty"` // it is of the user's manifests
 }
 
-// A Release is one of Helm's.
+// A Release identifies a Helm release.
 type Release struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 }
 
-// Network is what pods and Services were given, and cannot be taken back.
+// Network is what pods and Services were given, and cannot be changed later.
 type Network struct {
 	Plugin    string `json:"plugin"`
 	Pods      string `json:"pods"`
@@ -97,7 +97,7 @@ type Network struct {
 	Backend string `json:"backend,omitempty"`
 }
 
-// NetworkOf is the one that a file asks for.
+// NetworkOf returns the network that cluster.yml asks for.
 func NetworkOf(c *config.Config) Network {
 	list := func(ranges []netip.Prefix) string { return strings.Trim(fmt.Sprint(ranges), "[]") }
 	kubelet := c.Services.Kubelet
@@ -113,34 +113,36 @@ type Node struct {
 	Name            string        `json:"name"`
 	InternalAddress string        `json:"internalAddress"`
 	Roles           []config.Role `json:"roles"`
-	// IPs are the host's own, as last seen. They stand in while it cannot be looked at.
+	// IPs are the host's addresses, as last seen. They are used while the host cannot be reached.
 	IPs          []netip.Addr `json:"ips,omitempty"`
 	Cores        int          `json:"cores,omitempty"`
 	DockerSocket string       `json:"dockerSocket"`
-	// EdgePods is the range of an edge node's pods. CAPhase is the last of the present rotation that it has been given.
+	// EdgePods is the range of an edge node's pods. CAPhase is the last phase of the current CA rotation that the node has reached.
 	EdgePods netip.Prefix `json:"edgePods,omitzero"`
 	CAPhase  Phase        `json:"caPhase,omitempty"`
-	// Leaving is set from when the file drops the node until it has been removed. With no Login, only a snapshot knows the node.
+	// Leaving is set from when the node is removed from cluster.yml until it has left the cluster. With no Login, only a snapshot knows the node.
 	Leaving bool `json:"leaving,omitempty"`
 	Login
 }
 
-// A Login is how to reach a host that the file does not list any more. No SSH key is ever among its fields.
+// A Login is how to reach a host that cluster.yml no longer lists. It never holds an SSH key.
 type Login struct {
 	Address string `json:"address"`
 	Port    string `json:"port,omitempty"`
 	User    string `json:"user,omitempty"`
-	KeyPath string `json:"keyPath,omitempty"` // if it is not the file's top-level one
+	KeyPath string `json:"keyPath,omitempty"` // if it differs from the top-level path in cluster.yml
 	HostKey string `json:"hostKey,omitempty"`
 	Bastion *Login `json:"bastion,omitempty"` // likewise
 }
 
 // Node returns the node of a name.
 func (s *State) Node(name string) (Node, bool) {
-	if s != nil {
-		if i, found := slices.BinarySearchFunc(s.Nodes, name, func(n Node, name string) int { return strings.Compare(n.Name, name) }); found {
-			return s.Nodes[i], true
-		}
+	if s == nil {
+		return Node{}, false
+	}
+	byName := func(n Node, name string) int { return strings.Compare(n.Name, name) }
+	if i, found := slices.BinarySearchFunc(s.Nodes, name, byName); found {
+		return s.Nodes[i], true
 	}
 	return Node{}, false
 }
@@ -165,5 +167,6 @@ func NewEncryptionKey() services.EncryptionKey {
 
 // SharesHost reports whether two nodes have one address.
 func (n Node) SharesHost(other Node) bool {
-	return n.InternalAddress == other.InternalAddress || n.Address == other.Address && n.Port == other.Port
+	sameLogin := n.Address == other.Address && n.Port == other.Port
+	return sameLogin || n.InternalAddress == other.InternalAddress
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/slipway-k8s/slipway/services"
 )
 
-const fix = "nothing was changed; `slipway adopt --check` says what it would take to adopt that cluster"
+const fix = "nothing was changed; `slipway adopt --check` shows what is needed to adopt that cluster"
 
 // CheckHosts refuses RKE's hosts and RKE's state file, unless the run may take the cluster over or has begun to.
 func CheckHosts(seen actual.Cluster) error {
@@ -24,13 +24,13 @@ func CheckHosts(seen actual.Cluster) error {
 		return nil
 	}
 	if seen.RKE.StateFile != "" && seen.State == nil && seen.Empty() {
-		return fmt.Errorf("%s belongs to a cluster that RKE made\n%s; if it is gone, move the file away", seen.RKE.StateFile, fix)
+		return fmt.Errorf("%s belongs to a cluster that RKE made\n%s; if the cluster is gone, move the file away", seen.RKE.StateFile, fix)
 	}
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(seen.Hosts)) {
 		h := seen.Hosts[name]
 		if slices.ContainsFunc(services.Names(), func(component string) bool { return h.Adoptable(h.Containers[component]) }) {
-			errs = append(errs, plan.Refuse(name, errors.New("it runs a cluster that RKE made\n"+fix)))
+			errs = append(errs, plan.Refuse(name, errors.New("this host runs a cluster that RKE made\n"+fix)))
 		}
 	}
 	return errors.Join(errs...)
@@ -47,7 +47,7 @@ func CheckCA(c *config.Config, seen actual.Cluster) error {
 		}
 		if seen.AwaitsTakeover(h) && !seen.State.IsCA(pki.KubernetesCA, h.Facts.Contents[services.CAPath(c)]) {
 			errs = append(errs, plan.Refuse(n.Name, errors.New(
-				"RKE runs another cluster there, or has changed its CA\ncheck its address, and prefix_path")))
+				"RKE runs another cluster on this host, or has changed the cluster's CA\ncheck the node's address, and prefix_path")))
 		}
 	}
 	return errors.Join(errs...)

@@ -78,7 +78,7 @@ func (a *access) readSchedules(ctx context.Context, pods []string) map[string]ho
 	for _, pod := range pods {
 		schedule, err := a.client.Schedule(ctx, pod)
 		if err != nil {
-			schedule.Unread, schedule.Failure = true, "its scheduled snapshots cannot be looked at: "+err.Error()
+			schedule.Unread, schedule.Failure = true, "cannot check the scheduled snapshots: "+err.Error()
 		}
 		schedules[pod] = schedule
 	}
@@ -103,7 +103,7 @@ func (a *access) Lock(ctx context.Context, holder string) (controlplane.Lock, er
 
 func (a *access) Routes(keys *state.State, _ []config.Node, _ actual.Cluster) controlplane.Routes {
 	routes := controlplane.Routes{API: []kube.Dial{a.client.DialAPI}, Etcd: map[string]etcd.Dial{}}
-	// A single member may get a second one for a while.
+	// If etcd has one member, a run may add a temporary second member.
 	for i := range max(keys.Hosted.Members, a.kind.Config.Hosted.Etcd.Replicas, 2) {
 		pod := services.MemberPod(i)
 		routes.Etcd[pod] = func(ctx context.Context) (net.Conn, error) { return a.client.Dial(ctx, pod, services.EtcdPort) }

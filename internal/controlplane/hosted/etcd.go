@@ -39,7 +39,7 @@ func scaleTo(plane *hosting.Plane, pods int) plan.Step {
 	return Apply{Object: plane.Members(pods), Reason: fmt.Sprint("with ", pods, " pods")}
 }
 
-// applyStatefulSet applies etcd's StatefulSet with so many pods. The StatefulSet replaces no pod by itself.
+// applyStatefulSet applies etcd's StatefulSet with the given number of pods. The StatefulSet replaces no pod by itself.
 func applyStatefulSet(b *plan.Builder, in phase.Input, plane *hosting.Plane, pods int) {
 	w := plane.Workloads[services.Etcd]
 	b.Add("Services, keys and files of etcd", applies(in, slices.Concat(plane.Services, w.Needs)...)...)
@@ -50,7 +50,7 @@ func applyStatefulSet(b *plan.Builder, in phase.Input, plane *hosting.Plane, pod
 	}
 }
 
-// StartEtcd starts a new etcd, or one that has lost its quorum. In that case it plans no further.
+// StartEtcd starts a new etcd, or an etcd that has lost its quorum. After a lost quorum, the plan ends there.
 func (p planner) StartEtcd(b *plan.Builder, in phase.Input) error {
 	if in.State.Established && in.Actual.Etcd.Quorum() {
 		return nil
@@ -89,7 +89,7 @@ func checkSnapshotPossible(in phase.Input) error {
 	current, err := in.Actual.Version()
 	if err == nil && in.Desired.Version.Compare(current) > 0 {
 		return errors.New("etcd has no quorum, so no snapshot can be taken before the upgrade\n" +
-			"first run up with the version as it was")
+			"first run `slipway up` with the old kubernetes_version")
 	}
 	return err
 }
@@ -110,7 +110,7 @@ func (p planner) EtcdChange(in phase.Input) phase.EtcdChange {
 
 // memberChanges is what each of etcd's pods needs.
 type memberChanges struct {
-	pods                        int // how many the StatefulSet has meanwhile
+	pods                        int // the size of the StatefulSet during these changes
 	dead, repairs, joins, rolls []plan.Step
 }
 
@@ -130,7 +130,8 @@ func (p planner) memberChanges(in phase.Input) memberChanges {
 		live, listed := in.Actual.Etcd.Find(m.PeerURL)
 		damage, empty := member.Damage(in.Actual.Etcd, live), live.Learner || pod.Empty
 		unusable := empty || damage != ""
-		lost := listed && (unusable || !stays && !live.Healthy)
+		leavesDead := !stays && !live.Healthy
+		lost := listed && (unusable || leavesDead)
 		if lost {
 			reason := cmp.Or(damage, "it is down, or has lost its data")
 			c.dead = append(c.dead, member.Remove{Host: m.Pod, PeerURL: m.PeerURL, Reason: reason, Empty: empty && stays})
@@ -174,7 +175,7 @@ func (p planner) RepairEtcd(b *plan.Builder, in phase.Input) error {
 	return nil
 }
 
-// shrinkEtcd removes the members that cluster.yml has no place for, and empties their volumes.
+// shrinkEtcd removes the members beyond hosted.etcd.replicas, and empties their volumes.
 func shrinkEtcd(b *plan.Builder, in phase.Input, plane *hosting.Plane) {
 	wanted, before := in.Config.Hosted.Etcd.Replicas, in.State.Hosted.Members
 	if b.State.Hosted.Members <= wanted || in.Options.UpdateOnly {

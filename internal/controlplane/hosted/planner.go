@@ -31,7 +31,7 @@ func (p planner) Images() []string { return image.Of(p.plane.Objects()) }
 func (p planner) Check(_ *plan.Builder, in phase.Input) error {
 	for _, o := range p.plane.Objects() {
 		if seen := in.Actual.HostCluster.Objects[o.Key()]; seen.Drift != kube.Missing && !seen.Ours {
-			return fmt.Errorf("in the host cluster, %s %s\ngive this cluster a namespace of its own, and the right to manage it",
+			return fmt.Errorf("in the host cluster, %s %s\nset hosted.namespace to a namespace that only this cluster uses, and that the kubeconfig may manage",
 				o, cmp.Or(seen.Unreadable, "is not Slipway's"))
 		}
 	}
@@ -42,7 +42,7 @@ func (p planner) Check(_ *plan.Builder, in phase.Input) error {
 }
 
 func checkImmutable(in phase.Input) error {
-	fix := "this cannot be done to a running cluster, so put it back"
+	fix := "this cannot be changed in a running cluster: undo the change in cluster.yml"
 	if !in.Actual.Established() {
 		fix = "the cluster holds no data yet: run `slipway remove --delete-volumes`, then `slipway up`"
 	}
@@ -57,12 +57,12 @@ func checkImmutable(in phase.Input) error {
 		return errors.New("hosted.etcd.replicas has changed since a first run\n" + fix)
 	case address != "" && strings.Contains(address, ":") == in.Config.ServiceCIDRs()[0].Addr().Is4():
 		return fmt.Errorf("the control plane's address %s is not in the IP family of service_cluster_ip_range\n"+
-			"name another in hosted.advertise_address", address)
+			"set hosted.advertise_address to an address of that family", address)
 	}
 	return nil
 }
 
-// applies returns a step for each object that the host cluster lacks, or has otherwise.
+// applies returns a step for each object that the host cluster lacks, or that is not up to date.
 func applies(in phase.Input, objects ...templates.Object) []plan.Step {
 	var steps []plan.Step
 	for _, o := range objects {
@@ -130,7 +130,7 @@ func rollWorkloads(b *plan.Builder, in phase.Input, plane *hosting.Plane, title 
 	b.Add("Wait for the "+title, awaits...)
 }
 
-// whyBehind says in what a pod is not up to date. It is empty if the pod is up to date.
+// whyBehind says which parts of a pod are out of date. It is empty if the pod is up to date.
 func whyBehind(plane *hosting.Plane, pod hosting.Pod) string {
 	if differences := plane.Workloads[pod.Workload].Differences(pod); differences != nil {
 		return "changed: " + plan.Few(differences)

@@ -24,7 +24,7 @@ func (a *access) PlanRemoval(ctx context.Context, seen actual.Cluster, deleteVol
 	// The cluster's own record says what is to be kept, whatever cluster.yml says now.
 	stored, err := state.Decode(seen.HostCluster.State)
 	if err == nil && !deleteVolumes && keepsVolumes == (stored.Hosted.Storage == config.EmptyDir) {
-		return nil, fmt.Errorf("hosted.etcd.storage is not the cluster's, which is %q\nput it back", stored.Hosted.Storage)
+		return nil, fmt.Errorf("hosted.etcd.storage differs from the cluster's storage, which is %q\nundo the change in cluster.yml", stored.Hosted.Storage)
 	}
 	objects, err := a.client.Others(ctx, !keepsVolumes)
 	if err != nil {
@@ -38,7 +38,7 @@ func (a *access) PlanRemoval(ctx context.Context, seen actual.Cluster, deleteVol
 }
 
 // removal deletes the workloads, and then the other objects in order.
-// The state must be the last of those, since it lets a later run see that something is left.
+// The state must be the last object, because it lets a later run see that something is left.
 func removal(seen hosting.Status, objects []templates.Ref, deletesData bool) []plan.Stage {
 	var b plan.Builder
 	stopDeployments(&b)

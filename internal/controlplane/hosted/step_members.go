@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/slipway-k8s/slipway/internal/etcd"
 	"github.com/slipway-k8s/slipway/internal/hosting"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/phase/member"
@@ -19,7 +20,7 @@ import (
 	"github.com/slipway-k8s/slipway/services"
 )
 
-// A Member is one of a hosted etcd's.
+// A Member is one member of a hosted etcd.
 type Member struct {
 	Pod, PeerURL string
 	Workload     hosting.Workload
@@ -31,39 +32,58 @@ func (m Member) describe(action, reason string) plan.Description {
 	return plan.Description{Host: m.Pod, Action: action, Subject: services.Etcd, Reason: reason, Gate: "the member is healthy"}
 }
 
-func (m Member) await(ctx context.Context, env *plan.Env, stale string, report plan.Report) (hosting.Member, error) {
-	return hostCluster(env).Await(ctx, m.Pod, m.Workload, stale, func(note string) { report(0, 0, note) })
+// memberPods is what the steps of a member need from the host cluster. [hosting.Client] implements it.
+type memberPods interface {
+	Await(ctx context.Context, pod string, w hosting.Workload, stale string, note func(string)) (hosting.Member, error)
+	Refresh(ctx context.Context, pod string, w hosting.Workload) error
+	HasData(ctx context.Context, pod string) (bool, error)
+	SetAside(ctx context.Context, pod string) error
+	FirstStart(ctx context.Context, pod, state, members string) error
+	Started(ctx context.Context, pod string) error
+	Release(ctx context.Context, pod string) error
+	PodsOf(ctx context.Context, workload string) ([]corev1.Pod, error)
+	CrashError(ctx context.Context, pod *corev1.Pod) error
 }
 
-// current returns the member's pod with the present files, and if it may be replaced, of the present spec.
-func (m Member) current(ctx context.Context, env *plan.Env, mayReplace bool, report plan.Report) error {
-	pod, err := m.await(ctx, env, "", report)
-	// A new pod is also the way around the pause before a container that was crashing is started again.
-	if err == nil && mayReplace && (pod.Spec != m.Workload.Spec || pod.Crashing) {
-		pod, err = m.await(ctx, env, pod.UID, report)
+// membership lists etcd's members. [etcd.Client] implements it.
+type membership interface {
+	Members(ctx context.Context) etcd.Members
+}
+
+func (m Member) await(ctx context.Context, pods memberPods, stale string, report plan.Report) (hosting.Member, error) {
+	return pods.Await(ctx, m.Pod, m.Workload, stale, func(note string) { report(0, 0, note) })
+}
+
+// update gives the member's pod the desired files. With mayReplace, it also replaces a pod whose spec is out of date.
+func (m Member) update(ctx context.Context, pods memberPods, mayReplace bool, report plan.Report) error {
+	pod, err := m.await(ctx, pods, "", report)
+	// Replacing a crashing pod also skips the wait of its CrashLoopBackOff.
+	needsNewPod := pod.Spec != m.Workload.Spec || pod.Crashing
+	if err == nil && mayReplace && needsNewPod {
+		pod, err = m.await(ctx, pods, pod.UID, report)
 	}
 	if err == nil && pod.Files != m.Workload.Files {
-		return hostCluster(env).Refresh(ctx, m.Pod, m.Workload)
+		return pods.Refresh(ctx, m.Pod, m.Workload)
 	}
 	return err
 }
 
 // gate waits until the member has a leader. first, if set, must succeed before that.
-func (m Member) gate(ctx context.Context, env *plan.Env, first func(context.Context) error) error {
+func (m Member) gate(ctx context.Context, pods memberPods, cluster membership, first func(context.Context) error) error {
 	restarts := map[string]int32{}
 	return poll.Until(ctx, probe.GateTimeout, func(ctx context.Context) (err error) {
 		if first != nil {
 			err = first(ctx)
 		}
-		if member, _ := env.Etcd.Members(ctx).Find(m.PeerURL); err == nil && member.Healthy {
-			return poll.NotYet(hostCluster(env).Started(ctx, m.Pod))
+		if member, _ := cluster.Members(ctx).Find(m.PeerURL); err == nil && member.Healthy {
+			return poll.NotYet(pods.Started(ctx, m.Pod))
 		}
-		pods, _ := hostCluster(env).PodsOf(ctx, services.Etcd) // they only explain
-		own := kube.Readiness{Pods: slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.Name != m.Pod })}
+		all, _ := pods.PodsOf(ctx, services.Etcd) // only to explain a failure
+		own := kube.Readiness{Pods: slices.DeleteFunc(all, func(pod corev1.Pod) bool { return pod.Name != m.Pod })}
 		if pod := own.Crashing(restarts); pod != nil {
-			return hostCluster(env).CrashError(ctx, pod)
+			return pods.CrashError(ctx, pod)
 		}
-		return poll.NotYet(cmp.Or(err, fmt.Errorf("it has no leader\nsee `kubectl logs %s` in the host cluster", m.Pod)))
+		return poll.NotYet(cmp.Or(err, fmt.Errorf("the etcd member has no leader\nsee `kubectl logs %s` in the host cluster", m.Pod)))
 	})
 }
 
@@ -78,57 +98,69 @@ func (s BootstrapMember) Describe() plan.Description { return s.describe("create
 
 // Run implements [plan.Step].
 func (s BootstrapMember) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
-	if err := s.current(ctx, env, true, report); err != nil {
+	if err := s.update(ctx, hostCluster(env), true, report); err != nil {
 		return err
 	}
 	if err := hostCluster(env).FirstStart(ctx, s.Pod, "new", s.InitialCluster); err != nil {
 		return err
 	}
-	return s.gate(ctx, env, nil)
+	return s.gate(ctx, hostCluster(env), env.Etcd, nil)
 }
 
-// StartMember lets a member run with the data that it has, while there is no quorum to ask.
+// StartMember starts a member with its existing data, while etcd has no quorum.
 type StartMember struct{ Member }
 
 // Describe implements [plan.Step].
 func (s StartMember) Describe() plan.Description {
-	return plan.Description{Host: s.Pod, Action: "start", Subject: services.Etcd, Reason: "it has no quorum"}
+	return plan.Description{Host: s.Pod, Action: "start", Subject: services.Etcd, Reason: "etcd has no quorum"}
 }
 
 // Run implements [plan.Step].
 func (s StartMember) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
-	if err := s.current(ctx, env, s.Persistent, report); err != nil {
-		return err
-	}
-	return hostCluster(env).Release(ctx, s.Pod)
+	return s.start(ctx, hostCluster(env), report)
 }
 
-// AwaitQuorum waits for those members.
+func (m Member) start(ctx context.Context, pods memberPods, report plan.Report) error {
+	if err := m.update(ctx, pods, m.Persistent, report); err != nil {
+		return err
+	}
+	return pods.Release(ctx, m.Pod)
+}
+
+// AwaitQuorum waits until the members that [StartMember] has started have a quorum.
 type AwaitQuorum struct{ Pods []string }
 
 // Describe implements [plan.Step].
 func (AwaitQuorum) Describe() plan.Description {
-	return plan.Description{Action: "await", Subject: "etcd's quorum", Reason: "the rest is planned once it has one", Interruptible: true}
+	return plan.Description{Action: "await", Subject: "etcd's quorum", Reason: "the rest is planned once etcd has a quorum", Interruptible: true}
 }
 
 // Run implements [plan.Step].
 func (s AwaitQuorum) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
-	const cure = "\nbring back the members' volumes; if they are lost, run `slipway etcd snapshot-restore`"
-	if !slices.ContainsFunc(s.Pods, func(pod string) bool { has, err := hostCluster(env).HasData(ctx, pod); return has || err != nil }) {
-		return errors.New("no member has etcd's data" + cure)
+	return s.wait(ctx, hostCluster(env), env.Etcd)
+}
+
+func (s AwaitQuorum) wait(ctx context.Context, pods memberPods, cluster membership) error {
+	const fix = "\nbring back the members' volumes; if they are lost, run `slipway etcd snapshot-restore`"
+	mayHaveData := func(pod string) bool {
+		has, err := pods.HasData(ctx, pod)
+		return has || err != nil
+	}
+	if !slices.ContainsFunc(s.Pods, mayHaveData) {
+		return errors.New("no member has etcd's data" + fix)
 	}
 	return poll.Until(ctx, probe.GateTimeout, func(ctx context.Context) error {
-		if !env.Etcd.Members(ctx).Quorum() {
-			return poll.NotYet(errors.New("etcd has no quorum" + cure))
+		if !cluster.Members(ctx).Quorum() {
+			return poll.NotYet(errors.New("etcd has no quorum" + fix))
 		}
 		return nil
 	})
 }
 
-// RepairMember brings a member that etcd lists up to date, and back to health. If it would not keep its data, it joins anew.
+// RepairMember makes a listed member up to date and healthy. A member that would lose its data joins etcd again.
 type RepairMember struct {
 	Member
-	Serving bool // it is healthy, so stopping it costs something
+	Serving bool // the member is healthy, so stopping it may affect the quorum
 	Reason  string
 }
 
@@ -149,19 +181,28 @@ func (s RepairMember) Run(ctx context.Context, env *plan.Env, report plan.Report
 			return err
 		}
 	}
-	pod, err := s.await(ctx, env, "", report)
+	pods := hostCluster(env)
+	keeps, err := s.keepsData(ctx, pods, report)
 	if err != nil {
 		return err
 	}
-	if has, err := hostCluster(env).HasData(ctx, s.Pod); err != nil {
-		return err
-	} else if !has || !s.Persistent && pod.Spec != s.Workload.Spec {
+	if !keeps {
 		return JoinMember{Member: s.Member}.Run(ctx, env, report)
 	}
-	if err := (StartMember{s.Member}).Run(ctx, env, report); err != nil {
+	if err := s.start(ctx, pods, report); err != nil {
 		return err
 	}
-	return s.gate(ctx, env, nil)
+	return s.gate(ctx, pods, env.Etcd, nil)
+}
+
+// keepsData reports whether the member has data, and will still have the data once its pod is up to date.
+func (m Member) keepsData(ctx context.Context, pods memberPods, report plan.Report) (bool, error) {
+	pod, err := m.await(ctx, pods, "", report)
+	if err != nil {
+		return false, err
+	}
+	has, err := pods.HasData(ctx, m.Pod)
+	return has && (m.Persistent || pod.Spec == m.Workload.Spec), err
 }
 
 // JoinMember is [onhosts.JoinMember] for a hosted member.
@@ -178,37 +219,39 @@ func (s JoinMember) Run(ctx context.Context, env *plan.Env, report plan.Report) 
 	if err := env.Etcd.Remove(ctx, s.PeerURL); err != nil {
 		return err
 	}
-	if err := s.empty(ctx, env, report); err != nil {
+	if err := s.empty(ctx, hostCluster(env), report); err != nil {
 		return err
 	}
 	report(0, 0, "adding it as a learner")
 	if err := env.Etcd.AddLearner(ctx, s.PeerURL); err != nil {
 		return err
 	}
-	if err := hostCluster(env).FirstStart(ctx, s.Pod, "existing", member.InitialCluster(ctx, env.Etcd, s.Pod, s.PeerURL)); err != nil {
+	initialCluster := member.InitialCluster(ctx, env.Etcd, s.Pod, s.PeerURL)
+	if err := hostCluster(env).FirstStart(ctx, s.Pod, "existing", initialCluster); err != nil {
 		return err
 	}
-	return s.gate(ctx, env, func(ctx context.Context) error { return env.Etcd.Promote(ctx, s.PeerURL) })
+	promote := func(ctx context.Context) error { return env.Etcd.Promote(ctx, s.PeerURL) }
+	return s.gate(ctx, hostCluster(env), env.Etcd, promote)
 }
 
-// empty leaves the member in a present pod, with no data. The next pod may be on a node that has some from long ago.
-func (s JoinMember) empty(ctx context.Context, env *plan.Env, report plan.Report) error {
-	if _, err := s.await(ctx, env, "", report); err != nil {
+// empty leaves the member in an up-to-date pod with no data. It sets the data aside twice, because the new pod may be on a node that has old data.
+func (s JoinMember) empty(ctx context.Context, pods memberPods, report plan.Report) error {
+	if _, err := s.await(ctx, pods, "", report); err != nil {
 		return err
 	}
-	if err := hostCluster(env).SetAside(ctx, s.Pod); err != nil {
+	if err := pods.SetAside(ctx, s.Pod); err != nil {
 		return err
 	}
-	if err := s.current(ctx, env, true, report); err != nil {
+	if err := s.update(ctx, pods, true, report); err != nil {
 		return err
 	}
-	return hostCluster(env).SetAside(ctx, s.Pod)
+	return pods.SetAside(ctx, s.Pod)
 }
 
 // DeleteMemberData is [node.DeleteEtcdData] for a hosted member.
 type DeleteMemberData struct {
 	Pod, PeerURL string
-	Snapshots    bool // go too, since the other members have a newer one
+	Snapshots    bool // delete its snapshots too, since the other members have a newer snapshot
 	Temporary    bool // this run added the member, to hold the data while another was replaced
 }
 
@@ -222,13 +265,13 @@ func (s DeleteMemberData) Describe() plan.Description {
 	return d
 }
 
-// Run implements [plan.Step]. Its pod may be on a node that is dead.
+// Run implements [plan.Step]. A failure to delete is only a warning, because the pod's node may be dead.
 func (s DeleteMemberData) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
 	if err := member.AwaitRemoved(ctx, env.Etcd, s.PeerURL); err != nil {
 		return err
 	}
 	if err := hostCluster(env).Wipe(ctx, s.Pod, s.Snapshots); err != nil {
-		env.Log.Warnf("%s keeps its old data: %v", s.Pod, err)
+		env.Log.Warnf("could not delete the old etcd data of %s: %v", s.Pod, err)
 	}
 	return nil
 }

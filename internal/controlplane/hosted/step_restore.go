@@ -31,7 +31,7 @@ func (s UnpackSnapshot) Run(ctx context.Context, env *plan.Env, report plan.Repo
 		return err
 	}
 	defer data.Close()
-	if err := s.current(ctx, env, true, report); err != nil {
+	if err := s.update(ctx, hostCluster(env), true, report); err != nil {
 		return err
 	}
 	if err := hostCluster(env).Hold(ctx, s.Pod); err != nil {
@@ -101,7 +101,7 @@ func (s SaveSpareSnapshot) Run(context.Context, *plan.Env, plan.Report) error {
 	return state.CopyPrivate(s.Path, s.Snapshot.Reader())
 }
 
-// DeleteSpareSnapshot deletes that file.
+// DeleteSpareSnapshot deletes the file that [SaveSpareSnapshot] has written.
 type DeleteSpareSnapshot SaveSpareSnapshot
 
 // Describe implements [plan.Step].

@@ -32,7 +32,7 @@ func (s Apply) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
 	return hostCluster(env).Apply(ctx, s.Object)
 }
 
-// Delete deletes objects there.
+// Delete deletes objects in the host cluster.
 type Delete struct {
 	Objects  []templates.Ref
 	Reason   string
@@ -51,12 +51,12 @@ func (s Delete) Run(ctx context.Context, env *plan.Env, report plan.Report) erro
 	return addon.Delete{Objects: s.Objects}.Run(ctx, &plan.Env{API: hostCluster(env).Client}, report)
 }
 
-// AwaitAddress waits until the API's Service has one.
+// AwaitAddress waits until the API's Service has an address.
 type AwaitAddress struct{}
 
 // Describe implements [plan.Step].
 func (AwaitAddress) Describe() plan.Description {
-	return plan.Description{Action: "await", Subject: "the Service's address", Reason: "the rest is planned once it is known", Interruptible: true}
+	return plan.Description{Action: "await", Subject: "the Service's address", Reason: "the rest is planned once the address is known", Interruptible: true}
 }
 
 // Run implements [plan.Step].
@@ -70,7 +70,7 @@ func (AwaitAddress) Run(ctx context.Context, env *plan.Env, _ plan.Report) error
 	})
 }
 
-// AwaitRollout waits until a Deployment there has only new pods, and those are ready.
+// AwaitRollout waits until a Deployment in the host cluster has only new pods, and the new pods are ready.
 type AwaitRollout struct {
 	Object templates.Ref
 	Reason string
@@ -85,21 +85,23 @@ func (s AwaitRollout) Describe() plan.Description {
 
 // Run implements [plan.Step]. An old pod still uses the old keys while it stops.
 func (s AwaitRollout) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
-	if err := (addon.AwaitRollout{Object: s.Object, Timeout: hostedTimeout}).In(ctx, hostCluster(env).Client, report); err != nil {
-		return fmt.Errorf("%w\nany old pods go on serving; correct the cluster file or the host cluster, then run again", err)
+	rollout := addon.AwaitRollout{Object: s.Object, Timeout: hostedTimeout}
+	if err := rollout.In(ctx, hostCluster(env).Client, report); err != nil {
+		return fmt.Errorf("%w\nany old pods keep serving; fix cluster.yml or the host cluster, then run again", err)
 	}
-	const longerThanTheirGrace = time.Minute
+	const terminationTimeout = time.Minute // longer than the pods' grace period
+	terminating := func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil && !kube.Ended(pod) }
 	began := time.Now()
 	return poll.Until(ctx, hostedTimeout, func(ctx context.Context) error {
 		pods, err := hostCluster(env).PodsOf(ctx, s.Object.Name)
-		if time.Since(began) < longerThanTheirGrace && slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil && !kube.Ended(pod) }) {
-			return poll.NotYet(errors.New("an old pod has not ended"))
+		if time.Since(began) < terminationTimeout && slices.ContainsFunc(pods, terminating) {
+			return poll.NotYet(errors.New("an old pod is still terminating"))
 		}
 		return err
 	})
 }
 
-// StopWorkload deletes a workload there, and waits for its pods to end.
+// StopWorkload deletes a workload in the host cluster, and waits for its pods to end.
 type StopWorkload struct {
 	Workload string
 	Destroys bool // its data is in its pods

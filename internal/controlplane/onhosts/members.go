@@ -63,7 +63,7 @@ func (planner) PlanMembers(in phase.Input) (phase.Members, error) {
 	}
 	if !m.members.Quorum() {
 		return phase.Members{}, fmt.Errorf(
-			"etcd has no quorum without %s, and its members cannot change until it has"+restoreHint, m.dead())
+			"etcd has no quorum without %s, and its members cannot change until it has a quorum"+restoreHint, m.dead())
 	}
 	m.removeDead()
 	if err := m.join(); err != nil {
@@ -86,7 +86,8 @@ func expectedMembership(in phase.Input) *membership {
 	if m.members == nil {
 		for _, url := range slices.Sorted(maps.Keys(m.nodes)) {
 			host := m.nodes[url]
-			if m.staying[url] || hasData(in, host) && in.Host(host).MayRunEtcd() {
+			mayBeMember := hasData(in, host) && in.Host(host).MayRunEtcd()
+			if m.staying[url] || mayBeMember {
 				m.members = append(m.members, etcd.Member{Name: host, PeerURL: url})
 			}
 		}

@@ -92,7 +92,7 @@ func (planner) AwaitAddress(*plan.Builder, phase.Input) error { return nil }
 
 func (planner) RepairEtcd(*plan.Builder, phase.Input) error { return nil }
 
-// StartEtcd first deletes what a restore has left that failed before it began.
+// StartEtcd first deletes the files of a restore that failed before it changed any data.
 func (planner) StartEtcd(b *plan.Builder, in phase.Input) error {
 	var leftovers []plan.Step
 	for _, n := range in.Online.With(config.Etcd) {

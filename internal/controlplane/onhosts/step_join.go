@@ -26,7 +26,7 @@ func (s JoinMember) Describe() plan.Description {
 	return plan.Description{Host: s.Host, Action: "join", Subject: services.Etcd, Reason: s.Reason, Gate: component.DescribeGate(s.Component)}
 }
 
-// Run implements [plan.Step]. Whatever an earlier try left is undone first; a learner's data is only a copy.
+// Run implements [plan.Step]. It first undoes any earlier attempt, which is safe because a learner's data is only a copy.
 func (s JoinMember) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
 	engine := env.Hosts[s.Host].Docker
 	report(0, 0, "adding it as a learner")
@@ -43,8 +43,12 @@ func (s JoinMember) Run(ctx context.Context, env *plan.Env, report plan.Report) 
 		return err
 	}
 	c := s.Component
-	c.Spec.FirstStart = []string{"--initial-cluster=" + member.InitialCluster(ctx, env.Etcd, s.Name, s.PeerURL), "--initial-cluster-state=existing"}
-	return component.Deploy{Host: s.Host, Component: c, BeforeProbe: func(ctx context.Context) error { return env.Etcd.Promote(ctx, s.PeerURL) }}.Run(ctx, env, report)
+	c.Spec.FirstStart = []string{
+		"--initial-cluster=" + member.InitialCluster(ctx, env.Etcd, s.Name, s.PeerURL),
+		"--initial-cluster-state=existing",
+	}
+	promote := func(ctx context.Context) error { return env.Etcd.Promote(ctx, s.PeerURL) }
+	return component.Deploy{Host: s.Host, Component: c, BeforeProbe: promote}.Run(ctx, env, report)
 }
 
 //go:embed scripts/set-data-aside.sh

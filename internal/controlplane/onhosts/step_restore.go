@@ -69,9 +69,10 @@ func (s UnpackSnapshot) unpack(ctx context.Context, engine *docker.Engine) error
 	}
 	// Older images have no etcdutl, and a newer etcdctl cannot restore.
 	for _, tool := range []string{"etcdutl", "etcdctl"} {
+		restore := []string{"/usr/local/bin/" + tool, "snapshot", "restore", "/restore/db", "--data-dir=/restore/data"}
 		err = engine.RunOnce(ctx, docker.Spec{
 			Name: "slipway-restore", Image: s.Image, Binds: []string{dir + ":/restore"},
-			Command: append([]string{"/usr/local/bin/" + tool, "snapshot", "restore", "/restore/db", "--data-dir=/restore/data"}, s.Flags...),
+			Command: append(restore, s.Flags...),
 		})
 		if err == nil || errors.As(err, new(*docker.ExitError)) {
 			break
@@ -80,7 +81,7 @@ func (s UnpackSnapshot) unpack(ctx context.Context, engine *docker.Engine) error
 	return err
 }
 
-// ClearRestoreDir deletes what a restore that did not begin had prepared.
+// ClearRestoreDir deletes the files of a restore that failed before it changed any data.
 type ClearRestoreDir struct {
 	Host    string
 	Folders services.Folders
@@ -88,7 +89,7 @@ type ClearRestoreDir struct {
 
 // Describe implements [plan.Step].
 func (s ClearRestoreDir) Describe() plan.Description {
-	return plan.Description{Host: s.Host, Action: "delete", Subject: s.Folders.RestoreDir(), Reason: "a restore has left it"}
+	return plan.Description{Host: s.Host, Action: "delete", Subject: s.Folders.RestoreDir(), Reason: "left by an interrupted restore"}
 }
 
 // Run implements [plan.Step].
@@ -96,7 +97,7 @@ func (s ClearRestoreDir) Run(ctx context.Context, env *plan.Env, _ plan.Report) 
 	return clearRestoreDir(ctx, env.Hosts[s.Host].Docker, s.Folders)
 }
 
-// SwapData puts unpacked data in place, and keeps the old beside it.
+// SwapData puts unpacked data in place, and keeps the old data beside it.
 type SwapData struct {
 	Host    string
 	Folders services.Folders
@@ -157,7 +158,7 @@ func (s SalvageData) Run(ctx context.Context, env *plan.Env, _ plan.Report) (err
 	})
 }
 
-// copyData stops the member meanwhile, if it runs.
+// copyData copies the member's data. If the member is running, it is stopped during the copy.
 func (s SalvageData) copyData(ctx context.Context, engine *docker.Engine) (err error) {
 	out, err := engine.Script(ctx, `du -skc "$1/member" ${2:+"$2"} | tail -n 1 | cut -f 1`, s.Folders.Etcd, s.Folders.EtcdWAL)
 	if err != nil {
@@ -173,9 +174,11 @@ func (s SalvageData) copyData(ctx context.Context, engine *docker.Engine) (err e
 		if err := engine.Stop(ctx, services.Etcd); err != nil {
 			return err
 		}
-		defer func() { _ = engine.Start(context.WithoutCancel(ctx), services.Etcd) }() // it may well be unable to
+		defer func() { _ = engine.Start(context.WithoutCancel(ctx), services.Etcd) }() // a broken member may not start
 	}
-	_, err = engine.Script(ctx, `umask 077; mkdir "$3"; cp -a "$1/member" "$3/"; [ -z "$2" ] || { mkdir -p "$3/member/wal"; cp "$2"/*.wal "$3/member/wal/"; }`,
+	const copyScript = `umask 077; mkdir "$3"; cp -a "$1/member" "$3/"; ` +
+		`[ -z "$2" ] || { mkdir -p "$3/member/wal"; cp "$2"/*.wal "$3/member/wal/"; }`
+	_, err = engine.Script(ctx, copyScript,
 		s.Folders.Etcd, s.Folders.EtcdWAL, s.Folders.RestoreDir())
 	return err
 }
