@@ -30,7 +30,8 @@ import (
 func sortAddOns(c *config.Config, seen actual.Cluster, request desired.Request) (replaced, kept []templates.AddOn) {
 	adoption := seen.State.Adoption
 	providers := map[templates.AddOn]string{
-		templates.DNS: c.DNS.Provider, templates.Ingress: c.Ingress.Provider, templates.Monitoring: c.Monitoring.Provider,
+		templates.DNS: c.DNS.Provider, templates.Ingress: c.Ingress.Provider,
+		templates.Monitoring: c.Monitoring.Provider,
 	}
 	for _, addOn := range templates.AddOns() {
 		named := providers[addOn] != "" && !c.Unset(string(addOn)+".provider")
@@ -64,7 +65,8 @@ func PostponeAddOns(b *plan.Builder, in phase.Input) (*desired.Cluster, error) {
 	case in.Actual.API == nil:
 		b.NeedsReplan = true
 	case len(in.Unreachable) > 0:
-		b.Warn("RKE's add-ons are not replaced yet, because some hosts cannot be reached: run again when every host is back")
+		b.Warn("RKE's add-ons are not replaced yet, because some hosts cannot be reached: " +
+			"run again when every host is back")
 	default:
 		return in.Desired, nil
 	}
@@ -81,8 +83,9 @@ func CheckAddOns(b *plan.Builder, in phase.Input) error {
 	if recorded, err := config.ParseVersion(in.State.Version); err == nil && in.Desired.Version.Minor > recorded.Minor {
 		for _, addOn := range limits.KeptAddOns {
 			if runByRKE(in, addOn) {
-				b.Warn(fmt.Sprintf("this upgrade leaves RKE's %s behind, and that add-on may not work with Kubernetes 1.%d: "+
-					"`slipway adopt --addon %s` replaces it", in.State.Adoption.AddOns[addOn], in.Desired.Version.Minor, addOn))
+				b.Warn(fmt.Sprintf("this upgrade leaves RKE's %s behind, and it may not work with Kubernetes 1.%d: "+
+					"`slipway adopt --addon %s` replaces it",
+					in.State.Adoption.AddOns[addOn], in.Desired.Version.Minor, addOn))
 			}
 		}
 	}
@@ -94,7 +97,8 @@ func CheckEdgeNodes(in phase.Input) error {
 	keepsNetwork := in.Desired.Constraints.Keeps(templates.Network) && in.State.Network.Plugin != config.None
 	if keepsNetwork && len(in.Config.EdgeNodes()) > 0 {
 		return errors.New("RKE's pod network would run on the edge nodes too\n" +
-			"remove the edge nodes from cluster.yml, run `slipway adopt --finish --addon network`, and then add them again")
+			"remove the edge nodes from cluster.yml, run `slipway adopt --finish --addon network`, " +
+			"and then add them again")
 	}
 	return nil
 }
@@ -180,7 +184,9 @@ func MakeWayForAddOns(b *plan.Builder, in phase.Input) error {
 	}
 	b.Add("Prepare to replace RKE's add-ons", steps...)
 	if bindings != nil {
-		roles := addon.Select(in.Desired.AddOns, func(r templates.Ref) bool { return strings.HasSuffix(r.Kind, "Role") })
+		roles := addon.Select(in.Desired.AddOns, func(r templates.Ref) bool {
+			return strings.HasSuffix(r.Kind, "Role")
+		})
 		b.Add("Apply the add-ons' roles", addon.Applies(in, roles...)...)
 		b.Add("Replace the add-ons' role bindings", bindings...)
 	}
@@ -225,7 +231,9 @@ func leftoverObjects(in phase.Input, addOn templates.AddOn) []templates.Ref {
 	}
 	// RKE's ConfigMaps are deleted last, because they list the add-on's objects.
 	for _, name := range rke.Manifests(addOn) {
-		old = append(old, templates.Ref{APIVersion: "v1", Kind: "ConfigMap", Namespace: templates.Namespace, Name: name})
+		old = append(old, templates.Ref{
+			APIVersion: "v1", Kind: "ConfigMap", Namespace: templates.Namespace, Name: name,
+		})
 	}
 	return old
 }
@@ -281,7 +289,8 @@ func appliedByRKE(ctx context.Context, s *observe.Session, manifests []string) (
 		}
 		objects, err := templates.Parse([]byte(data[name]))
 		if err != nil {
-			s.WarnOnce(fmt.Sprintf("the ConfigMap %s cannot be read, so nothing that RKE applied from it will be deleted: %v", name, err))
+			s.WarnOnce(fmt.Sprintf("the ConfigMap %s cannot be read, "+
+				"so nothing that RKE applied from it will be deleted: %v", name, err))
 		}
 		all = append(all, objects...)
 	}

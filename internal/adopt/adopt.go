@@ -98,9 +98,11 @@ func CheckChanges(_ *plan.Builder, in phase.Input) error {
 	case err != nil:
 		return err
 	case old.Adoption.Mixed() && !in.Actual.RKE.MayTakeOver:
-		return errors.New("an adoption was interrupted\n`slipway adopt` continues it, and `slipway adopt --rollback` undoes it")
+		return errors.New("an adoption was interrupted\n" +
+			"`slipway adopt` continues it, and `slipway adopt --rollback` undoes it")
 	case old.Adoption.Mixed() && len(in.Unreachable) > 0:
-		return errors.New("an adoption or a rollback needs every host\nbring back the hosts that cannot be reached, or remove them from cluster.yml")
+		return errors.New("an adoption or a rollback needs every host\n" +
+			"bring back the hosts that cannot be reached, or remove them from cluster.yml")
 	case in.Config.Tunnels():
 		return errors.New("RKE's API servers have no tunnel, so there can be no edge nodes" + fix)
 	case in.Desired.Version.Minor != ran.Minor:

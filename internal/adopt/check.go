@@ -71,20 +71,27 @@ func Check(in phase.Input, inventory Inventory) Report {
 
 func (e *checker) checkKind() {
 	if plugin := e.in.Actual.State.Network.Plugin; plugin == "weave" || plugin == "aci" {
-		e.block("", "move the cluster to another pod network first, or build a new cluster", "its pod network is %s, which Slipway does not support", plugin)
+		e.block("", "move the cluster to another pod network first, or build a new cluster",
+			"its pod network is %s, which Slipway does not support", plugin)
 	}
 	if name := e.RKE.Config.CloudProvider.Name; name != "" && !(config.CloudProvider{Name: name}).External() {
-		e.block("", "move to the cloud's external provider with RKE first", "it uses the in-tree cloud provider %s", name)
+		e.block("", "move to the cloud's external provider with RKE first",
+			"it uses the in-tree cloud provider %s", name)
 	} else if (name != "") != e.in.Config.CloudProvider.External() {
-		e.block("", "set cloud_provider to the value that RKE used", "the cloud_provider in cluster.yml differs from the cluster's cloud provider")
+		e.block("", "set cloud_provider to the value that RKE used",
+			"the cloud_provider in cluster.yml differs from the cluster's cloud provider")
 	}
 	if err := preflight.CheckVersions(e.in); err != nil && CheckChanges(new(plan.Builder), e.in) == nil {
-		e.block("", "set kubernetes_version to what RKE runs, or leave it out", "%s", strings.Split(err.Error(), "\n")[0])
+		problem, _, _ := strings.Cut(err.Error(), "\n")
+		e.block("", "set kubernetes_version to what RKE runs, or leave it out", "%s", problem)
 	}
 	for _, name := range e.KeyNames {
 		if !strings.Contains(e.in.Actual.State.EncryptionConfig(), strconv.Quote(name)) {
-			e.block("", "do not restart any API server: one may still have the key in memory. Export the Secrets through that API server, or find an older .rkestate",
-				"some Secrets are stored with the key %s, which the hosts' encryption configuration does not have", name)
+			const fix = "do not restart any API server: one may still have the key in memory. " +
+				"Export the Secrets through that API server, or find an older .rkestate"
+			e.block("", fix,
+				"some Secrets are stored with the key %s, "+
+					"which the hosts' encryption configuration does not have", name)
 		}
 	}
 }
@@ -103,7 +110,8 @@ func (e *checker) checkHost(n config.Node) {
 		{"etcd's log", h.HostPath(services.Etcd, h.flags(services.Etcd)["wal-dir"]), folders.On(n).EtcdWAL},
 	} {
 		if f.actual != f.wanted {
-			e.block("", "set prefix_path, extra_args and extra_binds so that the paths agree", "%s: %s is in %q, but cluster.yml puts it in %q", n.Name, f.what, f.actual, f.wanted)
+			e.block("", "set prefix_path, extra_args and extra_binds so that the paths agree",
+				"%s: %s is in %q, but cluster.yml puts it in %q", n.Name, f.what, f.actual, f.wanted)
 		}
 	}
 	for _, f := range []struct{ component, flag, fallback string }{
@@ -116,15 +124,19 @@ func (e *checker) checkHost(n config.Node) {
 		component, runs := e.in.Desired.Component(n.Name, f.component)
 		ours := cmp.Or(rke.FlagsOf(component.Spec.Command)[f.flag], f.fallback)
 		if theirs := h.flags(f.component)[f.flag]; runs && !strings.EqualFold(theirs, ours) {
-			e.block("", "use the cluster.yml of RKE's last run", "%s: %s runs with --%s=%s, but cluster.yml gives %s", n.Name, f.component, f.flag, theirs, ours)
+			e.block("", "use the cluster.yml of RKE's last run", "%s: %s runs with --%s=%s, but cluster.yml gives %s",
+				n.Name, f.component, f.flag, theirs, ours)
 		}
 	}
 }
 
 func (e *checker) checkHealth() {
 	const repairFirst = "repair the cluster first; to restore a dead cluster, run `slipway etcd snapshot-restore`"
-	if dead := e.in.Actual.Etcd.Dead(); !e.in.Config.Services.Etcd.External() && (dead != nil || e.in.Actual.Etcd == nil) {
-		e.block("", repairFirst, "some etcd members do not answer on the hosts in cluster.yml: %s", cmp.Or(plan.Few(dead), "all of them"))
+	dead := e.in.Actual.Etcd.Dead()
+	unhealthy := dead != nil || e.in.Actual.Etcd == nil
+	if unhealthy && !e.in.Config.Services.Etcd.External() {
+		e.block("", repairFirst, "some etcd members do not answer on the hosts in cluster.yml: %s",
+			cmp.Or(plan.Few(dead), "all of them"))
 	}
 	api := e.in.Actual.API
 	if api == nil {
@@ -139,9 +151,11 @@ func (e *checker) checkHealth() {
 	for _, name := range slices.Sorted(maps.Keys(api.Nodes)) {
 		runs, _ := config.ParseVersion(api.Nodes[name].Status.NodeInfo.KubeletVersion)
 		if e.in.Actual.Hosts[name] == nil {
-			e.block("", "add the node to cluster.yml, or delete the node if its host is gone", "the node %s is not in cluster.yml", name)
+			e.block("", "add the node to cluster.yml, or delete the node if its host is gone",
+				"the node %s is not in cluster.yml", name)
 		} else if stated, _ := config.ParseVersion(e.in.Actual.State.Version); runs.Minor != stated.Minor {
-			e.block("", "finish the upgrade with RKE", "the node %s runs %s, but RKE's state has %s", name, api.Nodes[name].Status.NodeInfo.KubeletVersion, stated)
+			e.block("", "finish the upgrade with RKE", "the node %s runs %s, but RKE's state has %s", name,
+				api.Nodes[name].Status.NodeInfo.KubeletVersion, stated)
 		}
 	}
 }
@@ -150,9 +164,11 @@ func (e *checker) describe() {
 	s := e.in.State
 	keep := func(format string, args ...any) { e.Kept = append(e.Kept, fmt.Sprintf(format, args...)) }
 	change := func(format string, args ...any) { e.Changes = append(e.Changes, fmt.Sprintf(format, args...)) }
-	keep("etcd's data, and the members %s", cmp.Or(plan.Few(slices.Sorted(maps.Values(s.Identity.EtcdMembers))), "of the external etcd"))
+	keep("etcd's data, and the members %s",
+		cmp.Or(plan.Few(slices.Sorted(maps.Values(s.Identity.EtcdMembers))), "of the external etcd"))
 	keep("the CA, so the kubeconfig stays valid")
-	keep("the service-account key, the issuer %s and the audience %s, so every token stays valid", s.Identity.TokenIssuer, strings.Join(s.Identity.TokenAudiences, ", "))
+	keep("the service-account key, the issuer %s and the audience %s, so every token stays valid",
+		s.Identity.TokenIssuer, strings.Join(s.Identity.TokenAudiences, ", "))
 	if s.EncryptionConfig() != "" {
 		keep("the keys that Secrets are encrypted with")
 	}
@@ -163,7 +179,8 @@ func (e *checker) describe() {
 		}
 	}
 
-	change("the components run from the upstream images, at Kubernetes %s; RKE's containers are stopped and kept", e.in.Desired.Version)
+	change("the components run from the upstream images, at Kubernetes %s; RKE's containers are stopped and kept",
+		e.in.Desired.Version)
 	change("each node is drained once, and its pods move from Docker to containerd")
 	change("each host gets its own certificates, and each kubelet gets permissions for its own node only")
 	etcdNodes := len(e.in.Config.NodesWith(config.Etcd))
@@ -193,7 +210,8 @@ func (e *checker) describe() {
 		}
 	}
 	for _, o := range e.in.Desired.UserObjects {
-		if api := e.in.Actual.API; api != nil && api.Objects[o.Key()].Drift != kube.Same && !api.Objects[o.Key()].Unmarked {
+		seen := e.in.Actual.API.Object(o.Ref)
+		if e.in.Actual.API != nil && seen.Drift != kube.Same && !seen.Unmarked {
 			change("%s is not as in your manifests, which are applied unless you add --skip-addons", o)
 		}
 	}

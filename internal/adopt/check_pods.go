@@ -20,7 +20,9 @@ import (
 
 // Topics are the kinds of [Blocker] that may be a false alarm.
 func Topics() []string {
-	return []string{"docker-settings", "docker-pods", "log-collectors", "local-images", "volume-tools", "hidden-data", "rancher"}
+	return []string{
+		"docker-settings", "docker-pods", "log-collectors", "local-images", "volume-tools", "hidden-data", "rancher",
+	}
 }
 
 // volumeTools names the program that a host needs for each kind of volume. RKE's kubelet had its own.
@@ -60,24 +62,28 @@ func (e *checker) checkDocker() {
 		found := func(problem, fix string) {
 			hosts[finding{problem, fix}] = append(hosts[finding{problem, fix}], n.Name)
 		}
-		if info.DataDir != "/var/lib/docker" && settings.DataDir == e.in.Config.HostPath("/var/lib/slipway/containerd") {
+		if info.DataDir != "/var/lib/docker" &&
+			settings.DataDir == e.in.Config.HostPath("/var/lib/slipway/containerd") {
 			found("keeps its data in "+info.DataDir, "set services.containerd.data_dir to a folder on that disk")
 		}
 		mirrored := e.in.Config.Mirrored("docker.io/library/any") != nil || has[hostsFile("docker.io")]
 		if len(info.Mirrors) > 0 && !mirrored && !strings.Contains(settings.ConfigPatch, "mirrors") {
-			found("has the mirrors "+strings.Join(info.Mirrors, ", "), "list them as the mirrors of docker.io in private_registries")
+			found("has the mirrors "+strings.Join(info.Mirrors, ", "),
+				"list them as the mirrors of docker.io in private_registries")
 		}
 		for _, registry := range info.Insecure {
 			configured := e.in.Config.RegistryCAs()[registry] != "" || has[hostsFile(registry)]
 			if !configured && !strings.Contains(settings.ConfigPatch, registry) {
-				found("does not verify "+registry, "give the registry's CA in private_registries, or put a hosts.toml for it under "+docker.CertsDir)
+				found("does not verify "+registry,
+					"give the registry's CA in private_registries, or put a hosts.toml for it under "+docker.CertsDir)
 			}
 		}
 		if info.Proxy.Masked() && !preflight.SetsProxy(settings.ExtraEnv) {
 			found("has a proxy whose login it hides", "set HTTPS_PROXY in services.containerd.extra_env")
 		}
 		if info.DefaultRuntime != "runc" && !strings.Contains(settings.ConfigPatch, "default_runtime_name") {
-			found("has the default runtime "+info.DefaultRuntime, "add that runtime, and default_runtime_name, in services.containerd.config_patch")
+			found("has the default runtime "+info.DefaultRuntime,
+				"add that runtime, and default_runtime_name, in services.containerd.config_patch")
 		}
 	}
 	byProblem := func(a, b finding) int { return strings.Compare(a.problem, b.problem) }
@@ -90,18 +96,36 @@ func (e *checker) checkPods() {
 	found := map[string][]string{}
 	for _, pod := range e.Pods {
 		if h := e.in.Actual.Hosts[pod.Spec.NodeName]; h != nil && !kube.Ended(pod) {
-			for _, trouble := range append(troublesOf(pod, h.Info), kube.DrainNeeds(pod, e.in.Config.UpgradeStrategy.DrainInput)) {
+			drainNeeds := kube.DrainNeeds(pod, e.in.Config.UpgradeStrategy.DrainInput)
+			for _, trouble := range append(troublesOf(pod, h.Info), drainNeeds) {
 				found[trouble] = append(found[trouble], pod.Namespace+"/"+pod.Name)
 			}
 		}
 	}
 	const input = "upgrade_strategy.node_drain_input."
 	for _, kind := range []struct{ trouble, topic, problem, fix string }{
-		{"docker", "docker-pods", "these pods depend on Docker as their runtime", "give the pods containerd's socket, or their own image builder; Docker stays on the hosts, but will not run pods"},
-		{"logs", "log-collectors", "these pods read logs in Docker's folder", "configure the pods to read /var/log/pods, and to parse both the CRI's log format and Docker's"},
-		{"rancher", "rancher", "a Rancher server manages the cluster, through", "detach the cluster from Rancher, or Rancher will start RKE's containers again; if the cluster was only imported into Rancher, ignore this blocker"},
-		{"force", "", "a drain would not evict these pods, which no controller would recreate", "delete the pods, or set " + input + "force"},
-		{"delete_local_data", "", "a drain would not evict these pods, whose emptyDir volumes would be lost", "set " + input + "delete_local_data"},
+		{
+			"docker", "docker-pods", "these pods depend on Docker as their runtime",
+			"give the pods containerd's socket, or their own image builder; Docker stays on the hosts, " +
+				"but will not run pods",
+		},
+		{
+			"logs", "log-collectors", "these pods read logs in Docker's folder",
+			"configure the pods to read /var/log/pods, and to parse both the CRI's log format and Docker's",
+		},
+		{
+			"rancher", "rancher", "a Rancher server manages the cluster, through",
+			"detach the cluster from Rancher, or Rancher will start RKE's containers again; " +
+				"if the cluster was only imported into Rancher, ignore this blocker",
+		},
+		{
+			"force", "", "a drain would not evict these pods, which no controller would recreate",
+			"delete the pods, or set " + input + "force",
+		},
+		{
+			"delete_local_data", "", "a drain would not evict these pods, whose emptyDir volumes would be lost",
+			"set " + input + "delete_local_data",
+		},
 		{"ignore_daemonsets", "", "a drain would stop at these DaemonSets' pods", "set " + input + "ignore_daemonsets"},
 	} {
 		if pods := found[kind.trouble]; pods != nil {
@@ -109,7 +133,8 @@ func (e *checker) checkPods() {
 		}
 	}
 	for _, image := range slices.Sorted(maps.Keys(e.OnlyLocal)) {
-		e.block("local-images", "push the image to a registry; Slipway copies it to containerd only on the hosts that have it, and other nodes cannot pull it",
+		e.block("local-images", "push the image to a registry; "+
+			"Slipway copies it to containerd only on the hosts that have it, and other nodes cannot pull it",
 			"the image %s is only in Docker, on %s", image, plan.Few(e.OnlyLocal[image]))
 	}
 }
@@ -165,7 +190,8 @@ func (e *checker) checkVolumes() {
 			}
 		}
 		if lacking != nil {
-			e.block("volume-tools", "install the program on those hosts: the new kubelet uses the host's programs", "%s uses %s, and there is no %s on %s", users[kind], kind, volumeTools()[kind], plan.Few(lacking))
+			e.block("volume-tools", "install the program on those hosts: the new kubelet uses the host's programs",
+				"%s uses %s, and there is no %s on %s", users[kind], kind, volumeTools()[kind], plan.Few(lacking))
 		}
 	}
 }
@@ -205,13 +231,18 @@ func (e *checker) checkHiddenData() {
 		}
 	}
 	if len(hidden) > 0 {
-		e.block("hidden-data", "stop those pods and copy the data to the same path on the host, with `docker cp kubelet:PATH`; otherwise the data is deleted with RKE's kubelet container",
-			"these volumes' data is not at their path on the host, but where RKE's kubelet container has that path: %s", strings.Join(slices.Sorted(maps.Keys(hidden)), ", "))
+		e.block("hidden-data", "stop those pods and copy the data to the same path on the host, "+
+			"with `docker cp kubelet:PATH`; otherwise the data is deleted with RKE's kubelet container",
+			"these volumes' data is not at their path on the host, but where RKE's kubelet container has that "+
+				"path: %s", strings.Join(slices.Sorted(maps.Keys(hidden)), ", "))
 	}
 }
 
 func usesSubPath(pod corev1.Pod, volume string) bool {
-	return slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool {
-		return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume && m.SubPath+m.SubPathExpr != "" })
+	containers := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
+	return slices.ContainsFunc(containers, func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool {
+			return m.Name == volume && m.SubPath+m.SubPathExpr != ""
+		})
 	})
 }

@@ -67,9 +67,11 @@ func (c Command) follows(s *state.State) error {
 	case needsConversion && (s == nil || s.Adoption.Mixed()):
 		return errors.New("not every host is converted\nrun `slipway adopt` first")
 	case c.Rollback && !s.Adoption.Reversible():
-		return errors.New("`slipway adopt --finish` has begun, or a snapshot was restored, so there is no way back to RKE")
+		return errors.New("`slipway adopt --finish` has begun, or a snapshot was restored, " +
+			"so there is no way back to RKE")
 	case c.AddOns != nil && !c.Finish && s.Adoption.Reversible():
-		return errors.New("RKE's add-ons cannot be replaced while a rollback is still possible\nrun `slipway adopt --finish` first")
+		return errors.New("RKE's add-ons cannot be replaced while a rollback is still possible\n" +
+			"run `slipway adopt --finish` first")
 	}
 	return nil
 }
@@ -108,7 +110,9 @@ func Lock(ctx context.Context, s *observe.Session, c Command, inherited *state.S
 
 // FinishQuestion is what the user agrees to before an adoption is finished.
 func FinishQuestion() plan.Plan {
-	removal := plan.Announcement{Action: "delete", Subject: "RKE's containers, keys, bindings, jobs and stored state", Destroys: true}
+	removal := plan.Announcement{
+		Action: "delete", Subject: "RKE's containers, keys, bindings, jobs and stored state", Destroys: true,
+	}
 	return plan.Plan{
 		Notes:  []string{"After this, the cluster cannot go back to RKE."},
 		Stages: []plan.Stage{{Name: "Remove RKE", Steps: []plan.Step{removal}}},

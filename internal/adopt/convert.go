@@ -32,7 +32,8 @@ func Convert(b *plan.Builder, in phase.Input) error {
 	}
 	for _, n := range in.Online {
 		if !in.Host(n.Name).HasRKE() && !conversionBegun(in, n) {
-			return plan.Refuse(n.Name, errors.New("RKE has not set this host up\nremove the node from cluster.yml until the cluster is adopted"))
+			return plan.Refuse(n.Name, errors.New("RKE has not set this host up\n"+
+				"remove the node from cluster.yml until the cluster is adopted"))
 		}
 	}
 	in.Changes, in.Options.SkipPortCheck = conversionChanges(in), true
@@ -67,7 +68,8 @@ func conversionChanges(in phase.Input) phase.Changes {
 	return changes
 }
 
-// counterpart reports whether RKE has a container for one of Slipway's components, and whether it is parked: stopped and renamed.
+// counterpart reports whether RKE has a container for one of Slipway's components, and whether it is parked: stopped
+// and renamed.
 func counterpart(h *actual.Host, name string) (exists, parked bool) {
 	theirs := rke.Counterpart(name)
 	c, named := h.Containers[theirs]
@@ -105,7 +107,8 @@ func snapshotBefore(b *plan.Builder, in phase.Input) error {
 		b.Warn("etcd is external, so no snapshot is taken before the adoption")
 	} else if !begunAnywhere(in) {
 		b.Add("Take a snapshot", backup.SaveSnapshot{
-			Prefix: "before-adoption", Hosts: in.Online.With(config.Etcd).Names(), State: persist.Sealed(b, in, in.State),
+			Prefix: "before-adoption", Hosts: in.Online.With(config.Etcd).Names(),
+			State:  persist.Sealed(b, in, in.State),
 			Reason: "before the adoption",
 		})
 	}
@@ -115,7 +118,9 @@ func snapshotBefore(b *plan.Builder, in phase.Input) error {
 func keepFiles(b *plan.Builder, in phase.Input) error {
 	var steps []plan.Step
 	for _, n := range in.Online {
-		steps = append(steps, KeepFiles{Host: n.Name, Paths: persist.ComponentPaths(in, n.Name), Untouched: !conversionBegun(in, n)})
+		steps = append(steps, KeepFiles{
+			Host: n.Name, Paths: persist.ComponentPaths(in, n.Name), Untouched: !conversionBegun(in, n),
+		})
 	}
 	b.Add("Keep RKE's files", steps...)
 	return nil
@@ -123,7 +128,9 @@ func keepFiles(b *plan.Builder, in phase.Input) error {
 
 func allowKubeletCalls(b *plan.Builder, in phase.Input) error {
 	if in.Actual.API != nil {
-		bindings := addon.Select(in.Desired.AddOns, func(r templates.Ref) bool { return r.Kind == "ClusterRoleBinding" })
+		bindings := addon.Select(in.Desired.AddOns, func(r templates.Ref) bool {
+			return r.Kind == "ClusterRoleBinding"
+		})
 		b.Add("Let the API servers call kubelets", addon.Applies(in, bindings...)...)
 	}
 	return nil
@@ -153,7 +160,8 @@ func convertHosts(b *plan.Builder, in phase.Input) error {
 		steps := takeOver(in, n.Name, beforeTheNode()...)
 		movesPods := !in.Host(n.Name).Has(services.Kubelet)
 		if movesPods {
-			steps = append(steps, CopyImages{Host: n.Name, Socket: n.DockerSocket, Folders: in.Folders()}, drain(in, n.Name))
+			steps = append(steps, CopyImages{Host: n.Name, Socket: n.DockerSocket, Folders: in.Folders()},
+				drain(in, n.Name))
 		}
 		steps = append(steps, takeOver(in, n.Name, services.KubeProxy, services.Kubelet)...)
 		if movesPods || mayBeCordoned(in, n.Name) {
@@ -161,7 +169,9 @@ func convertHosts(b *plan.Builder, in phase.Input) error {
 		}
 		b.AddInOrder("Convert "+n.Name, steps...)
 	}
-	persist.RecordAndReplan(b, in, "every host is converted", func(s *state.State) { s.Adoption.Phase = state.Converted })
+	persist.RecordAndReplan(b, in, "every host is converted", func(s *state.State) {
+		s.Adoption.Phase = state.Converted
+	})
 	return nil
 }
 

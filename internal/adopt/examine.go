@@ -72,7 +72,8 @@ func readHosts(ctx context.Context, s *observe.Session) (Inventory, error) {
 	inventory := Inventory{Hosts: map[string]*RKEHost{}}
 	var mu sync.Mutex
 	s.Options.Watcher.Stage("Examine", len(s.Nodes))
-	err := s.OnHosts(s.Nodes, plan.Description{Action: "read", Subject: "RKE's containers"}, func(n config.Node, _ plan.Report) error {
+	what := plan.Description{Action: "read", Subject: "RKE's containers"}
+	err := s.OnHosts(s.Nodes, what, func(n config.Node, _ plan.Report) error {
 		h, err := readHost(ctx, s, n)
 		mu.Lock()
 		defer mu.Unlock()
@@ -95,7 +96,8 @@ const (
 func readHost(ctx context.Context, s *observe.Session, n config.Node) (*RKEHost, error) {
 	seen, engine := s.Actual.Hosts[n.Name], s.Env.Hosts[n.Name].Docker
 	if !seen.HasRKE() || !seen.Containers[services.Kubelet].Running {
-		return nil, errors.New("RKE's kubelet is not running on this host\ncluster.yml must list only the hosts of a running RKE cluster; " +
+		return nil, errors.New("RKE's kubelet is not running on this host\n" +
+			"cluster.yml must list only the hosts of a running RKE cluster; " +
 			"to restore a dead cluster, run `slipway etcd snapshot-restore`")
 	}
 	h := &RKEHost{Containers: map[string]docker.Status{}, Files: map[string]string{}, Has: map[string]bool{}}
@@ -148,7 +150,8 @@ func readCluster(ctx context.Context, s *observe.Session, d *desired.Cluster, in
 	return errors.Join(err, findLocalImages(ctx, s, inventory))
 }
 
-// findLocalImages finds the pods' images that no registry has. It asks the registry only about an image that Docker did not pull, or that a pod may not pull.
+// findLocalImages finds the pods' images that no registry has.
+// It asks the registry only about an image that Docker did not pull, or that a pod may not pull.
 func findLocalImages(ctx context.Context, s *observe.Session, inventory *Inventory) error {
 	inventory.OnlyLocal = map[string][]string{}
 	var mu sync.Mutex

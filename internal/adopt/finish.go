@@ -40,7 +40,9 @@ func Finish(b *plan.Builder, in phase.Input) error {
 		})
 	default:
 		deleteInsecureObjects(b)
-		hasLeftovers := func(n config.Node) bool { return in.Host(n.Name).HasRKE() || in.Host(n.Name).Exists(docker.KeptDir) }
+		hasLeftovers := func(n config.Node) bool {
+			return in.Host(n.Name).HasRKE() || in.Host(n.Name).Exists(docker.KeptDir)
+		}
 		removeRKE(b, in, in.Online.Where(hasLeftovers).Names())
 		persist.RecordAndReplan(b, in, "the adoption is finished", func(s *state.State) {
 			s.Adoption.Phase, s.Rotations.CA = state.Finished, state.Rotation{}
@@ -74,7 +76,8 @@ func CleanRestoredData(b *plan.Builder, in phase.Input) error {
 
 func deleteInsecureObjects(b *plan.Builder) {
 	b.Add("Delete RKE's insecure objects", addon.Delete{
-		Objects: rke.InsecureObjects(), Subject: "RKE's bindings, jobs and stored state", Reason: "they give any node every Secret",
+		Objects: rke.InsecureObjects(), Subject: "RKE's bindings, jobs and stored state",
+		Reason: "they give any node every Secret",
 	})
 }
 

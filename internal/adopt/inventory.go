@@ -57,7 +57,10 @@ func (h *RKEHost) KeyFiles() (component string, paths []string) {
 	if !h.Containers[services.APIServer].Exists {
 		return services.Kubelet, []string{SSLFile(pki.KubernetesCA)}
 	}
-	paths = []string{SSLFile(pki.KubernetesCA), SSLFile(pki.FrontProxyCA), SSLFile(rke.TokenKey + "-key"), SSLFile(pki.Node), SSLFile(pki.Node + "-key")}
+	paths = []string{
+		SSLFile(pki.KubernetesCA), SSLFile(pki.FrontProxyCA), SSLFile(rke.TokenKey + "-key"), SSLFile(pki.Node),
+		SSLFile(pki.Node + "-key"),
+	}
 	if file := h.flags(services.APIServer)["encryption-provider-config"]; file != "" {
 		paths = append(paths, file)
 	}

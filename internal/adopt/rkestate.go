@@ -29,7 +29,9 @@ type rkeSource struct {
 }
 
 // findRKEState returns the first copy of RKE's state whose keys match the hosts.
-func findRKEState(ctx context.Context, s *observe.Session, inventory *Inventory) (source string, _ *state.State, _ error) {
+func findRKEState(
+	ctx context.Context, s *observe.Session, inventory *Inventory,
+) (source string, _ *state.State, _ error) {
 	var errs []error
 	for from := range rkeSources(ctx, s, inventory) {
 		data, err := from.read()
@@ -81,7 +83,9 @@ func rkeSources(ctx context.Context, s *observe.Session, inventory *Inventory) i
 }
 
 // storedByRKE reads RKE's state from the API with a node's certificate. Under RKE, a node may read every Secret.
-func storedByRKE(ctx context.Context, s *observe.Session, inventory *Inventory, kind string) (stored []byte, err error) {
+func storedByRKE(
+	ctx context.Context, s *observe.Session, inventory *Inventory, kind string,
+) (stored []byte, err error) {
 	for _, n := range s.Config.NodesWith(config.ControlPlane) {
 		files := inventory.Hosts[n.Name].Files
 		ca := pki.Authority{Accepted: []string{files[SSLFile(pki.KubernetesCA)]}}
@@ -93,7 +97,9 @@ func storedByRKE(ctx context.Context, s *observe.Session, inventory *Inventory, 
 		var credentials *tls.Config
 		var api *kube.Client
 		if credentials, err = keys.ClientTLS(pki.KubernetesCA, pki.Node); err == nil {
-			api, err = kube.New(credentials, []kube.Dial{func(ctx context.Context) (net.Conn, error) { return s.Env.Hosts[n.Name].Dial(ctx, services.LocalAPI) }})
+			api, err = kube.New(credentials, []kube.Dial{func(ctx context.Context) (net.Conn, error) {
+				return s.Env.Hosts[n.Name].Dial(ctx, services.LocalAPI)
+			}})
 		}
 		if err == nil {
 			if stored, err = api.Stored(ctx, kind, rke.StateObject); err == nil {

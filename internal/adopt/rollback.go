@@ -29,7 +29,9 @@ func RollBack(b *plan.Builder, in phase.Input) error {
 	}
 	if old := in.Actual.State; old.Adoption.Phase != state.Reverting {
 		b.State = old
-		persist.Record(b, in, "the adoption is being rolled back", func(s *state.State) { s.Adoption.Phase = state.Reverting })
+		persist.Record(b, in, "the adoption is being rolled back", func(s *state.State) {
+			s.Adoption.Phase = state.Reverting
+		})
 	}
 	if err := member.RemoveDead(b, in); err != nil {
 		return err
@@ -97,7 +99,8 @@ func checkRollBack(in phase.Input) error {
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(in.Actual.Hosts)) {
 		if n, _ := in.State.Node(name); n.Leaving {
-			errs = append(errs, plan.Refuse(name, errors.New("the node is part of the cluster, but is not in cluster.yml\nadd it to cluster.yml again")))
+			errs = append(errs, plan.Refuse(name, errors.New(
+				"the node is part of the cluster, but is not in cluster.yml\nadd it to cluster.yml again")))
 		} else if mismatch := rolesMismatch(in, name); mismatch != "" {
 			errs = append(errs, plan.Refuse(name, fmt.Errorf("%s, so the node cannot be rolled back\n"+
 				"if the node was added or changed since the adoption, undo that with `slipway up` first", mismatch)))

@@ -15,7 +15,8 @@ import (
 	"github.com/slipway-k8s/slipway/services"
 )
 
-// endDockerPods removes the pods that run in Docker, after their kubelet has stopped. The containers are removed last, because their ids identify the pods' network rules.
+// endDockerPods removes the pods that run in Docker, after their kubelet has stopped.
+// The containers are removed last, because their ids identify the pods' network rules.
 func endDockerPods(ctx context.Context, engine *docker.Engine, f services.Folders) error {
 	all, err := engine.Containers(ctx)
 	if err != nil {
@@ -62,14 +63,16 @@ func markUnready(ctx context.Context, env *plan.Env, host string) {
 	}
 }
 
-// endContainerdPods is [endDockerPods] for the pods in Slipway's containerd. Their volumes stay mounted for the next kubelet.
+// endContainerdPods is [endDockerPods] for the pods in Slipway's containerd.
+// Their volumes stay mounted for the next kubelet.
 func endContainerdPods(ctx context.Context, env *plan.Env, host string, f services.Folders) error {
 	engine := env.Hosts[host].Docker
 	if _, err := engine.SetAside(ctx, services.Kubelet); err != nil {
 		return err
 	}
 	markUnready(ctx, env, host)
-	ids, err := engine.Script(ctx, `ls "$1"/containerd/io.containerd.runtime.v2.task/k8s.io 2>/dev/null || true`, services.RunDir)
+	ids, err := engine.Script(ctx, `ls "$1"/containerd/io.containerd.runtime.v2.task/k8s.io 2>/dev/null || true`,
+		services.RunDir)
 	if err == nil {
 		err = engine.Retire(ctx, services.Containerd)
 	}
@@ -82,7 +85,8 @@ func endContainerdPods(ctx context.Context, env *plan.Env, host string, f servic
 	return node.ReleaseSandboxes(ctx, engine, f, strings.Fields(ids))
 }
 
-// deleteOtherProxyRules deletes the previous kube-proxy's rules, if the new kube-proxy uses the other iptables back end. Those rules would keep sending traffic to pods that are gone.
+// deleteOtherProxyRules deletes the previous kube-proxy's rules, if the new kube-proxy uses the other iptables back
+// end. Those rules would keep sending traffic to pods that are gone.
 func deleteOtherProxyRules(ctx context.Context, engine *docker.Engine) error {
 	// If the command fails, the back end is unknown, and no rule is deleted.
 	version, _ := engine.Exec(ctx, services.KubeProxy, []string{"iptables", "--version"}, "")

@@ -48,7 +48,10 @@ type ReplaceNginx struct{ Timeout time.Duration }
 
 // Describe implements [plan.Step].
 func (ReplaceNginx) Describe() plan.Description {
-	return plan.Description{Action: "replace", Subject: "ingress-nginx's pods", Reason: "one node at a time", Gate: "Traefik is ready there", Destroys: true}
+	return plan.Description{
+		Action: "replace", Subject: "ingress-nginx's pods", Reason: "one node at a time",
+		Gate: "Traefik is ready there", Destroys: true,
+	}
 }
 
 // Run implements [plan.Step].
@@ -68,7 +71,9 @@ func (s ReplaceNginx) replace(ctx context.Context, api ingressAPI, report plan.R
 	if err := api.Remove(ctx, rke.Nginx(), true); err != nil {
 		return err
 	}
-	ours := templates.Ref{APIVersion: "apps/v1", Kind: "DaemonSet", Namespace: templates.Namespace, Name: templates.IngressDaemonSet}
+	ours := templates.Ref{
+		APIVersion: "apps/v1", Kind: "DaemonSet", Namespace: templates.Namespace, Name: templates.IngressDaemonSet,
+	}
 	// nginx may take five minutes to let its connections end.
 	for done := false; !done; {
 		var last []corev1.Pod

@@ -35,7 +35,8 @@ func (s RemoveSlipway) Run(ctx context.Context, env *plan.Env, _ plan.Report) er
 	if err := engine.Retire(ctx, services.Containerd); err != nil {
 		return err
 	}
-	_, err := engine.Script(ctx, removeSlipwayScript, docker.Ledger, docker.KeptDir, services.MarkerPath, services.RunDir, s.Folders.Containerd)
+	_, err := engine.Script(ctx, removeSlipwayScript, docker.Ledger, docker.KeptDir, services.MarkerPath,
+		services.RunDir, s.Folders.Containerd)
 	return err
 }
 
@@ -50,7 +51,10 @@ type RemoveRKE struct {
 
 // Describe implements [plan.Step].
 func (s RemoveRKE) Describe() plan.Description {
-	return plan.Description{Host: s.Host, Action: "delete", Subject: "RKE's containers and keys", Reason: "there is no rollback after this", Destroys: true}
+	return plan.Description{
+		Host: s.Host, Action: "delete", Subject: "RKE's containers and keys", Reason: "there is no rollback after this",
+		Destroys: true,
+	}
 }
 
 //go:embed scripts/remove-rke.sh

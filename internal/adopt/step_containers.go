@@ -38,7 +38,8 @@ func (s KeepFiles) Run(ctx context.Context, env *plan.Env, _ plan.Report) error 
 	if changed, err := engine.ChangedSinceClaim(ctx); err != nil {
 		return err
 	} else if s.Untouched && len(changed) > 0 {
-		return fmt.Errorf("since the adoption began, something has changed %s, so the keys that were read then may be stale\n"+
+		return fmt.Errorf("since the adoption began, something has changed %s, "+
+			"so the keys that were read then may be stale\n"+
 			"run `slipway adopt --rollback`, and then `slipway adopt` again", plan.Few(changed))
 	}
 	return engine.Claim(ctx, s.Paths)
@@ -57,16 +58,22 @@ type Handover struct {
 func (h Handover) theirs() string { return rke.Counterpart(h.Component.Spec.Name) }
 
 func (h Handover) checkSafeToStop(ctx context.Context, env *plan.Env) error {
-	deploy := component.Deploy{Host: h.Host, Component: h.Component, Serving: h.Serving, OtherAPIServers: h.OtherAPIServers}
+	deploy := component.Deploy{
+		Host: h.Host, Component: h.Component, Serving: h.Serving, OtherAPIServers: h.OtherAPIServers,
+	}
 	return deploy.CheckSafeToStop(ctx, env)
 }
 
-// TakeOver stops and keeps one of RKE's containers, and starts Slipway's. If that fails, it starts RKE's container again.
+// TakeOver stops and keeps one of RKE's containers, and starts Slipway's.
+// If that fails, it starts RKE's container again.
 type TakeOver struct{ Handover }
 
 // Describe implements [plan.Step].
 func (s TakeOver) Describe() plan.Description {
-	return plan.Description{Host: s.Host, Action: "take over", Subject: s.theirs(), Reason: "RKE's is kept as " + rke.Parked(s.theirs()), Gate: component.DescribeGate(s.Component)}
+	return plan.Description{
+		Host: s.Host, Action: "take over", Subject: s.theirs(), Reason: "RKE's is kept as " + rke.Parked(s.theirs()),
+		Gate: component.DescribeGate(s.Component),
+	}
 }
 
 // Run implements [plan.Step].
@@ -81,7 +88,8 @@ func (s TakeOver) Run(ctx context.Context, env *plan.Env, report plan.Report) er
 	if undoErr := s.giveBack(context.WithoutCancel(ctx), env, s.Component.Files); undoErr != nil {
 		return errors.Join(err, fmt.Errorf("and RKE's container could not be put back: %w", undoErr))
 	}
-	return fmt.Errorf("%w\nRKE's container was put back; run `slipway adopt` to continue, or `slipway adopt --rollback` to undo the adoption", err)
+	return fmt.Errorf("%w\nRKE's container was put back; run `slipway adopt` to continue, "+
+		"or `slipway adopt --rollback` to undo the adoption", err)
 }
 
 func (s TakeOver) replace(ctx context.Context, env *plan.Env, report plan.Report) error {

@@ -28,7 +28,10 @@ type DrainGradually struct {
 
 // Describe implements [plan.Step].
 func (s DrainGradually) Describe() plan.Description {
-	return plan.Description{Host: s.Host, Action: "drain", Subject: "the node", Reason: "its pods move to another container runtime", Interruptible: true}
+	return plan.Description{
+		Host: s.Host, Action: "drain", Subject: "the node", Reason: "its pods move to another container runtime",
+		Interruptible: true,
+	}
 }
 
 // Run implements [plan.Step]. If the kubelet is not running, it only cordons, because no pod would finish terminating.
@@ -57,7 +60,10 @@ type UncordonWhenReady struct {
 
 // Describe implements [plan.Step].
 func (s UncordonWhenReady) Describe() plan.Description {
-	return plan.Description{Host: s.Host, Action: "await", Subject: "the node, and uncordon it", Gate: "the node and its DaemonSets' pods are Ready", Interruptible: true}
+	return plan.Description{
+		Host: s.Host, Action: "await", Subject: "the node, and uncordon it",
+		Gate: "the node and its DaemonSets' pods are Ready", Interruptible: true,
+	}
 }
 
 // Run implements [plan.Step].
@@ -98,7 +104,8 @@ func (s UncordonWhenReady) uncordon(ctx context.Context, api nodeAPI, report pla
 		return err
 	})
 	if err != nil {
-		return fmt.Errorf("%w\nsee `kubectl describe`; to continue anyway, run `kubectl uncordon %s` and then the same command", err, s.Host)
+		return fmt.Errorf("%w\nsee `kubectl describe`; to continue anyway, "+
+			"run `kubectl uncordon %s` and then the same command", err, s.Host)
 	}
 	return api.Uncordon(ctx, s.Host)
 }

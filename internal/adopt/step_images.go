@@ -49,7 +49,8 @@ func (s CopyImages) Run(ctx context.Context, env *plan.Env, report plan.Report) 
 	return nil
 }
 
-// podImagesInDocker finds the pods' images that a host's Docker has. The value is true if a pod has imagePullPolicy Never.
+// podImagesInDocker finds the pods' images that a host's Docker has.
+// The value is true if a pod has imagePullPolicy Never.
 func podImagesInDocker(ctx context.Context, env *plan.Env, host string) (map[string]bool, error) {
 	pods, err := env.API.Pods(ctx, "", metav1.ListOptions{})
 	if err != nil {

@@ -17,7 +17,9 @@ import (
 )
 
 // eachImage does one thing for each image, in turn.
-func eachImage(ctx context.Context, watcher plan.Watcher, action string, names []string, do func(context.Context, string) error) error {
+func eachImage(
+	ctx context.Context, watcher plan.Watcher, action string, names []string, do func(context.Context, string) error,
+) error {
 	watcher.Stage("Images", len(names))
 	for _, name := range names {
 		_, finish := watcher.Step(plan.Description{Action: action, Subject: name})
@@ -32,7 +34,8 @@ func eachImage(ctx context.Context, watcher plan.Watcher, action string, names [
 	return nil
 }
 
-// fetchBuilds needs a build for each of the architectures. If no architecture is named, either of amd64 and arm64 will do.
+// fetchBuilds needs a build for each of the architectures.
+// If no architecture is named, either of amd64 and arm64 will do.
 func fetchBuilds(ctx context.Context, s *observe.Session, name string, architectures []string) (images.Builds, error) {
 	wanted := architectures
 	if wanted == nil {
@@ -78,7 +81,8 @@ func Save(ctx context.Context, s *observe.Session, names, architectures []string
 	return archive.Close()
 }
 
-// A Target is a registry to push to. Each image gets the name that it would have if the target were the default registry.
+// A Target is a registry to push to.
+// Each image gets the name that it would have if the target were the default registry.
 type Target struct {
 	// Source is cluster.yml, changed so that the images do not come from the target itself.
 	Source *config.Config
@@ -111,12 +115,15 @@ func (t Target) NameOf(image string) string {
 }
 
 // Push copies images from the session's archive, or else from their registries. It returns their new names.
-func (t Target) Push(ctx context.Context, s *observe.Session, names, architectures []string) (pushed []string, err error) {
+func (t Target) Push(
+	ctx context.Context, s *observe.Session, names, architectures []string,
+) (pushed []string, err error) {
 	archive := s.Actual.Archive
 	err = eachImage(ctx, s.Options.Watcher, "push", names, func(ctx context.Context, name string) error {
 		byDigest := strings.Contains(name, "@")
 		if byDigest && archive != nil {
-			s.Options.Log.Warnf("%s is not pushed: its digest covers all architectures, and an archive does not keep that digest, so push it without --images", name)
+			s.Options.Log.Warnf("%s is not pushed: its digest covers all architectures, "+
+				"and an archive does not keep that digest, so push it without --images", name)
 			return nil
 		}
 		pushed = append(pushed, t.NameOf(name))

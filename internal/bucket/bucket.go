@@ -33,7 +33,9 @@ type Bucket struct {
 	client   *minio.Client
 }
 
-// New does not connect yet. The client reaches S3 from the host, as the scheduled snapshots do. If that fails or host is nil, it connects from the workstation. If the settings have no keys, it uses the AWS variables, or else the host's instance credentials.
+// New does not connect yet. The client reaches S3 from the host, as the scheduled snapshots do. If that fails or host
+// is nil, it connects from the workstation. If the settings have no keys, it uses the AWS variables, or else the host's
+// instance credentials.
 func New(settings config.S3, env []string, host Dial) (*Bucket, error) {
 	if err := settings.Check(); err != nil {
 		return nil, err
@@ -43,12 +45,15 @@ func New(settings config.S3, env []string, host Dial) (*Bucket, error) {
 		name, value, _ := strings.Cut(variable, "=")
 		variables[strings.ToUpper(name)] = value
 	}
-	proxies := httpproxy.Config{HTTPProxy: variables["HTTP_PROXY"], HTTPSProxy: variables["HTTPS_PROXY"], NoProxy: variables["NO_PROXY"]}
+	proxies := httpproxy.Config{
+		HTTPProxy: variables["HTTP_PROXY"], HTTPSProxy: variables["HTTPS_PROXY"], NoProxy: variables["NO_PROXY"],
+	}
 	proxy := proxies.ProxyFunc()
 	transport := &http.Transport{
 		Proxy:           func(r *http.Request) (*url.URL, error) { return proxy(r.URL) },
-		TLSClientConfig: &tls.Config{MinVersion: tls.VersionTLS12}, TLSHandshakeTimeout: requestTimeout, ResponseHeaderTimeout: 2 * requestTimeout,
-		DisableCompression: true,
+		TLSClientConfig: &tls.Config{MinVersion: tls.VersionTLS12}, TLSHandshakeTimeout: requestTimeout,
+		ResponseHeaderTimeout: 2 * requestTimeout,
+		DisableCompression:    true,
 		DialContext: func(ctx context.Context, network, address string) (conn net.Conn, err error) {
 			if host != nil {
 				if conn, err = host(ctx, address); err == nil {
@@ -68,7 +73,8 @@ func New(settings config.S3, env []string, host Dial) (*Bucket, error) {
 	}
 	endpoint, _ := url.Parse(settings.URL()) // it has been checked
 	client, err := minio.New(endpoint.Host, &minio.Options{
-		Creds: login(settings, variables, host), Secure: endpoint.Scheme == "https", Region: settings.Region, Transport: transport, MaxRetries: 3,
+		Creds: login(settings, variables, host), Secure: endpoint.Scheme == "https", Region: settings.Region,
+		Transport: transport, MaxRetries: 3,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("S3 at %s: %w", endpoint, err)
@@ -115,7 +121,8 @@ func (b *Bucket) explain(verb, file string, err error) error {
 	case answer.Code == minio.NoSuchBucket:
 		err, fix = fmt.Errorf("%w: %w", ErrRefused, err), "check the bucket's name, or create it"
 	case answer.StatusCode == http.StatusForbidden || answer.StatusCode == http.StatusUnauthorized:
-		err, fix = fmt.Errorf("%w: %w", ErrRefused, err), "check the S3 credentials (access key and secret key), and their permissions"
+		err = fmt.Errorf("%w: %w", ErrRefused, err)
+		fix = "check the S3 credentials (access key and secret key), and their permissions"
 	}
 	return fmt.Errorf("%s %s at %s: %w\n%s", verb, b.URL(file), b.settings.URL(), err, fix)
 }

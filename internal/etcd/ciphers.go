@@ -11,7 +11,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// SecretKeyNames names the encryption keys that the Secrets under an API server's prefix use. It asks one host's member.
+// SecretKeyNames names the encryption keys that the Secrets under an API server's prefix use.
+// It asks one host's member.
 func (c *Client) SecretKeyNames(ctx context.Context, host, prefix string) ([]string, error) {
 	header, names := regexp.MustCompile(`^k8s:enc:(?:aescbc|aesgcm|secretbox):v1:([^:]+):`), map[string]bool{}
 	prefix = path.Join("/", prefix, "secrets") + "/"

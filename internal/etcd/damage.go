@@ -16,7 +16,8 @@ import (
 
 const hashTimeout = 2 * time.Minute
 
-// A digest is a member's hash of its data at some revision. Two digests can be compared only if they have the same compacted revision.
+// A digest is a member's hash of its data at some revision.
+// Two digests can be compared only if they have the same compacted revision.
 type digest struct {
 	compacted int64
 	hash      uint32
@@ -74,7 +75,8 @@ func (c *Client) ClearCorruptionAlarm(ctx context.Context) error {
 		for _, m := range c.Compare(ctx, members) {
 			unconfirmed := len(members) > 1 && m.votes() && !m.Compared
 			if m.Diverged || unconfirmed {
-				return fmt.Errorf("the corruption alarm stays on: cannot confirm that %s has the same data as the other members", m)
+				return fmt.Errorf("the corruption alarm stays on: "+
+					"cannot confirm that %s has the same data as the other members", m)
 			}
 		}
 		listed, err := client.AlarmList(ctx)
@@ -96,7 +98,8 @@ func (c *Client) ClearCorruptionAlarm(ctx context.Context) error {
 // ErrDamaged is in the error of a member that did not start because of its own data.
 var ErrDamaged = errors.New("this member's data is damaged")
 
-// DamageIn returns the words with which a member's log says that its data cannot be used. It is empty if the log reports no damage.
+// DamageIn returns the words with which a member's log says that its data cannot be used.
+// It is empty if the log reports no damage.
 func DamageIn(log string) string {
 	return regexp.MustCompile(`invalid database|checksum error|crc mismatch|file size too small|` +
 		`failed to recover v3 backend|freepages: failed|invalid page type|invalid freelist page|Page expected to be|` +

@@ -19,7 +19,9 @@ func spaceAlarms(ctx context.Context, client *clientv3.Client) ([]*etcdserverpb.
 	if err != nil {
 		return nil, fmt.Errorf("list etcd's alarms: %w", err)
 	}
-	return slices.DeleteFunc(listed.Alarms, func(a *etcdserverpb.AlarmMember) bool { return a.Alarm != etcdserverpb.AlarmType_NOSPACE }), nil
+	return slices.DeleteFunc(listed.Alarms, func(a *etcdserverpb.AlarmMember) bool {
+		return a.Alarm != etcdserverpb.AlarmType_NOSPACE
+	}), nil
 }
 
 // Defragment gives a member's free pages back to the disk. The member answers no request meanwhile.
@@ -56,7 +58,8 @@ func (c *Client) ClearSpaceAlarms(ctx context.Context, host string) error {
 		return err
 	})
 	if errors.Is(err, rpctypes.ErrNoSpace) {
-		return fmt.Errorf("%w\netcd is still full: raise quota-backend-bytes in services.etcd.extra_args, run `slipway up`, and then run this command again", err)
+		return fmt.Errorf("%w\netcd is still full: raise quota-backend-bytes in services.etcd.extra_args, "+
+			"run `slipway up`, and then run this command again", err)
 	}
 	return err
 }

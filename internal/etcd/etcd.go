@@ -105,8 +105,11 @@ func (ms Members) Quorum() bool {
 	return 2*(voters-len(ms.Dead())) > voters
 }
 
-// on sends a request to one host's member. Each request has a new connection, to avoid gRPC's backoff after a member restarts.
-func (c *Client) on(ctx context.Context, host string, limit time.Duration, request func(context.Context, *clientv3.Client) error) error {
+// on sends a request to one host's member.
+// Each request has a new connection, to avoid gRPC's backoff after a member restarts.
+func (c *Client) on(
+	ctx context.Context, host string, limit time.Duration, request func(context.Context, *clientv3.Client) error,
+) error {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	// The library would retry a refused connection until the deadline.
@@ -170,7 +173,8 @@ func (c *Client) Members(ctx context.Context) Members { return c.Status(ctx).Mem
 
 // A Status is what the hosts' members say.
 type Status struct {
-	// Members is nil if no member answered, or if there are several Clusters: trusting one could destroy another's data.
+	// Members is nil if no member answered, or if there are several Clusters: trusting one could destroy another's
+	// data.
 	Members Members
 	// Clusters lists the hosts of each cluster that has a leader.
 	Clusters [][]string
@@ -268,7 +272,9 @@ func membersOf(views []view) Members {
 
 // change makes a request through a healthy voter other than the member at peerURL. It reads
 // the membership anew for each try, so a request whose answer was lost is not repeated.
-func (c *Client) change(ctx context.Context, peerURL string, request func(context.Context, *clientv3.Client, Members) error) error {
+func (c *Client) change(
+	ctx context.Context, peerURL string, request func(context.Context, *clientv3.Client, Members) error,
+) error {
 	return poll.Until(ctx, changeTimeout, func(ctx context.Context) error {
 		members := c.Members(ctx)
 		i := slices.IndexFunc(members, func(m Member) bool { return m.votes() && m.PeerURL != peerURL })
@@ -356,7 +362,8 @@ func (c *Client) Remove(ctx context.Context, peerURL string) error {
 	})
 }
 
-// Snapshot copies the data of a healthy member that agrees with the others, the leader if it can. The copy ends with its own SHA-256.
+// Snapshot copies the data of a healthy member that agrees with the others, the leader if it can.
+// The copy ends with its own SHA-256.
 func (c *Client) Snapshot(ctx context.Context, to io.Writer) error {
 	members := slices.DeleteFunc(c.Compare(ctx, c.Members(ctx)), func(m Member) bool { return m.Diverged })
 	i := slices.IndexFunc(members, func(m Member) bool { return m.Leader })
@@ -364,7 +371,8 @@ func (c *Client) Snapshot(ctx context.Context, to io.Writer) error {
 		i = slices.IndexFunc(members, Member.votes)
 	}
 	if i < 0 {
-		return errors.New("no etcd member is both healthy and has the same data as most other members\nsee `slipway status`")
+		return errors.New("no etcd member is both healthy and has the same data as most other members\n" +
+			"see `slipway status`")
 	}
 	return c.on(ctx, members[i].Host, copyTimeout, func(ctx context.Context, client *clientv3.Client) error {
 		stream, err := client.Snapshot(ctx)

@@ -49,7 +49,8 @@ func (f *Fence) Check() error {
 	defer f.mu.RUnlock()
 	for place, lock := range f.locks {
 		if !f.lifted && !lock.Held() {
-			return fmt.Errorf("%w on %s, because the connection broke or the run was suspended; the run has stopped making changes\n"+
+			return fmt.Errorf("%w on %s, because the connection broke or the run was suspended; "+
+				"the run has stopped making changes\n"+
 				"run the same command again to continue", ErrLost, place)
 		}
 	}

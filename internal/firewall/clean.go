@@ -12,7 +12,8 @@ import (
 //go:embed scripts/save-rules.sh
 var saveRulesScript string
 
-// Clean deletes the rules that undoOf selects. It checks both iptables back ends, because each container chooses its own.
+// Clean deletes the rules that undoOf selects.
+// It checks both iptables back ends, because each container chooses its own.
 func Clean(ctx context.Context, engine *docker.Engine, undoOf func(program, saved string) string) error {
 	saved, err := engine.Script(ctx, saveRulesScript)
 	if err != nil {

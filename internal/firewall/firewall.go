@@ -97,7 +97,8 @@ func (t table) undo(network string, prefixes []string) []string {
 	return append(unlink, deleteChains(chains)...)
 }
 
-// UndoSandboxes is [Undo] for the host-port and masquerading rules that the CNI plugins made. It takes the rules of the sandboxes with these ids, and of every sandbox in the given network.
+// UndoSandboxes is [Undo] for the host-port and masquerading rules that the CNI plugins made.
+// It takes the rules of the sandboxes with these ids, and of every sandbox in the given network.
 func UndoSandboxes(saved, network string, ids []string) string {
 	comment := regexp.MustCompile(`name: \\"([^"\\]*)\\" id: \\"([^"\\]*)\\"`)
 	return eachTable(saved, func(t table) []string {
@@ -119,7 +120,8 @@ func UndoSandboxes(saved, network string, ids []string) string {
 
 // UndoServices is [Undo] for kube-proxy's rules alone.
 func UndoServices(saved string) string {
-	return undo(saved, "", "KUBE-SERVICES", "KUBE-SVC-", "KUBE-SVL-", "KUBE-SEP-", "KUBE-EXT", "KUBE-FW-", "KUBE-NODE", "KUBE-PROXY-",
+	return undo(saved, "", "KUBE-SERVICES", "KUBE-SVC-", "KUBE-SVL-", "KUBE-SEP-", "KUBE-EXT", "KUBE-FW-",
+		"KUBE-NODE", "KUBE-PROXY-",
 		"KUBE-FORWARD", "KUBE-POSTROUTING", "KUBE-MARK-", "KUBE-LOAD-BALANCER", "KUBE-IPVS-", "KUBE-SOURCE-RANGES-")
 }
 

@@ -40,7 +40,9 @@ func PodProblems(ctx context.Context, s *observe.Session) []string {
 	// The user's own pod network need not let hosts reach pods.
 	if s.Actual.State.Network.Plugin != config.None {
 		for _, path := range Paths(ready, api.Pods) {
-			checks = append(checks, func() string { return path.Try(ctx, s.Env.Hosts[path.From].Dial, s.Config.Network.Backend().Port) })
+			checks = append(checks, func() string {
+				return path.Try(ctx, s.Env.Hosts[path.From].Dial, s.Config.Network.Backend().Port)
+			})
 		}
 	}
 	checks = append(checks, func() string { return checkEndpoint(ctx, s) })
@@ -52,7 +54,8 @@ func PodProblems(ctx context.Context, s *observe.Session) []string {
 
 func checkKubelet(ctx context.Context, api *kube.Client, node string) string {
 	if err := api.ReachKubelet(ctx, node); err != nil {
-		return fmt.Sprintf("the API server cannot reach the kubelet of %s, so logs and exec fail there: open port %d/tcp (%v)",
+		return fmt.Sprintf("the API server cannot reach the kubelet of %s, so logs and exec fail there: "+
+			"open port %d/tcp (%v)",
 			node, services.KubeletPort, err)
 	}
 	return ""
@@ -76,12 +79,14 @@ func checkEndpoint(ctx context.Context, s *observe.Session) string {
 		return fmt.Sprintf("api_endpoint %s does not answer, so the kubeconfig does not work: %v", endpoint, err)
 	case served == nil || keys.PKI.HasLeaf(served):
 	case keys.EndpointUnproven || !keys.PKI.Authorities[pki.KubernetesCA].Signed(served):
-		return fmt.Sprintf("api_endpoint %s leads to another cluster: point it at this cluster's control plane", endpoint)
+		return fmt.Sprintf("api_endpoint %s leads to another cluster: point it at this cluster's control plane",
+			endpoint)
 	}
 	return ""
 }
 
-// Connected asks the API for each kubelet that it reaches through the tunnel. The result has only the nodes that use the tunnel.
+// Connected asks the API for each kubelet that it reaches through the tunnel.
+// The result has only the nodes that use the tunnel.
 func Connected(ctx context.Context, s *observe.Session) map[string]bool {
 	nodes := phase.Nodes(s.Config.Nodes).Where(s.Config.ReachedByTunnel)
 	reached := make([]bool, len(nodes))

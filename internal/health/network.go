@@ -49,7 +49,8 @@ func addressOn(node *corev1.Node, pods []corev1.Pod) string {
 	return ""
 }
 
-// Try says why a path does not work. The result is empty if the path works. A port of zero means that the pod network has no tunnel.
+// Try says why a path does not work. The result is empty if the path works.
+// A port of zero means that the pod network has no tunnel.
 func (p Path) Try(ctx context.Context, from probe.Dial, tunnelPort int) string {
 	ctx, cancel := context.WithTimeout(ctx, probe.DialTimeout)
 	defer cancel()

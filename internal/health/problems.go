@@ -20,14 +20,16 @@ import (
 // Causes lists the problems that explain many others, and so are shown first.
 func Causes(c *config.Config, seen actual.Cluster) []string {
 	var problems []string
-	err := errors.Join(preflight.CheckName(c, seen.Names()), preflight.CheckNoRestore(seen.State), preflight.CheckOneEtcd(seen))
+	err := errors.Join(preflight.CheckName(c, seen.Names()), preflight.CheckNoRestore(seen.State),
+		preflight.CheckOneEtcd(seen))
 	for _, one := range plan.Flatten(err) {
 		problems = append(problems, strings.ReplaceAll(one.Error(), "\n", "; "))
 	}
 	return problems
 }
 
-// OfHost lists what is wrong with one node and its host. Unreachable has the failures of the hosts that were not reached.
+// OfHost lists what is wrong with one node and its host.
+// Unreachable has the failures of the hosts that were not reached.
 func OfHost(d *desired.Cluster, seen actual.Cluster, name string, unreachable error) []string {
 	var problems []string
 	if seen.API != nil && !seen.State.Rehearsal {
@@ -44,7 +46,8 @@ func OfHost(d *desired.Cluster, seen actual.Cluster, name string, unreachable er
 		return append(problems, name+" cannot be reached"+observe.WhyUnreachable(unreachable, name))
 	}
 	if h.EtcdDamage != "" {
-		problems = append(problems, fmt.Sprintf("%s: etcd's data is damaged (%s): `slipway up` replaces the member", name, h.EtcdDamage))
+		problems = append(problems,
+			fmt.Sprintf("%s: etcd's data is damaged (%s): `slipway up` replaces the member", name, h.EtcdDamage))
 	}
 	if failure := h.SnapshotFailure(); failure != "" {
 		problems = append(problems, name+": "+failure)
@@ -73,7 +76,8 @@ func OfEtcd(c *config.Config, seen actual.Cluster) []string {
 		switch {
 		case m.Diverged:
 			problems = append(problems,
-				fmt.Sprintf("the etcd member %s has other data than the rest: if the other members agree, `slipway up` replaces it", m))
+				fmt.Sprintf("the etcd member %s has other data than the rest: if the other members agree, "+
+					"`slipway up` replaces it", m))
 		case !m.Healthy || m.Learner:
 			problems = append(problems, fmt.Sprintf("the etcd member %s is down, or does not vote", m))
 		}

@@ -40,7 +40,8 @@ func (c Chart) Ref() Release { return Release{c.Namespace, c.Name} }
 
 func (c Chart) String() string { return c.loaded.Name() + " " + c.loaded.Metadata.Version }
 
-// VersionToKeep returns the installed version, if cluster.yml names no version and the repository's newest version differs. Otherwise it returns an empty string.
+// VersionToKeep returns the installed version, if cluster.yml names no version and the repository's newest version
+// differs. Otherwise it returns an empty string.
 func (c Chart) VersionToKeep(installed *Installed) string {
 	if !c.Remote() || c.Version != "" || installed == nil {
 		return ""
@@ -63,9 +64,13 @@ func Download(wanted config.Chart, login config.Registry, transport *http.Transp
 	}
 	defer os.RemoveAll(dir)
 	settings := cli.New()
-	settings.RepositoryCache, settings.ContentCache, settings.RepositoryConfig = dir, dir, filepath.Join(dir, "none.yaml")
-	client, err := registry.NewClient(registry.ClientOptHTTPClient(&http.Client{Transport: transport, Timeout: 2 * time.Minute}),
-		registry.ClientOptBasicAuth(login.User, string(login.Password)), registry.ClientOptCredentialsFile(settings.RegistryConfig))
+	settings.RepositoryCache, settings.ContentCache = dir, dir
+	settings.RepositoryConfig = filepath.Join(dir, "none.yaml")
+	client, err := registry.NewClient(
+		registry.ClientOptHTTPClient(&http.Client{Transport: transport, Timeout: 2 * time.Minute}),
+		registry.ClientOptBasicAuth(login.User, string(login.Password)),
+		registry.ClientOptCredentialsFile(settings.RegistryConfig),
+	)
 	if err != nil {
 		return nil, err
 	}

@@ -73,7 +73,8 @@ func (g getter) ToRawKubeConfigLoader() clientcmd.ClientConfig {
 
 // open gives each request a deadline, since not all of Helm's calls take a context.
 func (c Client) open(namespace string, timeout time.Duration) (*action.Configuration, error) {
-	// The default field manager is the program's name. With that name, Helm would take over the fields that Slipway applies.
+	// The default field manager is the program's name.
+	// With that name, Helm would take over the fields that Slipway applies.
 	helmkube.ManagedFieldsManager = "helm"
 	config := rest.CopyConfig(c.REST)
 	config.Timeout = timeout
@@ -119,8 +120,9 @@ func lastRevision(configuration *action.Configuration, r Release) (*Installed, e
 	}
 	objects, err := objectsOf(last)
 	return &Installed{
-		Sum: last.Labels[sumLabel], Status: last.Info.Status.String(), Deployed: last.Info.Status == common.StatusDeployed,
-		Objects: objects, Chart: last.Chart.Name(), Version: last.Chart.Metadata.Version,
+		Sum: last.Labels[sumLabel], Status: last.Info.Status.String(),
+		Deployed: last.Info.Status == common.StatusDeployed,
+		Objects:  objects, Chart: last.Chart.Name(), Version: last.Chart.Metadata.Version,
 	}, err
 }
 
@@ -133,13 +135,16 @@ func (c Client) Deploy(ctx context.Context, chart Chart, timeout time.Duration) 
 	return deploy(ctx, configuration, chart, timeout)
 }
 
-// wasInterrupted is true of a release that an earlier run left pending. This run has the lock, so no other run is at work.
+// wasInterrupted is true of a release that an earlier run left pending.
+// This run has the lock, so no other run is at work.
 func wasInterrupted(r *release.Release) bool {
 	pending := r.Info.Status.IsPending() || r.Info.Status == common.StatusUninstalling
 	return pending && r.Labels[sumLabel] != ""
 }
 
-func deploy(ctx context.Context, configuration *action.Configuration, chart Chart, timeout time.Duration) ([]templates.Object, error) {
+func deploy(
+	ctx context.Context, configuration *action.Configuration, chart Chart, timeout time.Duration,
+) ([]templates.Object, error) {
 	values, err := chart.values()
 	if err != nil {
 		return nil, err

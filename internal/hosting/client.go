@@ -31,6 +31,8 @@ import (
 type Client struct {
 	*kube.Client
 	settings config.Hosted
+	// exec runs a command in a pod. Tests replace it with a stand-in.
+	exec func(context.Context, kube.PodRef, corev1.PodExecOptions, io.Reader, io.Writer) error
 }
 
 // Open reads the host cluster's kubeconfig. It does not connect yet.
@@ -43,7 +45,7 @@ func Open(settings config.Hosted, guard *fence.Fence) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w\ncorrect hosted.kubeconfig or hosted.context", err)
 	}
-	return &Client{api, settings}, nil
+	return &Client{Client: api, settings: settings, exec: api.Exec}, nil
 }
 
 func (c *Client) ref(apiVersion, kind, name string) templates.Ref {
@@ -56,7 +58,9 @@ func (c *Client) pod(name string) kube.PodRef {
 
 // Occupy creates the namespace if it is missing, and takes the lock there.
 func (c *Client) Occupy(ctx context.Context, holder string) (*kube.Lock, error) {
-	namespace := object(corev1.Namespace{TypeMeta: kind("v1", "Namespace"), ObjectMeta: metav1.ObjectMeta{Name: c.settings.Namespace}})
+	namespace := object(corev1.Namespace{
+		TypeMeta: kind("v1", "Namespace"), ObjectMeta: metav1.ObjectMeta{Name: c.settings.Namespace},
+	})
 	// A user who may not read the Namespace object may still have permissions in the namespace.
 	if found, err := kube.Read[corev1.Namespace](ctx, c.Client, namespace.Ref); found == nil && err == nil {
 		if err := c.Apply(ctx, namespace); err != nil {
@@ -95,7 +99,10 @@ type Pod struct {
 
 func describePod(pod corev1.Pod) Pod {
 	notes := pod.Annotations
-	p := Pod{Name: pod.Name, Workload: pod.Labels[nameLabel], Spec: notes[specNote], Files: notes[filesNote], Version: notes[versionNote], Helper: runs(pod, helper)}
+	p := Pod{
+		Name: pod.Name, Workload: pod.Labels[nameLabel], Spec: notes[specNote], Files: notes[filesNote],
+		Version: notes[versionNote], Helper: runs(pod, helper),
+	}
 	var made map[string]map[string]string
 	_ = json.Unmarshal([]byte(notes[madeNote]), &made) // if this fails, every part counts as changed
 	p.Containers = map[string]docker.Container{}
@@ -197,7 +204,9 @@ func (c *Client) Claims(ctx context.Context) ([]templates.Ref, error) {
 
 // Others lists the objects that are neither workloads nor volumes. With withState, the state's Secret comes last.
 func (c *Client) Others(ctx context.Context, withState bool) (all []templates.Ref, err error) {
-	for _, kind := range []templates.Ref{c.ref("v1", "Service", ""), c.ref("policy/v1", "PodDisruptionBudget", ""), c.ref("v1", "Secret", "")} {
+	for _, kind := range []templates.Ref{
+		c.ref("v1", "Service", ""), c.ref("policy/v1", "PodDisruptionBudget", ""), c.ref("v1", "Secret", ""),
+	} {
 		found, err := c.List(ctx, kind, ours+","+nameLabel+"!=state")
 		if err != nil {
 			return nil, err

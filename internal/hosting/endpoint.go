@@ -28,7 +28,8 @@ func (c *Client) Endpoint(ctx context.Context, was services.Endpoint) (services.
 	if c.settings.ServiceType == config.NodePort && c.settings.AdvertiseAddress == "" {
 		cluster, err := c.Readiness(ctx)
 		if err != nil {
-			return services.Endpoint{}, fmt.Errorf("%w\nto do without the nodes' addresses, set hosted.advertise_address", err)
+			return services.Endpoint{}, fmt.Errorf("%w\nto do without the nodes' addresses, "+
+				"set hosted.advertise_address", err)
 		}
 		addresses = nodeAddresses(cluster.Nodes)
 	}
@@ -48,7 +49,9 @@ func nodeAddresses(nodes map[string]*corev1.Node) (addresses []string) {
 	return addresses
 }
 
-func endpointOf(service *corev1.Service, advertised string, addresses []string, was services.Endpoint) (services.Endpoint, error) {
+func endpointOf(
+	service *corev1.Service, advertised string, addresses []string, was services.Endpoint,
+) (services.Endpoint, error) {
 	e := services.Endpoint{Address: advertised}
 	for _, port := range service.Spec.Ports {
 		number := int(port.Port)
@@ -77,7 +80,9 @@ func endpointOf(service *corev1.Service, advertised string, addresses []string, 
 	case len(addresses) > 0:
 		e.Address = addresses[0]
 	case e.Name != "":
-		return services.Endpoint{}, fmt.Errorf("%w, only the name %s, and the kubernetes Service needs an IP address\nset hosted.advertise_address to an IP address of the load balancer", ErrOnlyName, e.Name)
+		return services.Endpoint{}, fmt.Errorf("%w, only the name %s, "+
+			"and the kubernetes Service needs an IP address\n"+
+			"set hosted.advertise_address to an IP address of the load balancer", ErrOnlyName, e.Name)
 	default:
 		return services.Endpoint{}, ErrNoAddress
 	}

@@ -39,7 +39,8 @@ func (p *Plane) statefulSet(components []services.Component) {
 	}
 	w := Workload{Components: components, Files: sum(files)}
 	// This Secret keeps its name, so that a member takes new keys in the pod that has its data.
-	secret, volume := p.secretOf(services.Etcd, services.Etcd, append(files, docker.File{Path: filesSum, Content: w.Files}))
+	secret, volume := p.secretOf(services.Etcd, services.Etcd,
+		append(files, docker.File{Path: filesSum, Content: w.Files}))
 	w.Needs = []templates.Object{p.budget(services.Etcd), secret}
 	spec.Volumes, spec.ShareProcessNamespace = []corev1.Volume{volume, scratch("tools")}, new(true)
 	spec.InitContainers, spec.Containers = p.memberContainers(components[0])
@@ -61,8 +62,12 @@ func (p *Plane) statefulSet(components []services.Component) {
 	case config.EmptyDir:
 		spec.Volumes = append(spec.Volumes, scratch("data"))
 	case config.HostPath:
-		source := &corev1.HostPathVolumeSource{Path: path.Join(storage.Path, p.Config.Hosted.Namespace), Type: new(corev1.HostPathDirectoryOrCreate)}
-		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: "data", VolumeSource: corev1.VolumeSource{HostPath: source}})
+		source := &corev1.HostPathVolumeSource{
+			Path: path.Join(storage.Path, p.Config.Hosted.Namespace), Type: new(corev1.HostPathDirectoryOrCreate),
+		}
+		spec.Volumes = append(spec.Volumes, corev1.Volume{
+			Name: "data", VolumeSource: corev1.VolumeSource{HostPath: source},
+		})
 		// The kubelet creates a hostPath folder for root, and does not apply fsGroup to it.
 		spec.SecurityContext.RunAsNonRoot, spec.SecurityContext.RunAsUser = nil, new(int64(0))
 	default:
@@ -90,12 +95,19 @@ func (p *Plane) memberContainers(c services.Component) (first, running []corev1.
 	member, tools := containerOf(c), corev1.VolumeMount{Name: "tools", MountPath: toolsDir}
 	member.VolumeMounts = append(member.VolumeMounts, tools,
 		corev1.VolumeMount{Name: "data", MountPath: config.EtcdMount, SubPathExpr: services.PodName + "/data"})
-	env := []corev1.EnvVar{{Name: "TOOLS", Value: toolsDir}, {Name: "DATA", Value: config.EtcdMount}, {Name: "CLUSTER_ID", Value: p.ID}}
+	env := []corev1.EnvVar{
+		{Name: "TOOLS", Value: toolsDir}, {Name: "DATA", Value: config.EtcdMount}, {Name: "CLUSTER_ID", Value: p.ID},
+	}
 	idle := corev1.Container{
-		Name: helper, Image: p.Config.Images(p.Version).Helper, Command: docker.HelperSpec("").Command, SecurityContext: confined(), Resources: requests("1m", "8Mi"),
+		Name: helper, Image: p.Config.Images(p.Version).Helper, Command: docker.HelperSpec("").Command,
+		SecurityContext: confined(), Resources: requests("1m", "8Mi"),
 		Env: append(env, member.Env[0]), VolumeMounts: append(slices.Clone(member.VolumeMounts),
-			corev1.VolumeMount{Name: "data", MountPath: services.SnapshotDir, SubPathExpr: services.PodName + "/snapshots"},
-			corev1.VolumeMount{Name: "data", MountPath: services.ScheduleDir, SubPathExpr: services.PodName + "/schedule"}),
+			corev1.VolumeMount{
+				Name: "data", MountPath: services.SnapshotDir, SubPathExpr: services.PodName + "/snapshots",
+			},
+			corev1.VolumeMount{
+				Name: "data", MountPath: services.ScheduleDir, SubPathExpr: services.PodName + "/schedule",
+			}),
 	}
 	member.Command = append([]string{toolsDir + "/busybox", "sh", "-c", literal(memberScript), "sh"}, member.Command...)
 	member.Env, member.Resources = append(member.Env, env...), requests("50m", "128Mi")
@@ -105,7 +117,8 @@ func (p *Plane) memberContainers(c services.Component) (first, running []corev1.
 	member.ReadinessProbe = probe(corev1.URISchemeHTTP, services.EtcdHealthPort, "/health?exclude=NOSPACE", 2, 3)
 	member.LivenessProbe = probe(corev1.URISchemeHTTP, services.EtcdHealthPort, alive, 30, 10)
 	return []corev1.Container{{
-		Name: "tools", Image: idle.Image, Command: []string{"/bin/cp", "/bin/busybox", toolsDir}, SecurityContext: confined(), Resources: idle.Resources,
+		Name: "tools", Image: idle.Image, Command: []string{"/bin/cp", "/bin/busybox", toolsDir},
+		SecurityContext: confined(), Resources: idle.Resources,
 		VolumeMounts: []corev1.VolumeMount{tools},
 	}}, []corev1.Container{member, idle}
 }

@@ -27,7 +27,7 @@ func (c *Client) Shell(pod string) docker.Shell { return c.shellIn(pod, helper) 
 func (c *Client) shellIn(pod, container string) docker.Shell {
 	return func(ctx context.Context, script string, args []string, stdin io.Reader, stdout io.Writer) error {
 		command := append([]string{toolsDir + "/busybox", "sh", "-euc", docker.Flush + script, "sh"}, args...)
-		return c.Exec(ctx, c.pod(pod), corev1.PodExecOptions{Container: container, Command: command}, stdin, stdout)
+		return c.exec(ctx, c.pod(pod), corev1.PodExecOptions{Container: container, Command: command}, stdin, stdout)
 	}
 }
 
@@ -53,13 +53,16 @@ type Member struct {
 
 // Await returns a member's pod once scripts can run in it. If stale is a UID, Await replaces that pod, and then any
 // pod whose spec differs from w. Otherwise it replaces only an out-of-date pod that has never run.
-func (c *Client) Await(ctx context.Context, name string, w Workload, stale string, note func(string)) (m Member, err error) {
+func (c *Client) Await(
+	ctx context.Context, name string, w Workload, stale string, note func(string),
+) (m Member, err error) {
 	ref := c.ref("v1", "Pod", name)
 	var last []corev1.Pod
 	err = poll.Until(ctx, podTimeout, func(ctx context.Context) error {
 		pod, err := kube.Read[corev1.Pod](ctx, c.Client, ref)
 		if pod == nil {
-			return poll.NotYet(cmp.Or(err, errors.New("the StatefulSet has not created the pod\nsee `kubectl describe statefulset etcd` in the host cluster")))
+			return poll.NotYet(cmp.Or(err, errors.New("the StatefulSet has not created the pod\n"+
+				"see `kubectl describe statefulset etcd` in the host cluster")))
 		}
 		last = []corev1.Pod{*pod}
 		m = Member{Pod: describePod(*pod), UID: string(pod.UID), Crashing: !runs(*pod, services.Etcd)}
@@ -169,7 +172,10 @@ func (c *Client) Unpack(ctx context.Context, pod string, snapshot io.Reader, fla
 	}
 	// A container that was crashing comes back after a pause.
 	shell := c.shellIn(pod, services.Etcd)
-	err := poll.Until(ctx, podTimeout, func(ctx context.Context) error { _, err := shell.Script(ctx, "true"); return poll.NotYet(err) })
+	err := poll.Until(ctx, podTimeout, func(ctx context.Context) error {
+		_, err := shell.Script(ctx, "true")
+		return poll.NotYet(err)
+	})
 	if err == nil {
 		// Older images have no etcdutl, and a newer etcdctl cannot restore.
 		const restore = `tool=/usr/local/bin/etcdutl; [ -x $tool ] || tool=/usr/local/bin/etcdctl; ` +

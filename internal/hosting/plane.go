@@ -125,7 +125,10 @@ func object[T any](typed T) templates.Object {
 	encoded, _ := json.Marshal(typed) // Kubernetes' types always encode
 	var head metav1.PartialObjectMetadata
 	_ = json.Unmarshal(encoded, &head)
-	return templates.Object{Ref: templates.Ref{APIVersion: head.APIVersion, Kind: head.Kind, Namespace: head.Namespace, Name: head.Name}, JSON: encoded}
+	return templates.Object{
+		Ref:  templates.Ref{APIVersion: head.APIVersion, Kind: head.Kind, Namespace: head.Namespace, Name: head.Name},
+		JSON: encoded,
+	}
 }
 
 func sum[T any](value T) string {
@@ -138,9 +141,13 @@ const apiPort, tunnelPort = "https", "konnectivity"
 
 func (p *Plane) apiService() templates.Object {
 	port := func(name string, number int) corev1.ServicePort {
-		return corev1.ServicePort{Name: name, Protocol: corev1.ProtocolTCP, Port: int32(number), TargetPort: intstr.FromString(name)}
+		return corev1.ServicePort{
+			Name: name, Protocol: corev1.ProtocolTCP, Port: int32(number), TargetPort: intstr.FromString(name),
+		}
 	}
-	service := corev1.Service{TypeMeta: kind("v1", "Service"), ObjectMeta: p.meta(services.APIServer, services.APIServer)}
+	service := corev1.Service{
+		TypeMeta: kind("v1", "Service"), ObjectMeta: p.meta(services.APIServer, services.APIServer),
+	}
 	service.Spec = corev1.ServiceSpec{
 		Type: corev1.ServiceType(p.Config.Hosted.ServiceType), Selector: labels(services.APIServer),
 		Ports: []corev1.ServicePort{port(apiPort, services.APIPort), port(tunnelPort, p.Config.Konnectivity.Port)},
@@ -153,7 +160,10 @@ func (p *Plane) etcdService() templates.Object {
 	service := corev1.Service{TypeMeta: kind("v1", "Service"), ObjectMeta: p.meta(services.Etcd, services.Etcd)}
 	service.Spec = corev1.ServiceSpec{
 		ClusterIP: corev1.ClusterIPNone, PublishNotReadyAddresses: true, Selector: labels(services.Etcd),
-		Ports: []corev1.ServicePort{{Name: "client", Protocol: corev1.ProtocolTCP, Port: services.EtcdPort, TargetPort: intstr.FromInt(services.EtcdPort)}},
+		Ports: []corev1.ServicePort{{
+			Name: "client", Protocol: corev1.ProtocolTCP, Port: services.EtcdPort,
+			TargetPort: intstr.FromInt(services.EtcdPort),
+		}},
 	}
 	return object(service)
 }
@@ -168,7 +178,8 @@ func (p *Plane) budget(workload string) templates.Object {
 	})
 }
 
-// State returns the Secret with the host cluster's copy of the state. The state is compressed, since a Secret holds one MiB.
+// State returns the Secret with the host cluster's copy of the state.
+// The state is compressed, since a Secret holds one MiB.
 func (p *Plane) State(encoded string) templates.Object {
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
@@ -176,7 +187,9 @@ func (p *Plane) State(encoded string) templates.Object {
 	_ = writer.Close()
 	meta := p.meta(stateSecret, "state")
 	meta.Annotations = map[string]string{clusterNote: p.ID}
-	return object(corev1.Secret{TypeMeta: kind("v1", "Secret"), ObjectMeta: meta, Data: map[string][]byte{stateKey: packed.Bytes()}})
+	return object(corev1.Secret{
+		TypeMeta: kind("v1", "Secret"), ObjectMeta: meta, Data: map[string][]byte{stateKey: packed.Bytes()},
+	})
 }
 
 const stateKey = "state.json.gz"

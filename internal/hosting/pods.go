@@ -21,17 +21,22 @@ const nobody = 65532
 
 func confined() *corev1.SecurityContext {
 	return &corev1.SecurityContext{
-		AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
+		Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 	}
 }
 
 func requests(cpu, memory string) corev1.ResourceRequirements {
-	return corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu), corev1.ResourceMemory: resource.MustParse(memory)}}
+	return corev1.ResourceRequirements{Requests: corev1.ResourceList{
+		corev1.ResourceCPU: resource.MustParse(cpu), corev1.ResourceMemory: resource.MustParse(memory),
+	}}
 }
 
 func probe(scheme corev1.URIScheme, port int, path string, period, failures int32) *corev1.Probe {
 	return &corev1.Probe{
-		ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Scheme: scheme, Port: intstr.FromInt(port), Path: path}},
+		ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{
+			Scheme: scheme, Port: intstr.FromInt(port), Path: path,
+		}},
 		PeriodSeconds: period, TimeoutSeconds: 5, FailureThreshold: failures,
 	}
 }
@@ -64,7 +69,9 @@ func (p *Plane) secretOf(name, component string, files []docker.File) (templates
 	data, source := map[string][]byte{}, &corev1.SecretVolumeSource{SecretName: name, DefaultMode: new(int32(0o440))}
 	for _, f := range files {
 		data[path.Base(f.Path)] = []byte(f.Content)
-		source.Items = append(source.Items, corev1.KeyToPath{Key: path.Base(f.Path), Path: strings.TrimPrefix(f.Path, services.ConfigDir+"/")})
+		source.Items = append(source.Items, corev1.KeyToPath{
+			Key: path.Base(f.Path), Path: strings.TrimPrefix(f.Path, services.ConfigDir+"/"),
+		})
 	}
 	return object(corev1.Secret{TypeMeta: kind("v1", "Secret"), ObjectMeta: p.meta(name, component), Data: data}),
 		corev1.Volume{Name: component, VolumeSource: corev1.VolumeSource{Secret: source}}
@@ -76,15 +83,21 @@ func scratch(name string) corev1.Volume {
 
 // pod returns a spec with no permissions in the host cluster. The pod prefers a node without pods of the same workload.
 func (p *Plane) pod(workload string) corev1.PodSpec {
-	peers := corev1.PodAffinityTerm{TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: labels(workload)}}
+	peers := corev1.PodAffinityTerm{
+		TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: labels(workload)},
+	}
 	spread := []corev1.WeightedPodAffinityTerm{{Weight: 100, PodAffinityTerm: peers}}
 	spec := corev1.PodSpec{
-		AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false), NodeSelector: map[string]string{"kubernetes.io/os": "linux"},
+		AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false),
+		NodeSelector: map[string]string{"kubernetes.io/os": "linux"},
 		SecurityContext: &corev1.PodSecurityContext{
-			RunAsNonRoot: new(true), RunAsUser: new(int64(nobody)), RunAsGroup: new(int64(nobody)), FSGroup: new(int64(nobody)),
+			RunAsNonRoot: new(true), RunAsUser: new(int64(nobody)), RunAsGroup: new(int64(nobody)),
+			FSGroup:        new(int64(nobody)),
 			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 		},
-		Affinity: &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{PreferredDuringSchedulingIgnoredDuringExecution: spread}},
+		Affinity: &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+			PreferredDuringSchedulingIgnoredDuringExecution: spread,
+		}},
 	}
 	for _, name := range p.Config.Hosted.ImagePullSecrets {
 		spec.ImagePullSecrets = append(spec.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
@@ -100,11 +113,15 @@ func (p *Plane) template(w *Workload, spec corev1.PodSpec) corev1.PodTemplateSpe
 	}
 	encoded, _ := json.Marshal(made) // strings always encode
 	return corev1.PodTemplateSpec{Spec: spec, ObjectMeta: metav1.ObjectMeta{
-		Labels: labels(w.Components[0].Spec.Name), Annotations: map[string]string{clusterNote: p.ID, specNote: w.Spec, filesNote: w.Files, madeNote: string(encoded)},
+		Labels: labels(w.Components[0].Spec.Name),
+		Annotations: map[string]string{
+			clusterNote: p.ID, specNote: w.Spec, filesNote: w.Files, madeNote: string(encoded),
+		},
 	}}
 }
 
-// deployment runs components in one pod. Each Secret is named after its content, so an old pod keeps the files that its flags are for.
+// deployment runs components in one pod.
+// Each Secret is named after its content, so an old pod keeps the files that its flags are for.
 func (p *Plane) deployment(components ...services.Component) {
 	name := components[0].Spec.Name
 	w, spec := Workload{Components: components, Needs: []templates.Object{p.budget(name)}}, p.pod(name)
@@ -119,8 +136,11 @@ func (p *Plane) deployment(components ...services.Component) {
 	main.Resources = requests("50m", "64Mi")
 	deployment := appsv1.Deployment{TypeMeta: kind("apps/v1", "Deployment"), ObjectMeta: p.meta(name, name)}
 	deployment.Spec = appsv1.DeploymentSpec{
-		Replicas: new(int32(p.Config.Hosted.Replicas)), Selector: &metav1.LabelSelector{MatchLabels: labels(name)}, RevisionHistoryLimit: new(int32(0)),
-		Strategy: appsv1.DeploymentStrategy{RollingUpdate: &appsv1.RollingUpdateDeployment{MaxUnavailable: new(intstr.FromInt(0)), MaxSurge: new(intstr.FromInt(1))}},
+		Replicas: new(int32(p.Config.Hosted.Replicas)), Selector: &metav1.LabelSelector{MatchLabels: labels(name)},
+		RevisionHistoryLimit: new(int32(0)),
+		Strategy: appsv1.DeploymentStrategy{RollingUpdate: &appsv1.RollingUpdateDeployment{
+			MaxUnavailable: new(intstr.FromInt(0)), MaxSurge: new(intstr.FromInt(1)),
+		}},
 	}
 	if name == services.APIServer {
 		scheme, port, ready, live = corev1.URISchemeHTTP, config.HostedHealthPort, "/readyz", "/livez?exclude=etcd"
@@ -143,8 +163,12 @@ func (p *Plane) joinTunnel(spec *corev1.PodSpec) {
 	spec.Volumes = append(spec.Volumes, scratch(socket.Name))
 	api.VolumeMounts = append(api.VolumeMounts, socket)
 	tunnel.VolumeMounts = append(tunnel.VolumeMounts, socket)
-	api.Ports = []corev1.ContainerPort{{Name: apiPort, Protocol: corev1.ProtocolTCP, ContainerPort: int32(p.Endpoint.APIPort)}}
-	tunnel.Ports = []corev1.ContainerPort{{Name: tunnelPort, Protocol: corev1.ProtocolTCP, ContainerPort: int32(p.Config.Konnectivity.Port)}}
+	api.Ports = []corev1.ContainerPort{{
+		Name: apiPort, Protocol: corev1.ProtocolTCP, ContainerPort: int32(p.Endpoint.APIPort),
+	}}
+	tunnel.Ports = []corev1.ContainerPort{{
+		Name: tunnelPort, Protocol: corev1.ProtocolTCP, ContainerPort: int32(p.Config.Konnectivity.Port),
+	}}
 	// The API server keeps serving for a while after it is told to stop.
 	tunnel.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 6}}}
 	tunnel.LivenessProbe = probe(corev1.URISchemeHTTP, p.Config.Konnectivity.LocalPort, "/healthz", 10, 8)

@@ -39,10 +39,12 @@ func Logins(ctx context.Context, registries []config.Registry) ([]config.Registr
 				return nil, fmt.Errorf("the login for %s must come from $%s, which is not set", r.URL, variable)
 			}
 		}
-		r.User, r.Password = cmp.Or(os.Getenv(r.UserEnv), r.User), cmp.Or(config.Secret(os.Getenv(r.PasswordEnv)), r.Password)
+		r.User = cmp.Or(os.Getenv(r.UserEnv), r.User)
+		r.Password = cmp.Or(config.Secret(os.Getenv(r.PasswordEnv)), r.Password)
 		if r.DockerCredentials {
 			if err := askDocker(ctx, r); err != nil {
-				return nil, fmt.Errorf("the login for %s: %w\nrun `docker login %s`, or set up its credential helper", r.URL, err, r.Host())
+				return nil, fmt.Errorf("the login for %s: %w\nrun `docker login %s`, or set up its credential helper",
+					r.URL, err, r.Host())
 			}
 		}
 	}
@@ -77,7 +79,8 @@ func Transport(c *config.Config) *http.Transport {
 	}
 	return &http.Transport{
 		Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
-		TLSClientConfig: &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots}, TLSHandshakeTimeout: 30 * time.Second, ResponseHeaderTimeout: 2 * time.Minute,
+		TLSClientConfig:     &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots},
+		TLSHandshakeTimeout: 30 * time.Second, ResponseHeaderTimeout: 2 * time.Minute,
 	}
 }
 
@@ -92,7 +95,8 @@ func options(ctx context.Context, c *config.Config, reference string) []remote.O
 // Builds are the builds of one image, by architecture.
 type Builds map[string]v1.Image
 
-// Fetch finds an image's builds for these architectures, in a registry or its mirrors. Layers are read later, under ctx.
+// Fetch finds an image's builds for these architectures, in a registry or its mirrors.
+// Layers are read later, under ctx.
 func Fetch(ctx context.Context, c *config.Config, reference string, architectures []string) (builds Builds, err error) {
 	for _, candidate := range append(c.Mirrored(reference), reference) {
 		if builds, err = fetch(ctx, c, candidate, architectures); err == nil {
@@ -141,7 +145,8 @@ func Push(ctx context.Context, c *config.Config, reference string, builds Builds
 			return remote.Write(ref, builds[architecture], options(ctx, c, reference)...)
 		}
 		index = mutate.AppendManifests(index, mutate.IndexAddendum{
-			Add: builds[architecture], Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: architecture}},
+			Add:        builds[architecture],
+			Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: architecture}},
 		})
 	}
 	return remote.WriteIndex(ref, index, options(ctx, c, reference)...)

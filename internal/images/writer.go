@@ -56,7 +56,9 @@ func (w *Writer) put(path string, size int64, open func() (io.ReadCloser, error)
 }
 
 func (w *Writer) putBytes(path string, content []byte) error {
-	return w.put(path, int64(len(content)), func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content)), nil })
+	return w.put(path, int64(len(content)), func() (io.ReadCloser, error) {
+		return io.NopCloser(bytes.NewReader(content)), nil
+	})
 }
 
 // AddFile adds a manifest or a chart.
@@ -100,14 +102,17 @@ func (w *Writer) Add(image, architecture string, build v1.Image) error {
 	w.forDocker = append(w.forDocker, entry)
 	w.index = append(w.index, v1.Descriptor{
 		MediaType: cmp.Or(manifest.MediaType, types.OCIManifestSchema1), Digest: digest, Size: int64(len(raw)),
-		Annotations: map[string]string{nameAnnotation: image}, Platform: &v1.Platform{OS: "linux", Architecture: architecture},
+		Annotations: map[string]string{nameAnnotation: image},
+		Platform:    &v1.Platform{OS: "linux", Architecture: architecture},
 	})
 	return nil
 }
 
 // Close ends the archive.
 func (w *Writer) Close() error {
-	index, _ := json.Marshal(v1.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex, Manifests: w.index}) // every field encodes
+	// every field encodes
+	index, _ := json.Marshal(v1.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex, Manifests: w.index})
 	forDocker, _ := json.Marshal(w.forDocker)
-	return errors.Join(w.putBytes("oci-layout", []byte(`{"imageLayoutVersion":"1.0.0"}`)), w.putBytes("manifest.json", forDocker), w.putBytes("index.json", index), w.tar.Close())
+	return errors.Join(w.putBytes("oci-layout", []byte(`{"imageLayoutVersion":"1.0.0"}`)),
+		w.putBytes("manifest.json", forDocker), w.putBytes("index.json", index), w.tar.Close())
 }

@@ -17,7 +17,8 @@ import (
 )
 
 // SkipAddOnsHint follows an error about the user's manifests or charts.
-const SkipAddOnsHint = "to work on the cluster meanwhile, `slipway up --skip-addons` leaves your manifests and charts as they are"
+const SkipAddOnsHint = "to work on the cluster meanwhile, " +
+	"`slipway up --skip-addons` leaves your manifests and charts as they are"
 
 func comparedObjects(d *desired.Cluster, seen actual.Cluster, depth Depth) []templates.Object {
 	if !depth.Objects {

@@ -88,9 +88,12 @@ func connectAll(ctx context.Context, s *Session) error {
 	return errors.Join(others...)
 }
 
-// allUnreachable is false if a host answered but refused the login. The user must fix that, so the run must not skip the host.
+// allUnreachable is false if a host answered but refused the login.
+// The user must fix that, so the run must not skip the host.
 func allUnreachable(err error) bool {
-	return !slices.ContainsFunc(plan.Flatten(err), func(one error) bool { return !errors.Is(one, hosts.ErrUnreachable) })
+	return !slices.ContainsFunc(plan.Flatten(err), func(one error) bool {
+		return !errors.Is(one, hosts.ErrUnreachable)
+	})
 }
 
 // WhyUnreachable is the first line of a host's failure, after a colon. It is empty if the host has none.
@@ -118,7 +121,8 @@ func ConnectToAPI(ctx context.Context, s *Session) error {
 	return s.UseKeys(s.Actual.State)
 }
 
-// ConnectToAny connects to the given nodes, and keeps those that answer as the session's nodes. It fails only if no host answers.
+// ConnectToAny connects to the given nodes, and keeps those that answer as the session's nodes.
+// It fails only if no host answers.
 func ConnectToAny(ctx context.Context, s *Session, nodes []config.Node) (err error) {
 	s.Nodes, err = s.Connect(ctx, nodes)
 	if err != nil && len(s.Nodes) > 0 {

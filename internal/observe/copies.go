@@ -53,7 +53,8 @@ func StateCopies(ctx context.Context, s *Session, known *state.State) ([]Copy, e
 		case newer:
 			return nil, fmt.Errorf("%s: cannot use its copy of the state: %w", plan.Few(group), err)
 		case err != nil:
-			s.WarnOnce(fmt.Sprintf("%s: its copy of the state is not used, and `slipway up` repairs it: %v", plan.Few(group), err))
+			s.WarnOnce(fmt.Sprintf("%s: its copy of the state is not used, and `slipway up` repairs it: %v",
+				plan.Few(group), err))
 		default:
 			copies = append(copies, Copy{Places: group, State: theirs})
 		}
@@ -115,7 +116,8 @@ func Newest(local *state.State, copies []Copy) (*state.State, error) {
 	for _, other := range copies {
 		if id := copies[0].State.ClusterID; other.State.ClusterID != id {
 			return nil, fmt.Errorf("the hosts hold the cluster %s, and not only %s\n"+
-				"check the nodes' addresses, and that the state file belongs to this cluster", other.State.ClusterID, id)
+				"check the nodes' addresses, and that the state file belongs to this cluster",
+				other.State.ClusterID, id)
 		}
 	}
 	newest := slices.MaxFunc(copies, func(a, b Copy) int { return cmp.Compare(a.State.Serial, b.State.Serial) })
@@ -150,7 +152,8 @@ func checkStaleFile(c *config.Config, local, newest *state.State) error {
 	if unknown == nil {
 		return nil
 	}
-	return fmt.Errorf("the cluster has nodes that neither cluster.yml nor this state knows, and that would be removed: %s\n"+
+	return fmt.Errorf("the cluster has nodes that neither cluster.yml nor this state knows, "+
+		"and that would be removed: %s\n"+
 		"update cluster.yml (`slipway config fetch` prints the last applied cluster.yml); "+
 		"to remove those nodes, run `slipway util get-state-file` first", plan.Few(unknown))
 }

@@ -19,10 +19,12 @@ func reachDeparting(ctx context.Context, s *Session, r Request) error {
 	}
 	nodes, err := s.Connect(ctx, removedNodes(s.Config, s.Actual.State))
 	if !allUnreachable(err) {
-		return fmt.Errorf("%w\nthis host was removed from cluster.yml, and must be cleaned; to remove it as dead, power it off", err)
+		return fmt.Errorf("%w\nthis host was removed from cluster.yml, and must be cleaned; to remove it as dead, "+
+			"power it off", err)
 	}
 	if err != nil {
-		s.Options.Log.Warnf("%v\nthe node is removed as dead, and its host is not cleaned: wipe the host before it comes back", err)
+		s.Options.Log.Warnf("%v\nthe node is removed as dead, and its host is not cleaned: "+
+			"wipe the host before it comes back", err)
 	}
 	nodes = keepOurs(s, nodes)
 	if r.Lock && len(nodes) > 0 {

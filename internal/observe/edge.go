@@ -29,7 +29,8 @@ func deferCutOffNodes(ctx context.Context, s *Session, d *desired.Cluster) {
 		if !n.Edge || linked || !h.Containers[services.TunnelAgent].Ours() {
 			return
 		}
-		// A refused connection proves a link to a server that this run may still start. That does not hold for an API server that is known to be running.
+		// A refused connection proves a link to a server that this run may still start.
+		// That does not hold for an API server that is known to be running.
 		api, tunnel := d.ControlPlaneFrom(n)
 		cutOff[i] = !reachesAny(ctx, host, api, s.Actual.API == nil) || !reachesAny(ctx, host, tunnel, true)
 	})

@@ -118,7 +118,9 @@ func removeNewHelpers(ctx context.Context, s *Session) {
 	})
 }
 
-func startHelper(ctx context.Context, s *Session, n config.Node, helper docker.Spec, report plan.Report) (*hosts.Lock, error) {
+func startHelper(
+	ctx context.Context, s *Session, n config.Node, helper docker.Spec, report plan.Report,
+) (*hosts.Lock, error) {
 	host, seen := s.Env.Hosts[n.Name], s.Actual.Hosts[n.Name]
 	lock := func() (*hosts.Lock, error) {
 		if !HoldsLock(n) {

@@ -87,8 +87,12 @@ func OpenWithoutState(c *config.Config, kind controlplane.Kind, o Options) (*Ses
 	if c.Path() == "" {
 		return nil, errors.New("the configuration must come from config.Load or config.Parse")
 	}
-	env := &plan.Env{Hosts: map[string]*hosts.Host{}, Files: state.FilesBeside(c.Path()), Log: o.Log, Fence: new(fence.Fence)}
-	s := &Session{Config: c, Options: o, Kind: kind, ControlPlane: kind.Access(env), Env: env, Nodes: desired.SortedNodes(c)}
+	env := &plan.Env{
+		Hosts: map[string]*hosts.Host{}, Files: state.FilesBeside(c.Path()), Log: o.Log, Fence: new(fence.Fence),
+	}
+	s := &Session{
+		Config: c, Options: o, Kind: kind, ControlPlane: kind.Access(env), Env: env, Nodes: desired.SortedNodes(c),
+	}
 	env.ControlPlane = s.ControlPlane
 	s.dialer = hosts.NewDialer(hosts.Options{
 		Log: o.Log, Strict: o.StrictHostKeys || c.SSHStrictHostKeys, Passphrase: o.Passphrase, Fence: env.Fence,
@@ -192,5 +196,6 @@ func (s *Session) NeedState() error {
 	if s.Actual.RKE.StateFile != "" {
 		otherwise = "a cluster that RKE still runs needs `slipway adopt` first"
 	}
-	return fmt.Errorf("there is no state at %s\nif the state file is lost, run `slipway util get-state-file`; %s", s.Env.Files.State, otherwise)
+	return fmt.Errorf("there is no state at %s\nif the state file is lost, run `slipway util get-state-file`; %s",
+		s.Env.Files.State, otherwise)
 }

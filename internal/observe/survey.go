@@ -134,7 +134,8 @@ func ReadOnly(ctx context.Context, s *Session) error {
 	case s.Actual.State == nil && s.Unreachable != nil: // such a host may have a copy
 		return errors.Join(s.Unreachable, s.NeedState())
 	case s.Actual.State == nil:
-		return cmp.Or(CheckHosts(s.Actual), errors.New("there is no state here or on the hosts: run `slipway up` first"))
+		return cmp.Or(CheckHosts(s.Actual),
+			errors.New("there is no state here or on the hosts: run `slipway up` first"))
 	case s.Unreachable != nil:
 		s.Options.Log.Warn(s.Unreachable)
 	}

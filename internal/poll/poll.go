@@ -52,8 +52,11 @@ func Until(ctx context.Context, limit time.Duration, probe func(context.Context)
 	}
 }
 
-// WhileAdvancing is [Until] for work that grows with the cluster. The limit counts from the last time that the probe reported progress.
-func WhileAdvancing(ctx context.Context, limit time.Duration, probe func(ctx context.Context, reached func(int)) error) error {
+// WhileAdvancing is [Until] for work that grows with the cluster.
+// The limit counts from the last time that the probe reported progress.
+func WhileAdvancing(
+	ctx context.Context, limit time.Duration, probe func(ctx context.Context, reached func(int)) error,
+) error {
 	high, since := 0, time.Now()
 	for {
 		from, temporary := since, false

@@ -9,7 +9,8 @@ import (
 
 const annotationPrefix = "nginx.ingress.kubernetes.io/"
 
-// honoured lists the annotations that Traefik 3.7.1 supports. It leaves out snippets, which Traefik supports only in part, and the annotations of a firewall that Traefik lacks.
+// honoured lists the annotations that Traefik 3.7.1 supports.
+// It leaves out snippets, which Traefik supports only in part, and the annotations of a firewall that Traefik lacks.
 const honoured = `
 affinity affinity-canary-behavior allowlist-source-range app-root auth-method auth-realm auth-response-headers
 auth-secret auth-secret-type auth-signin auth-tls-pass-certificate-to-upstream auth-tls-secret auth-tls-verify-client
@@ -26,7 +27,8 @@ session-cookie-max-age session-cookie-name session-cookie-path session-cookie-sa
 ssl-passthrough ssl-redirect temporal-redirect temporal-redirect-code upstream-hash-by upstream-vhost use-regex
 whitelist-source-range x-forwarded-prefix`
 
-// LostAnnotations names the annotations of an Ingress that Traefik would ignore. Those that restrict access are the guards.
+// LostAnnotations names the annotations of an Ingress that Traefik would ignore.
+// Those that restrict access are the guards.
 func LostAnnotations(annotations map[string]string) (harmless, guards []string) {
 	guard := regexp.MustCompile(`^(auth-|limit-|global-rate-limit|satisfy|proxy-ssl-|ssl-ciphers)` +
 		`|source-range|snippet|modsecurity|owasp`)

@@ -56,7 +56,8 @@ func IsPod(c docker.Container) (pod, sandbox bool) {
 	return kind != "", kind == "podsandbox"
 }
 
-// Flags are a running program's flags, without their dashes. If a flag is repeated, the last value counts; for the token issuer, the first value counts.
+// Flags are a running program's flags, without their dashes.
+// If a flag is repeated, the last value counts; for the token issuer, the first value counts.
 type Flags map[string]string
 
 // FlagsOf reads a command line as RKE writes it.

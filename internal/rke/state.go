@@ -111,12 +111,17 @@ func (s *State) Convert() (*state.State, error) {
 	}
 	converted := &state.State{
 		Format: state.Format, Established: true, Version: version.String(), Network: s.network(), PKI: s.bundle(),
-		Identity: services.Identity{TokenIssuer: "rke", TokenAudiences: []string{"unknown"}, EtcdCA: pki.EtcdCA, EtcdMembers: map[string]string{}},
+		Identity: services.Identity{
+			TokenIssuer: "rke", TokenAudiences: []string{"unknown"}, EtcdCA: pki.EtcdCA,
+			EtcdMembers: map[string]string{},
+		},
 		Adoption: state.Adoption{
 			Phase: state.Converting, UnverifiedKubelets: !s.Config.Services.Kubelet.GenerateServingCertificate,
 			AddOns: map[templates.AddOn]string{
-				templates.Network: cmp.Or(s.Config.Network.Plugin, config.Canal), templates.DNS: cmp.Or(s.Config.DNS.Provider, "coredns"),
-				templates.Ingress: cmp.Or(s.Config.Ingress.Provider, "nginx"), templates.Monitoring: cmp.Or(s.Config.Monitoring.Provider, "metrics-server"),
+				templates.Network:    cmp.Or(s.Config.Network.Plugin, config.Canal),
+				templates.DNS:        cmp.Or(s.Config.DNS.Provider, "coredns"),
+				templates.Ingress:    cmp.Or(s.Config.Ingress.Provider, "nginx"),
+				templates.Monitoring: cmp.Or(s.Config.Monitoring.Provider, "metrics-server"),
 			},
 		},
 	}
@@ -129,7 +134,10 @@ func (s *State) Convert() (*state.State, error) {
 	}
 	for _, n := range s.Config.Nodes {
 		name := cmp.Or(n.HostnameOverride, n.Address)
-		node := state.Node{Name: strings.ToLower(name), InternalAddress: cmp.Or(n.InternalAddress, n.Address), Roles: slices.Sorted(slices.Values(n.Role))}
+		node := state.Node{
+			Name: strings.ToLower(name), InternalAddress: cmp.Or(n.InternalAddress, n.Address),
+			Roles: slices.Sorted(slices.Values(n.Role)),
+		}
 		converted.Nodes = append(converted.Nodes, node)
 		if slices.Contains(n.Role, config.Etcd) {
 			converted.Identity.EtcdMembers[node.Name] = "etcd-" + name
@@ -168,7 +176,8 @@ func (s *State) network() state.Network {
 	return state.NetworkOf(&c)
 }
 
-// bundle uses a copy of the Kubernetes CA as etcd's CA. Of RKE's leaf certificates, only the admin's fits Slipway's table.
+// bundle uses a copy of the Kubernetes CA as etcd's CA.
+// Of RKE's leaf certificates, only the admin's fits Slipway's table.
 func (s *State) bundle() pki.Bundle {
 	authority := func(name string) pki.Authority {
 		a := pki.Authority{Issuer: s.pair(name)}
@@ -181,7 +190,8 @@ func (s *State) bundle() pki.Bundle {
 	}
 	return pki.Bundle{
 		Authorities: map[string]pki.Authority{
-			pki.KubernetesCA: authority(pki.KubernetesCA), pki.EtcdCA: authority(pki.KubernetesCA), pki.FrontProxyCA: authority(pki.FrontProxyCA),
+			pki.KubernetesCA: authority(pki.KubernetesCA), pki.EtcdCA: authority(pki.KubernetesCA),
+			pki.FrontProxyCA: authority(pki.FrontProxyCA),
 		},
 		Leaves: map[string]pki.Pair{pki.Admin: s.pair(pki.Admin)},
 		Tokens: pki.TokenKeys{Signing: s.pair(TokenKey).Key}.DropOld(),

@@ -42,7 +42,8 @@ func NewFile() (File, error) {
 	if err != nil {
 		return File{}, fmt.Errorf("make room for the snapshot: %w", err)
 	}
-	// The file holds every key. Where the system allows it, unlink it now, so that a killed process leaves nothing behind.
+	// The file holds every key.
+	// Where the system allows it, unlink it now, so that a killed process leaves nothing behind.
 	_ = os.Remove(f.Name())
 	return File{f}, nil
 }
@@ -62,7 +63,9 @@ func (f File) Reader() *io.SectionReader {
 // Pack fills the file with a stored state, and with what save writes.
 func (f File) Pack(name, state string, save func(io.Writer) error) error {
 	archive := zip.NewWriter(f)
-	entry, err := archive.CreateHeader(&zip.FileHeader{Name: "/backup/" + name, Method: zip.Deflate, Modified: time.Now()})
+	entry, err := archive.CreateHeader(&zip.FileHeader{
+		Name: "/backup/" + name, Method: zip.Deflate, Modified: time.Now(),
+	})
 	if err == nil {
 		err = save(entry)
 	}
@@ -114,7 +117,8 @@ func (f File) Data() (content io.ReadCloser, size int64, err error) { return f.o
 // maxStateBytes is several times the state of 5,000 hosts with the largest keys.
 const maxStateBytes = 256 << 20
 
-// ErrNoState means that a snapshot has good data, but no state. RKE made such snapshots when it could not read its state.
+// ErrNoState means that a snapshot has good data, but no state.
+// RKE made such snapshots when it could not read its state.
 var ErrNoState = errors.New("it has etcd's data, but no state with the keys")
 
 // Verify reads all of the snapshot, checks etcd's own hash, and returns the state in it, as it is stored.
@@ -141,7 +145,8 @@ func (f File) Verify() ([]byte, error) {
 	defer stored.Close()
 	// The zip reader gives no more than the size that the entry states.
 	if size < 0 || size > maxStateBytes {
-		return nil, fmt.Errorf("its state unpacks to over %d MiB, so neither Slipway nor RKE made it", maxStateBytes>>20)
+		return nil, fmt.Errorf("its state unpacks to over %d MiB, so neither Slipway nor RKE made it",
+			maxStateBytes>>20)
 	}
 	encoded, err := io.ReadAll(stored)
 	if err != nil {

@@ -124,21 +124,26 @@ func (q Query) firstGood(ctx context.Context, s *observe.Session, copies []store
 		for _, err := range errs {
 			s.Options.Log.Warnf("a copy of the snapshot is not used: %v", err)
 		}
-		return backup.Source{Name: q.Name, File: file, State: then, Taken: cmp.Or(file.Taken(), c.time), Rehearse: q.Rehearse}, nil
+		return backup.Source{
+			Name: q.Name, File: file, State: then, Taken: cmp.Or(file.Taken(), c.time), Rehearse: q.Rehearse,
+		}, nil
 	}
 	return backup.Source{}, fmt.Errorf("there is no good copy of the snapshot %s, so nothing was changed\n%w",
 		q.Name, errors.Join(errs...))
 }
 
 // download fills a file with one copy, verifies it, and returns the state that is in it.
-func (q Query) download(ctx context.Context, s *observe.Session, c storedCopy, file snapshot.File) (*state.State, error) {
+func (q Query) download(
+	ctx context.Context, s *observe.Session, c storedCopy, file snapshot.File,
+) (*state.State, error) {
 	if err := c.read(ctx, file); err != nil {
 		return nil, err
 	}
 	stored, err := file.Verify()
 	if errors.Is(err, snapshot.ErrNoState) {
 		if s.Actual.RKE.StateFile == "" || !q.UseLocalState {
-			return nil, fmt.Errorf("%w\nif RKE made the snapshot, put RKE's .rkestate file beside cluster.yml, and add --use-local-state", err)
+			return nil, fmt.Errorf("%w\nif RKE made the snapshot, put RKE's .rkestate file beside cluster.yml, "+
+				"and add --use-local-state", err)
 		}
 		stored, err = os.ReadFile(s.Actual.RKE.StateFile)
 	}
@@ -162,7 +167,8 @@ func (q Query) decodeState(s *observe.Session, stored []byte) (then *state.State
 	then, err = seal.Decode(stored)
 	switch sealed := errors.Is(err, state.ErrSealed); {
 	case sealed && q.UseLocalState && s.Actual.State != nil:
-		s.Options.Log.Warn("the snapshot's own state is not used, so Slipway assumes that the snapshot belongs to this cluster, " +
+		s.Options.Log.Warn("the snapshot's own state is not used, " +
+			"so Slipway assumes that the snapshot belongs to this cluster, " +
 			"and that the current keys can decrypt its Secrets")
 		assumed := *s.Actual.State
 		assumed.Bumped = 0

@@ -92,7 +92,8 @@ func Everywhere(ctx context.Context, s *observe.Session, remote *bucket.Bucket) 
 	return all, err
 }
 
-// List connects to the hosts that answer, and lists their snapshots and the bucket's. override, if set, replaces the bucket of cluster.yml.
+// List connects to the hosts that answer, and lists their snapshots and the bucket's.
+// override, if set, replaces the bucket of cluster.yml.
 func List(ctx context.Context, s *observe.Session, override *config.S3) ([]Entry, error) {
 	var unreachable error
 	s.Nodes, unreachable = s.Connect(ctx, s.Nodes)
@@ -108,7 +109,8 @@ func List(ctx context.Context, s *observe.Session, override *config.S3) ([]Entry
 	}
 	for _, n := range s.Nodes {
 		if n.Is(config.Etcd) && !s.Actual.Hosts[n.Name].Containers[docker.HelperName].Running {
-			s.Options.Log.Warnf("%s: Slipway does not run on this host, so any snapshots in %s are not listed", n.Name, snapshot.Dir)
+			s.Options.Log.Warnf("%s: Slipway does not run on this host, so any snapshots in %s are not listed",
+				n.Name, snapshot.Dir)
 		}
 	}
 	return Everywhere(ctx, s, remote)

@@ -22,7 +22,8 @@ func PlanSave(ctx context.Context, s *observe.Session, name, output string, over
 		return plan.Plan{}, err
 	}
 	if keys.Hosted.Storage == config.EmptyDir && remote == nil && output == "" {
-		s.Options.Log.Warn("with emptyDir, the snapshot is lost when the etcd pods are deleted: keep a copy with --output")
+		s.Options.Log.Warn("with emptyDir, the snapshot is lost when the etcd pods are deleted: " +
+			"keep a copy with --output")
 	}
 	sealed, err := keys.SealedTo(s.Config.Services.Etcd.Backup.AgeRecipients)
 	if err != nil {
@@ -30,7 +31,9 @@ func PlanSave(ctx context.Context, s *observe.Session, name, output string, over
 	}
 	places := append(phase.Nodes(s.Nodes).With(config.Etcd).Names(), s.Actual.HostCluster.PodsWithShell()...)
 	var b plan.Builder
-	b.Add("Take a snapshot", backup.SaveSnapshot{Name: name, Hosts: places, State: sealed, Bucket: remote, Output: output})
+	b.Add("Take a snapshot", backup.SaveSnapshot{
+		Name: name, Hosts: places, State: sealed, Bucket: remote, Output: output,
+	})
 	return b.Plan, s.UseKeys(keys)
 }
 

@@ -51,7 +51,8 @@ func readFile(path string) ([]byte, error) {
 	return content, err
 }
 
-// remote returns a file from the archive, the cache or a download. It caches a fixed file, whose content can never change, so that later runs need no network.
+// remote returns a file from the archive, the cache or a download.
+// It caches a fixed file, whose content can never change, so that later runs need no network.
 func (g *gatherer) remote(key string, fixed bool, download func() ([]byte, error)) (content []byte, err error) {
 	dir, dirErr := os.UserCacheDir()
 	cached, fixed := filepath.Join(dir, "slipway", "downloads", key), fixed && dirErr == nil

@@ -45,7 +45,8 @@ type gatherer struct {
 	index     map[string]int // in Objects, by key
 }
 
-// Gather reads the user's manifests and charts, if own is set. A remote file comes from the archive, if the archive has the file.
+// Gather reads the user's manifests and charts, if own is set.
+// A remote file comes from the archive, if the archive has the file.
 func Gather(ctx context.Context, c *config.Config, archive *images.Archive, own bool) (Sources, error) {
 	g := &gatherer{Sources: Sources{Own: own, Downloads: map[string][]byte{}}, config: c, archive: archive}
 	if !own {
@@ -88,7 +89,9 @@ func (g *gatherer) gather(ctx context.Context) map[string]error {
 }
 
 // WithPlugin adds the manifest that a pod network needs, unless it has been read already.
-func (s Sources) WithPlugin(ctx context.Context, c *config.Config, archive *images.Archive, plugin string) (_ Sources, err error) {
+func (s Sources) WithPlugin(
+	ctx context.Context, c *config.Config, archive *images.Archive, plugin string,
+) (_ Sources, err error) {
 	g := &gatherer{Sources: s, config: c, archive: archive}
 	if url, sum := config.CalicoManifest(plugin); url != "" && s.Calico == nil {
 		if g.Calico, err = g.read(ctx, cmp.Or(c.Network.Manifest, url), sum); err != nil {
@@ -99,7 +102,9 @@ func (s Sources) WithPlugin(ctx context.Context, c *config.Config, archive *imag
 }
 
 // WithInstalledVersions holds each remote chart that has no version in cluster.yml at the version that is installed.
-func (s Sources) WithInstalledVersions(c *config.Config, archive *images.Archive, installed map[helm.Release]*helm.Installed) (Sources, error) {
+func (s Sources) WithInstalledVersions(
+	c *config.Config, archive *images.Archive, installed map[helm.Release]*helm.Installed,
+) (Sources, error) {
 	g := &gatherer{Sources: s, config: c, archive: archive}
 	g.Charts = slices.Clone(s.Charts)
 	for i, chart := range g.Charts {
@@ -110,7 +115,8 @@ func (s Sources) WithInstalledVersions(c *config.Config, archive *images.Archive
 		}
 		var err error
 		if g.Charts[i], err = g.chart(wanted); err != nil {
-			return s, fmt.Errorf("get the installed version, %s, of the chart of %s: %w\nto use another version, set it in helm_charts",
+			return s, fmt.Errorf("get the installed version, %s, of the chart of %s: %w\n"+
+				"to use another version, set it in helm_charts",
 				wanted.Version, wanted.Name, err)
 		}
 	}
@@ -178,7 +184,8 @@ func (g *gatherer) includeFolder(folder string) error {
 		return nil
 	})
 	if err == nil && manifests == 0 {
-		return fmt.Errorf("the folder %s has no .yaml, .yml or .json file\nput the manifests there, or remove the entry", folder)
+		return fmt.Errorf("the folder %s has no .yaml, .yml or .json file\n"+
+			"put the manifests there, or remove the entry", folder)
 	}
 	return err
 }

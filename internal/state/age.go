@@ -96,7 +96,8 @@ func (s Seal) close(plain string) (string, error) {
 }
 
 // ErrSealed means that the state is encrypted with another key. The state itself may be good.
-var ErrSealed = errors.New("it is encrypted: set SLIPWAY_AGE_KEY_FILE or SLIPWAY_STATE_PASSPHRASE to what it was encrypted with")
+var ErrSealed = errors.New("it is encrypted: " +
+	"set SLIPWAY_AGE_KEY_FILE or SLIPWAY_STATE_PASSPHRASE to what it was encrypted with")
 
 func (s Seal) open(data []byte) ([]byte, error) {
 	if !sealed(data) {

@@ -23,7 +23,10 @@ type Files struct {
 func FilesBeside(configPath string) Files {
 	dir, name := filepath.Split(configPath)
 	stem := filepath.Join(dir, strings.TrimSuffix(name, filepath.Ext(name)))
-	return Files{State: stem + ".slipstate", Kubeconfig: filepath.Join(dir, "kube_config_"+name), RKEState: stem + ".rkestate", Certificates: stem + "_certs"}
+	return Files{
+		State: stem + ".slipstate", Kubeconfig: filepath.Join(dir, "kube_config_"+name), RKEState: stem + ".rkestate",
+		Certificates: stem + "_certs",
+	}
 }
 
 // Previous is the state as it was before its last change.
@@ -41,7 +44,9 @@ func (f Files) Load() (*State, error) {
 	if _, newer := errors.AsType[*NewerError](err); newer || errors.Is(err, ErrSealed) {
 		return nil, fmt.Errorf("cannot use the state %s: %w", f.State, err)
 	} else if err != nil {
-		return nil, fmt.Errorf("cannot use the state %s: %w\n`slipway util get-state-file` fetches the hosts' copy, and keeps this file under another name", f.State, err)
+		return nil, fmt.Errorf("cannot use the state %s: %w\n"+
+			"`slipway util get-state-file` fetches the hosts' copy, "+
+			"and keeps this file under another name", f.State, err)
 	}
 	return s, nil
 }

@@ -36,7 +36,8 @@ type State struct {
 	Ancestors []string `json:"ancestors,omitempty"`
 	// Rehearsal is set for a copy that is only to be looked at. It runs etcd and the API servers, and uploads nothing.
 	Rehearsal bool `json:"rehearsal,omitempty"`
-	// EndpointUnproven is set for a cluster that was restored onto new hosts, until api_endpoint is seen to lead to those.
+	// EndpointUnproven is set for a cluster that was restored onto new hosts, until api_endpoint is seen to lead to
+	// those.
 	EndpointUnproven bool `json:"endpointUnproven,omitempty"`
 	// LeftOut are the etcd and control-plane nodes that a restore did without. Their hosts may still run the old data.
 	LeftOut []string `json:"leftOut,omitempty"`
@@ -50,7 +51,8 @@ type State struct {
 	Releases []Release `json:"releases,omitempty"`
 	// AddOnStamp is in the add-ons' pod templates, so that changing it restarts them.
 	AddOnStamp string `json:"addOnStamp,omitempty"`
-	// EtcdMinor is the minor version of etcd 3 that the data is stored in, if known. An upgrade changes it early, and changes Version last.
+	// EtcdMinor is the minor version of etcd 3 that the data is stored in, if known.
+	// An upgrade changes it early, and changes Version last.
 	EtcdMinor uint `json:"etcdMinor,omitempty"`
 	// Version is the Kubernetes version that the last finished run left.
 	Version    string                   `json:"kubernetesVersion"`
@@ -101,7 +103,10 @@ type Network struct {
 func NetworkOf(c *config.Config) Network {
 	list := func(ranges []netip.Prefix) string { return strings.Trim(fmt.Sprint(ranges), "[]") }
 	kubelet := c.Services.Kubelet
-	n := Network{Plugin: c.Network.Plugin, Pods: list(c.PodCIDRs()), Services: list(c.ServiceCIDRs()), Domain: kubelet.ClusterDomain, DNSServer: kubelet.ClusterDNSServer}
+	n := Network{
+		Plugin: c.Network.Plugin, Pods: list(c.PodCIDRs()), Services: list(c.ServiceCIDRs()),
+		Domain: kubelet.ClusterDomain, DNSServer: kubelet.ClusterDNSServer,
+	}
 	if b := c.Network.Backend(); b.Type != "" && b != (config.Backend{Type: "vxlan", Port: 8472, VNI: 1}) {
 		n.Backend = strings.TrimSuffix(fmt.Sprintf("%s, port %d, VNI %d", b.Type, b.Port, b.VNI), ", port 0, VNI 0")
 	}
@@ -117,10 +122,12 @@ type Node struct {
 	IPs          []netip.Addr `json:"ips,omitempty"`
 	Cores        int          `json:"cores,omitempty"`
 	DockerSocket string       `json:"dockerSocket"`
-	// EdgePods is the range of an edge node's pods. CAPhase is the last phase of the current CA rotation that the node has reached.
+	// EdgePods is the range of an edge node's pods.
+	// CAPhase is the last phase of the current CA rotation that the node has reached.
 	EdgePods netip.Prefix `json:"edgePods,omitzero"`
 	CAPhase  Phase        `json:"caPhase,omitempty"`
-	// Leaving is set from when the node is removed from cluster.yml until it has left the cluster. With no Login, only a snapshot knows the node.
+	// Leaving is set from when the node is removed from cluster.yml until it has left the cluster.
+	// With no Login, only a snapshot knows the node.
 	Leaving bool `json:"leaving,omitempty"`
 	Login
 }
@@ -160,7 +167,9 @@ func newID() string { return strings.ToLower(rand.Text()) }
 
 // NewEncryptionKey makes a key for Secrets.
 func NewEncryptionKey() services.EncryptionKey {
-	key := services.EncryptionKey{Provider: "secretbox", Name: "key-" + strings.ToLower(rand.Text()[:8]), Secret: make([]byte, 32)}
+	key := services.EncryptionKey{
+		Provider: "secretbox", Name: "key-" + strings.ToLower(rand.Text()[:8]), Secret: make([]byte, 32),
+	}
 	_, _ = rand.Read(key.Secret) // it never fails
 	return key
 }

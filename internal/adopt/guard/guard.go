@@ -24,12 +24,14 @@ func CheckHosts(seen actual.Cluster) error {
 		return nil
 	}
 	if seen.RKE.StateFile != "" && seen.State == nil && seen.Empty() {
-		return fmt.Errorf("%s belongs to a cluster that RKE made\n%s; if the cluster is gone, move the file away", seen.RKE.StateFile, fix)
+		return fmt.Errorf("%s belongs to a cluster that RKE made\n%s; if the cluster is gone, move the file away",
+			seen.RKE.StateFile, fix)
 	}
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(seen.Hosts)) {
 		h := seen.Hosts[name]
-		if slices.ContainsFunc(services.Names(), func(component string) bool { return h.Adoptable(h.Containers[component]) }) {
+		ofRKE := func(component string) bool { return h.Adoptable(h.Containers[component]) }
+		if slices.ContainsFunc(services.Names(), ofRKE) {
 			errs = append(errs, plan.Refuse(name, errors.New("this host runs a cluster that RKE made\n"+fix)))
 		}
 	}
@@ -47,7 +49,8 @@ func CheckCA(c *config.Config, seen actual.Cluster) error {
 		}
 		if seen.AwaitsTakeover(h) && !seen.State.IsCA(pki.KubernetesCA, h.Facts.Contents[services.CAPath(c)]) {
 			errs = append(errs, plan.Refuse(n.Name, errors.New(
-				"RKE runs another cluster on this host, or has changed the cluster's CA\ncheck the node's address, and prefix_path")))
+				"RKE runs another cluster on this host, or has changed the cluster's CA\n"+
+					"check the node's address, and prefix_path")))
 		}
 	}
 	return errors.Join(errs...)

@@ -53,7 +53,9 @@ func (a *access) Observe(ctx context.Context, last *state.State) (_ hosting.Stat
 	return a.client.Look(ctx, cmp.Or(last, &state.State{}).Hosted.Endpoint)
 }
 
-func (a *access) Inspect(ctx context.Context, d *desired.Cluster, seen hosting.Status, compare bool) (hosting.Status, error) {
+func (a *access) Inspect(
+	ctx context.Context, d *desired.Cluster, seen hosting.Status, compare bool,
+) (hosting.Status, error) {
 	pods := seen.PodsWithShell()
 	var g errgroup.Group
 	g.Go(func() error {
@@ -106,7 +108,9 @@ func (a *access) Routes(keys *state.State, _ []config.Node, _ actual.Cluster) co
 	// If etcd has one member, a run may add a temporary second member.
 	for i := range max(keys.Hosted.Members, a.kind.Config.Hosted.Etcd.Replicas, 2) {
 		pod := services.MemberPod(i)
-		routes.Etcd[pod] = func(ctx context.Context) (net.Conn, error) { return a.client.Dial(ctx, pod, services.EtcdPort) }
+		routes.Etcd[pod] = func(ctx context.Context) (net.Conn, error) {
+			return a.client.Dial(ctx, pod, services.EtcdPort)
+		}
 	}
 	return routes
 }

@@ -134,7 +134,9 @@ func (p planner) memberChanges(in phase.Input) memberChanges {
 		lost := listed && (unusable || leavesDead)
 		if lost {
 			reason := cmp.Or(damage, "it is down, or has lost its data")
-			c.dead = append(c.dead, member.Remove{Host: m.Pod, PeerURL: m.PeerURL, Reason: reason, Empty: empty && stays})
+			c.dead = append(c.dead, member.Remove{
+				Host: m.Pod, PeerURL: m.PeerURL, Reason: reason, Empty: empty && stays,
+			})
 		}
 		switch behind := whyBehind(p.plane, pod); {
 		case !stays:
@@ -186,7 +188,9 @@ func shrinkEtcd(b *plan.Builder, in phase.Input, plane *hosting.Plane) {
 		m, temporary := memberAt(plane, i), i >= before
 		reason := fmt.Sprint("hosted.etcd.replicas is ", wanted)
 		removals = append(removals, member.Remove{Host: m.Pod, PeerURL: m.PeerURL, Reason: reason, Empty: temporary})
-		deletions = append(deletions, DeleteMemberData{Pod: m.Pod, PeerURL: m.PeerURL, Snapshots: !temporary, Temporary: temporary})
+		deletions = append(deletions, DeleteMemberData{
+			Pod: m.Pod, PeerURL: m.PeerURL, Snapshots: !temporary, Temporary: temporary,
+		})
 	}
 	b.AddRolling("Leave etcd", 1, removals...)
 	if before > wanted {

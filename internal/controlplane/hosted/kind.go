@@ -41,8 +41,10 @@ func (k Kind) CheckLocation(seen actual.Cluster, restoring bool) error {
 	case s.Hosted.Namespace == "":
 		return controlplane.ErrCannotMove
 	case theirs == "" && !restoring:
-		return fmt.Errorf("the namespace %s of that host cluster does not hold this cluster, which was in the namespace %s\n"+
-			"check hosted.kubeconfig, context and namespace; if the control plane is lost, run `slipway etcd snapshot-restore`",
+		return fmt.Errorf("the namespace %s of that host cluster does not hold this cluster, "+
+			"which was in the namespace %s\n"+
+			"check hosted.kubeconfig, context and namespace; if the control plane is lost, "+
+			"run `slipway etcd snapshot-restore`",
 			namespace, s.Hosted.Namespace)
 	}
 	return nil

@@ -31,7 +31,8 @@ func (p planner) Images() []string { return image.Of(p.plane.Objects()) }
 func (p planner) Check(_ *plan.Builder, in phase.Input) error {
 	for _, o := range p.plane.Objects() {
 		if seen := in.Actual.HostCluster.Objects[o.Key()]; seen.Drift != kube.Missing && !seen.Ours {
-			return fmt.Errorf("in the host cluster, %s %s\nset hosted.namespace to a namespace that only this cluster uses, and that the kubeconfig may manage",
+			return fmt.Errorf("in the host cluster, %s %s\n"+
+				"set hosted.namespace to a namespace that only this cluster uses, and that the kubeconfig may manage",
 				o, cmp.Or(seen.Unreadable, "is not Slipway's"))
 		}
 	}

@@ -24,7 +24,8 @@ func (a *access) PlanRemoval(ctx context.Context, seen actual.Cluster, deleteVol
 	// The cluster's own record says what is to be kept, whatever cluster.yml says now.
 	stored, err := state.Decode(seen.HostCluster.State)
 	if err == nil && !deleteVolumes && keepsVolumes == (stored.Hosted.Storage == config.EmptyDir) {
-		return nil, fmt.Errorf("hosted.etcd.storage differs from the cluster's storage, which is %q\nundo the change in cluster.yml", stored.Hosted.Storage)
+		return nil, fmt.Errorf("hosted.etcd.storage differs from the cluster's storage, which is %q\n"+
+			"undo the change in cluster.yml", stored.Hosted.Storage)
 	}
 	objects, err := a.client.Others(ctx, !keepsVolumes)
 	if err != nil {

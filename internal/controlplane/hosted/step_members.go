@@ -29,7 +29,9 @@ type Member struct {
 }
 
 func (m Member) describe(action, reason string) plan.Description {
-	return plan.Description{Host: m.Pod, Action: action, Subject: services.Etcd, Reason: reason, Gate: "the member is healthy"}
+	return plan.Description{
+		Host: m.Pod, Action: action, Subject: services.Etcd, Reason: reason, Gate: "the member is healthy",
+	}
 }
 
 // memberPods is what the steps of a member need from the host cluster. [hosting.Client] implements it.
@@ -69,7 +71,9 @@ func (m Member) update(ctx context.Context, pods memberPods, mayReplace bool, re
 }
 
 // gate waits until the member has a leader. first, if set, must succeed before that.
-func (m Member) gate(ctx context.Context, pods memberPods, cluster membership, first func(context.Context) error) error {
+func (m Member) gate(
+	ctx context.Context, pods memberPods, cluster membership, first func(context.Context) error,
+) error {
 	restarts := map[string]int32{}
 	return poll.Until(ctx, probe.GateTimeout, func(ctx context.Context) (err error) {
 		if first != nil {
@@ -83,7 +87,8 @@ func (m Member) gate(ctx context.Context, pods memberPods, cluster membership, f
 		if pod := own.Crashing(restarts); pod != nil {
 			return pods.CrashError(ctx, pod)
 		}
-		return poll.NotYet(cmp.Or(err, fmt.Errorf("the etcd member has no leader\nsee `kubectl logs %s` in the host cluster", m.Pod)))
+		return poll.NotYet(cmp.Or(err,
+			fmt.Errorf("the etcd member has no leader\nsee `kubectl logs %s` in the host cluster", m.Pod)))
 	})
 }
 
@@ -132,7 +137,10 @@ type AwaitQuorum struct{ Pods []string }
 
 // Describe implements [plan.Step].
 func (AwaitQuorum) Describe() plan.Description {
-	return plan.Description{Action: "await", Subject: "etcd's quorum", Reason: "the rest is planned once etcd has a quorum", Interruptible: true}
+	return plan.Description{
+		Action: "await", Subject: "etcd's quorum", Reason: "the rest is planned once etcd has a quorum",
+		Interruptible: true,
+	}
 }
 
 // Run implements [plan.Step].
@@ -234,7 +242,8 @@ func (s JoinMember) Run(ctx context.Context, env *plan.Env, report plan.Report) 
 	return s.gate(ctx, hostCluster(env), env.Etcd, promote)
 }
 
-// empty leaves the member in an up-to-date pod with no data. It sets the data aside twice, because the new pod may be on a node that has old data.
+// empty leaves the member in an up-to-date pod with no data.
+// It sets the data aside twice, because the new pod may be on a node that has old data.
 func (s JoinMember) empty(ctx context.Context, pods memberPods, report plan.Report) error {
 	if _, err := s.await(ctx, pods, "", report); err != nil {
 		return err

@@ -77,7 +77,9 @@ type SetMemberAside struct{ Pod string }
 
 // Describe implements [plan.Step].
 func (s SetMemberAside) Describe() plan.Description {
-	return plan.Description{Host: s.Pod, Action: "stop", Subject: services.Etcd, Reason: "its data is kept as member.left"}
+	return plan.Description{
+		Host: s.Pod, Action: "stop", Subject: services.Etcd, Reason: "its data is kept as member.left",
+	}
 }
 
 // Run implements [plan.Step].

@@ -56,7 +56,10 @@ type AwaitAddress struct{}
 
 // Describe implements [plan.Step].
 func (AwaitAddress) Describe() plan.Description {
-	return plan.Description{Action: "await", Subject: "the Service's address", Reason: "the rest is planned once the address is known", Interruptible: true}
+	return plan.Description{
+		Action: "await", Subject: "the Service's address", Reason: "the rest is planned once the address is known",
+		Interruptible: true,
+	}
 }
 
 // Run implements [plan.Step].
@@ -64,7 +67,8 @@ func (AwaitAddress) Run(ctx context.Context, env *plan.Env, _ plan.Report) error
 	return poll.Until(ctx, hostedTimeout, func(ctx context.Context) error {
 		_, err := hostCluster(env).Endpoint(ctx, services.Endpoint{})
 		if errors.Is(err, hosting.ErrNoAddress) {
-			return poll.NotYet(fmt.Errorf("%w\nif the host cluster has no load balancers, run `slipway remove --delete-volumes`, and set hosted.service_type to NodePort", err))
+			return poll.NotYet(fmt.Errorf("%w\nif the host cluster has no load balancers, "+
+				"run `slipway remove --delete-volumes`, and set hosted.service_type to NodePort", err))
 		}
 		return err
 	})

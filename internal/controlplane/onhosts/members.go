@@ -75,7 +75,9 @@ func (planner) PlanMembers(in phase.Input) (phase.Members, error) {
 
 // expectedMembership is the membership once the run has started the stopped members that can be started.
 func expectedMembership(in phase.Input) *membership {
-	m := &membership{in: in, members: slices.Clone(in.Actual.Etcd), nodes: map[string]string{}, staying: map[string]bool{}}
+	m := &membership{
+		in: in, members: slices.Clone(in.Actual.Etcd), nodes: map[string]string{}, staying: map[string]bool{},
+	}
 	for _, n := range in.State.Nodes {
 		m.nodes[services.PeerURL(config.Node{InternalAddress: n.InternalAddress})] = n.Name
 	}
@@ -152,7 +154,8 @@ func (m *membership) removeDeparting() error {
 		}
 		m.changes.Departing = append(m.changes.Departing, m.remove(one, "cluster.yml does not give it the role etcd"))
 		if !m.members.Quorum() {
-			return fmt.Errorf("without %s, etcd would lose its quorum, since %s is down\nbring that member back first", one, m.dead())
+			return fmt.Errorf("without %s, etcd would lose its quorum, since %s is down\nbring that member back first",
+				one, m.dead())
 		}
 		if down := m.in.Unreachable.With(config.ControlPlane); len(down) > 0 {
 			return fmt.Errorf("%s cannot leave etcd while %s is down, since the API servers cannot be told\n"+

@@ -113,5 +113,6 @@ func (planner) ChangeEtcd(b *plan.Builder, in phase.Input) error {
 }
 
 func (planner) RollServers(b *plan.Builder, in phase.Input) error {
-	return phase.Sequence(component.StartTier("API servers", services.APITier), component.RollTier(services.APITier))(b, in)
+	start := component.StartTier("API servers", services.APITier)
+	return phase.Sequence(start, component.RollTier(services.APITier))(b, in)
 }

@@ -23,10 +23,14 @@ type JoinMember struct {
 
 // Describe implements [plan.Step].
 func (s JoinMember) Describe() plan.Description {
-	return plan.Description{Host: s.Host, Action: "join", Subject: services.Etcd, Reason: s.Reason, Gate: component.DescribeGate(s.Component)}
+	return plan.Description{
+		Host: s.Host, Action: "join", Subject: services.Etcd, Reason: s.Reason,
+		Gate: component.DescribeGate(s.Component),
+	}
 }
 
-// Run implements [plan.Step]. It first undoes any earlier attempt, which is safe because a learner's data is only a copy.
+// Run implements [plan.Step].
+// It first undoes any earlier attempt, which is safe because a learner's data is only a copy.
 func (s JoinMember) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
 	engine := env.Hosts[s.Host].Docker
 	report(0, 0, "adding it as a learner")

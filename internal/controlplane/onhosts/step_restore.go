@@ -89,7 +89,9 @@ type ClearRestoreDir struct {
 
 // Describe implements [plan.Step].
 func (s ClearRestoreDir) Describe() plan.Description {
-	return plan.Description{Host: s.Host, Action: "delete", Subject: s.Folders.RestoreDir(), Reason: "left by an interrupted restore"}
+	return plan.Description{
+		Host: s.Host, Action: "delete", Subject: s.Folders.RestoreDir(), Reason: "left by an interrupted restore",
+	}
 }
 
 // Run implements [plan.Step].
@@ -113,7 +115,8 @@ func (s SwapData) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
 	return setDataAside(ctx, env.Hosts[s.Host].Docker, s.Folders, s.Folders.RestoreDir()+"/data")
 }
 
-// SalvageData takes a snapshot from a member that has no quorum. It works on a copy, so the member's own data stays as it is.
+// SalvageData takes a snapshot from a member that has no quorum.
+// It works on a copy, so the member's own data stays as it is.
 type SalvageData struct {
 	Host     string
 	Folders  services.Folders
@@ -124,7 +127,9 @@ type SalvageData struct {
 
 // Describe implements [plan.Step].
 func (s SalvageData) Describe() plan.Description {
-	return plan.Description{Host: s.Host, Action: "salvage", Subject: "etcd's data", Reason: "as the snapshot " + s.Save.Name}
+	return plan.Description{
+		Host: s.Host, Action: "salvage", Subject: "etcd's data", Reason: "as the snapshot " + s.Save.Name,
+	}
 }
 
 // Run implements [plan.Step].
@@ -152,7 +157,8 @@ func (s SalvageData) Run(ctx context.Context, env *plan.Env, _ plan.Report) (err
 			return nil
 		})
 		if err != nil {
-			return fmt.Errorf("%w; its log ends:\n%s\ntry another host, or restore a snapshot", err, engine.LogTail(ctx, s.Salvager.Name))
+			return fmt.Errorf("%w; its log ends:\n%s\ntry another host, or restore a snapshot",
+				err, engine.LogTail(ctx, s.Salvager.Name))
 		}
 		return s.Save.Take(ctx, env, &alone, s.Into)
 	})
@@ -160,7 +166,8 @@ func (s SalvageData) Run(ctx context.Context, env *plan.Env, _ plan.Report) (err
 
 // copyData copies the member's data. If the member is running, it is stopped during the copy.
 func (s SalvageData) copyData(ctx context.Context, engine *docker.Engine) (err error) {
-	out, err := engine.Script(ctx, `du -skc "$1/member" ${2:+"$2"} | tail -n 1 | cut -f 1`, s.Folders.Etcd, s.Folders.EtcdWAL)
+	out, err := engine.Script(ctx, `du -skc "$1/member" ${2:+"$2"} | tail -n 1 | cut -f 1`, s.Folders.Etcd,
+		s.Folders.EtcdWAL)
 	if err != nil {
 		return err
 	}
