@@ -42,7 +42,11 @@ COMMIT
 }
 
 func TestHostPortsOfAnotherNetworkStay(t *testing.T) {
-	got := Undo(strings.Replace(saved, "COMMIT", `-A CNI-HOSTPORT-DNAT -m comment --comment "dnat name: \"podman\"" -j CNI-DN-theirs`+"\nCOMMIT", 1), false)
+	got := Undo(
+		strings.Replace(saved, "COMMIT",
+			`-A CNI-HOSTPORT-DNAT -m comment --comment "dnat name: \"podman\"" -j CNI-DN-theirs`+"\nCOMMIT", 1),
+		false,
+	)
 	if strings.Contains(got, "-X CNI-HOSTPORT-DNAT") || strings.Contains(got, "theirs") ||
 		!strings.Contains(got, "-D CNI-HOSTPORT-DNAT") || !strings.Contains(got, "-X CNI-DN-ours") {
 		t.Error(got)
@@ -52,7 +56,10 @@ func TestHostPortsOfAnotherNetworkStay(t *testing.T) {
 func TestUndoSandboxes(t *testing.T) {
 	const ours, byID, podman = `CNI-HOSTPORT-DNAT -m comment --comment "dnat name: \"cbr0\" id: \"1\"" -j CNI-DN-one`,
 		`POSTROUTING -m comment --comment "name: \"multus\" id: \"2\"" -j CNI-two`, `CNI-HOSTPORT-DNAT -m comment --comment "dnat name: \"podman\" id: \"3\"" -j CNI-DN-three`
-	saved := "*nat\n-A " + strings.Join([]string{ours, byID, podman, `CNI-two -m comment --comment "name: \"multus\" id: \"2\"" -j MASQUERADE`}, "\n-A ") + "\nCOMMIT\n"
+	saved := "*nat\n-A " + strings.Join(
+		[]string{ours, byID, podman, `CNI-two -m comment --comment "name: \"multus\" id: \"2\"" -j MASQUERADE`},
+		"\n-A ",
+	) + "\nCOMMIT\n"
 	want := "*nat\n-D " + ours + "\n-D " + byID + "\n-F CNI-DN-one\n-F CNI-two\n-X CNI-DN-one\n-X CNI-two\nCOMMIT\n"
 	if diff := cmp.Diff(want, UndoSandboxes(saved, "cbr0", []string{"2"})); diff != "" {
 		t.Error(diff)

@@ -44,16 +44,20 @@ func TestTwoArchitecturesGoThroughAnArchiveUnchanged(t *testing.T) {
 	for architecture, build := range must(Fetch(t.Context(), c, at+"/a:1", append(both, "s390x"))) {
 		err = errors.Join(err, w.Add("a:1", architecture, build))
 	}
-	if err := errors.Join(err, w.AddFile("key", []byte("chart")), w.Close(), os.WriteFile(path, saved.Bytes(), 0o600)); err != nil {
+	if err := errors.Join(
+		err, w.AddFile("key", []byte("chart")), w.Close(), os.WriteFile(path, saved.Bytes(), 0o600),
+	); err != nil {
 		t.Fatal(err)
 	}
 	a := must(Open(path))
 	defer a.Close()
-	if err := Push(t.Context(), c, at+"/b:1", a.Builds("docker.io/library/a:1")); err != nil || a.Has("a:1", "s390x") || string(a.File("key")) != "chart" {
+	if err := Push(t.Context(), c, at+"/b:1", a.Builds("docker.io/library/a:1")); err != nil ||
+		a.Has("a:1", "s390x") || string(a.File("key")) != "chart" {
 		t.Fatal(err, a.Names())
 	}
 	whole := "@" + must(remote.Head(must(name.ParseReference(at+"/a:1")))).Digest.String()
-	if err := Copy(t.Context(), c, at+"/a"+whole, at+"/c"+whole); err != nil || len(must(Fetch(t.Context(), c, at+"/c"+whole, both))) != 2 {
+	if err := Copy(t.Context(), c, at+"/a"+whole, at+"/c"+whole); err != nil ||
+		len(must(Fetch(t.Context(), c, at+"/c"+whole, both))) != 2 {
 		t.Error("by its digest:", err)
 	}
 	copied := must(Fetch(t.Context(), c, at+"/b:1", both))

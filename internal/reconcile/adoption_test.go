@@ -28,7 +28,10 @@ func madeByRKE(t *testing.T, c *config.Config) *model {
 	m.up(t, c)
 	s := *m.State
 	s.PKI.Authorities[pki.EtcdCA], s.PKI.Leaves, s.Objects = s.PKI.Authorities[pki.KubernetesCA], nil, nil
-	s.Adoption = state.Adoption{Phase: state.Converting, UnverifiedKubelets: true, AddOns: map[templates.AddOn]string{templates.Network: "flannel", templates.DNS: "coredns"}}
+	s.Adoption = state.Adoption{
+		Phase: state.Converting, UnverifiedKubelets: true,
+		AddOns: map[templates.AddOn]string{templates.Network: "flannel", templates.DNS: "coredns"},
+	}
 	m.State, m.RKE.MayTakeOver, m.objects = &s, true, map[string]string{}
 	for _, h := range m.Hosts {
 		ours := h.Containers
@@ -36,7 +39,9 @@ func madeByRKE(t *testing.T, c *config.Config) *model {
 		delete(h.Facts.Contents, services.MarkerPath)
 		for component, c := range ours {
 			if name := rke.Counterpart(component); name != "" {
-				h.Containers[name] = docker.Container{Name: name, Image: c.Image, Running: true, Labels: map[string]string{rke.Label: name}}
+				h.Containers[name] = docker.Container{
+					Name: name, Image: c.Image, Running: true, Labels: map[string]string{rke.Label: name},
+				}
 			}
 		}
 	}
@@ -76,9 +81,9 @@ func (m *model) handOver(c *config.Config, s plan.Step) {
 	}
 }
 
-func (m *model) reach(t *testing.T, c *config.Config, wish state.AdoptionPhase, order *rand.Rand) {
+func (m *model) reach(t *testing.T, c *config.Config, to state.AdoptionPhase, order *rand.Rand) {
 	t.Helper()
-	m.wish.Phase = wish
+	m.wish.Phase = to
 	for range 6 {
 		m.runUpTo(t, c, math.MaxInt, order)
 	}
@@ -96,7 +101,7 @@ func (m *model) count(keep func(docker.Container) bool) (n int) {
 }
 
 func TestAnAdoptionCutOffAtEveryStepGoesOnOrBack(t *testing.T) {
-	c, order := file("ecw ec e w", asRKE), rand.New(rand.NewPCG(*seed, 0))
+	c, order := file("ecw ec e seen", asRKE), rand.New(rand.NewPCG(*seed, 0))
 	atWork := func(c docker.Container) bool { return rke.Owns(c) && c.Running }
 	for most, finished := 0, false; !finished; most += stride() {
 		m := madeByRKE(t, c)
@@ -104,16 +109,21 @@ func TestAnAdoptionCutOffAtEveryStepGoesOnOrBack(t *testing.T) {
 		finished = m.runUpTo(t, c, most, order)
 		// The rollback is cut off too, and every other time the adoption then goes on after all.
 		m.wish.Phase = state.Reverting
-		if m.runUpTo(t, c, order.IntN(30), order); most%2 == 0 {
+		m.runUpTo(t, c, order.IntN(30), order)
+		if most%2 == 0 {
 			m.runUpTo(t, c, math.MaxInt, order)
-			if left := m.count(func(c docker.Container) bool { return c.Ours() && c.Name != services.Containerd }); m.count(atWork) != before || left > 0 {
-				t.Fatalf("after %d steps and a rollback, %d of RKE's %d containers run, and %d of ours are left", most, m.count(atWork), before, left)
+			left := m.count(func(c docker.Container) bool { return c.Ours() && c.Name != services.Containerd })
+			if m.count(atWork) != before || left > 0 {
+				t.Fatalf("after %d steps and a rollback, %d of RKE's %d containers run, and %d of ours are left",
+					most, m.count(atWork), before, left)
 			}
 			continue
 		}
 		m.reach(t, c, state.Converting, order)
-		if m.matches(t, c); m.count(atWork) > 0 || m.count(rke.Owns) != before || m.State.PKI.Tokens.Signing != tokens {
-			t.Fatalf("after %d steps, %d of RKE's containers run, and %d of %d are kept", most, m.count(atWork), m.count(rke.Owns), before)
+		m.matches(t, c)
+		if m.count(atWork) > 0 || m.count(rke.Owns) != before || m.State.PKI.Tokens.Signing != tokens {
+			t.Fatalf("after %d steps, %d of RKE's containers run, and %d of %d are kept",
+				most, m.count(atWork), m.count(rke.Owns), before)
 		}
 	}
 }
@@ -123,7 +133,8 @@ func TestFinishingGivesEtcdItsOwnCAAndChangesNoOther(t *testing.T) {
 	m := madeByRKE(t, c)
 	m.reach(t, c, state.Converting, order)
 	for more, says := range map[string]string{
-		"kubernetes_version: v1.31.4\n": "RKE ran v1.30.3", "services: {kube-api: {secrets_encryption_config: {enabled: false}}}\n": "secrets_encryption_config",
+		"kubernetes_version: v1.31.4\n":                                         "RKE ran v1.30.3",
+		"services: {kube-api: {secrets_encryption_config: {enabled: false}}}\n": "secrets_encryption_config",
 	} {
 		if _, err := m.plan(file(standard, asRKE+more)); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("want %q, got %v", says, err)
@@ -132,7 +143,8 @@ func TestFinishingGivesEtcdItsOwnCAAndChangesNoOther(t *testing.T) {
 	before := m.State.PKI
 	m.reach(t, c, state.Finishing, order)
 	m.matches(t, c)
-	if m.State.SharesEtcdCA() || len(m.State.PKI.Authorities[pki.EtcdCA].Accepted) != 1 || m.count(rke.Owns) > 0 || m.State.Adoption.Phase != state.Finished {
+	if m.State.SharesEtcdCA() || len(m.State.PKI.Authorities[pki.EtcdCA].Accepted) != 1 || m.count(rke.Owns) > 0 ||
+		m.State.Adoption.Phase != state.Finished {
 		t.Fatalf("%+v, with %d of RKE's containers", m.State.Adoption, m.count(rke.Owns))
 	}
 	for id, leaf := range m.State.PKI.Leaves {

@@ -43,14 +43,25 @@ func recorded(t *testing.T, more string) (*config.Config, actual.Cluster, adopt.
 	if err := errors.Join(err, stateErr, yaml.Unmarshal([]byte(read("nodes.yaml")), &nodes)); err != nil {
 		t.Fatal(err)
 	}
-	w := actual.Cluster{Hosts: map[string]*actual.Host{}, RKE: actual.RKE{MayTakeOver: true}, API: &actual.API{Readiness: kube.Readiness{Nodes: map[string]*corev1.Node{}}}}
-	sight, keys := adopt.Inventory{RKE: states[0], Hosts: map[string]*adopt.RKEHost{}, KeyNames: []string{"k-ftjk2"}}, states[0].Certificates
+	seen := actual.Cluster{
+		Hosts: map[string]*actual.Host{}, RKE: actual.RKE{MayTakeOver: true},
+		API: &actual.API{Readiness: kube.Readiness{Nodes: map[string]*corev1.Node{}}},
+	}
+	inventory, keys := adopt.Inventory{
+		RKE: states[0], Hosts: map[string]*adopt.RKEHost{}, KeyNames: []string{"k-ftjk2"},
+	}, states[0].Certificates
 	for i, n := range c.Nodes {
-		like := map[bool]string{true: "h1", false: "h4"}[n.Is(config.Etcd)]
-		h, theirs := bareHost(n.InternalAddress), &adopt.RKEHost{Containers: map[string]docker.Status{}, Has: map[string]bool{}, Files: map[string]string{
-			adopt.SSLFile(pki.KubernetesCA): keys[pki.KubernetesCA].Certificate, adopt.SSLFile(pki.FrontProxyCA): keys[pki.FrontProxyCA].Certificate,
-			adopt.SSLFile(rke.TokenKey + "-key"): string(keys[rke.TokenKey].Key), "/etc/kubernetes/ssl/encryption.yaml": read("h1/encryption.yaml"),
-		}}
+		like := "h4"
+		if n.Is(config.Etcd) {
+			like = "h1"
+		}
+		h, theirs := bareHost(n.InternalAddress), &adopt.RKEHost{Containers: map[string]docker.Status{},
+			Has: map[string]bool{}, Files: map[string]string{
+				adopt.SSLFile(pki.KubernetesCA):       keys[pki.KubernetesCA].Certificate,
+				adopt.SSLFile(pki.FrontProxyCA):       keys[pki.FrontProxyCA].Certificate,
+				adopt.SSLFile(rke.TokenKey + "-key"):  string(keys[rke.TokenKey].Key),
+				"/etc/kubernetes/ssl/encryption.yaml": read("h1/encryption.yaml"),
+			}}
 		h.Facts, h.Info.DataDir, h.Info.DefaultRuntime = nil, "/var/lib/docker", "runc"
 		files, _ := filepath.Glob("../../../shared/rke/cluster/" + like + "/inspect/*.json")
 		for _, file := range files {
@@ -60,88 +71,116 @@ func recorded(t *testing.T, more string) (*config.Config, actual.Cluster, adopt.
 				Config docker.Container
 				Mounts []struct{ Source, Destination string }
 			}
-			text := strings.NewReplacer("h1", n.Name, "10.78.0.11", n.InternalAddress).Replace(read(like + "/inspect/" + filepath.Base(file)))
+			text := strings.NewReplacer("h1", n.Name, "10.78.0.11", n.InternalAddress).Replace(read(
+				like + "/inspect/" + filepath.Base(file),
+			))
 			if err := json.Unmarshal([]byte(text), &inspected); err != nil {
 				t.Fatal(err)
 			}
-			status := docker.Status{Container: inspected[0].Config, Exists: true, Args: inspected[0].Args, Mounts: map[string]string{}}
+			status := docker.Status{
+				Container: inspected[0].Config, Exists: true, Args: inspected[0].Args, Mounts: map[string]string{},
+			}
 			status.Name, status.Running = inspected[0].Name[1:], true
 			for _, mount := range inspected[0].Mounts {
 				status.Mounts[path.Clean(mount.Destination)] = mount.Source
 			}
 			h.Containers[status.Name], theirs.Containers[status.Name] = status.Container, status
 		}
-		w.Hosts[n.Name], sight.Hosts[n.Name], w.API.Nodes[n.Name] = h, theirs, &nodes.Items[i]
+		seen.Hosts[n.Name], inventory.Hosts[n.Name], seen.API.Nodes[n.Name] = h, theirs, &nodes.Items[i]
 		if n.Is(config.Etcd) {
-			w.Etcd = append(w.Etcd, etcd.Member{Name: "etcd-" + n.Name, Host: n.Name, PeerURL: services.PeerURL(n), Healthy: true, Version: "3.5.12"})
+			seen.Etcd = append(seen.Etcd, etcd.Member{
+				Name: "etcd-" + n.Name, Host: n.Name, PeerURL: services.PeerURL(n), Healthy: true, Version: "3.5.12",
+			})
 		}
 	}
-	if w.State, err = sight.State(sight.RKE); err != nil {
+	if seen.State, err = inventory.State(inventory.RKE); err != nil {
 		t.Fatal(err)
 	}
-	return c, w, sight
+	return c, seen, inventory
 }
 
-func examine(t *testing.T, c *config.Config, w actual.Cluster, sight adopt.Inventory) (*desired.Cluster, adopt.Report) {
+func examine(
+	t *testing.T, c *config.Config, seen actual.Cluster, inventory adopt.Inventory,
+) (*desired.Cluster, adopt.Report) {
 	t.Helper()
-	d, err := Desire(c, w, desired.Request{}, time.Now())
+	d, err := Desire(c, seen, desired.Request{}, time.Now())
 	if err != nil {
 		t.Fatal(err)
 	}
-	in, _, err := NewInput(d, w, phase.Options{})
+	in, _, err := NewInput(d, seen, phase.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return d, adopt.Check(in, sight)
+	return d, adopt.Check(in, inventory)
 }
 
 func TestTheRealRKEClusterCanBeAdopted(t *testing.T) {
-	c, w, sight := recorded(t, "")
-	d, report := examine(t, c, w, sight)
-	if report.Blockers != nil || !strings.Contains(fmt.Sprint(report.Changes), "h2, at the next up or --finish, as cluster.yml says: set taint example.com/dedicated") || len(report.Changes) != 4 {
+	c, seen, inventory := recorded(t, "")
+	d, report := examine(t, c, seen, inventory)
+	const taint = "h2, at the next up or --finish, as cluster.yml says: set taint example.com/dedicated"
+	if report.Blockers != nil || !strings.Contains(fmt.Sprint(report.Changes), taint) || len(report.Changes) != 4 {
 		t.Errorf("%+v", report)
 	}
 	server, _ := d.Component("h1", services.APIServer)
 	flags := rke.FlagsOf(server.Spec.Command)
-	if flags["service-account-issuer"] != "rke" || flags["api-audiences"] != "unknown" || flags["kubelet-certificate-authority"] != "" {
+	if flags["service-account-issuer"] != "rke" || flags["api-audiences"] != "unknown" ||
+		flags["kubelet-certificate-authority"] != "" {
 		t.Error(flags)
 	}
-	if theirs := sight.RKE.Certificates; d.PKI.Leaves[pki.Admin].Key != theirs[pki.Admin].Key || d.PKI.Tokens.Signing != theirs[rke.TokenKey].Key ||
-		len(d.Encryption) != 1 || string(d.Encryption[0].Secret) != "8E467B492419AE7F042B208C6A283202" || d.Version.String() != "v1.30.3" {
+	theirs := inventory.RKE.Certificates
+	if d.PKI.Leaves[pki.Admin].Key != theirs[pki.Admin].Key || d.PKI.Tokens.Signing != theirs[rke.TokenKey].Key ||
+		len(d.Encryption) != 1 || string(
+		d.Encryption[0].Secret,
+	) != "8E467B492419AE7F042B208C6A283202" || d.Version.String() != "v1.30.3" {
 		t.Error("a key, or the version, has not carried over")
 	}
-	p, err := PlanUp(d, w, phase.Options{})
-	if want := "h3 take over kube-proxy; h3 take over kubelet; h4 take over nginx-proxy; h4 drain the node; "; err != nil || !strings.Contains(lines(p, "take over, drain"), want) {
+	p, err := PlanUp(d, seen, phase.Options{})
+	want := "h3 take over kube-proxy; h3 take over kubelet; h4 take over nginx-proxy; h4 drain the node; "
+	if err != nil || !strings.Contains(lines(p, "take over, drain"), want) {
 		t.Error(err, lines(p, ""))
 	}
 }
 
 func TestBlockers(t *testing.T) {
-	c, w, sight := recorded(t, "")
-	info := &w.Hosts["h4"].Info
-	info.DataDir, info.DefaultRuntime, info.Mirrors, info.Insecure = "/data/docker", "nvidia", []string{"https://mirror.example"}, []string{"plain.example:5000"}
+	c, seen, inventory := recorded(t, "")
+	info := &seen.Hosts["h4"].Info
+	info.DataDir, info.DefaultRuntime, info.Mirrors, info.Insecure = "/data/docker", "nvidia", []string{
+		"https://mirror.example",
+	}, []string{"plain.example:5000"}
 	info.Proxy.HTTPS = "http://xxxxx:xxxxx@proxy.example"
-	sight.RKE.Config.CloudProvider.Name, w.State.Network.Plugin, sight.KeyNames = "vsphere", "weave", []string{"key-lost"}
-	w.API.Nodes["h9"], w.Etcd[1].Healthy = w.API.Nodes["h1"], false
-	delete(w.Hosts["h3"].Containers, services.Scheduler)
+	inventory.RKE.Config.CloudProvider.Name, seen.State.Network.Plugin = "vsphere", "weave"
+	inventory.KeyNames = []string{"key-lost"}
+	seen.API.Nodes["h9"], seen.Etcd[1].Healthy = seen.API.Nodes["h1"], false
+	delete(seen.Hosts["h3"].Containers, services.Scheduler)
 	for _, place := range []string{"/data", "/var/lib/calico"} {
-		sight.Pods = append(sight.Pods, corev1.Pod{Spec: corev1.PodSpec{
-			NodeName: "h4", Containers: []corev1.Container{{VolumeMounts: []corev1.VolumeMount{{Name: "v", SubPath: "db"}}}},
-			Volumes: []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: place}}}},
+		inventory.Pods = append(inventory.Pods, corev1.Pod{Spec: corev1.PodSpec{
+			NodeName:   "h4",
+			Containers: []corev1.Container{{VolumeMounts: []corev1.VolumeMount{{Name: "v", SubPath: "db"}}}},
+			Volumes: []corev1.Volume{{
+				Name: "v", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: place}},
+			}},
 		}})
 	}
-	_, report := examine(t, c, w, sight)
-	settings := []string{"keeps its data in /data/docker", "runtime nvidia", "mirror.example", "does not verify plain.example:5000", "proxy whose login"}
-	for _, want := range append(settings, "in-tree cloud provider vsphere", "weave", "key-lost", "has that path: /data on h4 (/) stop", "h9 is not in cluster.yml", "etcd-h2", "h3: it has no kube-scheduler") {
+	_, report := examine(t, c, seen, inventory)
+	settings := []string{
+		"keeps its data in /data/docker", "runtime nvidia", "mirror.example", "does not verify plain.example:5000",
+		"proxy whose login",
+	}
+	others := []string{
+		"in-tree cloud provider vsphere", "weave", "key-lost", "has that path: /data on h4 (/) stop",
+		"h9 is not in cluster.yml", "etcd-h2", "h3: it has no kube-scheduler",
+	}
+	for _, want := range append(settings, others...) {
 		if !strings.Contains(fmt.Sprint(report.Blockers), want) {
 			t.Errorf("want %q in %v", want, report.Blockers)
 		}
 	}
-	c, w, sight = recorded(t, `services: {containerd: {data_dir: /data/containerd, extra_env: [HTTPS_PROXY=http://a:b@proxy.example],
+	c, seen, inventory = recorded(t, `services: {containerd: {data_dir: /data/containerd,
+  extra_env: [HTTPS_PROXY=http://a:b@proxy.example],
   config_patch: "plugins.'io.containerd.grpc.v1.cri'.containerd.default_runtime_name = 'nvidia'"}}
 private_registries: [{url: docker.io, mirrors: [mirror.example]}]`)
-	w.Hosts["h4"].Info, sight.Hosts["h4"].Has[docker.CertsDir+"/plain.example:5000/hosts.toml"] = *info, true
-	if _, report = examine(t, c, w, sight); report.Blockers != nil {
-		t.Errorf("the cures leave %v", report.Blockers)
+	seen.Hosts["h4"].Info, inventory.Hosts["h4"].Has[docker.CertsDir+"/plain.example:5000/hosts.toml"] = *info, true
+	if _, report = examine(t, c, seen, inventory); report.Blockers != nil {
+		t.Errorf("the fixes leave %v", report.Blockers)
 	}
 }

@@ -16,26 +16,36 @@ import (
 	"github.com/slipway-k8s/slipway/services"
 )
 
-// hostedAt returns the world of a hosted cluster that is as a file says.
+// hostedAt returns what is observed of a hosted cluster that is up to date with these settings.
 func hostedAt(t *testing.T, settings string) actual.Cluster {
 	t.Helper()
-	w := actual.Cluster{API: &actual.API{}, HostCluster: hosting.Status{Endpoint: services.Endpoint{Address: "192.0.2.1", APIPort: 6443, TunnelPort: 8132}, Objects: map[string]kube.Seen{}}}
+	seen := actual.Cluster{
+		API: &actual.API{},
+		HostCluster: hosting.Status{
+			Endpoint: services.Endpoint{Address: "192.0.2.1", APIPort: 6443, TunnelPort: 8132},
+			Objects:  map[string]kube.Seen{},
+		},
+	}
 	c := hostedFile(t, settings)
-	d, err := Desire(c, w, desired.Request{}, time.Now())
+	d, err := Desire(c, seen, desired.Request{}, time.Now())
 	if err != nil {
 		t.Fatal(err)
 	}
-	w.State, w.HostCluster.ClusterID, d.State.Established = d.State, d.ID, true
+	seen.State, seen.HostCluster.ClusterID, d.State.Established = d.State, d.ID, true
 	plane, err := hosting.Describe(d.Cluster)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for i := range c.Hosted.Etcd.Replicas {
 		pod, made := services.MemberPod(i), plane.Workloads[services.Etcd]
-		w.HostCluster.Pods = append(w.HostCluster.Pods, hosting.Pod{Name: pod, Workload: services.Etcd, Spec: made.Spec, Files: made.Files, Helper: true})
-		w.Etcd = append(w.Etcd, etcd.Member{Name: pod, Host: pod, PeerURL: services.MemberURL(c, pod), Healthy: true})
+		seen.HostCluster.Pods = append(seen.HostCluster.Pods, hosting.Pod{
+			Name: pod, Workload: services.Etcd, Spec: made.Spec, Files: made.Files, Helper: true,
+		})
+		seen.Etcd = append(seen.Etcd, etcd.Member{
+			Name: pod, Host: pod, PeerURL: services.MemberURL(c, pod), Healthy: true,
+		})
 	}
-	return w
+	return seen
 }
 
 func hostedFile(t *testing.T, settings string) *config.Config {
@@ -56,27 +66,35 @@ func TestAHostedEtcdNeverDependsOnDataThatIsAboutToGo(t *testing.T) {
 	}{
 		"no change": {from: "}}", to: "}}"},
 		"grow":      {from: "replicas: 1}}", to: "}}", want: "etcd-1 join etcd; etcd-2 join etcd"},
-		"shrink":    {from: "}}", to: "replicas: 1}}", want: "etcd-2 " + leave + "; etcd-1 " + leave + "; save a snapshot"},
-		"a flag":    {from: "replicas: 1}}", to: "replicas: 1}}" + flag, want: "save a snapshot; etcd-0 replace etcd"},
-		"the only copy is in the pod": {from: "replicas: 1, storage: {type: emptyDir}}}", to: "replicas: 1, storage: {type: emptyDir}}}" + flag,
+		"shrink": {
+			from: "}}", to: "replicas: 1}}", want: "etcd-2 " + leave + "; etcd-1 " + leave + "; save a snapshot",
+		},
+		"a flag": {from: "replicas: 1}}", to: "replicas: 1}}" + flag, want: "save a snapshot; etcd-0 replace etcd"},
+		"the only copy is in the pod": {from: "replicas: 1, storage: {type: emptyDir}}}", to: "replicas: 1, storage: " +
+			"{type: emptyDir}}}" + flag,
 			want: "save a snapshot; etcd-1 join etcd; etcd-0 replace etcd; etcd-1 " + leave},
-		"two of five have forgotten": {from: "replicas: 5}}", to: "replicas: 5}}", want: "etcd-0 " + leave + "; etcd-1 " + leave + "; etcd-0 join etcd; etcd-1 join etcd",
-			harm: func(w actual.Cluster) {
-				w.Etcd[0].Healthy, w.Etcd[1].Healthy, w.HostCluster.Pods[0].Empty, w.HostCluster.Pods[1].Empty = false, false, true, true
+		"two of five have " +
+			"forgotten": {from: "replicas: 5}}", to: "replicas: 5}}",
+			want: "etcd-0 " + leave + "; etcd-1 " + leave + "; etcd-0 join etcd; etcd-1 join etcd",
+			harm: func(seen actual.Cluster) {
+				seen.Etcd[0].Healthy, seen.Etcd[1].Healthy = false, false
+				seen.HostCluster.Pods[0].Empty, seen.HostCluster.Pods[1].Empty = true, true
 			}},
 		"no quorum": {from: "}}", to: "replicas: 1}}", want: "etcd-0 start etcd; etcd-1 start etcd; etcd-2 start etcd",
-			harm: func(w actual.Cluster) { w.Etcd[0].Healthy, w.Etcd[1].Healthy = false, false }},
+			harm: func(seen actual.Cluster) { seen.Etcd[0].Healthy, seen.Etcd[1].Healthy = false, false }},
 	} {
-		w := hostedAt(t, c.from)
+		seen := hostedAt(t, c.from)
 		if c.harm != nil {
-			c.harm(w)
+			c.harm(seen)
 		}
-		d, err := Desire(hostedFile(t, c.to), w, desired.Request{}, time.Now())
+		d, err := Desire(hostedFile(t, c.to), seen, desired.Request{}, time.Now())
 		if err != nil {
 			t.Fatal(err)
 		}
-		p, err := PlanUp(d, w, phase.Options{})
-		got := regexp.MustCompile(`save the \w+(; |$)|https\S*2380`).ReplaceAllString(lines(p, "save join replace remove start"), "")
+		p, err := PlanUp(d, seen, phase.Options{})
+		got := regexp.MustCompile(`save the \w+(; |$)|https\S*2380`).ReplaceAllString(
+			lines(p, "save join replace remove start"), "",
+		)
 		if err != nil || strings.TrimSuffix(got, "; ") != c.want {
 			t.Errorf("%s: %s %v", name, got, err)
 		}
@@ -84,16 +102,18 @@ func TestAHostedEtcdNeverDependsOnDataThatIsAboutToGo(t *testing.T) {
 }
 
 func TestAnotherNamespaceIsNeverTakenForTheClusters(t *testing.T) {
-	w, c := hostedAt(t, "}}"), hostedFile(t, "}}")
-	if err := KindOf(c).CheckLocation(w, false); err != nil {
+	seen, c := hostedAt(t, "}}"), hostedFile(t, "}}")
+	if err := KindOf(c).CheckLocation(seen, false); err != nil {
 		t.Error(err)
 	}
 	for _, theirs := range []string{"", "another"} {
-		if w.HostCluster.ClusterID = theirs; KindOf(c).CheckLocation(w, false) == nil {
+		seen.HostCluster.ClusterID = theirs
+		if KindOf(c).CheckLocation(seen, false) == nil {
 			t.Errorf("one that holds %q is", theirs)
 		}
 	}
-	if w.HostCluster.ClusterID = ""; KindOf(file("ecw", "")).CheckLocation(w, false) == nil {
+	seen.HostCluster.ClusterID = ""
+	if KindOf(file("ecw", "")).CheckLocation(seen, false) == nil {
 		t.Error("a file that has dropped hosted is taken")
 	}
 }

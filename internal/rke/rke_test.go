@@ -13,10 +13,14 @@ import (
 
 func TestLostAnnotations(t *testing.T) {
 	annotations := map[string]string{"example.com/auth-proxy": ""}
-	for name := range strings.FieldsSeq("rewrite-target auth-url whitelist-source-range mirror-host denylist-source-range server-snippet satisfy enable-modsecurity auth-tls-match-cn") {
+	for name := range strings.FieldsSeq("rewrite-target auth-url whitelist-source-range mirror-host " +
+		"denylist-source-range server-snippet satisfy enable-modsecurity auth-tls-match-cn") {
 		annotations[annotationPrefix+name] = "x"
 	}
-	if got, want := fmt.Sprint(LostAnnotations(annotations)), "[mirror-host] [auth-tls-match-cn denylist-source-range enable-modsecurity satisfy server-snippet]"; got != want {
+	if got, want := fmt.Sprint(
+		LostAnnotations(annotations),
+	), "[mirror-host] [auth-tls-match-cn denylist-source-range enable-modsecurity satisfy "+
+		"server-snippet]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -37,7 +41,8 @@ func TestEncryptionCarriesOver(t *testing.T) {
 		if err := SetEncryption(&s, text); err != nil {
 			t.Fatal(err)
 		}
-		if ours := s.EncryptionConfig(); services.DroppedBy(string(theirs), ours) != "" || services.SecretsWriterChanges(string(theirs), ours) || (s.CustomEncryption != "") != custom {
+		if ours := s.EncryptionConfig(); services.DroppedBy(string(theirs), ours) != "" ||
+			services.SecretsWriterChanges(string(theirs), ours) || (s.CustomEncryption != "") != custom {
 			t.Errorf("%s became %s", text, ours)
 		}
 	}

@@ -19,7 +19,9 @@ func TestAHugeStateIsRefusedUnread(t *testing.T) {
 	if err == nil {
 		_, err = data.Write(sum[:])
 	}
-	_, stateErr := archive.CreateRaw(&zip.FileHeader{Name: "/etc/kubernetes/a.slipstate", Method: zip.Deflate, UncompressedSize64: 3 << 30})
+	_, stateErr := archive.CreateRaw(&zip.FileHeader{
+		Name: "/etc/kubernetes/a.slipstate", Method: zip.Deflate, UncompressedSize64: 3 << 30,
+	})
 	if err := errors.Join(err, stateErr, archive.Close()); err != nil {
 		t.Fatal(err)
 	}

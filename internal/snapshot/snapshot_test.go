@@ -13,7 +13,9 @@ import (
 )
 
 func TestNames(t *testing.T) {
-	for _, text := range []string{"a_2030-01-01T00:00:00+01:00", "a_2030-01-01T00:00:00+01:00.zip", Dir + "/a_2030-01-01T00:00:00+01:00.zip"} {
+	for _, text := range []string{
+		"a_2030-01-01T00:00:00+01:00", "a_2030-01-01T00:00:00+01:00.zip", Dir + "/a_2030-01-01T00:00:00+01:00.zip",
+	} {
 		if name, err := Name(text); name != "a_2030-01-01T00:00:00+01:00" {
 			t.Errorf("%s: got %q, %v", text, name, err)
 		}
@@ -35,7 +37,10 @@ func TestVerify(t *testing.T) {
 	for says, c := range map[string]struct {
 		content  []byte
 		truncate bool
-	}{"": {append(data, sum[:]...), false}, "cut short": {append(data, sum[:]...), true}, "does not match": {data, false}} {
+	}{
+		"": {append(data, sum[:]...), false}, "cut short": {append(data, sum[:]...), true},
+		"does not match": {data, false},
+	} {
 		f, err := NewFile()
 		if err == nil {
 			defer f.Discard()
@@ -45,7 +50,8 @@ func TestVerify(t *testing.T) {
 			t.Fatal("cannot make the file: ", err)
 		}
 		got, err := f.Verify()
-		if says == "" && (err != nil || string(got) != s.Encode()) || says != "" && (err == nil || !strings.Contains(err.Error(), says)) {
+		if says == "" && (err != nil || string(got) != s.Encode()) || says != "" &&
+			(err == nil || !strings.Contains(err.Error(), says)) {
 			t.Errorf("want %q, got %v", says, err)
 		}
 	}

@@ -19,7 +19,8 @@ import (
 
 func fileWith(t *testing.T, path, text string) *config.Config {
 	t.Helper()
-	c, err := config.Parse(path, []byte("nodes: [{address: 192.0.2.1, user: u, role: [etcd, controlplane, worker]}]\n"+text))
+	c, err := config.Parse(path,
+		[]byte("nodes: [{address: 192.0.2.1, user: u, role: [etcd, controlplane, worker]}]\n"+text))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -28,7 +29,9 @@ func fileWith(t *testing.T, path, text string) *config.Config {
 
 func write(t *testing.T, path, content string) {
 	t.Helper()
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600)); err != nil {
+	if err := errors.Join(
+		os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600),
+	); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -65,7 +68,8 @@ func TestRelativePaths(t *testing.T) {
 func TestCheckLocalGivesTheLineAndDownloadsNothing(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("it was asked") }))
 	defer server.Close()
-	text := fmt.Sprintf("addons: 'kind: ['\naddons_include: [%s/a.yaml]\nhelm_charts: [{name: a, chart: a, repository: %[1]s}]", server.URL)
+	text := fmt.Sprintf("addons: 'kind: ['\naddons_include: [%s/a.yaml]\n"+
+		"helm_charts: [{name: a, chart: a, repository: %[1]s}]", server.URL)
 	invalid, ok := errors.AsType[*config.InvalidError](CheckLocal(t.Context(), fileWith(t, "cluster.yml", text)))
 	if !ok || len(invalid.Problems) != 1 || invalid.Problems[0].Line != 2 || invalid.Problems[0].Path != "addons" {
 		t.Errorf("got %v", invalid)
@@ -87,7 +91,9 @@ func TestAChartWithNoVersionKeepsTheInstalledOne(t *testing.T) {
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
 	dir, index := t.TempDir(), "apiVersion: v1\nentries:\n  app:\n"
 	for _, version := range []string{"2.0.0", "1.0.0"} {
-		if _, err := util.Save(&chart.Chart{Metadata: &chart.Metadata{APIVersion: "v2", Name: "app", Version: version}}, dir); err != nil {
+		if _, err := util.Save(
+			&chart.Chart{Metadata: &chart.Metadata{APIVersion: "v2", Name: "app", Version: version}}, dir,
+		); err != nil {
 			t.Fatal(err)
 		}
 		index += fmt.Sprintf("  - {apiVersion: v2, name: app, version: %s, urls: [app-%[1]s.tgz]}\n", version)
@@ -100,7 +106,8 @@ func TestAChartWithNoVersionKeepsTheInstalledOne(t *testing.T) {
 		version, want string
 		installed     map[helm.Release]*helm.Installed
 	}{{"", "app 2.0.0", nil}, {"", "app 1.0.0", old}, {"2.0.0", "app 2.0.0", old}} {
-		file := fileWith(t, "cluster.yml", fmt.Sprintf("helm_charts: [{name: a, chart: app, repository: %s, version: %q}]", server.URL, c.version))
+		file := fileWith(t, "cluster.yml",
+			fmt.Sprintf("helm_charts: [{name: a, chart: app, repository: %s, version: %q}]", server.URL, c.version))
 		got, err := Gather(t.Context(), file, nil, true)
 		if err == nil {
 			got, err = got.WithInstalledVersions(file, nil, c.installed)

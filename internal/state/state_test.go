@@ -16,7 +16,10 @@ import (
 )
 
 func TestFileNames(t *testing.T) {
-	want := Files{State: "d/prod.eu.slipstate", Kubeconfig: "d/kube_config_prod.eu.yaml", RKEState: "d/prod.eu.rkestate", Certificates: "d/prod.eu_certs"}
+	want := Files{
+		State: "d/prod.eu.slipstate", Kubeconfig: "d/kube_config_prod.eu.yaml", RKEState: "d/prod.eu.rkestate",
+		Certificates: "d/prod.eu_certs",
+	}
 	if got := FilesBeside("d/prod.eu.yaml"); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
 	}
@@ -96,7 +99,8 @@ func TestEveryFormatOpens(t *testing.T) {
 			t.Fatalf("%s: %v", path, err)
 		}
 		stored, err := os.ReadFile(path)
-		if err != nil || header.ReplaceAllString(s.Encode(), "") != header.ReplaceAllString(string(stored), "") || len(s.Nodes) != 2 {
+		if err != nil || header.ReplaceAllString(s.Encode(), "") != header.ReplaceAllString(string(stored), "") ||
+			len(s.Nodes) != 2 {
 			t.Errorf("%s does not come back whole: %v", path, err)
 		}
 		if _, err := Decode([]byte(strings.ReplaceAll(s.Encode(), "\n", "\r\n"))); err != nil || s.Format != Format {
@@ -115,7 +119,8 @@ func TestASealedStateShowsNothing(t *testing.T) {
 		plain, s := saved(t)
 		f := plain
 		var err error
-		if f.Seal, err = NewSeal(secret[0], secret[1]); err != nil || !f.Unsealed() || f.Save(s) != nil || f.Unsealed() {
+		if f.Seal, err = NewSeal(secret[0], secret[1]); err != nil || !f.Unsealed() || f.Save(s) != nil ||
+			f.Unsealed() {
 			t.Fatalf("it was not encrypted: %v", err)
 		}
 		for _, path := range []string{f.State, f.Previous()} {
