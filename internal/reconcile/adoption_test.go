@@ -101,7 +101,7 @@ func (m *model) count(keep func(docker.Container) bool) (n int) {
 }
 
 func TestAnAdoptionCutOffAtEveryStepGoesOnOrBack(t *testing.T) {
-	c, order := file("ecw ec e seen", asRKE), rand.New(rand.NewPCG(*seed, 0))
+	c, order := file("ecw ec e w", asRKE), rand.New(rand.NewPCG(*seed, 0))
 	atWork := func(c docker.Container) bool { return rke.Owns(c) && c.Running }
 	for most, finished := 0, false; !finished; most += stride() {
 		m := madeByRKE(t, c)

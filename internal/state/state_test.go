@@ -119,8 +119,14 @@ func TestASealedStateShowsNothing(t *testing.T) {
 		plain, s := saved(t)
 		f := plain
 		var err error
-		if f.Seal, err = NewSeal(secret[0], secret[1]); err != nil || !f.Unsealed() || f.Save(s) != nil ||
-			f.Unsealed() {
+		if f.Seal, err = NewSeal(secret[0], secret[1]); err != nil {
+			t.Fatal(err)
+		}
+		if passphrase, ok := f.Seal.recipients[0].(*age.ScryptRecipient); ok {
+			passphrase.SetWorkFactor(4) // the default takes a second for each file
+		}
+		before := f.Unsealed()
+		if err := f.Save(s); err != nil || !before || f.Unsealed() {
 			t.Fatalf("it was not encrypted: %v", err)
 		}
 		for _, path := range []string{f.State, f.Previous()} {
