@@ -145,8 +145,8 @@ func moveFirst(nodes phase.Nodes, matches func(config.Node) bool) phase.Nodes {
 	return append(nodes.Where(matches), nodes.Where(func(n config.Node) bool { return !matches(n) })...)
 }
 
-// beforeTheNode lists the components that are taken over before the drain, while the node's pods keep running.
-func beforeTheNode() []string {
+// beforeTheDrain lists the components that are taken over before the drain, while the node's pods keep running.
+func beforeTheDrain() []string {
 	return slices.Concat(
 		[]string{services.Etcd, services.Snapshots},
 		slices.DeleteFunc(services.InTiers(services.APITier, services.ControllerTier), func(name string) bool {
@@ -157,7 +157,7 @@ func beforeTheNode() []string {
 
 func convertHosts(b *plan.Builder, in phase.Input) error {
 	for _, n := range controlPlaneFirst(in.Online) {
-		steps := takeOver(in, n.Name, beforeTheNode()...)
+		steps := takeOver(in, n.Name, beforeTheDrain()...)
 		movesPods := !in.Host(n.Name).Has(services.Kubelet)
 		if movesPods {
 			steps = append(steps, CopyImages{Host: n.Name, Socket: n.DockerSocket, Folders: in.Folders()},

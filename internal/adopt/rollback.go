@@ -41,17 +41,17 @@ func RollBack(b *plan.Builder, in phase.Input) error {
 	// A component that is down goes first, since nothing else may stop while it is down.
 	for _, name := range []string{services.APIServer, services.Etcd} {
 		nodes = moveFirst(nodes, func(n config.Node) bool {
-			return giveBack(in, n.Name, name) != nil && !in.Host(n.Name).Healthy(name)
+			return rollBackSteps(in, n.Name, name) != nil && !in.Host(n.Name).Healthy(name)
 		})
 	}
 	for _, n := range nodes {
-		b.AddInOrder("Roll back "+n.Name, giveBack(in, n.Name, beforeTheNode()...)...)
+		b.AddInOrder("Roll back "+n.Name, rollBackSteps(in, n.Name, beforeTheDrain()...)...)
 	}
 	nodes = moveFirst(nodes, func(n config.Node) bool {
-		return !canEndPods(in.Host(n.Name)) || in.Actual.API != nil && mayBeCordoned(in, n.Name)
+		return !canDrain(in.Host(n.Name)) || in.Actual.API != nil && mayBeCordoned(in, n.Name)
 	})
 	for _, n := range nodes {
-		b.AddInOrder("Roll back the node "+n.Name, giveBackNode(in, n.Name)...)
+		b.AddInOrder("Roll back the node "+n.Name, rollBackNode(in, n.Name)...)
 	}
 	ours := []templates.Ref{in.Desired.AppliedFile.Ref}
 	for _, o := range in.Desired.AddOns {
@@ -63,28 +63,28 @@ func RollBack(b *plan.Builder, in phase.Input) error {
 	return nil
 }
 
-func giveBackNode(in phase.Input, host string) []plan.Step {
+func rollBackNode(in phase.Input, host string) []plan.Step {
 	var steps []plan.Step
-	kubelet := giveBack(in, host, services.Kubelet)
+	kubelet := rollBackSteps(in, host, services.Kubelet)
 	switch {
-	case kubelet != nil && canEndPods(in.Host(host)):
+	case kubelet != nil && canDrain(in.Host(host)):
 		steps = append(steps, drain(in, host))
 	case kubelet != nil:
 		steps = append(steps, node.Cordon{Host: host})
 	}
-	steps = slices.Concat(steps, giveBack(in, host, services.KubeProxy), kubelet)
+	steps = slices.Concat(steps, rollBackSteps(in, host, services.KubeProxy), kubelet)
 	if kubelet != nil || mayBeCordoned(in, host) {
 		steps = append(steps, UncordonWhenReady{Host: host})
 	}
 	return steps
 }
 
-// canEndPods is false if the host's kubelet or containerd is down, so that a drain would never end.
-func canEndPods(h *actual.Host) bool {
+// canDrain is false if the host's kubelet or containerd is down, so that a drain would never end.
+func canDrain(h *actual.Host) bool {
 	return h.Healthy(services.Kubelet) && (!h.Has(services.Kubelet) || h.Healthy(services.Containerd))
 }
 
-func giveBack(in phase.Input, host string, names ...string) []plan.Step {
+func rollBackSteps(in phase.Input, host string, names ...string) []plan.Step {
 	var steps []plan.Step
 	h := in.Host(host)
 	for _, name := range names {

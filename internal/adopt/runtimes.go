@@ -15,9 +15,9 @@ import (
 	"github.com/slipway-k8s/slipway/services"
 )
 
-// endDockerPods removes the pods that run in Docker, after their kubelet has stopped.
+// removeDockerPods removes the pods that run in Docker, after their kubelet has stopped.
 // The containers are removed last, because their ids identify the pods' network rules.
-func endDockerPods(ctx context.Context, engine *docker.Engine, f services.Folders) error {
+func removeDockerPods(ctx context.Context, engine *docker.Engine, f services.Folders) error {
 	all, err := engine.Containers(ctx)
 	if err != nil {
 		return err
@@ -63,9 +63,9 @@ func markUnready(ctx context.Context, env *plan.Env, host string) {
 	}
 }
 
-// endContainerdPods is [endDockerPods] for the pods in Slipway's containerd.
+// removeContainerdPods is [removeDockerPods] for the pods in Slipway's containerd.
 // Their volumes stay mounted for the next kubelet.
-func endContainerdPods(ctx context.Context, env *plan.Env, host string, f services.Folders) error {
+func removeContainerdPods(ctx context.Context, env *plan.Env, host string, f services.Folders) error {
 	engine := env.Hosts[host].Docker
 	if _, err := engine.SetAside(ctx, services.Kubelet); err != nil {
 		return err

@@ -70,7 +70,7 @@ func (s RemoveRKE) Run(ctx context.Context, env *plan.Env, _ plan.Report) error 
 	}
 	all, err := engine.Containers(ctx)
 	if err == nil && s.Unconverted {
-		err = endDockerPods(ctx, engine, s.Folders)
+		err = removeDockerPods(ctx, engine, s.Folders)
 	}
 	if err == nil {
 		err = engine.Claim(ctx, s.Ours)

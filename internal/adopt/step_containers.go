@@ -55,7 +55,7 @@ type Handover struct {
 	OtherAPIServers []string
 }
 
-func (h Handover) theirs() string { return rke.Counterpart(h.Component.Spec.Name) }
+func (h Handover) rkeName() string { return rke.Counterpart(h.Component.Spec.Name) }
 
 func (h Handover) checkSafeToStop(ctx context.Context, env *plan.Env) error {
 	deploy := component.Deploy{
@@ -71,7 +71,7 @@ type TakeOver struct{ Handover }
 // Describe implements [plan.Step].
 func (s TakeOver) Describe() plan.Description {
 	return plan.Description{
-		Host: s.Host, Action: "take over", Subject: s.theirs(), Reason: "RKE's is kept as " + rke.Parked(s.theirs()),
+		Host: s.Host, Action: "take over", Subject: s.rkeName(), Reason: "RKE's is kept as " + rke.Parked(s.rkeName()),
 		Gate: component.DescribeGate(s.Component),
 	}
 }
@@ -85,7 +85,7 @@ func (s TakeOver) Run(ctx context.Context, env *plan.Env, report plan.Report) er
 	if err == nil {
 		return nil
 	}
-	if undoErr := s.giveBack(context.WithoutCancel(ctx), env, s.Component.Files); undoErr != nil {
+	if undoErr := s.restoreRKE(context.WithoutCancel(ctx), env, s.Component.Files); undoErr != nil {
 		return errors.Join(err, fmt.Errorf("and RKE's container could not be put back: %w", undoErr))
 	}
 	return fmt.Errorf("%w\nRKE's container was put back; run `slipway adopt` to continue, "+
@@ -94,12 +94,12 @@ func (s TakeOver) Run(ctx context.Context, env *plan.Env, report plan.Report) er
 
 func (s TakeOver) replace(ctx context.Context, env *plan.Env, report plan.Report) error {
 	engine, name := env.Hosts[s.Host].Docker, s.Component.Spec.Name
-	if err := engine.Park(ctx, s.theirs(), rke.Parked(s.theirs())); err != nil || s.Component.Spec.Image == "" {
+	if err := engine.Park(ctx, s.rkeName(), rke.Parked(s.rkeName())); err != nil || s.Component.Spec.Image == "" {
 		return err
 	}
 	if name == services.Kubelet {
 		markUnready(ctx, env, s.Host)
-		if err := endDockerPods(ctx, engine, s.Folders); err != nil {
+		if err := removeDockerPods(ctx, engine, s.Folders); err != nil {
 			return err
 		}
 	}
@@ -118,7 +118,7 @@ type RestoreRKEContainer struct{ Handover }
 
 // Describe implements [plan.Step].
 func (s RestoreRKEContainer) Describe() plan.Description {
-	return plan.Description{Host: s.Host, Action: "give back", Subject: s.theirs(), Gate: s.theirs() + " answers"}
+	return plan.Description{Host: s.Host, Action: "give back", Subject: s.rkeName(), Gate: s.rkeName() + " answers"}
 }
 
 // Run implements [plan.Step].
@@ -127,15 +127,15 @@ func (s RestoreRKEContainer) Run(ctx context.Context, env *plan.Env, _ plan.Repo
 		return err
 	}
 	// Once begun, it must not leave the host with neither container.
-	return s.giveBack(context.WithoutCancel(ctx), env, nil)
+	return s.restoreRKE(context.WithoutCancel(ctx), env, nil)
 }
 
-func (h Handover) giveBack(ctx context.Context, env *plan.Env, files []docker.File) error {
+func (h Handover) restoreRKE(ctx context.Context, env *plan.Env, files []docker.File) error {
 	engine, name := env.Hosts[h.Host].Docker, h.Component.Spec.Name
 	all, err := engine.Containers(ctx)
 	ours := all[name].Ours() || all[docker.Previous(name)].Ours()
 	if err == nil && ours && name == services.Kubelet {
-		err = endContainerdPods(ctx, env, h.Host, h.Folders)
+		err = removeContainerdPods(ctx, env, h.Host, h.Folders)
 	}
 	if err == nil && ours {
 		err = engine.Retire(ctx, name)
@@ -144,14 +144,14 @@ func (h Handover) giveBack(ctx context.Context, env *plan.Env, files []docker.Fi
 		err = engine.GiveBack(ctx, files)
 	}
 	if err == nil {
-		err = engine.Unpark(ctx, h.theirs(), rke.Parked(h.theirs()))
+		err = engine.Unpark(ctx, h.rkeName(), rke.Parked(h.rkeName()))
 	}
 	if err != nil || name == services.Snapshots {
 		return err
 	}
-	answers := func(ctx context.Context) error { return poll.NotYet(h.probeTheirs(ctx, env)) }
+	answers := func(ctx context.Context) error { return poll.NotYet(h.probeRKE(ctx, env)) }
 	if err := poll.Until(ctx, probe.GateTimeout, answers); err != nil {
-		return fmt.Errorf("%w; its log ends:\n%s", err, engine.LogTail(ctx, h.theirs()))
+		return fmt.Errorf("%w; its log ends:\n%s", err, engine.LogTail(ctx, h.rkeName()))
 	}
 	if name == services.KubeProxy {
 		return deleteOtherProxyRules(ctx, engine)
@@ -159,7 +159,7 @@ func (h Handover) giveBack(ctx context.Context, env *plan.Env, files []docker.Fi
 	return nil
 }
 
-func (h Handover) probeTheirs(ctx context.Context, env *plan.Env) error {
+func (h Handover) probeRKE(ctx context.Context, env *plan.Env) error {
 	switch h.Component.Spec.Name {
 	case services.Etcd:
 		healthyHere := func(m etcd.Member) bool { return m.Host == h.Host && m.Healthy }

@@ -26,7 +26,7 @@ import (
 
 const (
 	endpoint       = "https://127.0.0.1:2379"
-	lookTimeout    = 3 * time.Second
+	statusTimeout  = 3 * time.Second
 	requestTimeout = 15 * time.Second
 	changeTimeout  = time.Minute
 	copyTimeout    = time.Hour
@@ -166,7 +166,7 @@ type view struct {
 	err    error
 }
 
-func (v view) led() bool { return v.status.Leader != 0 }
+func (v view) hasLeader() bool { return v.status.Leader != 0 }
 
 // Members returns the members that [Client.Status] finds.
 func (c *Client) Members(ctx context.Context) Members { return c.Status(ctx).Members }
@@ -191,7 +191,7 @@ func (c *Client) Status(ctx context.Context) Status {
 		if v.err != nil {
 			status.Failures[v.host] = v.err
 		}
-		if v.status == nil || !v.led() {
+		if v.status == nil || !v.hasLeader() {
 			continue
 		}
 		if id := v.status.Header.ClusterId; !slices.Contains(ids, id) {
@@ -215,7 +215,7 @@ func (c *Client) ask(ctx context.Context) []view {
 			// A member that does not answer is simply not healthy. A learner gives its status, and no list.
 			v := &views[i]
 			v.host = host
-			v.err = c.on(ctx, host, lookTimeout, func(ctx context.Context, client *clientv3.Client) error {
+			v.err = c.on(ctx, host, statusTimeout, func(ctx context.Context, client *clientv3.Client) error {
 				maintenance := clientv3.RetryMaintenanceClient(client, client.ActiveConnection())
 				status, err := maintenance.Status(ctx, &etcdserverpb.StatusRequest{})
 				v.status = (*clientv3.StatusResponse)(status)
@@ -240,10 +240,10 @@ func membersOf(views []view) Members {
 	for i, v := range views {
 		switch {
 		case v.list == nil:
-		case best == nil || v.led() && !best.led():
+		case best == nil || v.hasLeader() && !best.hasLeader():
 			best = &views[i]
 
-		case v.led() == best.led() && v.status.RaftAppliedIndex > best.status.RaftAppliedIndex:
+		case v.hasLeader() == best.hasLeader() && v.status.RaftAppliedIndex > best.status.RaftAppliedIndex:
 			best = &views[i]
 		}
 	}

@@ -56,8 +56,8 @@ func (c *Client) pod(name string) kube.PodRef {
 	return kube.PodRef{Namespace: c.settings.Namespace, Name: name}
 }
 
-// Occupy creates the namespace if it is missing, and takes the lock there.
-func (c *Client) Occupy(ctx context.Context, holder string) (*kube.Lock, error) {
+// LockNamespace creates the namespace if it is missing, and takes the lock there.
+func (c *Client) LockNamespace(ctx context.Context, holder string) (*kube.Lock, error) {
 	namespace := object(corev1.Namespace{
 		TypeMeta: kind("v1", "Namespace"), ObjectMeta: metav1.ObjectMeta{Name: c.settings.Namespace},
 	})
@@ -100,11 +100,11 @@ type Pod struct {
 func describePod(pod corev1.Pod) Pod {
 	notes := pod.Annotations
 	p := Pod{
-		Name: pod.Name, Workload: pod.Labels[nameLabel], Spec: notes[specNote], Files: notes[filesNote],
-		Version: notes[versionNote], Helper: runs(pod, helper),
+		Name: pod.Name, Workload: pod.Labels[nameLabel], Spec: notes[specAnnotation], Files: notes[filesAnnotation],
+		Version: notes[versionAnnotation], Helper: runs(pod, helper),
 	}
 	var made map[string]map[string]string
-	_ = json.Unmarshal([]byte(notes[madeNote]), &made) // if this fails, every part counts as changed
+	_ = json.Unmarshal([]byte(notes[containersAnnotation]), &made) // if this fails, every part counts as changed
 	p.Containers = map[string]docker.Container{}
 	for name, labels := range made {
 		p.Containers[name] = docker.Container{Name: name, Labels: labels}
@@ -151,8 +151,8 @@ func (c *Client) PodsOf(ctx context.Context, workload string) ([]corev1.Pod, err
 	return c.Pods(ctx, c.settings.Namespace, metav1.ListOptions{LabelSelector: ours + "," + nameLabel + "=" + workload})
 }
 
-// Look reads the namespace, and changes nothing. It keeps the previous endpoint, was, while that is still valid.
-func (c *Client) Look(ctx context.Context, was services.Endpoint) (s Status, err error) {
+// Observe reads the namespace, and changes nothing. It keeps the previous endpoint, was, while that is still valid.
+func (c *Client) Observe(ctx context.Context, was services.Endpoint) (s Status, err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("read the namespace %s of the host cluster: %w", c.settings.Namespace, err)
@@ -161,7 +161,7 @@ func (c *Client) Look(ctx context.Context, was services.Endpoint) (s Status, err
 	s.Namespace = c.settings.Namespace
 	stored, err := kube.Read[corev1.Secret](ctx, c.Client, c.ref("v1", "Secret", stateSecret))
 	if stored != nil && err == nil {
-		s.ClusterID, s.State = stored.Annotations[clusterNote], unpack(stored.Data[stateKey])
+		s.ClusterID, s.State = stored.Annotations[clusterAnnotation], decompress(stored.Data[stateKey])
 	}
 	if err != nil {
 		return s, err
@@ -176,7 +176,7 @@ func (c *Client) Look(ctx context.Context, was services.Endpoint) (s Status, err
 			has, err := c.HasData(ctx, p.Name)
 			p.Empty = !has && err == nil
 		}
-		s.Pods, s.ClusterID = append(s.Pods, p), cmp.Or(s.ClusterID, pod.Annotations[clusterNote])
+		s.Pods, s.ClusterID = append(s.Pods, p), cmp.Or(s.ClusterID, pod.Annotations[clusterAnnotation])
 	}
 	if s.Secrets, err = c.List(ctx, c.ref("v1", "Secret", ""), ours+","+nameLabel+"!=state"); err != nil {
 		return s, err
@@ -187,8 +187,8 @@ func (c *Client) Look(ctx context.Context, was services.Endpoint) (s Status, err
 	return s, err
 }
 
-// unpack decompresses as much of the state as it can. The state's decoder reports any damage.
-func unpack(packed []byte) []byte {
+// decompress decompresses as much of the state as it can. The state's decoder reports any damage.
+func decompress(packed []byte) []byte {
 	reader, err := gzip.NewReader(bytes.NewReader(packed))
 	if err != nil {
 		return []byte{}
@@ -202,8 +202,8 @@ func (c *Client) Claims(ctx context.Context) ([]templates.Ref, error) {
 	return c.List(ctx, c.ref("v1", "PersistentVolumeClaim", ""), ours)
 }
 
-// Others lists the objects that are neither workloads nor volumes. With withState, the state's Secret comes last.
-func (c *Client) Others(ctx context.Context, withState bool) (all []templates.Ref, err error) {
+// OtherObjects lists the objects that are neither workloads nor volumes. With withState, the state's Secret comes last.
+func (c *Client) OtherObjects(ctx context.Context, withState bool) (all []templates.Ref, err error) {
 	for _, kind := range []templates.Ref{
 		c.ref("v1", "Service", ""), c.ref("policy/v1", "PodDisruptionBudget", ""), c.ref("v1", "Secret", ""),
 	} {

@@ -99,7 +99,7 @@ func unreadyMember(name string, phase corev1.PodPhase) templates.Object {
 	return object(pod)
 }
 
-func TestLookFindsTheStateAndTheMembersWithoutData(t *testing.T) {
+func TestObserveFindsTheStateAndTheMembersWithoutData(t *testing.T) {
 	p := planeInNamespace()
 	keys, _ := p.secretOf("keys", services.Etcd, nil)
 	c := apiStandIn{objects: []templates.Object{
@@ -107,7 +107,7 @@ func TestLookFindsTheStateAndTheMembersWithoutData(t *testing.T) {
 		unreadyMember("etcd-0", corev1.PodRunning), unreadyMember("etcd-1", corev1.PodFailed),
 	}}.open(t)
 	c.exec = newVolume(t, nil).run
-	s, err := c.Look(t.Context(), services.Endpoint{})
+	s, err := c.Observe(t.Context(), services.Endpoint{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -129,7 +129,7 @@ func TestTheStateIsListedLastAndOnlyIfAsked(t *testing.T) {
 	p := planeInNamespace()
 	c := apiStandIn{objects: []templates.Object{p.State(""), p.etcdService(), p.budget("budget")}}.open(t)
 	for withState, want := range map[bool]string{false: "etcd budget", true: "etcd budget " + stateSecret} {
-		refs, err := c.Others(t.Context(), withState)
+		refs, err := c.OtherObjects(t.Context(), withState)
 		var names []string
 		for _, r := range refs {
 			names = append(names, r.Name)

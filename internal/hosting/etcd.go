@@ -42,7 +42,7 @@ func (p *Plane) statefulSet(components []services.Component) {
 	secret, volume := p.secretOf(services.Etcd, services.Etcd,
 		append(files, docker.File{Path: filesSum, Content: w.Files}))
 	w.Needs = []templates.Object{p.budget(services.Etcd), secret}
-	spec.Volumes, spec.ShareProcessNamespace = []corev1.Volume{volume, scratch("tools")}, new(true)
+	spec.Volumes, spec.ShareProcessNamespace = []corev1.Volume{volume, emptyDir("tools")}, new(true)
 	spec.InitContainers, spec.Containers = p.memberContainers(components[0])
 	if len(components) > 1 {
 		addSchedule(&spec, components[1])
@@ -60,7 +60,7 @@ func (p *Plane) statefulSet(components []services.Component) {
 	}
 	switch storage := settings.Storage; storage.Type {
 	case config.EmptyDir:
-		spec.Volumes = append(spec.Volumes, scratch("data"))
+		spec.Volumes = append(spec.Volumes, emptyDir("data"))
 	case config.HostPath:
 		source := &corev1.HostPathVolumeSource{
 			Path: path.Join(storage.Path, p.Config.Hosted.Namespace), Type: new(corev1.HostPathDirectoryOrCreate),
@@ -98,9 +98,9 @@ func (p *Plane) memberContainers(c services.Component) (first, running []corev1.
 	env := []corev1.EnvVar{
 		{Name: "TOOLS", Value: toolsDir}, {Name: "DATA", Value: config.EtcdMount}, {Name: "CLUSTER_ID", Value: p.ID},
 	}
-	idle := corev1.Container{
+	helperContainer := corev1.Container{
 		Name: helper, Image: p.Config.Images(p.Version).Helper, Command: docker.HelperSpec("").Command,
-		SecurityContext: confined(), Resources: requests("1m", "8Mi"),
+		SecurityContext: restricted(), Resources: requests("1m", "8Mi"),
 		Env: append(env, member.Env[0]), VolumeMounts: append(slices.Clone(member.VolumeMounts),
 			corev1.VolumeMount{
 				Name: "data", MountPath: services.SnapshotDir, SubPathExpr: services.PodName + "/snapshots",
@@ -117,8 +117,8 @@ func (p *Plane) memberContainers(c services.Component) (first, running []corev1.
 	member.ReadinessProbe = probe(corev1.URISchemeHTTP, services.EtcdHealthPort, "/health?exclude=NOSPACE", 2, 3)
 	member.LivenessProbe = probe(corev1.URISchemeHTTP, services.EtcdHealthPort, alive, 30, 10)
 	return []corev1.Container{{
-		Name: "tools", Image: idle.Image, Command: []string{"/bin/cp", "/bin/busybox", toolsDir},
-		SecurityContext: confined(), Resources: idle.Resources,
+		Name: "tools", Image: helperContainer.Image, Command: []string{"/bin/cp", "/bin/busybox", toolsDir},
+		SecurityContext: restricted(), Resources: helperContainer.Resources,
 		VolumeMounts: []corev1.VolumeMount{tools},
-	}}, []corev1.Container{member, idle}
+	}}, []corev1.Container{member, helperContainer}
 }

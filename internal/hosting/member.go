@@ -84,7 +84,7 @@ func mustReplace(pod corev1.Pod, w Workload, stale string) bool {
 	if pod.DeletionTimestamp != nil {
 		return false
 	}
-	outOfDate := pod.Annotations[specNote] != w.Spec
+	outOfDate := pod.Annotations[specAnnotation] != w.Spec
 	if stale != "" {
 		return outOfDate || string(pod.UID) == stale
 	}
@@ -145,7 +145,7 @@ func (c *Client) Refresh(ctx context.Context, pod string, w Workload) error {
 			return err
 		}
 		// Any change to a pod makes its kubelet refresh the pod's volumes at once.
-		err := c.Annotate(ctx, c.pod(pod), filesNote, "due "+time.Now().UTC().Format(time.RFC3339))
+		err := c.Annotate(ctx, c.pod(pod), filesAnnotation, "due "+time.Now().UTC().Format(time.RFC3339))
 		return poll.NotYet(cmp.Or(err, errors.New("the kubelet has not refreshed the pod's Secret")))
 	})
 	if err == nil {
@@ -157,7 +157,7 @@ func (c *Client) Refresh(ctx context.Context, pod string, w Workload) error {
 	if err != nil {
 		return err
 	}
-	return c.Annotate(ctx, c.pod(pod), filesNote, w.Files)
+	return c.Annotate(ctx, c.pod(pod), filesAnnotation, w.Files)
 }
 
 const restoring = config.EtcdMount + "/member.restoring"

@@ -138,7 +138,7 @@ func TestASwapNeedsRestoredDataAndKeepsTheOldData(t *testing.T) {
 
 func TestAScheduleShowsItsStateAndItsLastFailure(t *testing.T) {
 	v := newVolume(t, map[string]string{services.SnapshotFailure: "disk full\n"})
-	v.must(v.GiveState(t.Context(), "etcd-0", "sealed", "sum"))
+	v.must(v.WriteSnapshotState(t.Context(), "etcd-0", "sealed", "sum"))
 	got, err := v.Schedule(t.Context(), "etcd-0")
 	if err != nil || got != (Schedule{StateSum: "sum", Failure: "disk full"}) {
 		t.Errorf("got %+v, %v", got, err)
@@ -160,7 +160,9 @@ func TestAPodThatMayHoldDataIsReplacedOnlyOnRequest(t *testing.T) {
 		"its successor is old too": {spec: "old", stale: "earlier", want: true},
 		"its successor is new":     {spec: "new", stale: "earlier"},
 	} {
-		pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "uid", Annotations: map[string]string{specNote: c.spec}}}
+		pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+			UID: "uid", Annotations: map[string]string{specAnnotation: c.spec},
+		}}
 		pod.Status.Phase = c.phase
 		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: services.Etcd, RestartCount: c.restarts}}
 		if mustReplace(pod, Workload{Spec: "new"}, c.stale) != c.want {

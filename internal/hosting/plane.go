@@ -28,11 +28,11 @@ const (
 	stateSecret  = "slipway-state"
 
 	// These annotations say which cluster a pod belongs to, and what the pod was made from.
-	clusterNote = "slipway-k8s.github.io/cluster"
-	versionNote = "slipway-k8s.github.io/version"
-	specNote    = "slipway-k8s.github.io/spec"
-	filesNote   = "slipway-k8s.github.io/files"
-	madeNote    = "slipway-k8s.github.io/containers"
+	clusterAnnotation    = "slipway-k8s.github.io/cluster"
+	versionAnnotation    = "slipway-k8s.github.io/version"
+	specAnnotation       = "slipway-k8s.github.io/spec"
+	filesAnnotation      = "slipway-k8s.github.io/files"
+	containersAnnotation = "slipway-k8s.github.io/containers"
 )
 
 // Deployments names the workloads other than etcd, the API server first.
@@ -186,7 +186,7 @@ func (p *Plane) State(encoded string) templates.Object {
 	_, _ = io.WriteString(writer, encoded) // a Buffer takes every write
 	_ = writer.Close()
 	meta := p.meta(stateSecret, "state")
-	meta.Annotations = map[string]string{clusterNote: p.ID}
+	meta.Annotations = map[string]string{clusterAnnotation: p.ID}
 	return object(corev1.Secret{
 		TypeMeta: kind("v1", "Secret"), ObjectMeta: meta, Data: map[string][]byte{stateKey: packed.Bytes()},
 	})

@@ -19,7 +19,7 @@ import (
 
 const nobody = 65532
 
-func confined() *corev1.SecurityContext {
+func restricted() *corev1.SecurityContext {
 	return &corev1.SecurityContext{
 		AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
 		Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
@@ -50,7 +50,7 @@ func literal(text string) string {
 func containerOf(c services.Component) corev1.Container {
 	podName := &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.name"}}
 	container := corev1.Container{
-		Name: c.Spec.Name, Image: c.Spec.Image, SecurityContext: confined(), Resources: requests("10m", "32Mi"),
+		Name: c.Spec.Name, Image: c.Spec.Image, SecurityContext: restricted(), Resources: requests("10m", "32Mi"),
 		Env:          []corev1.EnvVar{{Name: "POD_NAME", ValueFrom: podName}},
 		VolumeMounts: []corev1.VolumeMount{{Name: c.Spec.Name, MountPath: services.ConfigDir, ReadOnly: true}},
 	}
@@ -77,7 +77,7 @@ func (p *Plane) secretOf(name, component string, files []docker.File) (templates
 		corev1.Volume{Name: component, VolumeSource: corev1.VolumeSource{Secret: source}}
 }
 
-func scratch(name string) corev1.Volume {
+func emptyDir(name string) corev1.Volume {
 	return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}
 }
 
@@ -115,7 +115,8 @@ func (p *Plane) template(w *Workload, spec corev1.PodSpec) corev1.PodTemplateSpe
 	return corev1.PodTemplateSpec{Spec: spec, ObjectMeta: metav1.ObjectMeta{
 		Labels: labels(w.Components[0].Spec.Name),
 		Annotations: map[string]string{
-			clusterNote: p.ID, specNote: w.Spec, filesNote: w.Files, madeNote: string(encoded),
+			clusterAnnotation: p.ID, specAnnotation: w.Spec, filesAnnotation: w.Files,
+			containersAnnotation: string(encoded),
 		},
 	}}
 }
@@ -151,7 +152,7 @@ func (p *Plane) deployment(components ...services.Component) {
 	main.ReadinessProbe = probe(scheme, port, ready, 2, 3)
 	main.LivenessProbe = probe(scheme, port, live, 10, 8)
 	deployment.Spec.Template = p.template(&w, spec)
-	deployment.Spec.Template.Annotations[versionNote] = p.Version.String()
+	deployment.Spec.Template.Annotations[versionAnnotation] = p.Version.String()
 	w.Object = object(deployment)
 	p.Workloads[name] = w
 }
@@ -160,7 +161,7 @@ func (p *Plane) deployment(components ...services.Component) {
 func (p *Plane) joinTunnel(spec *corev1.PodSpec) {
 	api, tunnel := &spec.Containers[0], &spec.Containers[1]
 	socket := corev1.VolumeMount{Name: "socket", MountPath: services.TunnelDir}
-	spec.Volumes = append(spec.Volumes, scratch(socket.Name))
+	spec.Volumes = append(spec.Volumes, emptyDir(socket.Name))
 	api.VolumeMounts = append(api.VolumeMounts, socket)
 	tunnel.VolumeMounts = append(tunnel.VolumeMounts, socket)
 	api.Ports = []corev1.ContainerPort{{

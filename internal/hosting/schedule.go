@@ -12,14 +12,15 @@ import (
 
 // addSchedule runs the scheduled snapshots beside a member, as on a host. The container has the helper's mounts.
 func addSchedule(spec *corev1.PodSpec, c services.Component) {
-	member, idle := spec.Containers[0], spec.Containers[1]
+	member, helperContainer := spec.Containers[0], spec.Containers[1]
 	copier := spec.InitContainers[0]
 	copier.Name, copier.Image = "etcdctl", member.Image
 	copier.Command = []string{toolsDir + "/busybox", "cp", c.CopiedBinary.Path, c.CopiedBinary.To}
 	schedule := containerOf(c)
-	schedule.VolumeMounts = append(slices.Clone(idle.VolumeMounts), corev1.VolumeMount{Name: "tmp", MountPath: "/tmp"})
+	schedule.VolumeMounts = append(slices.Clone(helperContainer.VolumeMounts),
+		corev1.VolumeMount{Name: "tmp", MountPath: "/tmp"})
 	spec.InitContainers, spec.Containers = append(spec.InitContainers, copier), append(spec.Containers, schedule)
-	spec.Volumes = append(spec.Volumes, scratch("tmp"))
+	spec.Volumes = append(spec.Volumes, emptyDir("tmp"))
 }
 
 // A Schedule is what a member's volume says of its scheduled snapshots.
@@ -37,10 +38,10 @@ func (c *Client) Schedule(ctx context.Context, pod string) (Schedule, error) {
 	return Schedule{StateSum: sum, Failure: strings.TrimSpace(failure)}, err
 }
 
-// GiveState writes the state that goes into a member's scheduled snapshots. It does not use a Secret, which can
-// reach the pod a minute late: a snapshot taken in that minute could lack the key that decrypts its data.
+// WriteSnapshotState writes the state that goes into a member's scheduled snapshots. It does not use a Secret, which
+// can reach the pod a minute late: a snapshot taken in that minute could lack the key that decrypts its data.
 // It does nothing in a pod that has no schedule yet.
-func (c *Client) GiveState(ctx context.Context, pod, sealed, sum string) error {
+func (c *Client) WriteSnapshotState(ctx context.Context, pod, sealed, sum string) error {
 	out, err := c.Shell(pod).Script(ctx, `[ ! -d "$1" ] || echo yes`, services.ScheduleDir)
 	if err != nil || out == "" {
 		return err

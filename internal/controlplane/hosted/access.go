@@ -50,7 +50,7 @@ func (a *access) Observe(ctx context.Context, last *state.State) (_ hosting.Stat
 			return hosting.Status{}, err
 		}
 	}
-	return a.client.Look(ctx, cmp.Or(last, &state.State{}).Hosted.Endpoint)
+	return a.client.Observe(ctx, cmp.Or(last, &state.State{}).Hosted.Endpoint)
 }
 
 func (a *access) Inspect(
@@ -96,7 +96,7 @@ func (a *access) compare(ctx context.Context, d *desired.Cluster) (map[string]ku
 }
 
 func (a *access) Lock(ctx context.Context, holder string) (controlplane.Lock, error) {
-	lock, err := a.client.Occupy(ctx, holder)
+	lock, err := a.client.LockNamespace(ctx, holder)
 	if err != nil {
 		return nil, err
 	}

@@ -138,7 +138,7 @@ func (p planner) memberChanges(in phase.Input) memberChanges {
 				Host: m.Pod, PeerURL: m.PeerURL, Reason: reason, Empty: empty && stays,
 			})
 		}
-		switch behind := whyBehind(p.plane, pod); {
+		switch behind := whyOutOfDate(p.plane, pod); {
 		case !stays:
 		case lost || !listed:
 			c.joins = append(c.joins, JoinMember{Member: m, Reason: "it is not a member"})

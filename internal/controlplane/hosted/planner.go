@@ -116,7 +116,7 @@ func rollWorkloads(b *plan.Builder, in phase.Input, plane *hosting.Plane, title 
 		}
 		var why string
 		for _, pod := range in.Actual.HostCluster.PodsOf(name) {
-			why = cmp.Or(why, whyBehind(plane, pod))
+			why = cmp.Or(why, whyOutOfDate(plane, pod))
 		}
 		needs = append(needs, applies(in, w.Needs...)...)
 		if seen.Drift != kube.Same {
@@ -131,8 +131,8 @@ func rollWorkloads(b *plan.Builder, in phase.Input, plane *hosting.Plane, title 
 	b.Add("Wait for the "+title, awaits...)
 }
 
-// whyBehind says which parts of a pod are out of date. It is empty if the pod is up to date.
-func whyBehind(plane *hosting.Plane, pod hosting.Pod) string {
+// whyOutOfDate says which parts of a pod are out of date. It is empty if the pod is up to date.
+func whyOutOfDate(plane *hosting.Plane, pod hosting.Pod) string {
 	if differences := plane.Workloads[pod.Workload].Differences(pod); differences != nil {
 		return "changed: " + plan.Few(differences)
 	}

@@ -27,7 +27,7 @@ func (a *access) PlanRemoval(ctx context.Context, seen actual.Cluster, deleteVol
 		return nil, fmt.Errorf("hosted.etcd.storage differs from the cluster's storage, which is %q\n"+
 			"undo the change in cluster.yml", stored.Hosted.Storage)
 	}
-	objects, err := a.client.Others(ctx, !keepsVolumes)
+	objects, err := a.client.OtherObjects(ctx, !keepsVolumes)
 	if err != nil {
 		return nil, err
 	}

@@ -295,5 +295,5 @@ func (s WriteSnapshotState) Describe() plan.Description {
 
 // Run implements [plan.Step].
 func (s WriteSnapshotState) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
-	return hostCluster(env).GiveState(ctx, s.Pod, s.Sealed, s.Sum)
+	return hostCluster(env).WriteSnapshotState(ctx, s.Pod, s.Sealed, s.Sum)
 }
