@@ -1,0 +1,35 @@
+package adopt
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/actual"
+	"github.com/slipway-k8s/slipway/internal/observe"
+	"github.com/slipway-k8s/slipway/pki"
+	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/test/fakehost"
+)
+
+func TestAHostIsReadOnlyThroughRKEsRunningKubelet(t *testing.T) {
+	for running, want := range map[bool]string{true: "", false: "RKE's kubelet is not running"} {
+		kubelet := ofRKE(services.Kubelet)
+		kubelet.Running = running
+		h := fakehost.New(t, kubelet)
+		h.Answer = func(script string, _ []string) (string, error) {
+			if strings.HasSuffix(script, existsScript) {
+				return "/sbin/mount.nfs\n", nil
+			}
+			return "the CA", nil
+		}
+		s := &observe.Session{Env: envOf(h)}
+		s.Actual.Hosts = map[string]*actual.Host{"h1": {Containers: map[string]docker.Container{kubelet.Name: kubelet}}}
+		got, err := readHost(t.Context(), s, config.Node{Name: "h1"})
+		wantError(t, "read", err, want)
+		if err == nil && (got.Files[SSLFile(pki.KubernetesCA)] != "the CA" || !got.Has["/sbin/mount.nfs"]) {
+			t.Errorf("got %+v", got)
+		}
+	}
+}
