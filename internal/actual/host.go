@@ -141,5 +141,6 @@ func (h *Host) SnapshotFailure() string {
 		return ""
 	}
 	recorded := strings.TrimSpace(h.Facts.Contents[services.SnapshotFailure])
-	return cmp.Or(recorded, "a scheduled snapshot failed, and there was no room to say how")
+	return cmp.Or(recorded, "a scheduled snapshot failed, and its error could not be saved; "+
+		"check the host's free disk space")
 }

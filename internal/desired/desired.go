@@ -85,7 +85,9 @@ type Constraints struct {
 func (c Constraints) Keeps(addOn templates.AddOn) bool { return slices.Contains(c.KeptAddOns, addOn) }
 
 // Build works out the desired cluster. It makes any missing keys in memory, and a step of the plan saves them.
-func Build(file *config.Config, seen actual.Cluster, request Request, limits Constraints, now time.Time) (*Cluster, error) {
+func Build(
+	file *config.Config, seen actual.Cluster, request Request, limits Constraints, now time.Time,
+) (*Cluster, error) {
 	version, err := Version(file, seen)
 	if err != nil {
 		return nil, err
@@ -128,7 +130,9 @@ func Build(file *config.Config, seen actual.Cluster, request Request, limits Con
 
 // SortedNodes returns the nodes of cluster.yml by name.
 func SortedNodes(c *config.Config) []config.Node {
-	return slices.SortedFunc(slices.Values(c.Nodes), func(a, b config.Node) int { return strings.Compare(a.Name, b.Name) })
+	return slices.SortedFunc(slices.Values(c.Nodes), func(a, b config.Node) int {
+		return strings.Compare(a.Name, b.Name)
+	})
 }
 
 // Version is the Kubernetes version of cluster.yml, or else the version that the cluster runs, or else the default.

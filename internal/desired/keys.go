@@ -59,7 +59,7 @@ func (d *Cluster) buildCAs(rows []pki.Row, policy pki.Policy, request Request) (
 		supplied, d.UnusedCertificates, err = request.Supplied.Read(rows, d.Now)
 		if err != nil {
 			return fmt.Errorf("the supplied certificates cannot be used:\n%w\n"+
-				"`slipway cert generate-csr` writes a request for each that is needed", err)
+				"`slipway cert generate-csr` writes a signing request for each certificate that is needed", err)
 		}
 	}
 	s.PKI.Tokens, d.UnusedTokenKey, err = request.Supplied.SupplyTokenKey(s.PKI.Tokens, !s.Established)
@@ -83,7 +83,8 @@ func (d *Cluster) beginCAs(rows []pki.Row, policy pki.Policy, supplied pki.Set, 
 	s := d.State
 	for name, authority := range s.PKI.Authorities {
 		if authority.Issuer.Supplied && request.Supplied == nil {
-			return fmt.Errorf("you supplied the CA %s\ngive its successor with --cert-dir", name)
+			return fmt.Errorf("you supplied the CA %s, so Slipway cannot make the next one\n"+
+				"supply the new CA with --cert-dir", name)
 		}
 	}
 	s.PKI, err = s.PKI.TrustNext(supplied, policy, d.Now)
@@ -117,7 +118,8 @@ func beginEncryption(c *config.Config, s *state.State, request Request) error {
 	}
 	switch {
 	case request.EncryptionKey && s.CustomEncryption != "":
-		return errors.New("the keys are those of custom_config: rotate them there, with `slipway up`")
+		return errors.New("the encryption keys come from custom_config, so Slipway cannot rotate them\n" +
+			"change the keys in custom_config, and run `slipway up`")
 	case request.EncryptionKey && !enabled:
 		return errors.New("there is no key to rotate, since Secrets are not encrypted\n" +
 			"set secrets_encryption_config.enabled to true, and run `slipway up`")

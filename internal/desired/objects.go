@@ -77,7 +77,9 @@ func unavoidableTaints(nodes []config.Node) []config.Taint {
 	}
 	var all []config.Taint
 	for _, n := range nodes {
-		taints := slices.DeleteFunc(services.Taints(n), func(t config.Taint) bool { return t.Effect == "PreferNoSchedule" })
+		taints := slices.DeleteFunc(services.Taints(n), func(t config.Taint) bool {
+			return t.Effect == "PreferNoSchedule"
+		})
 		if len(taints) == 0 {
 			return nil
 		}

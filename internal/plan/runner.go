@@ -32,7 +32,7 @@ type Runner struct {
 }
 
 // ErrInterrupted is a run that stopped between steps because it was asked to.
-var ErrInterrupted = errors.New("interrupted; run the same command again to go on")
+var ErrInterrupted = errors.New("interrupted; run the same command again to continue")
 
 // Run stops at the first stage in which a step fails.
 func (r Runner) Run(ctx context.Context, stages []Stage) error {

@@ -27,7 +27,8 @@ func AnyAPIServer(ctx context.Context, env *plan.Env, hosts []string) error {
 				return nil
 			}
 		}
-		return poll.NotYet(fmt.Errorf("it is not safe to stop while no other API server is ready: %w", err))
+		return poll.NotYet(fmt.Errorf("it is not safe to stop this API server while no other API server is ready: %w",
+			err))
 	})
 }
 
@@ -46,7 +47,7 @@ func Component(ctx context.Context, env *plan.Env, host string, c services.Compo
 	if p.URL == "" {
 		out, err := h.Docker.Exec(ctx, c.Spec.Name, p.Command, "")
 		if err == nil && !strings.Contains(out, p.Expect) {
-			return fmt.Errorf("its check says: %s", strings.Join(strings.Fields(out), " "))
+			return fmt.Errorf("the health check of %s failed: %s", c.Spec.Name, strings.Join(strings.Fields(out), " "))
 		}
 		return err
 	}

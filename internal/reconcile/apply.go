@@ -40,7 +40,8 @@ func everyStep(plan.Step) bool { return true }
 func (r *Run) withNotes(p plan.Plan) plan.Plan {
 	p.Notes = slices.Concat(r.Session.Notes, p.Notes)
 	if p.NeedsReplan && p.Later == nil {
-		p.Later = []plan.Description{{Action: "plan", Subject: "the next phase", Reason: "it depends on how this one ends"}}
+		p.Later = []plan.Description{{Action: "plan", Subject: "the next phase", Reason: "it depends on the result " +
+			"of this phase"}}
 	}
 	return p
 }

@@ -31,7 +31,8 @@ func marked(roles, more string) *config.Config {
 	return c
 }
 
-// runUpTo applies at most so many steps, those of a stage in any order, and checks after each that the cluster still serves.
+// runUpTo applies at most so many steps, those of a stage in any order, and checks after each that the cluster
+// still serves.
 func (m *model) runUpTo(t *testing.T, c *config.Config, most int, order *rand.Rand) (finished bool) {
 	t.Helper()
 	p, err := m.plan(c)
@@ -114,7 +115,8 @@ func TestARunCutOffAtAnyStepConverges(t *testing.T) {
 func TestSuccessorsComeBeforeTheOldGo(t *testing.T) {
 	got := lines(running(t, "ecw").up(t, file("- ecw", "")), "join drain stop remove")
 	want := "h2 join etcd; h1 drain the node; h1 stop kube-controller-manager, kube-scheduler, kube-apiserver; " +
-		"h1 remove the etcd member at https://192.0.2.1:2380; h1 stop kubelet, etcd-rolling-snapshots, etcd; h1 remove containers, pods, network, keys and data; h1 remove slipway-helper"
+		"h1 remove the etcd member at https://192.0.2.1:2380; h1 stop kubelet, etcd-rolling-snapshots, etcd; " +
+		"h1 remove containers, pods, network, keys and data; h1 remove slipway-helper"
 	if got != want {
 		t.Errorf("got %s", got)
 	}
@@ -203,7 +205,8 @@ func TestAnUpgradeRollsAsTheStrategySays(t *testing.T) {
 				t.Error("only the last member's new minor has no way back")
 			}
 		}
-		got := strings.NewReplacer("Roll etcd, Save the state, Copy the state, ", "", "Roll etcd-rolling-snapshots, ", "").Replace(strings.Join(order, ", "))
+		got := strings.NewReplacer("Roll etcd, Save the state, Copy the state, ",
+			"", "Roll etcd-rolling-snapshots, ", "").Replace(strings.Join(order, ", "))
 		if !strings.Contains(got, "Pull images, Pull images on etcd hosts, Take a snapshot, Roll kube-apiserver, Roll kube-controller-manager, Roll kube-scheduler, Roll control-plane nodes, Roll worker nodes") {
 			t.Error(got)
 		}

@@ -24,7 +24,8 @@ func withEdge(roles, more string) *config.Config {
 
 func TestTheTunnelIsThereBeforeAndAfterTheAPIServersUseIt(t *testing.T) {
 	m := running(t, "ecw c")
-	const on = "h1 create konnectivity-server; h1 create konnectivity-agent; h2 create konnectivity-server; h2 create konnectivity-agent; h1 replace kube-apiserver; h2 replace kube-apiserver; "
+	const on = "h1 create konnectivity-server; h1 create konnectivity-agent; h2 create konnectivity-server; " +
+		"h2 create konnectivity-agent; h1 replace kube-apiserver; h2 replace kube-apiserver; "
 	if got := lines(m.up(t, withEdge("ecw c w", "")), "create replace"); !strings.HasPrefix(got, on) {
 		t.Error(got)
 	}
@@ -32,7 +33,8 @@ func TestTheTunnelIsThereBeforeAndAfterTheAPIServersUseIt(t *testing.T) {
 	if _, err := m.plan(file("ecw c w", "")); err == nil || !strings.Contains(err.Error(), "edge cannot change") {
 		t.Error(err)
 	}
-	const off = "h1 replace kube-apiserver; h2 replace kube-apiserver; h1 stop konnectivity-server, konnectivity-agent; "
+	const off = "h1 replace kube-apiserver; h2 replace kube-apiserver; h1 stop konnectivity-server, " +
+		"konnectivity-agent; "
 	if got := lines(m.up(t, file("ecw c", "")), "stop replace"); !strings.HasPrefix(got, off) {
 		t.Error(got)
 	}

@@ -142,7 +142,8 @@ func TestGoldenPlans(t *testing.T) {
 		"grow":         changed("ecw", standard, ""),
 		"shrink":       changed(standard, "ecw", ""),
 		"change-roles": changed(standard, "w ecw ecw ecw", ""),
-		"change-flags": changed("ecw w", "ecw w", "services: {kube-controller: {extra_args: {v: 2}}, kubelet: {extra_args: {v: 2}}}"),
+		"change-flags": changed("ecw w", "ecw w", "services: {kube-controller: {extra_args: {v: 2}}, kubelet: "+
+			"{extra_args: {v: 2}}}"),
 		"upgrade": func(t *testing.T) string {
 			m := &model{}
 			m.up(t, file(standard, at("1.36")))

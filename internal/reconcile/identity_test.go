@@ -62,7 +62,8 @@ func TestAnAddressMayBeRespelled(t *testing.T) {
 	wantError(t, err, "internal_address: 192.0.2.1")
 }
 
-// Each round lists some of the machines, under addresses that are respelled or swapped, and under names that may follow those.
+// Each round lists some of the machines, under addresses that are respelled or swapped, and under names that may
+// follow those.
 func TestNoListedMachineIsCleaned(t *testing.T) {
 	const roles = "ecw ecw ecw w w"
 	random, accepted := rand.New(rand.NewPCG(14, 1)), 0

@@ -78,7 +78,8 @@ func readSupplied(r *Run) (err error) {
 		return fmt.Errorf("%s: %w", dir, err)
 	}
 	if d.UnusedCertificates != nil {
-		s.Options.Log.Warnf("%s: not used, since no component needs them or their own CA is not there: %s",
+		s.Options.Log.Warnf("%s: these certificates are not used, "+
+			"since no component needs them or their CA is not in the folder: %s",
 			dir, strings.Join(d.UnusedCertificates, ", "))
 	}
 	return nil
@@ -88,7 +89,7 @@ func readPEMFiles(dir string) (pki.Folder, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, fmt.Errorf("read the supplied certificates: %w\n"+
-			"`slipway cert generate-csr` makes the folder; --cert-dir names another", err)
+			"`slipway cert generate-csr` makes the folder; --cert-dir names another folder", err)
 	}
 	folder := pki.Folder{}
 	for _, entry := range entries {

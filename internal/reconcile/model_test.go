@@ -259,7 +259,8 @@ func (m *model) apply(c *config.Config, s plan.Step) {
 	// These only check or wait.
 	case preflight.CheckPaths, preflight.CheckDatagram, preflight.CheckFlags, image.Check, adopt.CheckImageRoom,
 		node.AwaitReady, node.AwaitKubelet, component.AwaitLeader, addon.AwaitRollout, tunnel.AwaitKubelet, rotation.AwaitMounts:
-	// These change what no plan reads: pods, etcd's log and values, the hosts' firewalls, and who manages an object's fields.
+	// These change what no plan reads: pods, etcd's log and values, the hosts' firewalls, and who manages an
+	// object's fields.
 	case node.Drain, adopt.CopyImages, adopt.ReplaceNginx, member.Checkpoint, rotation.RewriteSecrets, rotation.PublishCAs,
 		addon.ClearPolicies, adopt.TakeOverObject:
 	default:

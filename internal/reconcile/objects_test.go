@@ -52,7 +52,8 @@ func TestOnlyWhatIsOursAndHoldsNoDataIsPruned(t *testing.T) {
 }
 
 func TestEveryImageIsFromTheDefaultRegistry(t *testing.T) {
-	c := file("ec w", "ingress: {provider: traefik}\nmonitoring: {provider: metrics-server}\nprivate_registries: [{url: r.example/all, is_default: true}]")
+	c := file("ec w", "ingress: {provider: traefik}\nmonitoring: {provider: metrics-server}\n"+
+		"private_registries: [{url: r.example/all, is_default: true}]")
 	d, err := Desire(c, actual.Cluster{}, desired.Request{}, time.Now())
 	if err != nil {
 		t.Fatal(err)
@@ -69,7 +70,8 @@ func TestEveryImageIsFromTheDefaultRegistry(t *testing.T) {
 
 func TestAnOverrideIsAppliedBeforeTheClusterIsWaitedFor(t *testing.T) {
 	m := &model{}
-	m.own("{apiVersion: v1, kind: ConfigMap, metadata: {name: coredns, namespace: kube-system}, data: {Corefile: mine}}")
+	m.own("{apiVersion: v1, kind: ConfigMap, metadata: {name: coredns, namespace: kube-system}, data: {Corefile: " +
+		"mine}}")
 	got := lines(m.up(t, file("ecw", "")), "apply await")
 	if before, _, _ := strings.Cut(got, "await"); !strings.Contains(before, "ConfigMap kube-system/coredns") || !strings.Contains(m.objects["ConfigMap/kube-system/coredns"], "mine") {
 		t.Error(got)

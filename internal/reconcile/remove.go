@@ -158,7 +158,8 @@ func whoseHosts(ctx context.Context, s *observe.Session, noState bool) string {
 	return text
 }
 
-// deleteState deletes the state of a removed cluster. If some of the cluster may be left, its keys are set aside instead.
+// deleteState deletes the state of a removed cluster.
+// If some of the cluster may be left, its keys are set aside instead.
 func deleteState(s *observe.Session) error {
 	old, files := s.Actual.State, s.Env.Files
 	if old == nil {

@@ -57,7 +57,9 @@ func restorePhases(in phase.Input, cp controlplane.Restore, from backup.Source) 
 }
 
 // PlanRestore plans a restore of a snapshot, or a recovery from one member.
-func PlanRestore(c *config.Config, seen actual.Cluster, from backup.Source, request desired.Request, now time.Time) (plan.Plan, error) {
+func PlanRestore(
+	c *config.Config, seen actual.Cluster, from backup.Source, request desired.Request, now time.Time,
+) (plan.Plan, error) {
 	b := new(plan.Builder)
 	in, cp, err := restoreInput(c, seen, from, request, now)
 	if err == nil {
@@ -114,7 +116,8 @@ func restoreInput(
 func prepareState(c *config.Config, seen actual.Cluster, from backup.Source, now time.Time) error {
 	s := seen.State
 	if !s.Established {
-		return errors.New("these hosts hold a part of a cluster that never had data\ntake it off them with `slipway remove`")
+		return errors.New("these hosts hold a part of a cluster that never had data\n" +
+			"first clean the hosts with `slipway remove`")
 	}
 	err := errors.Join(observe.CheckOwner(c, seen), KindOf(c).CheckLocation(seen, true), backup.CheckNobodyLeaves(c, seen))
 	if err != nil {
@@ -163,7 +166,9 @@ func markNewHosts(b *plan.Builder, in phase.Input) error {
 func stopCluster(b *plan.Builder, in phase.Input) error {
 	var steps []plan.Step
 	for _, n := range in.Online {
-		names := slices.DeleteFunc(services.StoppedForRestore(), func(name string) bool { return !in.Host(n.Name).Has(name) })
+		names := slices.DeleteFunc(services.StoppedForRestore(), func(name string) bool {
+			return !in.Host(n.Name).Has(name)
+		})
 		if len(names) > 0 {
 			steps = append(steps, component.RemoveContainers{Host: n.Name, Names: names})
 		}
@@ -180,7 +185,8 @@ func announceRest(from backup.Source) phase.Func {
 			lost = append(lost, n.Name)
 		}
 		if lost != nil && !from.Rehearse {
-			b.PlanLater("delete", "the nodes "+plan.Few(lost), "they are not in cluster.yml; their hosts are left alone")
+			b.PlanLater("delete", "the nodes "+plan.Few(lost), "they are not in cluster.yml; their hosts "+
+				"are left alone")
 		}
 		b.PlanLater("start", "the cluster", "this is planned once the data is in place")
 		return nil

@@ -218,7 +218,8 @@ func TestACustomKeyIsReadEverywhereBeforeItWrites(t *testing.T) {
 		for _, name := range names {
 			keys = append(keys, fmt.Sprintf("{name: %s, secret: %s}", name, base64.StdEncoding.EncodeToString([]byte(strings.Repeat(name, 32)))))
 		}
-		return file("ecw cw", encryption("{enabled: true, custom_config: {resources: [{resources: [secrets], providers: [{aescbc: {keys: ["+strings.Join(keys, ", ")+"]}}]}]}}"))
+		return file("ecw cw", encryption("{enabled: true, custom_config: {resources: [{resources: [secrets], "+
+			"providers: [{aescbc: {keys: ["+strings.Join(keys, ", ")+"]}}]}]}}"))
 	}
 	m := &model{}
 	m.up(t, custom("a"))

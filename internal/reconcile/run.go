@@ -209,7 +209,8 @@ func checkRotation(s *observe.Session, d *desired.Cluster, o phase.Options) erro
 		return err
 	}
 	if s.Actual.API.Object(d.AppliedFile.Ref).Drift == kube.Differs {
-		s.WarnOnce("cluster.yml has changed since the last up, and this run applies those changes too, except to your own add-ons")
+		s.WarnOnce("cluster.yml has changed since the last `slipway up`, and this run applies those changes too, " +
+			"except to your own add-ons")
 	}
 	return nil
 }

@@ -62,7 +62,8 @@ func surveyForRestore(ctx context.Context, r *Run, lock bool) (context.Context, 
 		return ctx, errors.Join(s.Unreachable, err)
 	}
 	if s.Unreachable != nil {
-		return ctx, fmt.Errorf("%w\nevery host in cluster.yml is needed, since one that came back would bring the old data with it\n"+
+		return ctx, fmt.Errorf("%w\nevery host in cluster.yml is needed, "+
+			"since a host that came back later would bring the old data with it\n"+
 			"remove the hosts that are gone from cluster.yml, and wipe them before they return", s.Unreachable)
 	}
 	return ctx, checkFlags(s)
@@ -112,7 +113,8 @@ func FromSurvivor(host string) Fetch {
 	}
 }
 
-// checkQuorumIsLost does not take silence for an answer: a member that the workstation cannot read is asked on its own host.
+// checkQuorumIsLost does not take silence for an answer: a member that the workstation cannot read is asked on its
+// own host.
 func checkQuorumIsLost(ctx context.Context, s *observe.Session, survivor string) error {
 	if !s.Actual.Established() {
 		return observe.ErrNoCluster
@@ -130,7 +132,8 @@ func checkQuorumIsLost(ctx context.Context, s *observe.Session, survivor string)
 		_, probeErr := engine.Exec(ctx, services.Etcd, []string{"/usr/local/bin/etcdctl", "endpoint", "health"}, "")
 		if probeErr == nil {
 			return fmt.Errorf("%s: etcd has a quorum there, but its members cannot be read from here: %w\n"+
-				"check that sshd forwards to %s, and that the state is this cluster's", host, status.Failures[host], services.LocalEtcd)
+				"check that sshd forwards to %s, and that the state is this cluster's",
+				host, status.Failures[host], services.LocalEtcd)
 		}
 		container, err := engine.Inspect(ctx, services.Etcd)
 		_, answered := errors.AsType[*docker.ExitError](probeErr)

@@ -143,7 +143,8 @@ func TestADepartingMembersSnapshotsGoAfterANewerOne(t *testing.T) {
 }
 
 func TestBackupsAreCheckedOnceForEachPlace(t *testing.T) {
-	const bucket = "services: {etcd: {backup_config: {allow_unencrypted_keys: true, s3backupconfig: {bucket_name: %s}}}}"
+	const bucket = "services: {etcd: {backup_config: {allow_unencrypted_keys: true, s3backupconfig: {bucket_name: " +
+		"%s}}}}"
 	m := &model{options: phase.Options{CheckBackups: true}}
 	for i, c := range []struct {
 		settings string
@@ -156,7 +157,8 @@ func TestBackupsAreCheckedOnceForEachPlace(t *testing.T) {
 }
 
 func TestARehearsalSharesNoCredential(t *testing.T) {
-	then, c := running(t, "ecw w").State, file("- - ecw", "api_endpoint: api.example\nauthentication: {strategy: x509|token}")
+	then, c := running(t, "ecw w").State, file("- - ecw", "api_endpoint: api.example\n"+
+		"authentication: {strategy: x509|token}")
 	m := &model{Cluster: actual.Cluster{Hosts: map[string]*actual.Host{"h3": bareHost("192.0.2.3")}}}
 	from := backup.Source{Name: "s", State: then, Rehearse: true, Taken: time.Now().Add(-50 * time.Hour)}
 	p, err := PlanRestore(c, m.Cluster, from, desired.Request{}, time.Now())

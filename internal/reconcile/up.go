@@ -1,4 +1,5 @@
-// Package reconcile lists the phases of `up`, a restore and `remove`, and has the loop that observes, plans and applies.
+// Package reconcile lists the phases of `up`, a restore and `remove`, and has the loop that observes, plans and
+// applies.
 // To find where some behaviour is planned, start from the lists in up.go.
 package reconcile
 
@@ -170,7 +171,7 @@ func startsAtOnce(in phase.Input) bool {
 }
 
 func recordEstablished(b *plan.Builder, in phase.Input) error {
-	persist.Record(b, in, "etcd holds data from here on", func(s *state.State) {
+	persist.Record(b, in, "etcd now holds data", func(s *state.State) {
 		s.Established = true
 		// Doing this now saves copying the state once more.
 		if startsAtOnce(in) {

@@ -64,8 +64,10 @@ func TestWhatAChangeRestarts(t *testing.T) {
 		{standard + " w", "", ""},
 		{standard + " c", "", "h4 reload api-proxy"},
 		{standard, "cluster_name: renamed", ""},
-		{standard, "api_endpoint: lb.example", "h1 reload kube-apiserver; h2 reload kube-apiserver; h3 reload kube-apiserver"},
-		{standard, "services: {etcd: {extra_args: {quota-backend-bytes: 1}}}", "h1 replace etcd; h2 replace etcd; h3 replace etcd"},
+		{standard, "api_endpoint: lb.example", "h1 reload kube-apiserver; h2 reload kube-apiserver; " +
+			"h3 reload kube-apiserver"},
+		{standard, "services: {etcd: {extra_args: {quota-backend-bytes: 1}}}",
+			"h1 replace etcd; h2 replace etcd; h3 replace etcd"},
 	} {
 		m := running(t, standard)
 		p := m.up(t, file(c.roles, c.more))
@@ -85,9 +87,10 @@ func TestWhatAChangeRestarts(t *testing.T) {
 
 func TestARunWaitsUntilEveryHostReachesTheAPIAgain(t *testing.T) {
 	for more, want := range map[string]string{
-		"services: {kube-api: {extra_args: {v: 2}}}":               "h1 replace kube-apiserver; h2 await api-proxy",
-		"services: {etcd: {extra_args: {quota-backend-bytes: 1}}}": "h1 replace etcd; h1 await kube-apiserver; h2 await api-proxy",
-		"services: {scheduler: {extra_args: {v: 2}}}":              "h1 replace kube-scheduler",
+		"services: {kube-api: {extra_args: {v: 2}}}": "h1 replace kube-apiserver; h2 await api-proxy",
+		"services: {etcd: {extra_args: {quota-backend-bytes: 1}}}": "h1 replace etcd; h1 await kube-apiserver; " +
+			"h2 await api-proxy",
+		"services: {scheduler: {extra_args: {v: 2}}}": "h1 replace kube-scheduler",
 	} {
 		got := lines(running(t, "ec w").up(t, file("ec w", more)), "replace await")
 		if got, _, _ = strings.Cut(got, "; await Ready nodes"); got != want {
@@ -214,7 +217,8 @@ func TestAnUnknownDockerOnlyWarns(t *testing.T) {
 
 func TestAKeyThatWroteSecretsCannotBeDropped(t *testing.T) {
 	custom := func(keys string) string {
-		return "services: {kube-api: {secrets_encryption_config: {custom_config: {resources: [{resources: [secrets], providers: [{aescbc: {keys: [" + keys + "]}}]}]}}}}"
+		return "services: {kube-api: {secrets_encryption_config: {custom_config: {resources: [{resources: [secrets], " +
+			"providers: [{aescbc: {keys: [" + keys + "]}}]}]}}}}"
 	}
 	const a, b = "{name: a, secret: YQ==}", "{name: b, secret: Yg==}"
 	for _, c := range []struct{ from, to, says string }{

@@ -109,7 +109,8 @@ func Check(_ *plan.Builder, in phase.Input) error {
 	installsCalico := in.Actual.Sources.Calico != nil && !in.Desired.Constraints.Keeps(templates.Network)
 	if installsCalico && in.Desired.Version.Minor < 31 {
 		return fmt.Errorf("Calico %s needs Kubernetes 1.31 or later\n"+ //nolint:staticcheck // it is a name
-			"raise kubernetes_version; on an adopted cluster, upgrade before you replace the network", config.CalicoVersion)
+			"raise kubernetes_version; on an adopted cluster, upgrade before you replace the network",
+			config.CalicoVersion)
 	}
 	return CheckIngressGuards(in)
 }
@@ -117,8 +118,9 @@ func Check(_ *plan.Builder, in phase.Input) error {
 // CheckIngressGuards refuses nginx's access rules that Traefik would ignore.
 func CheckIngressGuards(in phase.Input) error {
 	if guards := in.Config.Ingress.Guards(); RunsTraefik(in) && len(guards) > 0 {
-		return fmt.Errorf("under ingress, %s guards access, and Traefik has no counterpart\n"+
-			"move the rule to each Ingress or to a firewall, and remove it", strings.Join(guards, ", "))
+		return fmt.Errorf("under ingress, %s guards access, and Traefik has no such setting\n"+
+			"move the rule to each Ingress or to a firewall, and remove the setting from cluster.yml",
+			strings.Join(guards, ", "))
 	}
 	return nil
 }

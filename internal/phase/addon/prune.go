@@ -35,7 +35,9 @@ func Claim(in phase.Input, s *state.State) {
 	for _, o := range in.Desired.UserObjects {
 		claim(o, !in.APIUnseen() && api.Object(o.Ref).Drift == kube.Missing, true)
 	}
-	s.Objects = slices.SortedFunc(maps.Values(owned), func(a, b state.Object) int { return strings.Compare(a.Key(), b.Key()) })
+	s.Objects = slices.SortedFunc(maps.Values(owned), func(a, b state.Object) int {
+		return strings.Compare(a.Key(), b.Key())
+	})
 	for _, chart := range in.Actual.Sources.Charts {
 		r := chart.Ref()
 		installs := !in.APIUnseen() && installedRelease(in, r) == nil
@@ -64,10 +66,11 @@ func prune(b *plan.Builder, in phase.Input, objects []state.Object, releases []h
 	case len(objects)+len(releases) == 0:
 		return
 	case in.Actual.API == nil:
-		b.PlanLater("delete", namesOf(objects, releases), "they were removed from cluster.yml, and the API does not answer yet")
+		b.PlanLater("delete", namesOf(objects, releases), "they were removed from cluster.yml, "+
+			"and the API does not answer yet")
 		return
 	case len(in.Unreachable) > 0:
-		b.Warn("nothing is pruned while a host is down, since its pods could not be stopped")
+		b.Warn("no add-on is pruned while a host is down, since the pods on that host cannot be stopped")
 		return
 	}
 	var workloads, rest, data []plan.Step
@@ -143,7 +146,7 @@ func whyKeep(in phase.Input, r templates.Ref, seen kube.Seen) string {
 		}
 	}
 	if !in.Options.PruneData {
-		return "--prune-data deletes it, with all that is in it"
+		return "--prune-data deletes it, with all the data in it"
 	}
 	return ""
 }

@@ -26,7 +26,9 @@ type AwaitRollout struct {
 
 // Describe implements [plan.Step].
 func (s AwaitRollout) Describe() plan.Description {
-	return plan.Description{Action: "await", Subject: "new pods of " + s.Object.String(), Reason: s.Reason, Interruptible: true}
+	return plan.Description{
+		Action: "await", Subject: "new pods of " + s.Object.String(), Reason: s.Reason, Interruptible: true,
+	}
 }
 
 // Run implements [plan.Step].
@@ -66,7 +68,9 @@ type Prune struct {
 
 // Describe implements [plan.Step].
 func (s Prune) Describe() plan.Description {
-	return plan.Description{Action: "delete", Subject: s.Object.String(), Reason: "it was removed from cluster.yml", Destroys: true}
+	return plan.Description{
+		Action: "delete", Subject: s.Object.String(), Reason: "it was removed from cluster.yml", Destroys: true,
+	}
 }
 
 // Run implements [plan.Step].
@@ -85,7 +89,9 @@ type Release struct {
 
 // Describe implements [plan.Step].
 func (s Release) Describe() plan.Description {
-	return plan.Description{Action: s.Action, Subject: s.Chart.Ref().String(), Reason: s.Reason, Gate: "its workloads are ready"}
+	return plan.Description{
+		Action: s.Action, Subject: s.Chart.Ref().String(), Reason: s.Reason, Gate: "its workloads are ready",
+	}
 }
 
 // Run implements [plan.Step]. The next chart may need this one's webhook.
@@ -109,7 +115,9 @@ type Uninstall struct {
 
 // Describe implements [plan.Step].
 func (s Uninstall) Describe() plan.Description {
-	return plan.Description{Action: "uninstall", Subject: s.Release.String(), Reason: "it was removed from cluster.yml", Destroys: true}
+	return plan.Description{
+		Action: "uninstall", Subject: s.Release.String(), Reason: "it was removed from cluster.yml", Destroys: true,
+	}
 }
 
 // Run implements [plan.Step].
@@ -122,12 +130,16 @@ type ClearPolicies struct{ Host string }
 
 // Describe implements [plan.Step].
 func (s ClearPolicies) Describe() plan.Description {
-	return plan.Description{Host: s.Host, Action: "delete", Subject: "the firewall rules of NetworkPolicy", Destroys: true}
+	return plan.Description{
+		Host: s.Host, Action: "delete", Subject: "the firewall rules of NetworkPolicy", Destroys: true,
+	}
 }
 
 // Run implements [plan.Step].
 func (s ClearPolicies) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
-	return firewall.Clean(ctx, env.Hosts[s.Host].Docker, func(_, saved string) string { return firewall.UndoPolicies(saved) })
+	return firewall.Clean(ctx, env.Hosts[s.Host].Docker, func(_, saved string) string {
+		return firewall.UndoPolicies(saved)
+	})
 }
 
 // Apply creates or updates an object through the API.
@@ -159,7 +171,9 @@ func (s Delete) Describe() plan.Description {
 	for i, o := range s.Objects {
 		names[i] = o.String()
 	}
-	return plan.Description{Action: "delete", Subject: cmp.Or(s.Subject, strings.Join(names, ", ")), Reason: s.Reason, Destroys: true}
+	return plan.Description{
+		Action: "delete", Subject: cmp.Or(s.Subject, strings.Join(names, ", ")), Reason: s.Reason, Destroys: true,
+	}
 }
 
 // Run implements [plan.Step].

@@ -67,13 +67,13 @@ func Verify(b *plan.Builder, in phase.Input) error {
 	_, places := in.ControlPlane.EtcdPlaces(in)
 	save := SaveSnapshot{
 		Prefix: "backup-check", Hosts: places, State: persist.Sealed(b, in, &checked),
-		Upload: settings.Backup.S3.Bucket != "", Reason: "to see that backups work",
+		Upload: settings.Backup.S3.Bucket != "", Reason: "to check that backups work",
 	}
 	if !in.State.Established {
 		save.Prefix = services.InitialSnapshot(in.State.ClusterID)
 	}
 	b.Add("Check the backups", save)
-	persist.Record(b, in, "backups are seen to work", func(s *state.State) { s.BackupChecked = destination })
+	persist.Record(b, in, "the backups have been checked", func(s *state.State) { s.BackupChecked = destination })
 	return nil
 }
 

@@ -22,14 +22,15 @@ func CheckTarget(c *config.Config, seen actual.Cluster, from Source) error {
 		return err
 	}
 	if seen.State != nil && !seen.State.Inherits(from.State) {
-		return fmt.Errorf("it is of the cluster %s, not of %s\n"+
-			"to put it on these hosts, first take that cluster off them with `slipway remove`",
+		return fmt.Errorf("the snapshot is of the cluster %s, not of %s\n"+
+			"to restore it on these hosts, first remove their current cluster with `slipway remove`",
 			from.State.ClusterID, seen.State.ClusterID)
 	}
 	for _, n := range c.EdgeNodes() {
 		if seen.Empty() && seen.Hosts[n.Name] == nil {
-			return plan.Refuse(n.Name, errors.New("it is offline, so it would come back as a node of the old cluster\n"+
-				"remove it from cluster.yml, and wipe it before you add it again"))
+			return plan.Refuse(n.Name, errors.New("the edge node is offline, so it would come back as a node of the "+
+				"old cluster\n"+
+				"remove the node from cluster.yml, and wipe its host before you add it again"))
 		}
 	}
 	return nil
@@ -40,13 +41,14 @@ func checkRehearsal(c *config.Config, seen actual.Cluster, rehearse bool) error 
 	isRehearsal := seen.State != nil && seen.State.Rehearsal
 	switch {
 	case !rehearse && isRehearsal:
-		return errors.New("this is a rehearsal, with keys of its own\n" +
-			"add --rehearse, or first take it off the hosts with `slipway remove`")
+		return errors.New("this cluster is a rehearsal, with keys of its own\n" +
+			"add --rehearse, or first remove the rehearsal with `slipway remove`")
 	case !rehearse || isRehearsal:
 	case c.Tunnels():
 		return errors.New("a rehearsal runs on ordinary hosts\nleave hosted and any edge nodes out of its cluster.yml")
 	case !seen.Unused():
-		return errors.New("these hosts hold a cluster, and a rehearsal needs empty ones\nlist other hosts in its cluster.yml")
+		return errors.New("these hosts hold a cluster, and a rehearsal needs empty ones\n" +
+			"list other hosts in its cluster.yml")
 	case seen.State != nil:
 		return errors.New("this folder has a real cluster's state and kubeconfig, which a rehearsal would replace\n" +
 			"put the rehearsal's cluster.yml in a folder of its own")
@@ -56,16 +58,17 @@ func checkRehearsal(c *config.Config, seen actual.Cluster, rehearse bool) error 
 
 // CheckNobodyLeaves keeps a restore from deleting data, as the removal of a node would.
 func CheckNobodyLeaves(c *config.Config, seen actual.Cluster) error {
-	const fix = "\nput that back for the restore, and remove it afterwards"
+	const fix = "\nput that back in cluster.yml for the restore, and remove it afterwards"
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(seen.Hosts)) {
 		i := slices.IndexFunc(c.Nodes, func(n config.Node) bool { return n.Name == name })
 		switch {
 		case i < 0:
 			errs = append(errs, plan.Refuse(name, errors.New(
-				"it is part of this cluster, and is not in cluster.yml"+fix+"; or power it off")))
+				"the host is part of this cluster, and is not in cluster.yml"+fix+"; or power the host off")))
 		case seen.Hosts[name].MarkedForEtcd() && !c.Nodes[i].Is(config.Etcd):
-			errs = append(errs, plan.Refuse(name, errors.New("it has etcd's data, and cluster.yml no longer gives it the role etcd"+fix)))
+			errs = append(errs, plan.Refuse(name, errors.New(
+				"the host has etcd's data, and cluster.yml no longer gives it the role etcd"+fix)))
 		}
 	}
 	return errors.Join(errs...)
@@ -85,12 +88,13 @@ func CheckReadable(d *desired.Cluster, from Source) error {
 	}
 	switch etcd := d.EtcdVersion(); {
 	case lost != "":
-		return fmt.Errorf("its data was written with %s\nput that back in custom_config", lost)
+		return fmt.Errorf("its data was written with %s\nput that key back in custom_config", lost)
 	case d.Version.Compare(taken) < 0 || d.Version.Minor > taken.Minor+1:
-		return fmt.Errorf("it is of Kubernetes %s\nset kubernetes_version to that", taken)
+		return fmt.Errorf("the snapshot is of Kubernetes %s\nset kubernetes_version to %[1]s", taken)
 	case etcd != nil && etcd.Minor() < then.EtcdMinor:
 		return fmt.Errorf("its data is of etcd 3.%d, which etcd %s cannot read\n"+
-			"name an image of 3.%[1]d in system_images.etcd, or take the snapshot from before the upgrade", then.EtcdMinor, etcd)
+			"set system_images.etcd to an image of 3.%[1]d, or restore the snapshot from before the upgrade",
+			then.EtcdMinor, etcd)
 	}
 	return nil
 }
@@ -106,7 +110,8 @@ func CheckSurvivor(c *config.Config, seen actual.Cluster, host string) error {
 			"`slipway up` repairs or replaces members that are down")
 	}
 	if !seen.Hosts[host].Exists(services.FoldersOf(c).EtcdData()) {
-		return fmt.Errorf("%s has none of etcd's data\nchoose another host, or run `slipway etcd snapshot-restore`", host)
+		return fmt.Errorf("%s has none of etcd's data\nchoose another host, or run `slipway etcd snapshot-restore`",
+			host)
 	}
 	return nil
 }

@@ -64,7 +64,8 @@ func ShutOutOldHosts(s *state.State, hosts map[string]*actual.Host, policy pki.P
 	return nil
 }
 
-// NodesForRestore forgets where the nodes were that are gone or on a new host, so that their names and addresses are free.
+// NodesForRestore forgets where the nodes were that are gone or on a new host, so that their names and addresses
+// are free.
 func NodesForRestore(c *config.Config, seen actual.Cluster) []state.Node {
 	var nodes []state.Node
 	for _, n := range seen.State.Nodes {
@@ -92,7 +93,7 @@ func BeginRehearsal(s *state.State, policy pki.Policy, now time.Time) (err error
 func FinishRestore(b *plan.Builder, in phase.Input) error {
 	if in.State.Restored {
 		addon.AwaitRestart(b, in)
-		persist.Record(b, in, "the cluster has caught up with its data", func(s *state.State) { s.Restored = false })
+		persist.Record(b, in, "the restore is complete", func(s *state.State) { s.Restored = false })
 	}
 	return nil
 }

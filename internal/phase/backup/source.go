@@ -25,10 +25,10 @@ type Source struct {
 
 // Note tells the user what a restore from this source loses.
 func (s Source) Note(now time.Time) string {
-	const lost = " All that has changed in the cluster since then is lost."
+	const lost = " Everything that has changed in the cluster since then is lost."
 	switch {
 	case s.Survivor != "":
-		return "etcd goes on from the data on " + s.Survivor + ". Any write that had not reached that member is lost."
+		return "etcd continues from the data on " + s.Survivor + ". Any write that had not reached that member is lost."
 	case s.Taken.IsZero():
 		return "The snapshot " + s.Name + " does not say when it was taken." + lost
 	}

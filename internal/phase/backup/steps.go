@@ -25,7 +25,8 @@ import (
 // DescribeSwap describes the step that puts restored data in place on a host, or in a pod.
 func DescribeSwap(place string) plan.Description {
 	return plan.Description{
-		Host: place, Action: "swap", Subject: "etcd's data", Reason: "the old data is kept as member.before-TIME", Destroys: true,
+		Host: place, Action: "swap", Subject: "etcd's data", Reason: "the old data is kept as member.before-TIME",
+		Destroys: true,
 	}
 }
 
@@ -67,7 +68,8 @@ type SaveSnapshot struct {
 	Output string
 	// Upload sends it to the bucket of cluster.yml, and reads it back.
 	Upload bool
-	// Beside, if set, is the state to store in a snapshot that goes beside the cluster file, since the members' volumes may not last.
+	// Beside, if set, is the state to store in a snapshot that goes beside the cluster file, since the members'
+	// volumes may not last.
 	Beside *state.State
 }
 
@@ -91,7 +93,8 @@ func (s SaveSnapshot) Run(ctx context.Context, env *plan.Env, _ plan.Report) err
 			return err
 		}
 		s.Output = filepath.Join(filepath.Dir(env.Files.State), s.Name+".zip")
-		env.Log.Warnf("the members' volumes may not last, so the snapshot goes to %s, with the cluster's keys in it", s.Output)
+		env.Log.Warnf("the members' volumes may not last, so the snapshot goes to %s, with the cluster's keys in it",
+			s.Output)
 	}
 	file, err := snapshot.NewFile()
 	if err != nil {
@@ -137,11 +140,13 @@ func (s SaveSnapshot) upload(ctx context.Context, env *plan.Env, file snapshot.F
 		}
 		switch err := s.Bucket.Get(ctx, name, stored); {
 		case errors.Is(err, bucket.ErrRefused):
-			env.Log.Warnf("these credentials may not read %s, so only the bucket's own checksum has verified it", s.Bucket.URL(name))
+			env.Log.Warnf("these credentials may not read %s, so only the bucket's own checksum has verified it",
+				s.Bucket.URL(name))
 		case err != nil:
 			return err
 		case !bytes.Equal(sent.Sum(nil), stored.Sum(nil)):
-			return fmt.Errorf("%s does not read back as it was written\ncheck the bucket, and any proxy before it", s.Bucket.URL(name))
+			return fmt.Errorf("%s does not read back as it was written\n"+
+				"check the bucket, and any proxy in front of the bucket", s.Bucket.URL(name))
 		}
 	}
 	env.Log.Infof("the snapshot is %s", s.Bucket.URL(name))
@@ -213,7 +218,7 @@ type DeleteSnapshots struct {
 func (s DeleteSnapshots) Describe() plan.Description {
 	return plan.Description{
 		Host: s.Host, Action: "delete", Subject: "the snapshots " + baseNames(s.Paths),
-		Reason: "they hold the cluster's keys, and the other etcd hosts have a newer one", Destroys: true,
+		Reason: "they hold the cluster's keys, and the other etcd hosts have a newer snapshot", Destroys: true,
 	}
 }
 

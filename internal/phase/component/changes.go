@@ -63,7 +63,7 @@ func kubeletChanges(in phase.Input, change phase.Change) phase.Changes {
 	// A kubelet registers only when it starts. Its node may have been deleted, or it may have missed a restore.
 	if change.Step == nil && Unregistered(in, change.Host) {
 		change.Step = Deploy{
-			Host: change.Host, Component: change.Component, Replaces: true, Reason: "its node is not in the API",
+			Host: change.Host, Component: change.Component, Replaces: true, Reason: "the node is not in the API",
 		}
 		change.Deploys, change.Serving = true, false
 	}
@@ -166,7 +166,8 @@ func staleCertificates(in phase.Input, c services.Component, stale []docker.File
 func WarnOfUnreadHosts(b *plan.Builder, in phase.Input) error {
 	for _, n := range in.Online {
 		if in.Host(n.Name).Unread() {
-			b.Warn(n.Name + ": its helper container is not running, so this plan misses any change to its flags and files")
+			b.Warn(n.Name + ": the helper container is not running, " +
+				"so this plan cannot show changes to the host's flags and files")
 		}
 	}
 	return nil

@@ -42,7 +42,8 @@ func (g gate) probe(ctx context.Context, env *plan.Env) error {
 			return err
 		}
 		if wanted := env.PKI.Leaves[leaf.ID].Parsed(); !served.Equal(wanted) {
-			return fmt.Errorf("%s serves the certificate %X, and not %X", leaf.Address, served.SerialNumber, wanted.SerialNumber)
+			return fmt.Errorf("%s serves the certificate %X, and not %X",
+				leaf.Address, served.SerialNumber, wanted.SerialNumber)
 		}
 	}
 	return nil
@@ -72,7 +73,7 @@ func (g gate) pass(ctx context.Context, env *plan.Env, report plan.Report) error
 		case status.KeepsExiting() && services.WaitsToLead(name):
 			return poll.NotYet(fmt.Errorf("%s keeps exiting", name))
 		case unhealthy != nil:
-			report(0, 0, "waiting for its health")
+			report(0, 0, "waiting until it is healthy")
 		}
 		return poll.NotYet(unhealthy)
 	})
@@ -81,15 +82,17 @@ func (g gate) pass(ctx context.Context, env *plan.Env, report plan.Report) error
 	}
 	if name == services.Etcd && !g.fresh {
 		if damage := probe.EtcdDamage(ctx, env, g.host); damage != "" {
-			return fmt.Errorf("%w: %w (%s)\nif most members are healthy, `slipway up` replaces it; otherwise run `slipway etcd snapshot-restore`",
+			return fmt.Errorf("%w: %w (%s)\n"+
+				"if most members are healthy, `slipway up` replaces this member; "+
+				"otherwise run `slipway etcd snapshot-restore`",
 				err, etcd.ErrDamaged, damage)
 		}
 	}
 	cure := "see `docker logs " + name + "` on the host"
 	if c.Key != "" {
-		cure = "check " + c.Key + " in the cluster file"
+		cure = "check " + c.Key + " in cluster.yml"
 	}
-	return fmt.Errorf("%w; its log ends:\n%s\n%s, then run again", err, engine.LogTail(ctx, name), cure)
+	return fmt.Errorf("%w; its log ends:\n%s\n%s, then run the command again", err, engine.LogTail(ctx, name), cure)
 }
 
 // DescribeGate says what must answer before a component counts as healthy.

@@ -17,7 +17,8 @@ func RemoveLeftovers(b *plan.Builder, in phase.Input) error {
 		all := in.Host(host).Containers
 		left := slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name string) bool { return !all[name].OneOff() })
 		if len(left) > 0 {
-			steps = append(steps, RemoveContainers{Host: host, Names: left, Reason: "left by a run that was interrupted"})
+			steps = append(steps, RemoveContainers{Host: host, Names: left, Reason: "left by a run that was " +
+				"interrupted"})
 		}
 	}
 	b.Add("Remove leftover containers", steps...)

@@ -26,7 +26,8 @@ func roll(b *plan.Builder, in phase.Input, name string) {
 	changes := in.Changes.Rolling(name)
 	role := map[string]config.Role{services.Etcd: config.Etcd, services.APIServer: config.ControlPlane}[name]
 	if down := in.Unreachable.With(role); len(down) > 0 && len(changes) > 0 {
-		b.Warn(fmt.Sprintf("%s is left as it is while %s is down, or two would be down at once", name, down[0].Name))
+		b.Warn(fmt.Sprintf("%s is left as it is while %s is down, since an update would take a second host down",
+			name, down[0].Name))
 		return
 	}
 	var steps []plan.Step
@@ -73,7 +74,7 @@ func AwaitAPIOnEveryHost(b *plan.Builder, in phase.Input) error {
 	for _, change := range in.Changes.Of(services.APIServer, services.APIProxy) {
 		if change.Step == nil {
 			steps = append(steps, Start{
-				Host: change.Host, Component: change.Component, Reason: "what it depends on is restarted",
+				Host: change.Host, Component: change.Component, Reason: "a component that it depends on is restarted",
 			})
 		}
 	}

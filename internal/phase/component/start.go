@@ -40,7 +40,9 @@ func NeedsPlugins(in phase.Input, host string) bool {
 	if len(h.StaleFiles(in.Desired.Plugins().Receipt)) > 0 {
 		return true
 	}
-	return h.Facts != nil && slices.ContainsFunc(services.PluginPaths(), func(file string) bool { return !h.Exists(file) })
+	return h.Facts != nil && slices.ContainsFunc(services.PluginPaths(), func(file string) bool {
+		return !h.Exists(file)
+	})
 }
 
 // UpdatePlugins installs the CNI plugins on the hosts where containerd runs already.

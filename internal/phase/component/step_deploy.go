@@ -105,7 +105,8 @@ func (s Deploy) RunAlone(ctx context.Context, env *plan.Env, report plan.Report)
 		return engine.Commit(ctx, s.Component.Files)
 	case errors.Is(err, docker.ErrNoWayBack):
 		return fmt.Errorf("%w, since etcd's new version may have changed its data; "+
-			"the way back is `slipway etcd snapshot-restore --name %s`", err, cmp.Or(env.LastSnapshot, "before-upgrade-TIME"))
+			"to go back, run `slipway etcd snapshot-restore --name %s`",
+			err, cmp.Or(env.LastSnapshot, "before-upgrade-TIME"))
 	case undone && s.Serving && ctx.Err() == nil:
 		// It was serving before, so do not leave until it is again.
 		return errors.Join(err, gate{host: s.Host, component: s.Component}.pass(ctx, env, report))

@@ -53,7 +53,10 @@ type Reload struct {
 
 // Describe implements [plan.Step].
 func (s Reload) Describe() plan.Description {
-	return plan.Description{Host: s.Host, Action: "reload", Subject: s.Component.Spec.Name, Reason: "changed: " + persist.FileNames(s.Files), Gate: DescribeGate(s.Component)}
+	return plan.Description{
+		Host: s.Host, Action: "reload", Subject: s.Component.Spec.Name,
+		Reason: "changed: " + persist.FileNames(s.Files), Gate: DescribeGate(s.Component),
+	}
 }
 
 // Run implements [plan.Step]. The kept files mark a reload that is still owed, should the run be cut off.
@@ -128,7 +131,8 @@ func (s RemoveContainers) Run(ctx context.Context, env *plan.Env, _ plan.Report)
 	return nil
 }
 
-// AwaitLeader waits until a controller manager with new flags has led for a while. It meets most mistakes in them only then.
+// AwaitLeader waits until a controller manager with new flags has led for a while.
+// It meets most mistakes in them only then.
 type AwaitLeader struct{ Host string }
 
 // Describe implements [plan.Step].
@@ -143,5 +147,6 @@ func (s AwaitLeader) Run(ctx context.Context, env *plan.Env, _ plan.Report) erro
 		return err
 	}
 	log := env.Hosts[s.Host].Docker.LogTail(ctx, services.ControllerManager)
-	return fmt.Errorf("%w; its log on %s ends:\n%s\ncheck services.kube-controller in the cluster file, then run again", err, s.Host, log)
+	return fmt.Errorf("%w; its log on %s ends:\n%s\n"+
+		"check services.kube-controller in cluster.yml, then run the command again", err, s.Host, log)
 }

@@ -48,7 +48,9 @@ func UpdateRegistryCAs(b *plan.Builder, in phase.Input) error {
 					trust.Dropped = append(trust.Dropped, file)
 				}
 			}
-			maps.DeleteFunc(trust.CAs, func(registry, ca string) bool { return h.Facts.Contents[docker.CAPath(registry)] == ca })
+			maps.DeleteFunc(trust.CAs, func(registry, ca string) bool {
+				return h.Facts.Contents[docker.CAPath(registry)] == ca
+			})
 		}
 		if len(trust.CAs)+len(trust.Dropped) > 0 && !h.Unread() {
 			steps = append(steps, trust)
@@ -91,7 +93,9 @@ func ImportWhereRunning(b *plan.Builder, in phase.Input) error {
 
 // ImportWhereStarted does the same on the other hosts, once the run has started their containerd.
 func ImportWhereStarted(b *plan.Builder, in phase.Input) error {
-	addImports(b, in, in.Online.Where(func(n config.Node) bool { return !in.Host(n.Name).Healthy(services.Containerd) }))
+	addImports(b, in, in.Online.Where(func(n config.Node) bool {
+		return !in.Host(n.Name).Healthy(services.Containerd)
+	}))
 	return nil
 }
 

@@ -54,9 +54,11 @@ func withHint(err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, docker.ErrNoImage):
-		return fmt.Errorf("%w\ncorrect kubernetes_version, system_images or the login in private_registries, or push the image there", err)
+		return fmt.Errorf("%w\ncorrect kubernetes_version, system_images or the login in private_registries, "+
+			"or push the image to that registry", err)
 	}
-	return fmt.Errorf("%w\ncheck that the host can reach and trusts that registry, name another in private_registries or system_images, or bring the image with --images", err)
+	return fmt.Errorf("%w\ncheck that the host can reach and trusts that registry, "+
+		"name another registry in private_registries or system_images, or bring the image with --images", err)
 }
 
 // Pull fetches an image into a host's Docker.
@@ -82,7 +84,7 @@ func (s Pull) Run(ctx context.Context, env *plan.Env, report plan.Report) error 
 		return withHint(engine.Pull(ctx, s.Image, func(done, total int64) { report(done, total, "") }))
 	}
 	if strings.Contains(s.Image.Reference, "@") {
-		return errors.New("from an archive, Docker takes images only by tag: leave the digest out")
+		return errors.New("Docker loads images from an archive only by tag: remove the digest from the image's name")
 	}
 	return Pipe(func(to io.Writer) error {
 		return env.Archive.Extract(s.Image.Reference, engine.Info().Architecture, to)
@@ -125,7 +127,8 @@ func Labelled(ctx context.Context, env *plan.Env, host, label string) ([]string,
 	return strings.Fields(out), err
 }
 
-// Import puts an image into a host's containerd, safe from the kubelet's image collection: from the archive, or else by way of Docker.
+// Import puts an image into a host's containerd, safe from the kubelet's image collection: from the archive, or
+// else by way of Docker.
 type Import Pull
 
 // Describe implements [plan.Step].
@@ -177,7 +180,10 @@ type TrustRegistries struct {
 
 // Describe implements [plan.Step].
 func (s TrustRegistries) Describe() plan.Description {
-	return plan.Description{Host: s.Host, Action: "update", Subject: "the registries' CAs", Reason: plan.Few(append(slices.Sorted(maps.Keys(s.CAs)), s.Dropped...))}
+	return plan.Description{
+		Host: s.Host, Action: "update", Subject: "the registries' CAs",
+		Reason: plan.Few(append(slices.Sorted(maps.Keys(s.CAs)), s.Dropped...)),
+	}
 }
 
 // Run implements [plan.Step].

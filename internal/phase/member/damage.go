@@ -22,7 +22,7 @@ func noMajority(members etcd.Members) bool {
 // Damage says why a running member must be replaced. It is empty unless other members are known to have good data.
 func Damage(members etcd.Members, m etcd.Member) string {
 	if m.Diverged && !noMajority(members) {
-		return "its data is damaged: it differs from the other members'"
+		return "its data is damaged: it differs from the other members' data"
 	}
 	return ""
 }
@@ -60,7 +60,7 @@ func ClearAlarm(b *plan.Builder, in phase.Input) error {
 	}
 	b.AddRolling("Remove damaged etcd members", 1, removals...)
 	b.Add("Clear alarms", ClearCorruptionAlarm{})
-	b.PlanLater("join", "any removed member again", "the rest is planned once etcd serves")
+	b.PlanLater("join", "any removed member again", "the rest is planned once etcd serves requests again")
 	b.Stop()
 	return nil
 }
@@ -75,12 +75,12 @@ func ReportProblems(b *plan.Builder, in phase.Input) error {
 func Problems(members etcd.Members) []error {
 	var problems []error
 	if slices.ContainsFunc(members, func(m etcd.Member) bool { return m.Full }) {
-		problems = append(problems, errors.New("etcd is full, and takes no writes: run `slipway etcd defrag`"))
+		problems = append(problems, errors.New("etcd is full, and accepts no writes: run `slipway etcd defrag`"))
 	}
 	if noMajority(members) {
 		problems = append(problems, errNoMajority)
 	} else if Alarmed(members) {
-		problems = append(problems, errors.New("etcd has found corrupt data, and serves nothing: run `slipway up`"))
+		problems = append(problems, errors.New("etcd has found corrupt data, and serves no requests: run `slipway up`"))
 	}
 	return problems
 }

@@ -28,7 +28,7 @@ func PlanDefragment(members etcd.Members, folder string) (plan.Plan, error) {
 		return plan.Plan{}, errors.New("no member of etcd answers\nsee `slipway status`")
 	}
 	if dead := members.Dead(); dead != nil {
-		return plan.Plan{}, fmt.Errorf("a member answers nothing while it is defragmented, and %s is down already\n"+
+		return plan.Plan{}, fmt.Errorf("a member does not answer while it is defragmented, and %s is down already\n"+
 			"repair or remove that member first", strings.Join(dead, ", "))
 	}
 	var steps []plan.Step

@@ -40,7 +40,8 @@ func AwaitRemoved(ctx context.Context, cluster Lister, peerURL string) error {
 	return poll.Until(ctx, healthTimeout, func(ctx context.Context) error {
 		members := cluster.Members(ctx)
 		if _, listed := members.Find(peerURL); listed || !members.Quorum() {
-			return poll.NotYet(errors.New("its data is kept, since etcd has no quorum or still lists it"))
+			return poll.NotYet(errors.New("the member's data is kept, since etcd has no quorum or still " +
+				"lists the member"))
 		}
 		return nil
 	})
@@ -59,8 +60,8 @@ func AwaitAllHealthy(ctx context.Context, cluster Lister) error {
 	return poll.Until(ctx, healthTimeout, func(ctx context.Context) error {
 		members := cluster.Members(ctx)
 		if members == nil || members.Dead() != nil {
-			return poll.NotYet(fmt.Errorf("it is not safe to stop while other members are down: %v\n"+
-				"repair or remove them first", members.Dead()))
+			return poll.NotYet(fmt.Errorf("it is not safe to stop an etcd member while other members are down: %v\n"+
+				"repair or remove those members first", members.Dead()))
 		}
 		return nil
 	})

@@ -18,7 +18,10 @@ type Remove struct {
 
 // Describe implements [plan.Step].
 func (s Remove) Describe() plan.Description {
-	return plan.Description{Host: s.Host, Action: "remove", Subject: "the etcd member at " + s.PeerURL, Reason: s.Reason, Destroys: !s.Empty}
+	return plan.Description{
+		Host: s.Host, Action: "remove", Subject: "the etcd member at " + s.PeerURL, Reason: s.Reason,
+		Destroys: !s.Empty,
+	}
 }
 
 // Run implements [plan.Step].
@@ -57,7 +60,7 @@ type ClearSpaceAlarm struct{ Through string }
 
 // Describe implements [plan.Step].
 func (ClearSpaceAlarm) Describe() plan.Description {
-	return plan.Description{Action: "clear", Subject: "any space alarm", Gate: "etcd takes a write"}
+	return plan.Description{Action: "clear", Subject: "any space alarm", Gate: "etcd accepts a write"}
 }
 
 // Run implements [plan.Step].
@@ -70,7 +73,7 @@ type ClearCorruptionAlarm struct{}
 
 // Describe implements [plan.Step].
 func (ClearCorruptionAlarm) Describe() plan.Description {
-	return plan.Description{Action: "clear", Subject: "etcd's corruption alarm", Gate: "its members have the same data"}
+	return plan.Description{Action: "clear", Subject: "etcd's corruption alarm", Gate: "all members have the same data"}
 }
 
 // Run implements [plan.Step].
@@ -84,7 +87,10 @@ type Checkpoint struct{ Interval int }
 
 // Describe implements [plan.Step].
 func (Checkpoint) Describe() plan.Description {
-	return plan.Description{Action: "checkpoint", Subject: "etcd's log", Reason: "3.7 cannot replay what 3.5 wrote", Gate: "every member has caught up"}
+	return plan.Description{
+		Action: "checkpoint", Subject: "etcd's log", Reason: "etcd 3.7 cannot replay what etcd 3.5 wrote",
+		Gate: "every member has caught up",
+	}
 }
 
 // Run implements [plan.Step].

@@ -29,7 +29,7 @@ func CheckVersion(in phase.Input) error {
 		case target.Minor() == now.Minor():
 		case target.Minor() < now.Minor():
 			return fmt.Errorf("the etcd image is %s, and %s runs %s: etcd cannot be downgraded\n"+
-				"name an image of 3.%d in system_images.etcd", target, host, now, now.Minor())
+				"set system_images.etcd to an image of 3.%d", target, host, now, now.Minor())
 		case now.Patch() < leastPatch[now.Minor()]:
 			next = fmt.Sprintf("3.%d.%d", now.Minor(), leastPatch[now.Minor()])
 		case target.Minor() > now.Minor()+1:
@@ -37,7 +37,8 @@ func CheckVersion(in phase.Input) error {
 		}
 		if next != "" {
 			return fmt.Errorf("%s runs etcd %s, which cannot go straight to %s\n"+
-				"first run up with an image of %s, or a later patch, in system_images.etcd", host, now, target, next)
+				"first run `slipway up` with an image of %s, or a later patch, in system_images.etcd",
+				host, now, target, next)
 		}
 	}
 	return nil
@@ -70,7 +71,7 @@ func CheckpointBefore37(b *plan.Builder, in phase.Input) error {
 	if slices.Contains(change.Differences, "--snapshot-count") {
 		return errors.New("etcd's snapshot-count changes in the run that brings etcd 3.7, " +
 			"which needs to know the value that the members run with\n" +
-			"change it in a run of its own, before the upgrade or after it")
+			"change snapshot-count in a separate run, before or after the upgrade")
 	}
 	const etcdsDefault = 10000
 	written, _ := strconv.Atoi(in.Config.Services.Etcd.ExtraArgs["snapshot-count"]) // unset is the default
@@ -81,7 +82,7 @@ func CheckpointBefore37(b *plan.Builder, in phase.Input) error {
 // RecordMinor follows the stages that leave every member at the image of cluster.yml.
 func RecordMinor(b *plan.Builder, in phase.Input) error {
 	if v := in.Desired.EtcdVersion(); v != nil && in.ReachesEverything() {
-		reason := fmt.Sprint("etcd's data is now of 3.", v.Minor())
+		reason := fmt.Sprint("etcd's data now has the format of 3.", v.Minor())
 		persist.Record(b, in, reason, func(s *state.State) { s.EtcdMinor = v.Minor() })
 	}
 	return nil

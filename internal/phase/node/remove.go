@@ -21,7 +21,7 @@ func DeleteLost(b *plan.Builder, in phase.Input) error {
 	var steps []plan.Step
 	for _, n := range in.State.LeavingNodes() {
 		if isLost(in, n) {
-			steps = append(steps, Delete{Host: n.Name, Reason: "only the restored data has it"})
+			steps = append(steps, Delete{Host: n.Name, Reason: "the node exists only in the restored data"})
 		}
 	}
 	b.Add("Delete lost nodes", steps...)
@@ -54,7 +54,8 @@ func mayHavePods(in phase.Input, n state.Node) bool {
 	return in.Host(n.Name) != nil || !in.ControlPlane.OutlivesNodes()
 }
 
-// DeleteDeparting deletes those nodes and cleans their hosts. It also deletes etcd's data where a node has lost that role.
+// DeleteDeparting deletes those nodes and cleans their hosts.
+// It also deletes etcd's data where a node has lost that role.
 func DeleteDeparting(b *plan.Builder, in phase.Input) error {
 	var deletions, cleans, helpers []plan.Step
 	for _, n := range departing(in) {

@@ -92,7 +92,9 @@ func isDown(in phase.Input, n config.Node) bool {
 	if live == nil || in.Config.Network.Plugin == config.None || kube.NotReady(live) == "" {
 		return false
 	}
-	return !slices.ContainsFunc(in.Changes, func(c phase.Change) bool { return c.Host == n.Name && c.Step != nil && !c.Serving })
+	return !slices.ContainsFunc(in.Changes, func(c phase.Change) bool {
+		return c.Host == n.Name && c.Step != nil && !c.Serving
+	})
 }
 
 // rollWithinBudget counts the nodes that are down already against max_unavailable.
@@ -135,8 +137,10 @@ type heldBackError struct {
 }
 
 func (e heldBackError) Error() string {
-	return fmt.Sprintf("%d nodes are left as they are, since %s is down and max_unavailable_%s allows no more\n"+
-		"bring it back, remove it from cluster.yml, or raise that limit under upgrade_strategy", e.nodes, plan.Few(e.down), e.role)
+	return fmt.Sprintf("%d nodes are not updated, since %s is down and max_unavailable_%s allows no more nodes "+
+		"to be down\n"+
+		"repair the nodes that are down, remove them from cluster.yml, or raise that limit under upgrade_strategy",
+		e.nodes, plan.Few(e.down), e.role)
 }
 
 // StopIfHeldBack ends the plan if [Roll] has left nodes as they are. Later phases count on every node being up to date.

@@ -32,7 +32,9 @@ func (s AwaitReady) Describe() plan.Description {
 	if s.NoDNS {
 		return plan.Description{Action: "await", Subject: "Ready nodes", Reason: s.Reason, Interruptible: true}
 	}
-	return plan.Description{Action: "await", Subject: "Ready nodes and cluster DNS", Reason: s.Reason, Interruptible: true}
+	return plan.Description{
+		Action: "await", Subject: "Ready nodes and cluster DNS", Reason: s.Reason, Interruptible: true,
+	}
 }
 
 // Run implements [plan.Step].
@@ -56,13 +58,17 @@ func (s AwaitReady) Run(ctx context.Context, env *plan.Env, report plan.Report) 
 		return poll.NotYet(errors.New(strings.Join(waiting, "\n")))
 	})
 	if err != nil && ctx.Err() == nil {
-		awaited := slices.DeleteFunc(last.Pods, func(pod corev1.Pod) bool { return !slices.Contains(s.Nodes, pod.Spec.NodeName) })
-		return fmt.Errorf("%w\nsee `kubectl -n kube-system describe pods`, and `docker logs kubelet` on the host", env.API.WithWarnings(ctx, err, awaited))
+		awaited := slices.DeleteFunc(last.Pods, func(pod corev1.Pod) bool {
+			return !slices.Contains(s.Nodes, pod.Spec.NodeName)
+		})
+		return fmt.Errorf("%w\nsee `kubectl -n kube-system describe pods`, and `docker logs kubelet` on the host",
+			env.API.WithWarnings(ctx, err, awaited))
 	}
 	return err
 }
 
-// AwaitKubelet waits until a node's status is that of the kubelet which has just started. Until then it may be Ready by the last one's word.
+// AwaitKubelet waits until a node's status is that of the kubelet which has just started.
+// Until then it may be Ready by the last one's word.
 type AwaitKubelet struct{ Host string }
 
 // Describe implements [plan.Step].
@@ -79,7 +85,8 @@ func (s AwaitKubelet) Run(ctx context.Context, env *plan.Env, _ plan.Report) err
 	return poll.Until(ctx, probe.GateTimeout, func(ctx context.Context) error {
 		node, err := env.API.Node(ctx, s.Host)
 		if err == nil && kube.Reported(node).Before(kubelet.Started.Truncate(time.Second)) {
-			return poll.NotYet(fmt.Errorf("the kubelet has not reported to the API\nsee `slipway logs %s kubelet`", s.Host))
+			return poll.NotYet(fmt.Errorf("the kubelet has not reported to the API\nsee `slipway logs %s kubelet`",
+				s.Host))
 		}
 		return err
 	})

@@ -46,7 +46,9 @@ func (s Clean) Describe() plan.Description {
 	if s.Marker == nil && !s.Unread {
 		return plan.Description{Host: s.Host, Action: "remove", Subject: "Slipway's containers"}
 	}
-	return plan.Description{Host: s.Host, Action: "remove", Subject: "containers, pods, network, keys and data", Destroys: true}
+	return plan.Description{
+		Host: s.Host, Action: "remove", Subject: "containers, pods, network, keys and data", Destroys: true,
+	}
 }
 
 // Run implements [plan.Step].
@@ -69,7 +71,7 @@ func (s Clean) Run(ctx context.Context, env *plan.Env, report plan.Report) error
 	f, calico := s.Marker.Folders, s.Marker.Plugin == config.Canal || s.Marker.Plugin == config.Calico
 	report(0, 0, "pods")
 	if _, err := engine.Script(ctx, cleanPodsScript, services.RunDir, services.ShimCgroup, f.Kubelet, f.Containerd, "0"); err != nil {
-		return fmt.Errorf("end the pods: %w", err)
+		return fmt.Errorf("stop the pods: %w", err)
 	}
 	if s.Marker.Adopted {
 		if err := ReleaseSandboxes(ctx, engine, f, nil); err != nil {
@@ -123,7 +125,9 @@ type DeleteEtcdData struct {
 
 // Describe implements [plan.Step].
 func (s DeleteEtcdData) Describe() plan.Description {
-	return plan.Description{Host: s.Host, Action: "delete", Subject: "etcd's data", Reason: "the node has left etcd", Destroys: true}
+	return plan.Description{
+		Host: s.Host, Action: "delete", Subject: "etcd's data", Reason: "the node has left etcd", Destroys: true,
+	}
 }
 
 // Run implements [plan.Step].
@@ -135,7 +139,9 @@ func (s DeleteEtcdData) Run(ctx context.Context, env *plan.Env, _ plan.Report) e
 	if _, err := engine.Script(ctx, `rm -rf "$1"/member "$1"/member.before-*; [ -z "$2" ] || rm -f "$2"/*.wal "$2"/*.tmp`, s.Folders.Etcd, s.Folders.EtcdWAL); err != nil {
 		return err
 	}
-	made := slices.DeleteFunc([]string{s.Folders.EtcdWAL, s.Folders.Etcd}, func(dir string) bool { return slices.Contains(s.Existed, dir) })
+	made := slices.DeleteFunc([]string{s.Folders.EtcdWAL, s.Folders.Etcd}, func(dir string) bool {
+		return slices.Contains(s.Existed, dir)
+	})
 	if _, err := engine.Script(ctx, `rmdir "$@" 2>/dev/null || true`, made...); err != nil {
 		return err
 	}
@@ -160,7 +166,9 @@ func ReleaseSandboxes(ctx context.Context, engine *docker.Engine, f services.Fol
 	if _, err := engine.ScriptWithInput(ctx, releaseSandboxesScript, strings.Join(ids, "\n"), args...); err != nil {
 		return fmt.Errorf("free the pods' addresses: %w", err)
 	}
-	return firewall.Clean(ctx, engine, func(_, saved string) string { return firewall.UndoSandboxes(saved, network.Name, ids) })
+	return firewall.Clean(ctx, engine, func(_, saved string) string {
+		return firewall.UndoSandboxes(saved, network.Name, ids)
+	})
 }
 
 // EndPods ends the pods under Slipway's containerd, after ten seconds of grace. Their volumes stay mounted.

@@ -73,7 +73,7 @@ func (s Replace) backInService(ctx context.Context, env *plan.Env, lastBeat stri
 	case kube.NotReady(node) != "":
 		return errors.New("the node " + kube.NotReady(node))
 	case !strings.HasPrefix(node.Status.NodeInfo.KubeletVersion, s.Version):
-		return fmt.Errorf("the node reports %s, not %s", node.Status.NodeInfo.KubeletVersion, s.Version)
+		return fmt.Errorf("the node reports kubelet version %s, not %s", node.Status.NodeInfo.KubeletVersion, s.Version)
 	}
 	return nil
 }

@@ -74,7 +74,8 @@ func (s Delete) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
 	return env.API.DeleteNode(ctx, s.Host)
 }
 
-// Register makes a node anew that someone has deleted from the API. It gets the pod range that its host still uses, if that is free.
+// Register makes a node anew that someone has deleted from the API.
+// It gets the pod range that its host still uses, if that is free.
 type Register struct {
 	Host     string
 	PodCIDRs []string

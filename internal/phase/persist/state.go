@@ -1,4 +1,5 @@
-// Package persist plans the writing of files: the state and its copies, the kubeconfig, and each host's keys and marker.
+// Package persist plans the writing of files: the state and its copies, the kubeconfig, and each host's keys and
+// marker.
 package persist
 
 import (

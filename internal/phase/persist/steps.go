@@ -28,7 +28,8 @@ func (s SaveState) Run(_ context.Context, env *plan.Env, _ plan.Report) error {
 		if aside, err := env.Files.KeepCopy(); err != nil {
 			return err
 		} else if aside != "" {
-			env.Log.Warnf("the state and the kubeconfig are the new hosts' from now on; the old hosts' state is kept as %s", aside)
+			env.Log.Warnf("the state file and the kubeconfig now belong to the new hosts; "+
+				"the old hosts' state is kept as %s", aside)
 		}
 	}
 	err := env.Files.Save(s.State)
@@ -89,7 +90,10 @@ type DeleteFiles struct {
 
 // Describe implements [plan.Step].
 func (s DeleteFiles) Describe() plan.Description {
-	return plan.Description{Host: s.Host, Action: "delete", Subject: plan.Few(s.Paths), Reason: "nothing there reads it"}
+	return plan.Description{
+		Host: s.Host, Action: "delete", Subject: plan.Few(s.Paths),
+		Reason: "no component on the host reads these files",
+	}
 }
 
 // Run implements [plan.Step].

@@ -15,13 +15,15 @@ import (
 	"github.com/slipway-k8s/slipway/services"
 )
 
-// CheckChanges refuses what cannot be done to the cluster as it is.
+const unreachableFix = "bring back the hosts that cannot be reached, or remove them from cluster.yml"
+
+// CheckChanges refuses the changes in cluster.yml that cannot be made to the cluster in its current state.
 func CheckChanges(_ *plan.Builder, in phase.Input) error {
 	if err := in.Desired.IssueError; err != nil {
 		return err
 	}
 	if len(in.Unreachable) > 0 && !in.Actual.Established() {
-		return errors.New("a new cluster needs every host")
+		return errors.New("a new cluster needs every host\n" + unreachableFix)
 	}
 	if err := in.ControlPlane.CheckReachable(in); err != nil {
 		return err
@@ -42,13 +44,13 @@ func CheckNoRestore(s *state.State) error {
 	if s.Restoring == "" {
 		return nil
 	}
-	return fmt.Errorf("a restore was interrupted, so the hosts' data may be mixed\n"+
-		"finish it: slipway etcd snapshot-restore --name %s", s.Restoring)
+	return fmt.Errorf("a restore was interrupted, so some hosts may have the old data and others the snapshot's\n"+
+		"finish the restore: slipway etcd snapshot-restore --name %s", s.Restoring)
 }
 
 // CheckImmutable refuses a change to a setting that a running cluster must keep.
 func CheckImmutable(in phase.Input) error {
-	const fix = ": this cannot be done to a running cluster, so put it back"
+	const fix = ": this cannot change in a running cluster, so put the old value back in cluster.yml"
 	old := in.Actual.State
 	was, now := old.Network, in.State.Network
 	var errs []error
@@ -88,11 +90,11 @@ func CheckImmutable(in phase.Input) error {
 
 // checkSameNode refuses a node that changes its name or its machine in one run, which would be two nodes taken for one.
 func checkSameNode(in phase.Input, n state.Node) error {
-	const fix = "\nremove the node from cluster.yml and run up; then add it as it should be"
+	const fix = "\nremove the node from cluster.yml and run `slipway up`; then add the node with its new settings"
 	if n.Leaving {
 		for _, other := range in.State.Nodes {
 			if !other.Leaving && n.SharesHost(other) {
-				return fmt.Errorf("it cannot be renamed to %s"+fix, other.Name)
+				return fmt.Errorf("the node cannot be renamed to %s"+fix, other.Name)
 			}
 		}
 		return nil
@@ -104,10 +106,10 @@ func checkSameNode(in phase.Input, n state.Node) error {
 	h := in.Host(n.Name)
 	sameIP := len(was.IPs) > 0 && len(n.IPs) > 0 && was.IPs[0] == n.IPs[0]
 	if h == nil || !sameIP || in.Actual.NodeOn(h, n.Name) != n.Name {
-		return fmt.Errorf("its internal address cannot change from %s to %s"+fix, was.InternalAddress, n.InternalAddress)
+		return fmt.Errorf("the node's internal address cannot change from %s to %s"+fix, was.InternalAddress, n.InternalAddress)
 	}
 	if slices.Contains(was.Roles, config.Etcd) {
-		return fmt.Errorf("etcd knows this member as %s\n"+
+		return fmt.Errorf("etcd knows this member as %s, and a member's address cannot change\n"+
 			"keep the new address, and add `internal_address: %[1]s`", was.InternalAddress)
 	}
 	return nil
@@ -149,13 +151,13 @@ func CheckVersions(in phase.Input) error {
 	oldest, target := slices.MinFunc(running, config.Version.Compare), in.Desired.Version
 	switch {
 	case target.Compare(current) < 0:
-		return fmt.Errorf("kubernetes_version is %s, and the cluster runs %s: it cannot be downgraded\n"+
+		return fmt.Errorf("kubernetes_version is %s, and the cluster runs %s: Kubernetes cannot be downgraded\n"+
 			"put the version back, or restore a snapshot from before the upgrade", target, current)
 	case target.Minor > oldest.Minor+1:
-		return fmt.Errorf("kubernetes_version is %s, and the cluster runs %s: a minor cannot be skipped\n"+
+		return fmt.Errorf("kubernetes_version is %s, and the cluster runs %s: a minor version cannot be skipped\n"+
 			"upgrade to 1.%d first", target, oldest, oldest.Minor+1)
 	case in.Desired.Upgrading() && len(in.Unreachable) > 0:
-		return errors.New("an upgrade needs every host\nbring back the hosts that cannot be reached, or remove them from cluster.yml")
+		return errors.New("an upgrade needs every host\n" + unreachableFix)
 	case in.Desired.Upgrading() && in.Options.UpdateOnly:
 		return errors.New("an upgrade begins with the control plane, so leave out --update-only")
 	}
@@ -178,7 +180,8 @@ func checkEncryption(in phase.Input) error {
 	}
 	if lost != "" {
 		return fmt.Errorf("secrets_encryption_config would drop %s, with which stored data is written\n"+
-			"keep it in custom_config, after the new one, for a run of up, which rewrites the Secrets", lost)
+			"keep the old key in custom_config, after the new key, and run `slipway up` to rewrite the Secrets; "+
+			"then remove the old key", lost)
 	}
 	// A single API server on a host stops before its successor starts, so no two ever disagree.
 	if len(in.Config.NodesWith(config.ControlPlane)) == 1 {
@@ -186,11 +189,12 @@ func checkEncryption(in phase.Input) error {
 	}
 	if unknown := services.UnreadableAfter(after, before); unknown != "" {
 		return fmt.Errorf("secrets_encryption_config would write with %s before every API server can read it\n"+
-			"first put it after the one that writes now, and run up", unknown)
+			"first list the new key after the current key, and run `slipway up`; then move the new key to the front",
+			unknown)
 	}
 	if services.SecretsWriterChanges(before, after) && !in.ControlPlane.APIServersUse(in, before) {
 		return errors.New("the last change to secrets_encryption_config has not reached every API server\n" +
-			"put the previous configuration back, and let a run of up finish")
+			"put the previous configuration back, and let `slipway up` finish")
 	}
 	return nil
 }

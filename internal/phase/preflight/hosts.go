@@ -76,10 +76,11 @@ func checkDocker(b *plan.Builder, in phase.Input, n config.Node) error {
 	major, err := strconv.Atoi(first)
 	switch {
 	case err != nil || major > newestDocker:
-		b.Warn(fmt.Sprintf("%s: Docker %s is newer than Slipway knows; ignore_docker_version silences this", n.Name, runs))
+		b.Warn(fmt.Sprintf("%s: Docker %s is newer than Slipway knows; set ignore_docker_version to hide this warning",
+			n.Name, runs))
 	case major < oldestDocker:
 		return fmt.Errorf("Docker %s is older than 20.10\n"+ //nolint:staticcheck // it is a name
-			"upgrade it, or set ignore_docker_version to try anyway", runs)
+			"upgrade Docker, or set ignore_docker_version to try anyway", runs)
 	}
 	return nil
 }
@@ -101,16 +102,17 @@ func medianClock(in phase.Input) time.Duration {
 }
 
 func checkClock(median time.Duration) hostCheck {
-	const fix = "set the clocks right, and keep them so with a time service such as chrony"
+	const fix = "correct the clocks, and keep them synchronized with a time service such as chrony"
 	return func(b *plan.Builder, in phase.Input, n config.Node) error {
 		h := in.Host(n.Name)
 		fromOthers, fromHere := (h.Info.ClockAhead - median).Abs(), h.Info.ClockAhead.Abs()
 		var cause string
 		switch {
 		case fromOthers > clockSpread:
-			cause = fmt.Sprintf("its clock is %s off the other hosts'", fromOthers.Round(time.Second))
+			cause = fmt.Sprintf("the host's clock is %s off the other hosts' clocks", fromOthers.Round(time.Second))
 		case fromHere > pki.Backdate/2:
-			cause = fmt.Sprintf("its clock is %s off this workstation's, which dates the certificates", fromHere.Round(time.Second))
+			cause = fmt.Sprintf("the host's clock is %s off this workstation's clock, "+
+				"which sets the certificates' dates", fromHere.Round(time.Second))
 		default:
 			return nil
 		}
@@ -126,7 +128,7 @@ func checkClock(median time.Duration) hostCheck {
 func warnOfHiddenProxy(b *plan.Builder, in phase.Input, n config.Node) error {
 	containerd, _ := in.Desired.Component(n.Name, services.Containerd)
 	if in.Host(n.Name).Info.Proxy.Masked() && !SetsProxy(containerd.Spec.Env) {
-		b.Warn(n.Name + ": Docker hides its proxy's login, so pods' images are pulled without it: " +
+		b.Warn(n.Name + ": Docker hides its proxy's login, so containerd pulls pods' images without that login: " +
 			"set HTTPS_PROXY in services.containerd.extra_env")
 	}
 	return nil
@@ -141,7 +143,7 @@ func checkMounts(_ *plan.Builder, in phase.Input, n config.Node) error {
 	var errs []error
 	for _, point := range in.Host(n.Name).Facts.PrivateMounts {
 		errs = append(errs, fmt.Errorf("the mount %s is not shared, so pods would not see their volumes\n"+
-			"run `mount --make-rshared %[1]s` there, now and at each boot", point))
+			"run `mount --make-rshared %[1]s` on the host, now and at each boot", point))
 	}
 	return errors.Join(errs...)
 }
@@ -158,7 +160,8 @@ func checkImageStore(_ *plan.Builder, in phase.Input, n config.Node) error {
 		return nil
 	}
 	return fmt.Errorf("%s is on a file system of type %s, which cannot hold containers' layers\n"+
-		"mount a local one there, such as ext4 or XFS, or for a new cluster choose another services.containerd.data_dir",
+		"mount a local file system there, such as ext4 or XFS, "+
+		"or for a new cluster choose another services.containerd.data_dir",
 		folder, kind)
 }
 
@@ -167,8 +170,10 @@ func checkIPFamilies(_ *plan.Builder, in phase.Input, n config.Node) error {
 	for _, pods := range in.Config.PodCIDRs() {
 		sameFamily := func(ip netip.Addr) bool { return ip.Is4() == pods.Addr().Is4() }
 		if !slices.ContainsFunc(in.Host(n.Name).Facts.Addresses, sameFamily) {
-			errs = append(errs, fmt.Errorf("its interface has no address in the IP family of the pod network %s\n"+
-				"give it one, or choose cluster_cidr and service_cluster_ip_range in the family that it has", pods))
+			errs = append(errs, fmt.Errorf("the host's network interface has no address in the IP family of the pod "+
+				"network %s\n"+
+				"give the host such an address, "+
+				"or choose cluster_cidr and service_cluster_ip_range in the host's IP family", pods))
 		}
 	}
 	return errors.Join(errs...)
@@ -198,17 +203,19 @@ func checkPortsFree(_ *plan.Builder, in phase.Input, n config.Node) error {
 	if len(taken) == 0 {
 		return nil
 	}
-	return fmt.Errorf("another program has the port %s\nstop it; `ss -lntup` there names it", strings.Join(taken, ", "))
+	return fmt.Errorf("another program has the port %s\nfind the program with `ss -lntup` on the host, and stop it",
+		strings.Join(taken, ", "))
 }
 
 func checkFilesFree(_ *plan.Builder, in phase.Input, n config.Node) error {
 	if file := ForeignFile(in, n.Name); file != "" {
-		return fmt.Errorf("%s is there already, and is not Slipway's\nmove it away", file)
+		return fmt.Errorf("%s already exists, and is not Slipway's\nmove the file away", file)
 	}
 	return nil
 }
 
-// ForeignFile names a file that a component needs, and that someone else has put on the host. It is empty if there is none.
+// ForeignFile names a file that a component needs, and that someone else has put on the host.
+// It is empty if there is none.
 func ForeignFile(in phase.Input, host string) string {
 	h := in.Host(host)
 	for _, c := range in.Desired.Components[host] {

@@ -20,7 +20,7 @@ func CheckName(c *config.Config, names []string) error {
 		return nil
 	}
 	return fmt.Errorf("these hosts hold the cluster %q, and %s is for the cluster %q; nothing was changed\n"+
-		"check the nodes' addresses; to give this very cluster the new name, run `slipway up --rename`",
+		"check the nodes' addresses; to rename the cluster on these hosts, run `slipway up --rename`",
 		strings.Join(names, `" or "`), c.Path(), c.ClusterName)
 }
 
@@ -36,7 +36,8 @@ func CheckMachines(c *config.Config, seen actual.Cluster) error {
 		id := h.Containers[docker.HelperName].ID
 		if other, taken := nodeOfHelper[id]; taken && id != "" {
 			errs = append(errs, plan.Refuse(n.Name, fmt.Errorf(
-				"%s is the same machine as %s\ncorrect its address, or list the machine once", n.Address, other)))
+				"%s is the same machine as %s\ncorrect the node's address, or list the machine once",
+				n.Address, other)))
 			continue
 		}
 		nodeOfHelper[id] = n.Name
@@ -61,10 +62,12 @@ func checkMachine(seen actual.Cluster, n config.Node, h *actual.Host) error {
 		return fmt.Errorf("the machine at %s is %s, not %s\ncorrect the address", n.Address, is, n.Name)
 	case is != "":
 		return fmt.Errorf("the machine at %s is the node %s, and a node cannot be renamed\n"+
-			"set `hostname_override: %[2]s`; or remove the node from cluster.yml and run up, and then add it under its new name", n.Address, is)
+			"set `hostname_override: %[2]s`; or remove the node from cluster.yml, run `slipway up`, "+
+			"and then add the node under its new name", n.Address, is)
 	case newMachine && known.InternalAddress == n.InternalAddress && lacksAddressOf(known, h):
-		return fmt.Errorf("the machine at %s does not have %s, so it is not the one that the cluster knows as %s\n"+
-			"correct the address; to replace the machine, remove the node from cluster.yml and run up first", n.Address, n.InternalAddress, n.Name)
+		return fmt.Errorf("the machine at %s does not have %s, so it is not the machine that the cluster knows as %s\n"+
+			"correct the address; to replace the machine, first remove the node from cluster.yml and run `slipway up`",
+			n.Address, n.InternalAddress, n.Name)
 	}
 	return nil
 }
@@ -87,8 +90,10 @@ func CheckOneEtcd(seen actual.Cluster) error {
 				current = append(current, m.Host)
 			}
 		}
-		return fmt.Errorf("there are two etcd clusters: the restored one on %s, and the one from before the restore on %s\n"+
-			"on %[2]s, run `%s`, and then run `slipway up`", cmp.Or(plan.Few(current), "the other hosts"), plan.Few(returning), stop)
+		return fmt.Errorf("there are two etcd clusters: the restored one on %s, "+
+			"and the one from before the restore on %s\n"+
+			"on %[2]s, run `%s`, and then run `slipway up`",
+			cmp.Or(plan.Few(current), "the other hosts"), plan.Few(returning), stop)
 	}
 	if len(seen.EtcdClusters) < 2 {
 		return nil
@@ -98,5 +103,5 @@ func CheckOneEtcd(seen actual.Cluster) error {
 		groups = append(groups, "one on "+plan.Few(hosts))
 	}
 	return fmt.Errorf("there are two etcd clusters: %s\n"+
-		"on the hosts whose data is the older, run `%s`, and then run `slipway up`", strings.Join(groups, ", and "), stop)
+		"on the hosts with the older data, run `%s`, and then run `slipway up`", strings.Join(groups, ", and "), stop)
 }

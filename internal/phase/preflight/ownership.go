@@ -23,13 +23,15 @@ func CheckNameConflicts(seen actual.Cluster) error {
 		h := seen.Hosts[name]
 		if h.Info.OS != "linux" || h.Info.Rootless {
 			errs = append(errs, plan.Refuse(name, errors.New(
-				"its Docker is rootless or runs Windows containers, and neither is supported\n"+
-					"set docker_socket to that of a Docker that runs as root on Linux, or remove the node from cluster.yml")))
+				"the host's Docker is rootless or runs Windows containers, and neither is supported\n"+
+					"set docker_socket to the socket of a Docker that runs as root on Linux, "+
+					"or remove the node from cluster.yml")))
 		}
 		for _, container := range append(services.Names(), docker.HelperName) {
 			if c, exists := h.Containers[container]; exists && !c.Ours() && !h.Adoptable(c) {
 				errs = append(errs, plan.Refuse(name, fmt.Errorf(
-					"it has a container named %s that Slipway did not make\nrename or remove it", container)))
+					"the host has a container named %s that Slipway did not make\nrename or remove that container",
+					container)))
 				break
 			}
 		}
@@ -41,8 +43,9 @@ func CheckNameConflicts(seen actual.Cluster) error {
 func CheckOwner(c *config.Config, seen actual.Cluster) error {
 	var errs []error
 	if seen.HostCluster.ClusterID != "" && seen.State == nil {
-		errs = append(errs, fmt.Errorf("the namespace %s holds a cluster, but there is no good state here, nor there\n"+
-			"put it back", seen.HostCluster.Namespace))
+		errs = append(errs, fmt.Errorf("the namespace %s holds a cluster, "+
+			"but there is no good state file here or in that namespace\n"+
+			"put the cluster's state file back beside cluster.yml", seen.HostCluster.Namespace))
 	}
 	for _, n := range c.Nodes {
 		h := seen.Hosts[n.Name]
@@ -52,8 +55,9 @@ func CheckOwner(c *config.Config, seen actual.Cluster) error {
 		switch id := h.ClusterID(); {
 		case id != "" && seen.State == nil:
 			errs = append(errs, plan.Refuse(n.Name, errors.New(
-				"it holds a cluster, but there is no state here, nor on a control-plane host in cluster.yml\n"+
-					"put it back, or try `slipway util get-state-file`")))
+				"the host holds a cluster, but there is no state file here or on any control-plane host in "+
+					"cluster.yml\n"+
+					"put the state file back beside cluster.yml, or try `slipway util get-state-file`")))
 		case id != "" && id != seen.State.ClusterID:
 			errs = append(errs, OtherCluster(n.Name, id, seen.State.ClusterID))
 		case h.Facts != nil && !seen.AwaitsTakeover(h):
@@ -70,22 +74,26 @@ func checkLeftovers(c *config.Config, n config.Node, h *actual.Host) error {
 	folders, marker := services.FoldersOf(c), h.Marker()
 	ownsEtcdFolder := marker != nil && marker.Folders.Etcd == folders.Etcd
 	if n.Is(config.Etcd) && h.Exists(folders.EtcdData()) && !ownsEtcdFolder {
-		return fmt.Errorf("it has another cluster's etcd data in %s\nif that cluster is gone, move it away", folders.EtcdData())
+		return fmt.Errorf("the host has another cluster's etcd data in %s\n"+
+			"if that cluster is gone, move the data away", folders.EtcdData())
 	}
 	if marker != nil {
 		return nil
 	}
 	if h.Exists(services.CAPath(c)) {
-		return fmt.Errorf("it has another cluster's keys in %s\nif that cluster is gone, move them away", services.CAPath(c))
+		return fmt.Errorf("the host has another cluster's keys in %s\nif that cluster is gone, move the keys away",
+			services.CAPath(c))
 	}
 	for _, found := range slices.Sorted(maps.Keys(h.Facts.Exists)) {
 		switch dir := path.Dir(found); {
 		case path.Base(found) == "lost+found":
 		// A kubelet's leftovers in its usual folder are of no use to anyone.
 		case dir == folders.Containerd, dir == folders.Kubelet && !strings.HasSuffix(dir, "/var/lib/kubelet"):
-			return fmt.Errorf("the folder %s is not empty\nchoose one that holds nothing else", dir)
+			return fmt.Errorf("the folder %s is not empty\nempty the folder, or choose an empty folder in cluster.yml",
+				dir)
 		case c.Network.Plugin != config.None && overridesPodNetwork(found):
-			return fmt.Errorf("pods would get the network in %s, and not the cluster's\nmove that file away", found)
+			return fmt.Errorf("pods would use the CNI configuration in %s, and not the cluster's network\n"+
+				"move that file away", found)
 		}
 	}
 	return nil

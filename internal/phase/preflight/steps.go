@@ -93,10 +93,12 @@ func (s CheckPaths) Run(ctx context.Context, env *plan.Env, _ plan.Report) error
 	for _, target := range slices.Sorted(maps.Keys(blocked)) {
 		lines = append(lines, target+" cannot be reached from "+plan.Few(slices.Sorted(slices.Values(blocked[target]))))
 	}
-	return errors.New(strings.Join(lines, "\n") + "\nopen the port in the firewall between the hosts, or correct internal_address")
+	return errors.New(strings.Join(lines, "\n") + "\nopen the port in the firewall between the hosts, " +
+		"or correct internal_address")
 }
 
-// CheckDatagram tries a UDP port on which nothing listens yet. It only warns: a firewall may pass the datagram and drop the reply.
+// CheckDatagram tries a UDP port on which nothing listens yet.
+// It only warns: a firewall may pass the datagram and drop the reply.
 type CheckDatagram Path
 
 // Describe implements [plan.Step].
@@ -108,7 +110,8 @@ func (s CheckDatagram) Describe() plan.Description {
 func (s CheckDatagram) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
 	arrives, err := env.Hosts[s.From].Knock(ctx, s.Address, s.Port)
 	if err == nil && !arrives {
-		env.Log.Warnf("port %d/udp of %s (%s) does not answer %s: unless it is open in the firewall, pods on different hosts cannot reach each other",
+		env.Log.Warnf("port %d/udp of %s (%s) does not answer %s: unless the port is open in the firewall, "+
+			"pods on different hosts cannot reach each other",
 			s.Port, s.To, s.Address, s.From)
 	}
 	return err
@@ -135,7 +138,8 @@ func (s CheckFlags) Run(ctx context.Context, env *plan.Env, report plan.Report) 
 	}
 	err := env.Hosts[s.Host].Docker.RunOnce(ctx, *s.Component.FlagCheck)
 	if exit, ok := errors.AsType[*docker.ExitError](err); ok {
-		return fmt.Errorf("it refuses them:\n%s\ncorrect extra_args under %s", exit.Output, s.Component.Key)
+		return fmt.Errorf("%s refuses its flags:\n%s\ncorrect extra_args under %s",
+			s.Component.Spec.Name, exit.Output, s.Component.Key)
 	}
 	return err
 }

@@ -70,7 +70,7 @@ func switchCAs(b *plan.Builder, in phase.Input) {
 		return
 	}
 	if pods != nil {
-		b.Warn("unless they read the CA again, these lose the API until they are restarted: " + plan.Few(pods))
+		b.Warn("unless they read the CA again, these pods cannot reach the API until they are restarted: " + plan.Few(pods))
 	}
 	persist.RecordAndReplan(b, in, "next, the new CAs issue every certificate", setCAPhase(state.Switch))
 }
@@ -82,9 +82,9 @@ func dropOldCAs(b *plan.Builder, in phase.Input) {
 		return
 	}
 	if offline != nil {
-		b.Warn("these edge nodes are cut off until a run of up reaches them: " + plan.Few(offline))
+		b.Warn("these edge nodes cannot reach the cluster until `slipway up` updates them: " + plan.Few(offline))
 	}
-	persist.RecordAndReplan(b, in, "next, the old CAs are dropped", func(s *state.State) {
+	persist.RecordAndReplan(b, in, "next, the old CAs are removed", func(s *state.State) {
 		s.PKI, s.Rotations.CA.Phase = s.PKI.DropOld(), state.Drop
 	})
 }

@@ -23,9 +23,9 @@ func AdvanceEncryption(b *plan.Builder, in phase.Input) error {
 		b.Add("Rewrite Secrets", RewriteSecrets{})
 	}
 	reasons := map[state.Phase]string{
-		state.Trust:   "next, Secrets are written the new way",
-		state.Switch:  "no Secret is stored the old way now",
-		state.Rewrite: "every Secret is stored again",
+		state.Trust:   "next, Secrets are written with the new encryption",
+		state.Switch:  "no Secret is stored with the old encryption now",
+		state.Rewrite: "every Secret has been rewritten",
 		state.Drop:    "the old encryption is gone",
 	}
 	persist.RecordAndReplan(b, in, reasons[current], (*state.State).AdvanceEncryption)

@@ -25,17 +25,19 @@ func NeedsConsumers(asked phase.Rotate, s *state.State) bool {
 func Check(in phase.Input) error {
 	old := in.Actual.State
 	if old.Rehearsal {
-		return errors.New("this is a rehearsal, whose keys are new already")
+		return errors.New("this cluster is a rehearsal, whose keys are new already\n" +
+			"rotate the keys of the real cluster")
 	}
 	sameNodes := slices.EqualFunc(old.Nodes, in.State.Nodes, func(a, b state.Node) bool {
 		return a.Name == b.Name && !b.Leaving && slices.Equal(a.Roles, b.Roles)
 	})
 	if !sameNodes || old.Version != in.Desired.Version.String() {
-		return errors.New("the nodes or the version in cluster.yml differ from the cluster's\nrun `slipway up` first, or put cluster.yml back")
+		return errors.New("the nodes or the version in cluster.yml differ from the cluster's\n" +
+			"run `slipway up` first, or put cluster.yml back")
 	}
 	if asked := in.Options.Rotate; (asked.CA || asked.Tokens) && len(in.Unreachable) > 0 {
 		return errors.New("this rotation needs every host\n" +
-			"bring back the hosts that cannot be reached, or remove them from cluster.yml and run up")
+			"bring back the hosts that cannot be reached, or remove them from cluster.yml and run `slipway up`")
 	}
 	return nil
 }

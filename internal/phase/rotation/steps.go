@@ -23,7 +23,9 @@ type PublishCAs struct {
 
 // Describe implements [plan.Step].
 func (PublishCAs) Describe() plan.Description {
-	return plan.Description{Action: "publish", Subject: "the CAs", Gate: "each kube-root-ca.crt holds them", Interruptible: true}
+	return plan.Description{
+		Action: "publish", Subject: "the CAs", Gate: "each kube-root-ca.crt has the CAs", Interruptible: true,
+	}
 }
 
 // Run implements [plan.Step].
@@ -35,7 +37,8 @@ func (s PublishCAs) Run(ctx context.Context, env *plan.Env, _ plan.Report) error
 	return poll.Until(ctx, reachTimeout, func(ctx context.Context) error {
 		behind, err := env.API.WithOtherRootCA(ctx, authority.Chains())
 		if err == nil && behind != nil {
-			return poll.NotYet(fmt.Errorf("kube-root-ca.crt is not up to date in %s\nsee `slipway logs HOST kube-controller-manager`", plan.Few(behind)))
+			return poll.NotYet(fmt.Errorf("kube-root-ca.crt is not up to date in %s\n"+
+				"see `slipway logs HOST kube-controller-manager`", plan.Few(behind)))
 		}
 		return err
 	})
@@ -64,7 +67,9 @@ var readMountsScript string
 func (s AwaitMounts) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
 	file, current := "token", func(header string) bool { return pki.KeyIDOf(header) == s.KeyID }
 	if s.CA != "" {
-		file, current = "ca.crt", func(bundle string) bool { return strings.Contains(bundle, strings.ReplaceAll(s.CA, "\n", "")) }
+		file, current = "ca.crt", func(bundle string) bool {
+			return strings.Contains(bundle, strings.ReplaceAll(s.CA, "\n", ""))
+		}
 	}
 	return poll.Until(ctx, reachTimeout, func(ctx context.Context) error {
 		out, err := env.Hosts[s.Host].Docker.Script(ctx, readMountsScript, s.Folder, file)
@@ -91,7 +96,8 @@ func (s AwaitMounts) Run(ctx context.Context, env *plan.Env, report plan.Report)
 			return err
 		}
 		report(0, 0, plan.Few(behind))
-		return poll.NotYet(fmt.Errorf("the kubelet has not refreshed %s\ndelete these pods, and run the same command again", plan.Few(behind)))
+		return poll.NotYet(fmt.Errorf("the kubelet has not refreshed %s\n"+
+			"delete these pods, and run the same command again", plan.Few(behind)))
 	})
 }
 
@@ -100,13 +106,16 @@ type RewriteSecrets struct{}
 
 // Describe implements [plan.Step].
 func (RewriteSecrets) Describe() plan.Description {
-	return plan.Description{Action: "rewrite", Subject: "every Secret", Reason: "the key that writes has changed", Interruptible: true}
+	return plan.Description{
+		Action: "rewrite", Subject: "every Secret", Reason: "the encryption key has changed", Interruptible: true,
+	}
 }
 
 // Run implements [plan.Step].
 func (RewriteSecrets) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
 	if err := env.API.RewriteSecrets(ctx, func(done, total int64) { report(0, 0, fmt.Sprint(done, " of ", total)) }); err != nil {
-		return fmt.Errorf("%w\nthe old key is kept, and every Secret can be read: fix the cause, and run `slipway up`", err)
+		return fmt.Errorf("%w\nthe old key is kept, and every Secret can be read: fix the cause, and run `slipway up`",
+			err)
 	}
 	return nil
 }

@@ -21,7 +21,8 @@ func AdvanceTokens(b *plan.Builder, in phase.Input) error {
 		return nil
 	}
 	if !in.Options.Rotate.Tokens {
-		b.Warn("the old service-account key is still accepted: `slipway cert rotate --service-account --finish` retires it")
+		b.Warn("the old service-account key is still accepted: " +
+			"`slipway cert rotate --service-account --finish` removes it")
 		return nil
 	}
 	// The phase would not hold for a component that is held back.
@@ -64,12 +65,12 @@ func dropOldTokenKey(b *plan.Builder, in phase.Input) error {
 		b.Pauses = append(b.Pauses, plan.Pause{Tokens: true, Dependents: dependents})
 		return nil
 	case dependents != nil && !asked.Force:
-		return fmt.Errorf("these may still hold a token of the old key:\n  %s\n"+
+		return fmt.Errorf("these pods and Secrets may still hold a token of the old key:\n  %s\n"+
 			"restart the pods and create the Secrets again, or add --force", strings.Join(dependents, "\n  "))
 	case dependents != nil:
-		b.Warn("any old token that these still hold stops working: " + plan.Few(dependents))
+		b.Warn("any old token that these pods and Secrets still hold stops working: " + plan.Few(dependents))
 	}
-	persist.RecordAndReplan(b, in, "next, the old service-account key is dropped", func(s *state.State) {
+	persist.RecordAndReplan(b, in, "next, the old service-account key is removed", func(s *state.State) {
 		s.PKI.Tokens, s.Rotations.Tokens.Phase = s.PKI.Tokens.DropOld(), state.Drop
 	})
 	return nil

@@ -20,19 +20,22 @@ func Check(_ *plan.Builder, in phase.Input) error {
 	owners := map[netip.Addr]state.Node{}
 	for _, n := range in.State.Nodes {
 		if isEdge(n) && !n.Leaving && !all.Contains(n.EdgePods.Addr()) {
-			refuse(n, fmt.Errorf("its pods' range %s is not in network.edge_cidr\nput that back, or make it larger", n.EdgePods))
+			refuse(n, fmt.Errorf("the node's pod range %s is not in network.edge_cidr\n"+
+				"put the old edge_cidr back, or choose a larger range that contains it", n.EdgePods))
 		}
 		if was, known := in.Actual.State.Node(n.Name); known && in.State.Established && isEdge(was) != isEdge(n) {
-			refuse(n, errors.New("edge cannot change on a node that runs\n"+
-				"remove the node from cluster.yml and run up; then add it as it should be"))
+			refuse(n, errors.New("edge cannot change on a running node\n"+
+				"remove the node from cluster.yml and run `slipway up`; then add the node with its new settings"))
 		}
 		if len(n.IPs) == 0 || n.Leaving {
 			continue
 		}
 		other, taken := owners[n.IPs[0]]
 		if tunnelled := in.Config.TunnelsAllNodes() || isEdge(n) || isEdge(other); taken && tunnelled {
-			refuse(n, fmt.Errorf("it has the address %s, as %s has, and the tunnel tells nodes apart by that\n"+
-				"give the host a second address that no other node has, and name it in internal_address", n.IPs[0], other.Name))
+			refuse(n, fmt.Errorf("the node has the address %s, as %s has, "+
+				"and the tunnel tells nodes apart by their addresses\n"+
+				"give the host a second address that no other node has, and name it in internal_address",
+				n.IPs[0], other.Name))
 		}
 		owners[n.IPs[0]] = n
 	}
@@ -50,8 +53,9 @@ func checkSkew(in phase.Input) error {
 		}
 		runs, err := config.ParseVersion(live.Status.NodeInfo.KubeletVersion)
 		if err == nil && in.Desired.Version.Minor > runs.Minor+3 {
-			return plan.Refuse(n.Name, fmt.Errorf("it is offline at %s, and a kubelet may be only three minors behind\n"+
-				"let a run of up reach it, or remove it from cluster.yml", runs))
+			return plan.Refuse(n.Name, fmt.Errorf("the node is offline at %s, and a kubelet may be only three minors "+
+				"behind the API server\n"+
+				"bring the node online and run `slipway up`, or remove the node from cluster.yml", runs))
 		}
 	}
 	return nil

@@ -15,12 +15,16 @@ type AwaitKubelet struct{ Host string }
 
 // Describe implements [plan.Step].
 func (s AwaitKubelet) Describe() plan.Description {
-	return plan.Description{Host: s.Host, Action: "await", Subject: "its kubelet, through the tunnel", Interruptible: true}
+	return plan.Description{
+		Host: s.Host, Action: "await", Subject: "its kubelet, through the tunnel", Interruptible: true,
+	}
 }
 
 // Run implements [plan.Step].
 func (s AwaitKubelet) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
-	err := poll.Until(ctx, probe.GateTimeout, func(ctx context.Context) error { return poll.NotYet(env.API.ReachKubelet(ctx, s.Host)) })
+	err := poll.Until(ctx, probe.GateTimeout, func(ctx context.Context) error {
+		return poll.NotYet(env.API.ReachKubelet(ctx, s.Host))
+	})
 	if err != nil && ctx.Err() == nil {
 		return fmt.Errorf("%w\nsee `slipway logs %s %s`", err, s.Host, services.TunnelAgent)
 	}
