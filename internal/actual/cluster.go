@@ -34,7 +34,7 @@ type Cluster struct {
 	// EndpointProven is set if api_endpoint was seen to lead to this cluster. It is checked only after a restore.
 	EndpointProven bool
 	Sources        sources.Sources
-	Archive        *images.Archive // nil if the run has none
+	Archive        *images.Archive // nil if the run has no image archive
 	// ChartObjects are the objects that the charts would make. They are rendered only to find their images.
 	ChartObjects []templates.Object
 	RKE          RKE

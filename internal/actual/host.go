@@ -127,7 +127,8 @@ func (h *Host) StaleFiles(files ...docker.File) []docker.File {
 	})
 }
 
-// HasEtcdData reports whether the host has an etcd member's data. A host that was not read goes by its containers.
+// HasEtcdData reports whether the host has an etcd member's data.
+// If the host's files were not read, its containers decide.
 func (h *Host) HasEtcdData(folders services.Folders) bool {
 	if h != nil && h.Facts == nil {
 		return h.MayRunEtcd()

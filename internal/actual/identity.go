@@ -45,7 +45,7 @@ func (c Cluster) NodeOn(h *Host, guess string) string {
 }
 
 // IsStillNode reports whether the machine at a removed node's address is still that node, and so may be cleaned.
-// The address may lead to another machine by now, even to one that cluster.yml lists.
+// The address may lead to another machine by now, even to a machine that cluster.yml lists.
 func (c Cluster) IsStillNode(h *Host, node string) bool {
 	inCluster := h.ClusterID() == c.State.ClusterID
 	if name := c.NodeOn(h, node); name != "" {
@@ -57,7 +57,8 @@ func (c Cluster) IsStillNode(h *Host, node string) bool {
 			return false
 		}
 	}
-	return inCluster || h.ClusterID() == "" && helper.Ours()
+	onlyHelperLeft := h.ClusterID() == "" && helper.Ours()
+	return inCluster || onlyHelperLeft
 }
 
 // ReturningHosts names the hosts that a restore left out, and that still have their old etcd or API server.

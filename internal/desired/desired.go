@@ -38,8 +38,6 @@ type Cluster struct {
 	UnusedTokenKey bool
 	// IssueError is about certificates that must be replaced and cannot be. The cluster can still be observed.
 	IssueError error
-
-	file *config.Config // as it is written
 }
 
 // A Request is what a command asks for, beyond cluster.yml. A rotation that is under way does not begin again.
@@ -67,7 +65,7 @@ type Constraints struct {
 	// Hosted is where the control plane is, if it is not on the hosts.
 	Hosted   state.Hosted
 	Adoption state.AdoptionPhase
-	// KeptAddOns were installed by someone else, and stay. ReplacedAddOns give way to the built-in ones in this run.
+	// KeptAddOns were installed by someone else, and stay. ReplacedAddOns give way to built-in add-ons in this run.
 	KeptAddOns, ReplacedAddOns []templates.AddOn
 	// SharedHosts still have another tool's ports and files, which are about to become Slipway's.
 	SharedHosts map[string]bool
@@ -93,7 +91,7 @@ func Build(
 		return nil, err
 	}
 	c := withoutUnplaceableAddOns(limits.Config)
-	d := &Cluster{Constraints: limits, Nodes: SortedNodes(file), Now: now, file: file}
+	d := &Cluster{Constraints: limits, Nodes: SortedNodes(file), Now: now}
 	facts := seen.Facts(c)
 	d.State, err = nextState(c, seen, now)
 	if err != nil {
@@ -153,7 +151,7 @@ func (d *Cluster) buildComponents(facts map[string]services.Facts) error {
 		if err != nil {
 			return err
 		}
-		// With no kubelet and no controller, nothing in a rehearsal's data can act on the world.
+		// With no kubelet and no controller, nothing in a rehearsal's data can act outside the cluster.
 		if d.State.Rehearsal {
 			components = slices.DeleteFunc(components, func(c services.Component) bool {
 				return c.Spec.Name != services.Etcd && c.Spec.Name != services.APIServer

@@ -21,7 +21,8 @@ func (d *Cluster) buildKeys(c *config.Config, rows []pki.Row, request Request) e
 			return err
 		}
 	}
-	err := errors.Join(d.buildCAs(rows, policy, request), beginTokens(s, policy, request), beginEncryption(c, s, request))
+	err := errors.Join(d.buildCAs(rows, policy, request),
+		beginTokens(s, policy, request), beginEncryption(c, s, request))
 	if err != nil {
 		return err
 	}

@@ -57,7 +57,8 @@ func (d *Cluster) addOnValues(seen actual.Cluster) templates.Values {
 	var workers, cores int
 	for _, n := range s.Nodes {
 		if !n.Leaving && !n.EdgePods.IsValid() && slices.Contains(n.Roles, config.Worker) {
-			workers, cores = workers+1, cores+n.Cores
+			workers++
+			cores += n.Cores
 		}
 	}
 	values.DNSReplicas = c.DNS.Scale.Replicas(workers, cores)

@@ -79,13 +79,14 @@ func stateNodes(c *config.Config, seen actual.Cluster, facts map[string]services
 	for _, n := range c.Nodes {
 		old, known := seen.State.Node(n.Name)
 		login := *stateLogin(c, n.Address, n.Login)
-		// A login that did not work may be a typo, so the last one that worked is kept.
+		// A login that did not work may be a typo, so the last login that worked is kept.
 		if known && seen.Hosts[n.Name] == nil {
 			login = old.Login
 		}
 		nodes = append(nodes, state.Node{
-			Name: n.Name, InternalAddress: n.InternalAddress, Roles: slices.Compact(slices.Sorted(slices.Values(n.Roles))),
-			IPs: facts[n.Name].Addresses, Cores: facts[n.Name].Cores, DockerSocket: n.DockerSocket,
+			Name: n.Name, InternalAddress: n.InternalAddress,
+			Roles: slices.Compact(slices.Sorted(slices.Values(n.Roles))),
+			IPs:   facts[n.Name].Addresses, Cores: facts[n.Name].Cores, DockerSocket: n.DockerSocket,
 			CAPhase: old.CAPhase, Login: login,
 		})
 	}

@@ -19,7 +19,7 @@ type Builder struct {
 // Add appends a stage whose hosts are worked on at once.
 func (b *Builder) Add(name string, steps ...Step) { b.add(Stage{Name: name, Steps: steps}) }
 
-// AddRolling appends a stage that works on so many hosts at a time.
+// AddRolling appends a stage that works on a limited number of hosts at a time.
 func (b *Builder) AddRolling(name string, hosts int, steps ...Step) {
 	b.add(Stage{Name: name, Parallel: hosts, Steps: steps})
 }

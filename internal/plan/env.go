@@ -28,7 +28,7 @@ type Env struct {
 	PKI   pki.Bundle
 	Files state.Files
 	Log   logrus.FieldLogger
-	Fence *fence.Fence // no step starts once it has closed
+	Fence *fence.Fence // no step starts after the run has lost a lock
 	// Bucket opens the bucket of cluster.yml.
 	Bucket func() (*bucket.Bucket, error)
 }

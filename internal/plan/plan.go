@@ -26,7 +26,7 @@ type Plan struct {
 type Pause struct {
 	Tokens     bool // the rotation is of the service-account key, and not of the CAs
 	Dependents []string
-	// Offline are the edge nodes that are behind.
+	// Offline are the edge nodes that have missed a phase of the rotation.
 	Offline []string
 	// Switched is set if the new CAs issue certificates already.
 	Switched bool

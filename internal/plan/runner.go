@@ -11,13 +11,12 @@ import (
 // A Watcher is told how a run goes. Its methods are called from many goroutines.
 type Watcher interface {
 	Stage(name string, steps int)
-	// Step is called when one starts. It returns where its news goes, and what to call when it ends.
+	// Step is called when a step starts. It returns the step's progress callback, and a function to call at its end.
 	Step(d Description) (Report, func(error))
 }
 
-// failureGrace is how long running steps may go on after one has failed. They
-// often fail for the same reason, and are best listed together; but one that
-// waits for the failed step would wait in vain.
+// failureGrace is how long running steps may continue after a step has failed. Steps often fail for the same reason,
+// and their errors are best listed together. But a step that waits for the failed step would wait in vain.
 const failureGrace = 3 * time.Second
 
 var errOtherFailed = errors.New("another step failed")
@@ -60,11 +59,13 @@ func (r Runner) runStage(ctx context.Context, stage Stage) error {
 		limit = min(limit, stage.Parallel)
 	}
 	slots := make(chan struct{}, limit)
-	errs := make([]error, len(stage.Steps)+1)
+	errs := make([]error, len(stage.Steps))
+	var stopped error
 	var running sync.WaitGroup
 	for _, group := range groups(stage) {
 		slots <- struct{}{}
-		if errs[len(stage.Steps)] = r.reasonToStop(ctx); errs[len(stage.Steps)] != nil || closed(failed) {
+		stopped = r.reasonToStop(ctx)
+		if stopped != nil || closed(failed) {
 			break
 		}
 		running.Go(func() {
@@ -72,7 +73,8 @@ func (r Runner) runStage(ctx context.Context, stage Stage) error {
 			var host sync.WaitGroup
 			for _, i := range group {
 				host.Go(func() {
-					if errs[i] = r.runStep(ctx, stage.Steps[i]); errs[i] != nil {
+					errs[i] = r.runStep(ctx, stage.Steps[i])
+					if errs[i] != nil {
 						fail()
 					}
 				})
@@ -81,8 +83,8 @@ func (r Runner) runStage(ctx context.Context, stage Stage) error {
 		})
 	}
 	running.Wait()
-	if errors.Is(errs[len(stage.Steps)], errOtherFailed) {
-		errs[len(stage.Steps)] = nil
+	if !errors.Is(stopped, errOtherFailed) {
+		errs = append(errs, stopped)
 	}
 	return errors.Join(errs...)
 }
@@ -128,14 +130,15 @@ func (r Runner) runStep(ctx context.Context, s Step) error {
 	return &Failure{d.Host, d.String(), err}
 }
 
-// groups are the indexes of the steps that start together: those of one host, in the order in which hosts first appear.
+// groups returns the indexes of the steps that start together: one group for each host, in order of first appearance.
 func groups(stage Stage) [][]int {
 	var groups [][]int
 	groupOf := map[string]int{}
 	for i, s := range stage.Steps {
 		host := s.Describe().Host
 		if _, seen := groupOf[host]; !seen || stage.InOrder {
-			groupOf[host], groups = len(groups), append(groups, nil)
+			groupOf[host] = len(groups)
+			groups = append(groups, nil)
 		}
 		groups[groupOf[host]] = append(groups[groupOf[host]], i)
 	}

@@ -22,7 +22,7 @@ type Description struct {
 	Local    bool   // it changes only the workstation's files
 	// Interruptible is set if any moment is a safe point to stop the step.
 	Interruptible bool
-	// InterruptsAPI is set if the step restarts an API server, or an etcd member that one may use.
+	// InterruptsAPI is set if the step restarts an API server, or an etcd member that an API server may use.
 	InterruptsAPI bool
 }
 
@@ -33,11 +33,11 @@ type Stage struct {
 	Name     string
 	Parallel int // how many hosts at once; 0 leaves it to the pool
 	Steps    []Step
-	InOrder  bool // each step waits for the one before
-	Together bool // its steps wait for each other, so no pool may hold one back
+	InOrder  bool // each step waits for the previous step
+	Together bool // its steps wait for each other, so all of them must start at once
 }
 
-// A Report takes a running step's news: a count towards a total, or a few words.
+// A Report receives a running step's progress: a count towards a total, or a few words.
 type Report func(done, total int64, note string)
 
 // An Announcement stands, in a plan that is only shown, for work that is done outside any plan.

@@ -14,7 +14,7 @@ const DialTimeout = 4 * time.Second
 // A Dial opens a TCP connection from a host, or from the workstation.
 type Dial func(ctx context.Context, address string) (net.Conn, error)
 
-// Answering returns the certificate of whatever answers at an address, by any of several ways there.
+// Answering returns the certificate of whatever answers at an address, through the first of several dialers that works.
 func Answering(ctx context.Context, address string, ways []Dial) (*x509.Certificate, error) {
 	ctx, cancel := context.WithTimeout(ctx, DialTimeout)
 	defer cancel()

@@ -23,7 +23,8 @@ import (
 func AnyAPIServer(ctx context.Context, env *plan.Env, hosts []string) error {
 	return poll.Until(ctx, 3*Timeout, func(ctx context.Context) (err error) {
 		for _, host := range hosts {
-			if err = Component(ctx, env, host, services.Component{Probe: services.APIProbe()}); err == nil {
+			err = Component(ctx, env, host, services.Component{Probe: services.APIProbe()})
+			if err == nil {
 				return nil
 			}
 		}
@@ -51,40 +52,44 @@ func Component(ctx context.Context, env *plan.Env, host string, c services.Compo
 		}
 		return err
 	}
-	// A transport of its own also keeps any proxy in the environment out of it.
-	transport := &http.Transport{
-		DialContext:       func(ctx context.Context, _, address string) (net.Conn, error) { return h.Dial(ctx, address) },
-		DisableKeepAlives: true,
-	}
+	// A separate transport also keeps the probe from using any proxy in the environment.
+	dial := func(ctx context.Context, _, address string) (net.Conn, error) { return h.Dial(ctx, address) }
+	transport := &http.Transport{DialContext: dial, DisableKeepAlives: true}
 	if p.Authority != "" {
 		var err error
-		if transport.TLSClientConfig, err = env.PKI.ClientTLS(p.Authority, p.Leaf); err != nil {
+		transport.TLSClientConfig, err = env.PKI.ClientTLS(p.Authority, p.Leaf)
+		if err != nil {
 			return err
 		}
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, p.URL, nil)
+	return checkURL(ctx, transport, p.URL)
+}
+
+// checkURL requests a health endpoint. Of a failure it reports only the checks that did not pass.
+func checkURL(ctx context.Context, transport http.RoundTripper, url string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
-		return fmt.Errorf("probe %s: %w", p.URL, err)
+		return fmt.Errorf("probe %s: %w", url, err)
 	}
 	response, err := transport.RoundTrip(request)
 	if err != nil {
-		return fmt.Errorf("%s does not answer: %w", p.URL, err)
+		return fmt.Errorf("%s does not answer: %w", url, err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusOK {
 		return nil
 	}
-	body, _ := io.ReadAll(io.LimitReader(response.Body, 1<<16))
+	body, _ := io.ReadAll(io.LimitReader(response.Body, 1<<16)) // without the body, the status still says enough
 	var failing []string
 	for line := range strings.Lines(string(body)) {
 		if !strings.HasPrefix(line, "[+]") {
 			failing = append(failing, strings.TrimSpace(line))
 		}
 	}
-	return fmt.Errorf("%s answers %d: %.300s", p.URL, response.StatusCode, strings.Join(failing, "; "))
+	return fmt.Errorf("%s answers %d: %.300s", url, response.StatusCode, strings.Join(failing, "; "))
 }
 
-// ServedCertificate returns the certificate that a host presents at an address, whoever signed it and whenever it ends.
+// ServedCertificate returns the certificate that a host presents at an address, even if it is untrusted or expired.
 func ServedCertificate(ctx context.Context, env *plan.Env, host, address string) (*x509.Certificate, error) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
@@ -95,24 +100,25 @@ func ServedCertificate(ctx context.Context, env *plan.Env, host, address string)
 	return PresentedCertificate(ctx, conn, address)
 }
 
-// PresentedCertificate is [Env.Served] for a connection that is open. It closes it.
+// PresentedCertificate is [ServedCertificate] for an open connection. It closes the connection.
 func PresentedCertificate(ctx context.Context, conn net.Conn, address string) (*x509.Certificate, error) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	defer conn.Close()
-	// With no CA to go by, the handshake fails, and its error has what was presented.
-	err := tls.Client(conn, &tls.Config{MinVersion: tls.VersionTLS12, ServerName: "127.0.0.1", RootCAs: x509.NewCertPool()}).HandshakeContext(ctx)
+	// With no trusted CA the handshake fails, and the error holds the certificate that was presented.
+	trustNobody := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: "127.0.0.1", RootCAs: x509.NewCertPool()}
+	err := tls.Client(conn, trustNobody).HandshakeContext(ctx)
 	if refused, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return refused.UnverifiedCertificates[0], nil
 	}
 	return nil, fmt.Errorf("%s presents no certificate: %w", address, err)
 }
 
-// EtcdDamage says how the end of its log shows that a host's member cannot use its data. It is empty if it does not.
+// EtcdDamage returns what the end of a member's log says about damaged data. It is empty if the log shows no damage.
 func EtcdDamage(ctx context.Context, env *plan.Env, host string) string {
 	var log strings.Builder
 	if err := env.Hosts[host].Docker.Logs(ctx, services.Etcd, 100, false, &log); err != nil {
-		return "" // a log that cannot be read shows none
+		return "" // a log that cannot be read shows no damage
 	}
 	return etcd.DamageIn(log.String())
 }

@@ -18,7 +18,9 @@ func (r *Run) Apply(ctx context.Context, p plan.Plan) error {
 	}
 	s := r.Session
 	s.Changed = s.Changed || len(p.Stages) > 0
-	runner := plan.Runner{Env: s.Env, Watcher: s.Options.Watcher, Pool: s.Options.Parallel, Interrupted: r.options.Interrupt}
+	runner := plan.Runner{
+		Env: s.Env, Watcher: s.Options.Watcher, Pool: s.Options.Parallel, Interrupted: r.options.Interrupt,
+	}
 	return runner.Run(ctx, p.Stages)
 }
 

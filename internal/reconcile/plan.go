@@ -52,8 +52,8 @@ func PlanUp(d *desired.Cluster, seen actual.Cluster, o phase.Options) (plan.Plan
 	b := &plan.Builder{State: d.State}
 	in.Desired, err = adopt.PostponeAddOns(b, in)
 	if err == nil {
-		err = checkAll(b, in,
-			preflight.CheckChanges, preflight.CheckHosts, adopt.CheckChanges, addon.Check, adopt.CheckAddOns, tunnel.Check, cp.Check)
+		err = checkAll(b, in, preflight.CheckChanges, preflight.CheckHosts, adopt.CheckChanges,
+			addon.Check, adopt.CheckAddOns, tunnel.Check, cp.Check)
 	}
 	if err == nil {
 		in.Members, err = cp.PlanMembers(in)

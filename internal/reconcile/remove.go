@@ -144,7 +144,8 @@ func whoseHosts(ctx context.Context, s *observe.Session, noState bool) string {
 			which = "a cluster whose name cannot be read"
 		}
 		if theirs := s.Actual.State; theirs != nil {
-			which += fmt.Sprintf(" (id %.8s, Kubernetes %s, %d nodes)", theirs.ClusterID, theirs.Version, len(theirs.Nodes))
+			which += fmt.Sprintf(" (id %.8s, Kubernetes %s, %d nodes)",
+				theirs.ClusterID, theirs.Version, len(theirs.Nodes))
 		}
 		text = "There is no state here, so check that the hosts are the ones that you mean.\n" +
 			"They hold " + which + ", which this removes from:"

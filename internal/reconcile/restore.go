@@ -119,7 +119,8 @@ func prepareState(c *config.Config, seen actual.Cluster, from backup.Source, now
 		return errors.New("these hosts hold a part of a cluster that never had data\n" +
 			"first clean the hosts with `slipway remove`")
 	}
-	err := errors.Join(observe.CheckOwner(c, seen), KindOf(c).CheckLocation(seen, true), backup.CheckNobodyLeaves(c, seen))
+	err := errors.Join(observe.CheckOwner(c, seen), KindOf(c).CheckLocation(seen, true),
+		backup.CheckNobodyLeaves(c, seen))
 	if err != nil {
 		return err
 	}

@@ -68,7 +68,7 @@ func Open(c *config.Config, o Options) (*Run, error) {
 	return &Run{Session: s, options: o}, nil
 }
 
-// Up brings the cluster to what cluster.yml says. Without apply, it only plans.
+// Up makes the cluster match cluster.yml. Without apply, it only plans.
 func (r *Run) Up(ctx context.Context, apply bool) (Result, error) {
 	r.options.Plan.CheckBackups = true
 	if err := r.readInput(ctx, !r.options.SkipAddOns); err != nil {
@@ -102,9 +102,9 @@ func (r *Run) Rotate(
 	return r.converge(ctx, apply)
 }
 
-// mostPlansWithoutAPI is how many plans may come before the API runs:
+// maxPlansWithoutAPI is how many plans may come before the API runs:
 // one for a hosted control plane's address, one for etcd's quorum, and one for the API itself.
-const mostPlansWithoutAPI = 3
+const maxPlansWithoutAPI = 3
 
 // converge observes, plans and applies, until a plan needs no further plan.
 func (r *Run) converge(ctx context.Context, apply bool) (Result, error) {
@@ -119,7 +119,7 @@ func (r *Run) converge(ctx context.Context, apply bool) (Result, error) {
 		if r.Session.Actual.API == nil {
 			withoutAPI++
 		}
-		if withoutAPI > mostPlansWithoutAPI {
+		if withoutAPI > maxPlansWithoutAPI {
 			return Result{}, errors.New("the API cannot be read, so the rest cannot be planned\nsee `slipway status`")
 		}
 		if !apply {

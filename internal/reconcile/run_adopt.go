@@ -30,7 +30,8 @@ func Adopt(ctx context.Context, r *Run, command adopt.Command, apply bool) (done
 		return done, err
 	}
 	s.Actual.RKE.MayTakeOver, r.options.Plan.CheckBackups = true, !command.Rollback
-	if err := errors.Join(readSupplied(r), ReadSources(ctx, r, !r.options.SkipAddOns && !command.Rollback)); err != nil {
+	usersAddOns := !r.options.SkipAddOns && !command.Rollback
+	if err := errors.Join(readSupplied(r), ReadSources(ctx, r, usersAddOns)); err != nil {
 		return done, err
 	}
 	// The first survey starts no helper, so a cluster that is refused is left as it was.
@@ -53,7 +54,7 @@ func Adopt(ctx context.Context, r *Run, command adopt.Command, apply bool) (done
 	}
 	reversible := s.Actual.State.Adoption.Reversible()
 	done.Finished = command.Finish || !reversible
-	// The first plan of --finish deletes nothing yet, and ends the way back all the same.
+	// The first plan of --finish deletes nothing yet, but already makes a rollback impossible.
 	if command.Finish && apply && reversible {
 		if err := r.options.Confirm(adopt.FinishQuestion(), s.Changed); err != nil {
 			return done, err

@@ -101,8 +101,8 @@ func finishingPhases(cp controlplane.Planner) phase.Func {
 		adopt.Finish,
 		rotation.AdvanceCA,
 		rotation.AdvanceTokens,
-		// The user's add-ons come last, so that a broken one holds up nothing else.
-		// A chart may take the place of a built-in add-on, so those are pruned first.
+		// The user's add-ons come last, so that a broken add-on holds up nothing else.
+		// A chart may take the place of a built-in add-on, so the built-in add-ons are pruned first.
 		addon.PruneBuiltIn,
 		addon.ApplyUsers,
 		addon.PruneUsers,

@@ -20,26 +20,27 @@ func AwaitWorkloads(b *plan.Builder, in phase.Input) error {
 		return nil
 	}
 	var steps []plan.Step
-	await := func(o templates.Object, affected bool) {
+	waitFor := func(o templates.Object, affected bool) {
 		seen := in.Actual.API.Object(o.Ref)
 		// A run that has not read the user's manifests, such as a rotation, waits only for what it applies.
-		checksAll := in.Actual.Sources.Own
+		mustCheck := in.Actual.Sources.Own && (affected || seen.Waiting != "")
 		switch {
 		case !kube.Awaited(o.Ref):
-		case seen.Drift != kube.Same, checksAll && (affected || seen.Waiting != ""):
-			steps = append(steps, AwaitRollout{Object: o.Ref, Timeout: in.Config.AddonTimeout.Value(), Reason: seen.Waiting})
+		case seen.Drift != kube.Same, mustCheck:
+			timeout := in.Config.AddonTimeout.Value()
+			steps = append(steps, AwaitRollout{Object: o.Ref, Timeout: timeout, Reason: seen.Waiting})
 		case seen.Waiting != "":
 			b.Warn(o.String() + " is not ready: " + seen.Waiting)
 		}
 	}
 	changed := b.ChangesCluster()
 	for _, o := range in.Desired.AddOns {
-		await(o, changed)
+		waitFor(o, changed)
 	}
 	for _, o := range in.Desired.UserObjects {
 		mayRunOffline := kube.Rolls(o.Ref) && len(in.Deferred) > 0
 		if !in.APIUnseen() && !mayRunOffline {
-			await(o, false)
+			waitFor(o, false)
 		}
 	}
 	b.Add("Wait for the add-ons", steps...)

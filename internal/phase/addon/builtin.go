@@ -67,7 +67,7 @@ func StartWithNodes(b *plan.Builder, in phase.Input) error {
 	return nil
 }
 
-// prepareBuiltIn applies what the other objects need, and returns the steps for those.
+// prepareBuiltIn applies what the other objects need, and returns the steps for the other objects.
 // New DNS pods would all go to the first node that is Ready, and fail with it. So DNS may have to wait.
 func prepareBuiltIn(b *plan.Builder, in phase.Input) (now, dns []plan.Step) {
 	persist.Record(b, in, "add-ons are about to be applied", func(s *state.State) { Claim(in, s) })
@@ -89,8 +89,8 @@ func startDNS(b *plan.Builder, in phase.Input, dns []plan.Step) {
 
 // StoreFile keeps cluster.yml, without its secrets, in the cluster.
 func StoreFile(b *plan.Builder, in phase.Input) error {
-	const mostInAConfigMap = 1_000_000
-	if len(in.Desired.AppliedFile.JSON) > mostInAConfigMap {
+	const configMapLimit = 1_000_000
+	if len(in.Desired.AppliedFile.JSON) > configMapLimit {
 		b.Warn("cluster.yml is too large to be stored in the cluster, so `slipway config fetch` will not find it")
 		return nil
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/slipway-k8s/slipway/internal/firewall"
 	"github.com/slipway-k8s/slipway/internal/helm"
 	"github.com/slipway-k8s/slipway/internal/kube"
@@ -38,11 +40,31 @@ func (s AwaitRollout) Run(ctx context.Context, env *plan.Env, report plan.Report
 
 // In waits for the workload in any cluster.
 func (s AwaitRollout) In(ctx context.Context, api *kube.Client, report plan.Report) error {
+	return s.wait(ctx, api, report)
+}
+
+// rolloutAPI is the part of the API client that [AwaitRollout] uses.
+type rolloutAPI interface {
+	Rollout(ctx context.Context, r templates.Ref) (waiting string, pods kube.Readiness, err error)
+	CrashError(ctx context.Context, pod *corev1.Pod) error
+	WithWarnings(ctx context.Context, err error, pods []corev1.Pod) error
+}
+
+// imageGrace leaves time for a pod of the previous template, whose image may be the wrong one, to be replaced.
+const imageGrace = 20 * time.Second
+
+// imageDoesNotExist recognises the kubelet's reasons for an image that no retry will pull.
+func imageDoesNotExist(waiting string) bool {
+	return regexp.MustCompile(`InvalidImageName|ImagePull.*not found`).MatchString(waiting)
+}
+
+func (s AwaitRollout) wait(ctx context.Context, api rolloutAPI, report plan.Report) error {
 	began, restarts := time.Now(), map[string]int32{}
 	var last kube.Readiness
 	err := poll.WhileAdvancing(ctx, s.Timeout, func(ctx context.Context, reached func(int)) error {
 		waiting, pods, err := api.Rollout(ctx, s.Object)
-		if reached(pods.Rolled); err != nil || waiting == "" {
+		reached(pods.Rolled)
+		if err != nil || waiting == "" {
 			return poll.NotYet(err)
 		}
 		last = pods
@@ -50,8 +72,7 @@ func (s AwaitRollout) In(ctx context.Context, api *kube.Client, report plan.Repo
 			return api.CrashError(ctx, pod)
 		}
 		report(0, 0, waiting)
-		// The wait leaves time for a pod of the template before this one to be replaced.
-		if regexp.MustCompile(`InvalidImageName|(ImagePull).*not found`).MatchString(waiting) && time.Since(began) > 20*time.Second {
+		if imageDoesNotExist(waiting) && time.Since(began) > imageGrace {
 			return errors.New(waiting)
 		}
 		return poll.NotYet(errors.New(waiting))
@@ -59,11 +80,11 @@ func (s AwaitRollout) In(ctx context.Context, api *kube.Client, report plan.Repo
 	return api.WithWarnings(ctx, err, last.Pods)
 }
 
-// Prune deletes an object that the file has dropped.
+// Prune deletes an object that was removed from cluster.yml.
 type Prune struct {
 	Object templates.Ref
 	UID    string
-	NoWait bool // for its pods, since an edge node is offline
+	NoWait bool // do not wait for the object's pods, since an edge node is offline
 }
 
 // Describe implements [plan.Step].
@@ -84,7 +105,7 @@ type Release struct {
 	Action  string
 	Reason  string
 	Timeout time.Duration
-	NoWait  bool // since a host is down
+	NoWait  bool // do not wait for the workloads, since a host is down
 }
 
 // Describe implements [plan.Step].
@@ -94,20 +115,21 @@ func (s Release) Describe() plan.Description {
 	}
 }
 
-// Run implements [plan.Step]. The next chart may need this one's webhook.
+// Run implements [plan.Step]. The next chart may need this chart's webhook.
 func (s Release) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
 	objects, err := helm.Client{REST: env.API.REST()}.Deploy(ctx, s.Chart, s.Timeout)
-	for _, o := range objects {
-		if err == nil && !s.NoWait && kube.Rolls(o.Ref) {
-			if err := (AwaitRollout{Object: o.Ref, Timeout: s.Timeout}).Run(ctx, env, report); err != nil {
-				return fmt.Errorf("%s: %w", o, err)
-			}
+	if err != nil || s.NoWait {
+		return err
+	}
+	for _, o := range Select(objects, kube.Rolls) {
+		if err := (AwaitRollout{Object: o.Ref, Timeout: s.Timeout}).Run(ctx, env, report); err != nil {
+			return fmt.Errorf("%s: %w", o, err)
 		}
 	}
-	return err
+	return nil
 }
 
-// Uninstall removes a release that the file has dropped.
+// Uninstall removes a Helm release that was removed from cluster.yml.
 type Uninstall struct {
 	Release helm.Release
 	Timeout time.Duration
@@ -125,7 +147,7 @@ func (s Uninstall) Run(_ context.Context, env *plan.Env, _ plan.Report) error {
 	return helm.Client{REST: env.API.REST()}.Uninstall(s.Release, s.Timeout)
 }
 
-// ClearPolicies takes kube-router's rules off a host where it has stopped. They would go on blocking.
+// ClearPolicies removes kube-router's rules from a host where it has stopped. The rules would keep blocking traffic.
 type ClearPolicies struct{ Host string }
 
 // Describe implements [plan.Step].
@@ -158,10 +180,10 @@ func (s Apply) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
 	return env.API.Apply(ctx, s.Object)
 }
 
-// Delete removes those of some objects that are there.
+// Delete deletes some objects, if they exist.
 type Delete struct {
 	Objects []templates.Ref
-	Subject string // for them all; empty names them
+	Subject string // describes all the objects; if it is empty, the plan lists their names
 	Reason  string
 }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/slipway-k8s/slipway/pki"
 )
 
-// StateForRestore returns a copy of the state that a restored cluster goes on from.
+// StateForRestore returns a copy of the state that a restored cluster continues from.
 func StateForRestore(seen actual.Cluster, from Source, now time.Time) *state.State {
 	then := from.State
 	base := *cmp.Or(seen.State, then)

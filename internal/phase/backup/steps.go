@@ -52,7 +52,8 @@ func (s DeleteOldData) Describe() plan.Description {
 
 // Run implements [plan.Step].
 func (s DeleteOldData) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
-	_, err := env.ControlPlane.Shell(s.Place).Script(ctx, `set -- "$1"/member.before-*; while [ $# -gt 1 ]; do rm -rf "$1"; shift; done`, s.Dir)
+	const script = `set -- "$1"/member.before-*; while [ $# -gt 1 ]; do rm -rf "$1"; shift; done`
+	_, err := env.ControlPlane.Shell(s.Place).Script(ctx, script, s.Dir)
 	return err
 }
 
@@ -63,12 +64,12 @@ type SaveSnapshot struct {
 	Hosts  []string
 	State  string // as it is to be stored
 	Reason string
-	// These, if set, get a copy too.
+	// Bucket and Output, if set, get a copy too.
 	Bucket *bucket.Bucket
 	Output string
-	// Upload sends it to the bucket of cluster.yml, and reads it back.
+	// Upload sends the snapshot to the bucket of cluster.yml, and reads it back.
 	Upload bool
-	// Beside, if set, is the state to store in a snapshot that goes beside the cluster file, since the members'
+	// Beside, if set, is the state to store in a snapshot that is saved beside cluster.yml, since the members'
 	// volumes may not last.
 	Beside *state.State
 }
@@ -78,18 +79,20 @@ func (s SaveSnapshot) Describe() plan.Description {
 	return plan.Description{Action: "save", Subject: strings.TrimSpace("a snapshot " + s.Name), Reason: s.Reason}
 }
 
-// Run implements [plan.Step]. Of the hosts, one that gets a copy is enough.
+// Run implements [plan.Step]. The step succeeds if at least one host gets a copy.
 func (s SaveSnapshot) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
 	s.Name = cmp.Or(s.Name, s.Prefix+"-"+time.Now().UTC().Format("20060102T150405Z"))
 	if s.Upload {
 		var err error
-		if s.Bucket, err = env.Bucket(); err != nil {
+		s.Bucket, err = env.Bucket()
+		if err != nil {
 			return err
 		}
 	}
 	if s.Beside != nil {
 		var err error
-		if s.State, err = env.Files.Seal.Encode(s.Beside); err != nil {
+		s.State, err = env.Files.Seal.Encode(s.Beside)
+		if err != nil {
 			return err
 		}
 		s.Output = filepath.Join(filepath.Dir(env.Files.State), s.Name+".zip")
@@ -112,17 +115,17 @@ func (s SaveSnapshot) Take(ctx context.Context, env *plan.Env, from *etcd.Client
 	if _, err := file.Verify(); err != nil {
 		return err
 	}
-	// The hosts come last, so that after a slip in these two the name is still free.
+	// The hosts come last, so that the name is still free after a mistake in the output path or the bucket.
 	if s.Output != "" {
 		if err := state.CopyPrivate(s.Output, file.Reader()); err != nil {
 			return err
 		}
 	}
-	outage := s.upload(ctx, env, file)
-	if errors.Is(outage, bucket.ErrRefused) || s.Beside != nil {
-		return outage
+	uploadErr := s.upload(ctx, env, file)
+	if errors.Is(uploadErr, bucket.ErrRefused) || s.Beside != nil {
+		return uploadErr
 	}
-	return errors.Join(s.copyToHosts(ctx, env, file), outage)
+	return errors.Join(s.copyToHosts(ctx, env, file), uploadErr)
 }
 
 func (s SaveSnapshot) upload(ctx context.Context, env *plan.Env, file snapshot.File) error {
@@ -169,9 +172,11 @@ func (s SaveSnapshot) copyToHosts(ctx context.Context, env *plan.Env, file snaps
 		})
 	}
 	copies.Wait()
-	if err := errors.Join(errs...); !slices.Contains(errs, nil) {
-		return err
-	} else if err != nil {
+	err := errors.Join(errs...)
+	if !slices.Contains(errs, nil) {
+		return err // no host has a copy
+	}
+	if err != nil {
 		env.Log.Warnf("not every host has the snapshot: %v", err)
 	}
 	var have []string
@@ -208,7 +213,7 @@ func (s RemoveSnapshot) Run(ctx context.Context, env *plan.Env, _ plan.Report) e
 	return err
 }
 
-// DeleteSnapshots deletes those of a host that has left etcd. A newer one has been taken on the hosts that stay.
+// DeleteSnapshots deletes the snapshots of a host that has left etcd. The remaining hosts have a newer snapshot.
 type DeleteSnapshots struct {
 	Host  string
 	Paths []string

@@ -109,7 +109,8 @@ func Compare(in phase.Input, host string, c services.Component) phase.Change {
 	reloads := renewed || c.Reload != "" && len(stale) > 0
 	// Kubernetes' clients would go on for minutes over connections made with the old certificate.
 	keepsConnections := c.Reload == "" && name != services.Etcd
-	mustReconnect := renewed && keepsConnections && (expired || !change.Serving)
+	oldCertificateFails := expired || !change.Serving
+	mustReconnect := renewed && keepsConnections && oldCertificateFails
 	switch {
 	case interrupted:
 		replace.Reason = "an earlier replacement was interrupted"
@@ -156,7 +157,9 @@ func staleCertificates(in phase.Input, c services.Component, stale []docker.File
 	for _, leaf := range c.Leaves {
 		if slices.ContainsFunc(stale, func(f docker.File) bool { return slices.Contains(leaf.Paths, f.Path) }) {
 			renewed = true
-			expired = expired || old != nil && old.PKI.Leaves[leaf.ID].Expired(in.Desired.Now)
+			if old != nil && old.PKI.Leaves[leaf.ID].Expired(in.Desired.Now) {
+				expired = true
+			}
 		}
 	}
 	return renewed, expired

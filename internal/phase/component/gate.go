@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/internal/etcd"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/poll"
@@ -15,22 +16,23 @@ import (
 type gate struct {
 	host      string
 	component services.Component
-	// A fresh container fails as soon as it exits; an older one may have, and is given time to be restarted by Docker.
-	fresh bool
-	spare int  // exits that a fresh one is forgiven
-	exact bool // it must serve the very certificates of the state
-	first func(context.Context) error
+	// isNew makes the gate fail as soon as the container exits.
+	// An older container may have exited before, and Docker gets time to restart it.
+	isNew             bool
+	allowedExits      int  // how often a new container may exit all the same
+	checkCertificates bool // the component must serve exactly the certificates in the state
+	beforeProbe       func(context.Context) error
 }
 
 func (g gate) probe(ctx context.Context, env *plan.Env) error {
-	if g.first != nil {
+	if g.beforeProbe != nil {
 		ctx, cancel := context.WithTimeout(ctx, probe.Timeout)
 		defer cancel()
-		if err := g.first(ctx); err != nil {
+		if err := g.beforeProbe(ctx); err != nil {
 			return err
 		}
 	}
-	if err := probe.Component(ctx, env, g.host, g.component); err != nil || !g.exact {
+	if err := probe.Component(ctx, env, g.host, g.component); err != nil || !g.checkCertificates {
 		return err
 	}
 	for _, leaf := range g.component.Leaves {
@@ -49,30 +51,41 @@ func (g gate) probe(ctx context.Context, env *plan.Env) error {
 	return nil
 }
 
+// judge decides what one look at the container means. An error of [poll.NotYet] continues the wait.
+func (g gate) judge(status docker.Status, restartLimit int) error {
+	name := g.component.Spec.Name
+	mayRestart := 0 < status.Restarts && status.Restarts <= g.allowedExits
+	switch {
+	case g.isNew && !status.Running && mayRestart:
+		return poll.NotYet(fmt.Errorf("%s has exited, and Docker has not started it again", name))
+	case g.isNew && (!status.Running || status.Restarts > g.allowedExits):
+		return fmt.Errorf("%s exited as soon as it was started", name)
+	case status.Restarts > restartLimit:
+		return fmt.Errorf("%s keeps exiting", name)
+	case status.KeepsExiting() && services.WaitsToLead(name):
+		return poll.NotYet(fmt.Errorf("%s keeps exiting", name))
+	}
+	return nil
+}
+
 func (g gate) pass(ctx context.Context, env *plan.Env, report plan.Report) error {
 	c := g.component
 	engine, name := env.Hosts[g.host].Docker, c.Spec.Name
-	tolerated := -1
+	restartLimit := -1
 	err := poll.Until(ctx, probe.GateTimeout, func(ctx context.Context) error {
-		// The probe comes first, so that an answer from something else on the port is not taken for this container's.
+		// The probe comes first, so that another program's answer on the port is not taken for this container's.
 		unhealthy := g.probe(ctx, env)
 		status, err := engine.Inspect(ctx, name)
 		if err != nil {
 			return poll.NotYet(err)
 		}
-		if tolerated < 0 {
-			tolerated = status.Restarts + 3
+		if restartLimit < 0 {
+			restartLimit = status.Restarts + 3
 		}
-		switch {
-		case g.fresh && !status.Running && 0 < status.Restarts && status.Restarts <= g.spare:
-			return poll.NotYet(fmt.Errorf("%s has exited, and Docker has not started it again", name))
-		case g.fresh && (!status.Running || status.Restarts > g.spare):
-			return fmt.Errorf("%s exited as soon as it was started", name)
-		case status.Restarts > tolerated:
-			return fmt.Errorf("%s keeps exiting", name)
-		case status.KeepsExiting() && services.WaitsToLead(name):
-			return poll.NotYet(fmt.Errorf("%s keeps exiting", name))
-		case unhealthy != nil:
+		if err := g.judge(status, restartLimit); err != nil {
+			return err
+		}
+		if unhealthy != nil {
 			report(0, 0, "waiting until it is healthy")
 		}
 		return poll.NotYet(unhealthy)
@@ -80,7 +93,7 @@ func (g gate) pass(ctx context.Context, env *plan.Env, report plan.Report) error
 	if err == nil || ctx.Err() != nil {
 		return err
 	}
-	if name == services.Etcd && !g.fresh {
+	if name == services.Etcd && !g.isNew {
 		if damage := probe.EtcdDamage(ctx, env, g.host); damage != "" {
 			return fmt.Errorf("%w: %w (%s)\n"+
 				"if most members are healthy, `slipway up` replaces this member; "+
@@ -88,11 +101,11 @@ func (g gate) pass(ctx context.Context, env *plan.Env, report plan.Report) error
 				err, etcd.ErrDamaged, damage)
 		}
 	}
-	cure := "see `docker logs " + name + "` on the host"
+	hint := "see `docker logs " + name + "` on the host"
 	if c.Key != "" {
-		cure = "check " + c.Key + " in cluster.yml"
+		hint = "check " + c.Key + " in cluster.yml"
 	}
-	return fmt.Errorf("%w; its log ends:\n%s\n%s, then run the command again", err, engine.LogTail(ctx, name), cure)
+	return fmt.Errorf("%w; its log ends:\n%s\n%s, then run the command again", err, engine.LogTail(ctx, name), hint)
 }
 
 // DescribeGate says what must answer before a component counts as healthy.

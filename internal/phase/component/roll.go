@@ -24,7 +24,13 @@ func RollTier(tier services.Tier) phase.Func {
 
 func roll(b *plan.Builder, in phase.Input, name string) {
 	changes := in.Changes.Rolling(name)
-	role := map[string]config.Role{services.Etcd: config.Etcd, services.APIServer: config.ControlPlane}[name]
+	var role config.Role // of the hosts that must all be up while this component rolls
+	switch name {
+	case services.Etcd:
+		role = config.Etcd
+	case services.APIServer:
+		role = config.ControlPlane
+	}
 	if down := in.Unreachable.With(role); len(down) > 0 && len(changes) > 0 {
 		b.Warn(fmt.Sprintf("%s is left as it is while %s is down, since an update would take a second host down",
 			name, down[0].Name))

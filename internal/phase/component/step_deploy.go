@@ -14,7 +14,7 @@ import (
 	"github.com/slipway-k8s/slipway/services"
 )
 
-// Deploy creates a component's container, or replaces the one that is there and goes back to it if the new one fails.
+// Deploy creates or replaces a component's container. If a replacement fails, the old container is started again.
 type Deploy struct {
 	Host      string
 	Component services.Component
@@ -25,7 +25,7 @@ type Deploy struct {
 	Serving bool
 	// OtherAPIServers, if any, are API servers of which one must be ready before this one stops.
 	OtherAPIServers []string
-	// OneWay forbids the way back, since the new container may change the data for good.
+	// OneWay forbids a rollback, since the new container may change the data permanently.
 	OneWay bool
 
 	WhileStopped func(context.Context) error // called while neither container runs
@@ -69,6 +69,26 @@ func (s Deploy) RunAlone(ctx context.Context, env *plan.Env, report plan.Report)
 		return err
 	}
 	engine := env.Hosts[s.Host].Docker
+	return s.deploy(ctx, engine, env.LastSnapshot, func(ctx context.Context, g gate) error {
+		return g.pass(ctx, env, report)
+	})
+}
+
+// containerEngine is the part of a host's Docker that [Deploy] and [Reload] change.
+type containerEngine interface {
+	CopyOut(ctx context.Context, container, path, to string) error
+	Try(ctx context.Context, files []docker.File) error
+	Commit(ctx context.Context, files []docker.File) error
+	Revert(ctx context.Context, files []docker.File) error
+	Replace(ctx context.Context, r docker.Replacement) error
+	Own(ctx context.Context, owner string, folders []string) (formerOwner string, err error)
+	Signal(ctx context.Context, container, signal string) error
+}
+
+// A passGate waits until a component passes a health gate.
+type passGate func(context.Context, gate) error
+
+func (s Deploy) deploy(ctx context.Context, engine containerEngine, lastSnapshot string, pass passGate) error {
 	if err := copyBinary(ctx, engine, s.Component); err != nil {
 		return err
 	}
@@ -89,10 +109,14 @@ func (s Deploy) RunAlone(ctx context.Context, env *plan.Env, report plan.Report)
 			return err
 		},
 		Gate: func(ctx context.Context) error {
-			return gate{host: s.Host, component: s.Component, fresh: true, spare: s.spareExits(), exact: true, first: s.BeforeProbe}.pass(ctx, env, report)
+			return pass(ctx, gate{
+				host: s.Host, component: s.Component, beforeProbe: s.BeforeProbe,
+				isNew: true, allowedExits: s.allowedExits(), checkCertificates: true,
+			})
 		},
 		Undo: func(ctx context.Context) error {
-			if undone = true; formerOwner != "" {
+			undone = true
+			if formerOwner != "" {
 				if _, err := engine.Own(ctx, formerOwner, s.Component.Owns); err != nil {
 					return err
 				}
@@ -106,17 +130,17 @@ func (s Deploy) RunAlone(ctx context.Context, env *plan.Env, report plan.Report)
 	case errors.Is(err, docker.ErrNoWayBack):
 		return fmt.Errorf("%w, since etcd's new version may have changed its data; "+
 			"to go back, run `slipway etcd snapshot-restore --name %s`",
-			err, cmp.Or(env.LastSnapshot, "before-upgrade-TIME"))
+			err, cmp.Or(lastSnapshot, "before-upgrade-TIME"))
 	case undone && s.Serving && ctx.Err() == nil:
-		// It was serving before, so do not leave until it is again.
-		return errors.Join(err, gate{host: s.Host, component: s.Component}.pass(ctx, env, report))
+		// The old container was serving before, so wait until it serves again.
+		return errors.Join(err, pass(ctx, gate{host: s.Host, component: s.Component}))
 	}
 	return err
 }
 
-// spareExits allows for API servers that start together on an empty etcd. In Kubernetes 1.33, and beside it with
-// some feature gates, they race to set up each of up to two ranges of Service addresses, and one that loses exits.
-func (s Deploy) spareExits() int {
+// allowedExits allows for API servers that start together on an empty etcd. In Kubernetes 1.33, and beside it with
+// some feature gates, they race to set up each of up to two ranges of Service addresses, and the loser exits.
+func (s Deploy) allowedExits() int {
 	if s.Component.Spec.Name == services.APIServer && !s.Replaces {
 		return 2
 	}
@@ -134,7 +158,7 @@ func (s Deploy) CheckSafeToStop(ctx context.Context, env *plan.Env) error {
 	return member.PrepareToStop(ctx, env.Etcd, s.Host)
 }
 
-func copyBinary(ctx context.Context, engine *docker.Engine, c services.Component) error {
+func copyBinary(ctx context.Context, engine containerEngine, c services.Component) error {
 	if c.CopiedBinary == nil {
 		return nil
 	}

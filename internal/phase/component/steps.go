@@ -13,7 +13,7 @@ import (
 	"github.com/slipway-k8s/slipway/services"
 )
 
-// Start waits for a container that is as it should be but not healthy, and starts it if it has stopped.
+// Start waits for a container that is up to date but not healthy, and starts it if it has stopped.
 type Start struct {
 	Host      string
 	Component services.Component
@@ -59,9 +59,13 @@ func (s Reload) Describe() plan.Description {
 	}
 }
 
-// Run implements [plan.Step]. The kept files mark a reload that is still owed, should the run be cut off.
+// Run implements [plan.Step]. If the run is interrupted, the files' old copies tell the next run to reload.
 func (s Reload) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
-	engine := env.Hosts[s.Host].Docker
+	pass := func(ctx context.Context, g gate) error { return g.pass(ctx, env, report) }
+	return s.reload(ctx, env.Hosts[s.Host].Docker, pass)
+}
+
+func (s Reload) reload(ctx context.Context, engine containerEngine, pass passGate) error {
 	signal := func(ctx context.Context) error {
 		if s.Component.Reload == "" {
 			return nil
@@ -73,7 +77,7 @@ func (s Reload) Run(ctx context.Context, env *plan.Env, report plan.Report) erro
 	}
 	err := signal(ctx)
 	if err == nil {
-		err = gate{host: s.Host, component: s.Component, exact: true}.pass(ctx, env, report)
+		err = pass(ctx, gate{host: s.Host, component: s.Component, checkCertificates: true})
 	}
 	if err == nil {
 		return engine.Commit(ctx, s.Files)
@@ -132,7 +136,7 @@ func (s RemoveContainers) Run(ctx context.Context, env *plan.Env, _ plan.Report)
 }
 
 // AwaitLeader waits until a controller manager with new flags has led for a while.
-// It meets most mistakes in them only then.
+// Most mistakes in the flags show only once it is the leader.
 type AwaitLeader struct{ Host string }
 
 // Describe implements [plan.Step].

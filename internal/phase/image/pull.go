@@ -45,14 +45,14 @@ func UpdateRegistryCAs(b *plan.Builder, in phase.Input) error {
 			for _, file := range slices.Sorted(maps.Keys(h.Facts.Exists)) {
 				registry := path.Base(path.Dir(file))
 				if file == docker.CAPath(registry) && trust.CAs[registry] == "" {
-					trust.Dropped = append(trust.Dropped, file)
+					trust.Unused = append(trust.Unused, file)
 				}
 			}
 			maps.DeleteFunc(trust.CAs, func(registry, ca string) bool {
 				return h.Facts.Contents[docker.CAPath(registry)] == ca
 			})
 		}
-		if len(trust.CAs)+len(trust.Dropped) > 0 && !h.Unread() {
+		if len(trust.CAs)+len(trust.Unused) > 0 && !h.Unread() {
 			steps = append(steps, trust)
 		}
 	}
@@ -128,7 +128,7 @@ func isPinned(in phase.Input, host, reference string) bool {
 	return slices.Contains(in.Host(host).Pinned, docker.FullName(reference))
 }
 
-// addSparingEtcd gives the hosts on which etcd runs one image at a time between them.
+// addSparingEtcd adds the steps so that only one etcd host at a time unpacks an image.
 // Unpacking delays etcd's fsync, and if it does so on a majority, every write waits.
 func addSparingEtcd(b *plan.Builder, in phase.Input, name string, steps []plan.Step) {
 	var atOnce, inTurn []plan.Step
@@ -163,7 +163,7 @@ func UnpinUnused(b *plan.Builder, in phase.Input) error {
 
 // PodImageChecks returns the steps that look up the add-ons' images which containerd has yet to pull.
 func PodImageChecks(in phase.Input) []plan.Step {
-	// Docker does the asking, and knows nothing of mirrors that only containerd is given.
+	// Docker looks the images up, and knows nothing of mirrors that only containerd is given.
 	if strings.Contains(in.Config.Services.Containerd.ConfigPatch, "registry") {
 		return nil
 	}

@@ -32,7 +32,7 @@ func ByTag(ctx context.Context, engine *docker.Engine, name string, move func(ta
 	return errors.Join(Ctr(ctx, engine, "tag", "--force", standIn, name), Ctr(ctx, engine, "rm", standIn))
 }
 
-// Check asks a registry for an image that only pods will pull, so that a missing one is found before any change.
+// Check asks a registry for an image that only pods will pull, so that a missing image is found before any change.
 type Check struct {
 	Host  string
 	Image docker.Image
@@ -86,10 +86,13 @@ func (s Pull) Run(ctx context.Context, env *plan.Env, report plan.Report) error 
 	if strings.Contains(s.Image.Reference, "@") {
 		return errors.New("Docker loads images from an archive only by tag: remove the digest from the image's name")
 	}
-	return Pipe(func(to io.Writer) error {
-		return env.Archive.Extract(s.Image.Reference, engine.Info().Architecture, to)
-	},
-		func(from io.Reader) error { return engine.Load(ctx, from) })
+	return Pipe(s.extract(env), func(from io.Reader) error { return engine.Load(ctx, from) })
+}
+
+// extract returns a function that writes the image from the run's archive, for the host's architecture.
+func (s Pull) extract(env *plan.Env) func(io.Writer) error {
+	architecture := env.Hosts[s.Host].Docker.Info().Architecture
+	return func(to io.Writer) error { return env.Archive.Extract(s.Image.Reference, architecture, to) }
 }
 
 // Pipe runs a writer and a reader at once, and gives the reader what the writer writes.
@@ -123,12 +126,13 @@ func Pinned(ctx context.Context, env *plan.Env, host string) ([]string, error) {
 
 // Labelled lists the images in a host's containerd that have a label.
 func Labelled(ctx context.Context, env *plan.Env, host, label string) ([]string, error) {
-	out, err := env.Hosts[host].Docker.Exec(ctx, services.Containerd, []string{"ctr", "images", "ls", "-q", `labels."` + label + `"==true`}, "")
+	command := []string{"ctr", "images", "ls", "-q", `labels."` + label + `"==true`}
+	out, err := env.Hosts[host].Docker.Exec(ctx, services.Containerd, command, "")
 	return strings.Fields(out), err
 }
 
-// Import puts an image into a host's containerd, safe from the kubelet's image collection: from the archive, or
-// else by way of Docker.
+// Import puts an image into a host's containerd, and pins it against the kubelet's garbage collection.
+// The image comes from the archive, or else Docker pulls it first.
 type Import Pull
 
 // Describe implements [plan.Step].
@@ -143,10 +147,11 @@ func (s Import) Run(ctx context.Context, env *plan.Env, report plan.Report) (err
 		return engine.Feed(ctx, services.Containerd, []string{"ctr", "images", "import", "-"}, from)
 	}
 	if s.Archived {
-		err = Pipe(func(to io.Writer) error {
-			return env.Archive.Extract(s.Image.Reference, engine.Info().Architecture, to)
-		}, load)
-	} else if err = Pull(s).Run(ctx, env, report); err == nil {
+		err = Pipe(Pull(s).extract(env), load)
+	} else {
+		if err := Pull(s).Run(ctx, env, report); err != nil {
+			return err
+		}
 		err = ByTag(ctx, engine, name, func(tag string) error {
 			return Pipe(func(to io.Writer) error { return engine.Save(ctx, tag, to) }, load)
 		})
@@ -167,22 +172,21 @@ func (s Unpin) Describe() plan.Description {
 
 // Run implements [plan.Step].
 func (s Unpin) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
-	_, err := env.Hosts[s.Host].Docker.Exec(ctx, services.Containerd, []string{"ctr", "images", "label", s.Image, PinnedLabel + "=", ourLabel + "="}, "")
-	return err
+	return Ctr(ctx, env.Hosts[s.Host].Docker, "label", s.Image, PinnedLabel+"=", ourLabel+"=")
 }
 
-// TrustRegistries gives a host registries' CAs, and takes away those that the file has dropped.
+// TrustRegistries gives a host registries' CAs, and removes the CAs that cluster.yml no longer has.
 type TrustRegistries struct {
-	Host    string
-	CAs     map[string]string // by registry
-	Dropped []string          // files
+	Host   string
+	CAs    map[string]string // by registry
+	Unused []string          // the files of the CAs to remove
 }
 
 // Describe implements [plan.Step].
 func (s TrustRegistries) Describe() plan.Description {
 	return plan.Description{
 		Host: s.Host, Action: "update", Subject: "the registries' CAs",
-		Reason: plan.Few(append(slices.Sorted(maps.Keys(s.CAs)), s.Dropped...)),
+		Reason: plan.Few(append(slices.Sorted(maps.Keys(s.CAs)), s.Unused...)),
 	}
 }
 
@@ -194,8 +198,9 @@ func (s TrustRegistries) Run(ctx context.Context, env *plan.Env, _ plan.Report) 
 			return err
 		}
 	}
-	if s.Dropped != nil {
-		_, err = engine.Script(ctx, `for file; do rm -f "$file"; rmdir "${file%/*}" 2>/dev/null || true; done`, s.Dropped...)
+	if s.Unused != nil {
+		const remove = `for file; do rm -f "$file"; rmdir "${file%/*}" 2>/dev/null || true; done`
+		_, err = engine.Script(ctx, remove, s.Unused...)
 	}
 	return err
 }

@@ -3,6 +3,7 @@ package member
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/slipway-k8s/slipway/internal/etcd"
@@ -31,15 +32,21 @@ func PlanDefragment(members etcd.Members, folder string) (plan.Plan, error) {
 		return plan.Plan{}, fmt.Errorf("a member does not answer while it is defragmented, and %s is down already\n"+
 			"repair or remove that member first", strings.Join(dead, ", "))
 	}
-	var steps []plan.Step
-	var last string
-	for _, leader := range []bool{false, true} {
-		for _, m := range members {
-			if m.Leader == leader && !m.Learner {
-				steps = append(steps, Defragment{Host: m.Host, Folder: folder, Size: m.Size})
-				last = m.Host
-			}
+	var followers, leaders []plan.Step
+	for _, m := range members {
+		step := Defragment{Host: m.Host, Folder: folder, Size: m.Size}
+		switch {
+		case m.Learner:
+		case m.Leader:
+			leaders = append(leaders, step)
+		default:
+			followers = append(followers, step)
 		}
+	}
+	steps := slices.Concat(followers, leaders)
+	var last string
+	if len(steps) > 0 {
+		last = steps[len(steps)-1].Describe().Host
 	}
 	var b plan.Builder
 	b.AddRolling("Defragment", 1, steps...)

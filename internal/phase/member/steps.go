@@ -9,7 +9,7 @@ import (
 
 // Remove takes a member out of etcd, unless that would cost the quorum.
 type Remove struct {
-	Host    string // empty for a member that is none of our nodes
+	Host    string // empty for a member that is not one of the cluster's nodes
 	PeerURL string
 	Reason  string
 	// Empty is set for a member that has no data to lose, and whose node stays.
@@ -46,13 +46,23 @@ func (s Defragment) Run(ctx context.Context, env *plan.Env, _ plan.Report) error
 	if err := env.ControlPlane.Shell(s.Host).CheckRoom(ctx, s.Folder, s.Size); err != nil {
 		return err
 	}
-	if err := PrepareToStop(ctx, env.Etcd, s.Host); err != nil {
+	return s.defragment(ctx, env.Etcd)
+}
+
+// A defragmenter is the part of etcd's client that [Defragment] uses.
+type defragmenter interface {
+	Leader
+	Defragment(ctx context.Context, host string) error
+}
+
+func (s Defragment) defragment(ctx context.Context, cluster defragmenter) error {
+	if err := PrepareToStop(ctx, cluster, s.Host); err != nil {
 		return err
 	}
-	if err := env.Etcd.Defragment(ctx, s.Host); err != nil {
+	if err := cluster.Defragment(ctx, s.Host); err != nil {
 		return err
 	}
-	return AwaitAllHealthy(ctx, env.Etcd)
+	return AwaitAllHealthy(ctx, cluster)
 }
 
 // ClearSpaceAlarm lets an etcd that was full take writes again.
@@ -81,8 +91,8 @@ func (ClearCorruptionAlarm) Run(ctx context.Context, env *plan.Env, _ plan.Repor
 	return env.Etcd.ClearCorruptionAlarm(ctx)
 }
 
-// Checkpoint has every member mark a new place in its log to start from. etcd has no request for that,
-// and does it by itself whenever more than Interval entries have followed the last.
+// Checkpoint makes every member write a Raft snapshot: a new place in its log to replay from. etcd has no request
+// for that. A member writes a Raft snapshot whenever more than Interval entries have followed the previous one.
 type Checkpoint struct{ Interval int }
 
 // Describe implements [plan.Step].

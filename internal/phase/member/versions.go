@@ -73,9 +73,9 @@ func CheckpointBefore37(b *plan.Builder, in phase.Input) error {
 			"which needs to know the value that the members run with\n" +
 			"change snapshot-count in a separate run, before or after the upgrade")
 	}
-	const etcdsDefault = 10000
+	const defaultSnapshotCount = 10000
 	written, _ := strconv.Atoi(in.Config.Services.Etcd.ExtraArgs["snapshot-count"]) // unset is the default
-	b.Add("Prepare etcd for 3.7", Checkpoint{Interval: max(written, etcdsDefault)})
+	b.Add("Prepare etcd for 3.7", Checkpoint{Interval: max(written, defaultSnapshotCount)})
 	return nil
 }
 

@@ -16,7 +16,7 @@ import (
 // isLost is true of a node that restored data still shows as Ready, and whose host is gone.
 func isLost(in phase.Input, n state.Node) bool { return in.State.Restored && in.Host(n.Name) == nil }
 
-// DeleteLost deletes such nodes before the scheduler can put pods there.
+// DeleteLost deletes the nodes that only restored data has, before the scheduler can put pods on them.
 func DeleteLost(b *plan.Builder, in phase.Input) error {
 	var steps []plan.Step
 	for _, n := range in.State.LeavingNodes() {
@@ -54,7 +54,7 @@ func mayHavePods(in phase.Input, n state.Node) bool {
 	return in.Host(n.Name) != nil || !in.ControlPlane.OutlivesNodes()
 }
 
-// DeleteDeparting deletes those nodes and cleans their hosts.
+// DeleteDeparting deletes the nodes that cluster.yml no longer has, and cleans their hosts.
 // It also deletes etcd's data where a node has lost that role.
 func DeleteDeparting(b *plan.Builder, in phase.Input) error {
 	var deletions, cleans, helpers []plan.Step
@@ -68,7 +68,8 @@ func DeleteDeparting(b *plan.Builder, in phase.Input) error {
 		if h.MarkedForEtcd() {
 			clean.PeerURL = services.PeerURL(config.Node{InternalAddress: n.InternalAddress})
 		}
-		cleans, helpers = append(cleans, clean), append(helpers, RemoveHelper{Host: n.Name})
+		cleans = append(cleans, clean)
+		helpers = append(helpers, RemoveHelper{Host: n.Name})
 	}
 	for _, n := range in.Online {
 		if h := in.Host(n.Name); h.MarkedForEtcd() && !n.Is(config.Etcd) {

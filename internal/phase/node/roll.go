@@ -46,7 +46,8 @@ func replacements(in phase.Input) map[string]replacement {
 	for _, name := range services.InTiers(services.RuntimeTier, services.NodeTier) {
 		for _, change := range in.Changes.Rolling(name) {
 			r := work[change.Host]
-			r.Host, r.Deploys = change.Host, append(r.Deploys, change.Step.(component.Deploy))
+			r.Host = change.Host
+			r.Deploys = append(r.Deploys, change.Step.(component.Deploy))
 			if name != services.KubeProxy && !services.OnlyKeys(change.Differences) {
 				r.disturbs = true
 			}
@@ -106,12 +107,14 @@ func rollWithinBudget(b *plan.Builder, in phase.Input, role config.Role, title s
 	var disturbs bool
 	for _, n := range nodes {
 		r, replaced := work[n.Name]
-		switch isDown := isDown(in, n); {
-		case replaced && isDown:
-			first, mayRecover = append(first, r.step(in)), append(mayRecover, n.Name)
+		switch nodeDown := isDown(in, n); {
+		case replaced && nodeDown:
+			first = append(first, r.step(in))
+			mayRecover = append(mayRecover, n.Name)
 		case replaced:
-			rest, disturbs = append(rest, r.step(in)), disturbs || r.disturbs
-		case isDown:
+			rest = append(rest, r.step(in))
+			disturbs = disturbs || r.disturbs
+		case nodeDown:
 			down = append(down, n.Name)
 		}
 	}

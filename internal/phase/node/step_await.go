@@ -15,6 +15,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/poll"
 	"github.com/slipway-k8s/slipway/internal/probe"
 	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/templates"
 )
 
 // readyTimeout leaves time for the nodes to pull the add-ons' images.
@@ -23,7 +24,7 @@ const readyTimeout = 10 * time.Minute
 // AwaitReady waits until the nodes are Ready and cluster DNS is available.
 type AwaitReady struct {
 	Nodes  []string
-	NoDNS  bool // it is not there, or not yet
+	NoDNS  bool // cluster DNS is not installed, or not yet
 	Reason string
 }
 
@@ -39,20 +40,31 @@ func (s AwaitReady) Describe() plan.Description {
 
 // Run implements [plan.Step].
 func (s AwaitReady) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
+	return s.wait(ctx, env.API, report)
+}
+
+// readinessAPI is the part of the API client that [AwaitReady] uses.
+type readinessAPI interface {
+	Readiness(ctx context.Context, next ...templates.Object) (kube.Readiness, error)
+	CrashError(ctx context.Context, pod *corev1.Pod) error
+	WithWarnings(ctx context.Context, err error, pods []corev1.Pod) error
+}
+
+func (s AwaitReady) wait(ctx context.Context, api readinessAPI, report plan.Report) error {
 	restarts := map[string]int32{}
 	var last kube.Readiness
 	err := poll.Until(ctx, readyTimeout, func(ctx context.Context) error {
-		snapshot, err := env.API.Readiness(ctx)
+		current, err := api.Readiness(ctx)
 		if err != nil {
 			return poll.NotYet(err)
 		}
-		last = snapshot
-		waiting := snapshot.Waiting(s.Nodes, !s.NoDNS)
+		last = current
+		waiting := current.Waiting(s.Nodes, !s.NoDNS)
 		if len(waiting) == 0 {
 			return nil
 		}
-		if pod := snapshot.Crashing(restarts); pod != nil {
-			return env.API.CrashError(ctx, pod)
+		if pod := current.Crashing(restarts); pod != nil {
+			return api.CrashError(ctx, pod)
 		}
 		report(0, 0, waiting[0])
 		return poll.NotYet(errors.New(strings.Join(waiting, "\n")))
@@ -62,13 +74,13 @@ func (s AwaitReady) Run(ctx context.Context, env *plan.Env, report plan.Report) 
 			return !slices.Contains(s.Nodes, pod.Spec.NodeName)
 		})
 		return fmt.Errorf("%w\nsee `kubectl -n kube-system describe pods`, and `docker logs kubelet` on the host",
-			env.API.WithWarnings(ctx, err, awaited))
+			api.WithWarnings(ctx, err, awaited))
 	}
 	return err
 }
 
 // AwaitKubelet waits until a node's status is that of the kubelet which has just started.
-// Until then it may be Ready by the last one's word.
+// Until then, the Ready condition may be the previous kubelet's.
 type AwaitKubelet struct{ Host string }
 
 // Describe implements [plan.Step].
@@ -82,9 +94,13 @@ func (s AwaitKubelet) Run(ctx context.Context, env *plan.Env, _ plan.Report) err
 	if err != nil {
 		return err
 	}
+	return s.waitForReport(ctx, env.API, kubelet.Started)
+}
+
+func (s AwaitKubelet) waitForReport(ctx context.Context, api nodeAPI, started time.Time) error {
 	return poll.Until(ctx, probe.GateTimeout, func(ctx context.Context) error {
-		node, err := env.API.Node(ctx, s.Host)
-		if err == nil && kube.Reported(node).Before(kubelet.Started.Truncate(time.Second)) {
+		node, err := api.Node(ctx, s.Host)
+		if err == nil && kube.Reported(node).Before(started.Truncate(time.Second)) {
 			return poll.NotYet(fmt.Errorf("the kubelet has not reported to the API\nsee `slipway logs %s kubelet`",
 				s.Host))
 		}

@@ -31,13 +31,14 @@ var (
 	cleanFilesScript string
 )
 
-// Clean takes the cluster off a host. The marker goes last, so a rerun finishes one that was cut off.
+// Clean takes the cluster off a host. The marker is deleted last, so a rerun finishes an interrupted cleanup.
 type Clean struct {
 	Host       string
 	Containers []string
 	Marker     *services.Marker // nil if only containers ever got there
 	Unread     bool             // the marker could not be read, which is so only in a preview
-	// PeerURL, if set, is the host's in an etcd that goes on without it, which must be seen before its data goes.
+	// PeerURL is set if the host leaves an etcd that continues without it.
+	// The host's data is deleted only after the member is seen to be removed.
 	PeerURL string
 }
 
@@ -68,9 +69,11 @@ func (s Clean) Run(ctx context.Context, env *plan.Env, report plan.Report) error
 	if err := g.Wait(); err != nil || s.Marker == nil {
 		return err
 	}
-	f, calico := s.Marker.Folders, s.Marker.Plugin == config.Canal || s.Marker.Plugin == config.Calico
+	f := s.Marker.Folders
+	calico := s.Marker.Plugin == config.Canal || s.Marker.Plugin == config.Calico
 	report(0, 0, "pods")
-	if _, err := engine.Script(ctx, cleanPodsScript, services.RunDir, services.ShimCgroup, f.Kubelet, f.Containerd, "0"); err != nil {
+	_, err := engine.Script(ctx, cleanPodsScript, services.RunDir, services.ShimCgroup, f.Kubelet, f.Containerd, "0")
+	if err != nil {
 		return fmt.Errorf("stop the pods: %w", err)
 	}
 	if s.Marker.Adopted {
@@ -78,24 +81,28 @@ func (s Clean) Run(ctx context.Context, env *plan.Env, report plan.Report) error
 			return err
 		}
 	}
-	if _, err := engine.Script(ctx, cleanNetworkScript, strconv.FormatBool(calico), strings.Join(s.Marker.Routed, " "), strconv.FormatBool(s.Marker.Adopted)); err != nil {
+	_, err = engine.Script(ctx, cleanNetworkScript,
+		strconv.FormatBool(calico), strings.Join(s.Marker.Routed, " "), strconv.FormatBool(s.Marker.Adopted))
+	if err != nil {
 		return fmt.Errorf("clean the network: %w", err)
 	}
 	report(0, 0, "firewall")
-	if err := firewall.Clean(ctx, engine, func(_, saved string) string { return firewall.Undo(saved, calico) }); err != nil {
+	undo := func(_, saved string) string { return firewall.Undo(saved, calico) }
+	if err := firewall.Clean(ctx, engine, undo); err != nil {
 		return fmt.Errorf("clean the firewall: %w", err)
 	}
 	report(0, 0, "files")
-	_, err := engine.Script(ctx, cleanFilesScript, services.HomeDir, services.RunDir, docker.Ledger, services.PluginList,
-		services.MarkerPath, f.Kubelet, f.Containerd, f.Etcd, f.EtcdWAL, f.Config, strings.Join(s.Marker.Existed, "\n"),
-		services.InitialSnapshot(s.Marker.ClusterID))
+	_, err = engine.Script(ctx, cleanFilesScript,
+		services.HomeDir, services.RunDir, docker.Ledger, services.PluginList, services.MarkerPath,
+		f.Kubelet, f.Containerd, f.Etcd, f.EtcdWAL, f.Config,
+		strings.Join(s.Marker.Existed, "\n"), services.InitialSnapshot(s.Marker.ClusterID))
 	if err != nil {
 		return fmt.Errorf("delete files: %w", err)
 	}
 	return nil
 }
 
-// RemoveHelper removes the last container of ours, and any lock with it.
+// RemoveHelper removes Slipway's last container on a host, and so releases any lock there.
 type RemoveHelper struct{ Host string }
 
 // Describe implements [plan.Step].
@@ -109,7 +116,7 @@ var removeRegistryCAsScript string
 // Run implements [plan.Step].
 func (s RemoveHelper) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
 	engine := env.Hosts[s.Host].Docker
-	// The registries' CAs come before the helper, and so go with it.
+	// The registries' CAs are written before the helper starts, so they are removed with the helper.
 	_, err := engine.Script(ctx, removeRegistryCAsScript, docker.CertsDir, path.Base(docker.CAPath("")))
 	return errors.Join(err, engine.Remove(ctx, docker.HelperName))
 }
@@ -120,7 +127,7 @@ type DeleteEtcdData struct {
 	PeerURL string
 	Folders services.Folders
 	Marker  docker.File // without the folders
-	Existed []string    // before the cluster, and so stay
+	Existed []string    // folders that existed before the cluster, and so are kept
 }
 
 // Describe implements [plan.Step].
@@ -136,29 +143,42 @@ func (s DeleteEtcdData) Run(ctx context.Context, env *plan.Env, _ plan.Report) e
 		return err
 	}
 	engine := env.Hosts[s.Host].Docker
-	if _, err := engine.Script(ctx, `rm -rf "$1"/member "$1"/member.before-*; [ -z "$2" ] || rm -f "$2"/*.wal "$2"/*.tmp`, s.Folders.Etcd, s.Folders.EtcdWAL); err != nil {
-		return err
-	}
-	made := slices.DeleteFunc([]string{s.Folders.EtcdWAL, s.Folders.Etcd}, func(dir string) bool {
-		return slices.Contains(s.Existed, dir)
-	})
-	if _, err := engine.Script(ctx, `rmdir "$@" 2>/dev/null || true`, made...); err != nil {
+	if err := s.deleteData(ctx, engine); err != nil {
 		return err
 	}
 	return engine.Put(ctx, []docker.File{s.Marker})
 }
 
+// A scriptRunner runs shell scripts on a host.
+type scriptRunner interface {
+	Script(ctx context.Context, script string, args ...string) (string, error)
+}
+
+// deleteData deletes only etcd's own files, and then the folders that Slipway made, if they are empty.
+func (s DeleteEtcdData) deleteData(ctx context.Context, host scriptRunner) error {
+	const script = `rm -rf "$1"/member "$1"/member.before-*; [ -z "$2" ] || rm -f "$2"/*.wal "$2"/*.tmp`
+	if _, err := host.Script(ctx, script, s.Folders.Etcd, s.Folders.EtcdWAL); err != nil {
+		return err
+	}
+	existed := func(dir string) bool { return slices.Contains(s.Existed, dir) }
+	made := slices.DeleteFunc([]string{s.Folders.EtcdWAL, s.Folders.Etcd}, existed)
+	_, err := host.Script(ctx, `rmdir "$@" 2>/dev/null || true`, made...)
+	return err
+}
+
 //go:embed scripts/release-sandboxes.sh
 var releaseSandboxesScript string
 
-// ReleaseSandboxes undoes what the CNI plugins did for the pods of a host on which none runs any more.
+// ReleaseSandboxes undoes what the CNI plugins did for the pods of a host on which no pod runs any more.
 func ReleaseSandboxes(ctx context.Context, engine *docker.Engine, f services.Folders, ids []string) error {
-	text, err := engine.Script(ctx, `for file in "$1"/*; do case $file in *.conf | *.conflist | *.json) cat "$file"; break ;; esac; done`, path.Dir(services.CNIConfig))
+	const readFirst = `for file in "$1"/*; do ` +
+		`case $file in *.conf | *.conflist | *.json) cat "$file"; break ;; esac; done`
+	text, err := engine.Script(ctx, readFirst, path.Dir(services.CNIConfig))
 	if err != nil {
 		return fmt.Errorf("read the CNI configuration: %w", err)
 	}
 	var network struct{ Name string }
-	_ = json.Unmarshal([]byte(text), &network) // with none, the ids are all there is to go by
+	_ = json.Unmarshal([]byte(text), &network) // without a network name, only the ids identify the rules
 	args := []string{network.Name, path.Join(f.Prefix(), "/var/lib/cni")}
 	for _, m := range regexp.MustCompile(`"dataDir"\s*:\s*"(/[^"]+)"`).FindAllStringSubmatch(text, -1) {
 		args = append(args, m[1])

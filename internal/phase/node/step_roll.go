@@ -18,8 +18,8 @@ type Replace struct {
 	Host    string
 	Deploys []component.Deploy
 	Drain   *config.DrainInput // nil leaves its pods running
-	Ready   bool               // it was Ready, and must be again
-	Version string             // that the kubelet must report, if it is known
+	Ready   bool               // the node was Ready, and must become Ready again
+	Version string             // the version that the kubelet must report, if it is known
 }
 
 // Describe implements [plan.Step].
@@ -30,43 +30,54 @@ func (s Replace) Describe() plan.Description {
 	}
 	var names, reasons []string
 	for _, deploy := range s.Deploys {
-		names, reasons = append(names, deploy.Component.Spec.Name), append(reasons, deploy.Reason)
+		names = append(names, deploy.Component.Spec.Name)
+		reasons = append(reasons, deploy.Reason)
 	}
 	d.Subject, d.Reason = strings.Join(names, ", "), strings.Join(reasons, "; ")
 	return d
 }
 
-// Run implements [plan.Step]. After a failure the node runs what it did before, so its cordon is lifted then too.
-func (s Replace) Run(ctx context.Context, env *plan.Env, report plan.Report) (err error) {
+// Run implements [plan.Step].
+func (s Replace) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
+	return s.replace(ctx, env.API, report, func(deploy component.Deploy) error { return deploy.Run(ctx, env, report) })
+}
+
+// replace also uncordons the node after a failure, since the node then runs its old containers again.
+func (s Replace) replace(
+	ctx context.Context, api nodeAPI, report plan.Report, run func(component.Deploy) error,
+) (err error) {
 	if s.Drain != nil {
-		if err := env.API.Cordon(ctx, s.Host); err != nil {
+		if err := api.Cordon(ctx, s.Host); err != nil {
 			return err
 		}
-		defer func() { err = errors.Join(err, env.API.Uncordon(context.WithoutCancel(ctx), s.Host)) }()
+		defer func() { err = errors.Join(err, api.Uncordon(context.WithoutCancel(ctx), s.Host)) }()
 		report(0, 0, "draining")
-		if err := (Drain{s.Host, *s.Drain}).Run(ctx, env, report); err != nil {
+		if err := (Drain{s.Host, *s.Drain}).drain(ctx, api, report); err != nil {
 			return err
 		}
 	}
 	for _, deploy := range s.Deploys {
 		if deploy.Component.Spec.Name == services.Kubelet && s.Ready {
-			// A node stays Ready for a while after its kubelet has lost the API, so wait for the new one's heartbeat.
-			var last string
-			deploy.WhileStopped = func(ctx context.Context) (err error) { last, err = env.API.Heartbeat(ctx, s.Host); return err }
-			deploy.BeforeProbe = func(ctx context.Context) error { return s.backInService(ctx, env, last) }
+			// A node stays Ready for a while without a kubelet, so wait for the new kubelet's heartbeat.
+			var lastBeat string
+			deploy.WhileStopped = func(ctx context.Context) (err error) {
+				lastBeat, err = api.Heartbeat(ctx, s.Host)
+				return err
+			}
+			deploy.BeforeProbe = func(ctx context.Context) error { return s.backInService(ctx, api, lastBeat) }
 		}
-		if err := deploy.Run(ctx, env, report); err != nil {
+		if err := run(deploy); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s Replace) backInService(ctx context.Context, env *plan.Env, lastBeat string) error {
-	if beat, err := env.API.Heartbeat(ctx, s.Host); err != nil || beat == lastBeat {
+func (s Replace) backInService(ctx context.Context, api nodeAPI, lastBeat string) error {
+	if beat, err := api.Heartbeat(ctx, s.Host); err != nil || beat == lastBeat {
 		return errors.Join(errors.New("the kubelet has not reported to the API"), err)
 	}
-	node, err := env.API.Node(ctx, s.Host)
+	node, err := api.Node(ctx, s.Host)
 	switch {
 	case err != nil:
 		return err

@@ -3,10 +3,22 @@ package node
 import (
 	"context"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/plan"
 )
+
+// nodeAPI is the part of the API client that draining and replacing a node use.
+type nodeAPI interface {
+	Node(ctx context.Context, name string) (*corev1.Node, error)
+	Heartbeat(ctx context.Context, name string) (string, error)
+	Cordon(ctx context.Context, name string) error
+	Uncordon(ctx context.Context, name string) error
+	AwaitControllers(ctx context.Context) error
+	Drain(ctx context.Context, name string, in config.DrainInput, note func(string)) error
+}
 
 // UpdateLabels reconciles a node's labels and taints.
 type UpdateLabels struct {
@@ -49,16 +61,21 @@ func (s Drain) Describe() plan.Description {
 	return plan.Description{Host: s.Host, Action: "drain", Subject: "the node", Interruptible: true}
 }
 
-// Run implements [plan.Step]. A node that is not Ready would never confirm that its pods have ended.
+// Run implements [plan.Step].
 func (s Drain) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
-	node, err := env.API.Node(ctx, s.Host)
+	return s.drain(ctx, env.API, report)
+}
+
+// drain skips a node that is not Ready, since its kubelet would never confirm that its pods have ended.
+func (s Drain) drain(ctx context.Context, api nodeAPI, report plan.Report) error {
+	node, err := api.Node(ctx, s.Host)
 	if err != nil || kube.NotReady(node) != "" {
 		return err
 	}
-	if err := env.API.AwaitControllers(ctx); err != nil {
+	if err := api.AwaitControllers(ctx); err != nil {
 		return err
 	}
-	return env.API.Drain(ctx, s.Host, s.Input, func(note string) { report(0, 0, note) })
+	return api.Drain(ctx, s.Host, s.Input, func(note string) { report(0, 0, note) })
 }
 
 // Delete takes a node out of the API.
@@ -74,8 +91,8 @@ func (s Delete) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
 	return env.API.DeleteNode(ctx, s.Host)
 }
 
-// Register makes a node anew that someone has deleted from the API.
-// It gets the pod range that its host still uses, if that is free.
+// Register recreates a node that someone has deleted from the API.
+// The node gets the pod range that its host still uses, if that is free.
 type Register struct {
 	Host     string
 	PodCIDRs []string

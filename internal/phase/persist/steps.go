@@ -13,7 +13,7 @@ import (
 type SaveState struct {
 	State  *state.State
 	Reason string
-	// KeepOld sets aside a state that is there, which is another cluster's from now on.
+	// KeepOld keeps a copy of any existing state file, which from now on describes another cluster.
 	KeepOld bool
 }
 
@@ -25,9 +25,11 @@ func (s SaveState) Describe() plan.Description {
 // Run implements [plan.Step].
 func (s SaveState) Run(_ context.Context, env *plan.Env, _ plan.Report) error {
 	if s.KeepOld {
-		if aside, err := env.Files.KeepCopy(); err != nil {
+		aside, err := env.Files.KeepCopy()
+		if err != nil {
 			return err
-		} else if aside != "" {
+		}
+		if aside != "" {
 			env.Log.Warnf("the state file and the kubeconfig now belong to the new hosts; "+
 				"the old hosts' state is kept as %s", aside)
 		}

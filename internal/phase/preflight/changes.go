@@ -77,7 +77,8 @@ func CheckImmutable(in phase.Input) error {
 			folders.Etcd, folders.EtcdWAL = marker.Folders.Etcd, marker.Folders.EtcdWAL
 		}
 		if marker.Folders != folders {
-			errs = append(errs, fmt.Errorf("the folders of %s change from %v to %v"+fix, n.Name, marker.Folders, folders))
+			errs = append(errs, fmt.Errorf("the folders of %s change from %v to %v"+fix,
+				n.Name, marker.Folders, folders))
 		}
 	}
 	for _, n := range in.State.Nodes {
@@ -88,7 +89,8 @@ func CheckImmutable(in phase.Input) error {
 	return errors.Join(append(errs, checkEncryption(in))...)
 }
 
-// checkSameNode refuses a node that changes its name or its machine in one run, which would be two nodes taken for one.
+// checkSameNode refuses a node that changes its name or its machine in one run, since two different nodes would
+// then be taken for the same node.
 func checkSameNode(in phase.Input, n state.Node) error {
 	const fix = "\nremove the node from cluster.yml and run `slipway up`; then add the node with its new settings"
 	if n.Leaving {
@@ -106,7 +108,8 @@ func checkSameNode(in phase.Input, n state.Node) error {
 	h := in.Host(n.Name)
 	sameIP := len(was.IPs) > 0 && len(n.IPs) > 0 && was.IPs[0] == n.IPs[0]
 	if h == nil || !sameIP || in.Actual.NodeOn(h, n.Name) != n.Name {
-		return fmt.Errorf("the node's internal address cannot change from %s to %s"+fix, was.InternalAddress, n.InternalAddress)
+		return fmt.Errorf("the node's internal address cannot change from %s to %s"+fix,
+			was.InternalAddress, n.InternalAddress)
 	}
 	if slices.Contains(was.Roles, config.Etcd) {
 		return fmt.Errorf("etcd knows this member as %s, and a member's address cannot change\n"+

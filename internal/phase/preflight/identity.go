@@ -14,7 +14,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/state"
 )
 
-// CheckName refuses hosts whose cluster has other names than the one in cluster.yml. No names pass.
+// CheckName refuses hosts whose cluster does not have the name in cluster.yml. Hosts that carry no name pass.
 func CheckName(c *config.Config, names []string) error {
 	if len(names) == 0 || slices.Contains(names, c.ClusterName) {
 		return nil
@@ -53,17 +53,17 @@ func CheckMachines(c *config.Config, seen actual.Cluster) error {
 }
 
 func checkMachine(seen actual.Cluster, n config.Node, h *actual.Host) error {
-	is := seen.NodeOn(h, n.Name)
+	found := seen.NodeOn(h, n.Name)
 	known, isKnown := seen.State.Node(n.Name)
 	newMachine := h.ClusterID() == "" && !seen.Empty()
 	switch {
-	case is == n.Name:
-	case is != "" && isKnown:
-		return fmt.Errorf("the machine at %s is %s, not %s\ncorrect the address", n.Address, is, n.Name)
-	case is != "":
+	case found == n.Name:
+	case found != "" && isKnown:
+		return fmt.Errorf("the machine at %s is %s, not %s\ncorrect the address", n.Address, found, n.Name)
+	case found != "":
 		return fmt.Errorf("the machine at %s is the node %s, and a node cannot be renamed\n"+
 			"set `hostname_override: %[2]s`; or remove the node from cluster.yml, run `slipway up`, "+
-			"and then add the node under its new name", n.Address, is)
+			"and then add the node under its new name", n.Address, found)
 	case newMachine && known.InternalAddress == n.InternalAddress && lacksAddressOf(known, h):
 		return fmt.Errorf("the machine at %s does not have %s, so it is not the machine that the cluster knows as %s\n"+
 			"correct the address; to replace the machine, first remove the node from cluster.yml and run `slipway up`",

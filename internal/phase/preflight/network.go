@@ -80,7 +80,8 @@ func (c connection) newPaths(in phase.Input, to config.Node) []Path {
 	for _, from := range c.from {
 		bothExist := in.Host(to.Name).Has(c.server) && in.Host(from.Name).Has(c.client)
 		if !bothExist && in.Desired.Runs(from.Name, c.client) {
-			paths = append(paths, Path{From: from.Name, To: to.Name, Address: services.AddressFrom(from, to), Port: c.port})
+			address := services.AddressFrom(from, to)
+			paths = append(paths, Path{From: from.Name, To: to.Name, Address: address, Port: c.port})
 		}
 	}
 	return paths
@@ -108,8 +109,10 @@ func overlayChecks(in phase.Input) []plan.Step {
 	}
 	var checks []plan.Step
 	for i, to := range nodes {
-		if from := nodes[(i+1)%len(nodes)]; in.Host(to.Name).ClusterID() == "" {
-			checks = append(checks, CheckDatagram{From: from.Name, To: to.Name, Address: to.InternalAddress, Port: port})
+		if in.Host(to.Name).ClusterID() == "" {
+			from := nodes[(i+1)%len(nodes)]
+			path := Path{From: from.Name, To: to.Name, Address: to.InternalAddress, Port: port}
+			checks = append(checks, CheckDatagram(path))
 		}
 	}
 	return checks

@@ -84,11 +84,12 @@ func checkLeftovers(c *config.Config, n config.Node, h *actual.Host) error {
 		return fmt.Errorf("the host has another cluster's keys in %s\nif that cluster is gone, move the keys away",
 			services.CAPath(c))
 	}
+	usualKubeletFolder := strings.HasSuffix(folders.Kubelet, "/var/lib/kubelet")
 	for _, found := range slices.Sorted(maps.Keys(h.Facts.Exists)) {
 		switch dir := path.Dir(found); {
 		case path.Base(found) == "lost+found":
 		// A kubelet's leftovers in its usual folder are of no use to anyone.
-		case dir == folders.Containerd, dir == folders.Kubelet && !strings.HasSuffix(dir, "/var/lib/kubelet"):
+		case dir == folders.Containerd, dir == folders.Kubelet && !usualKubeletFolder:
 			return fmt.Errorf("the folder %s is not empty\nempty the folder, or choose an empty folder in cluster.yml",
 				dir)
 		case c.Network.Plugin != config.None && overridesPodNetwork(found):

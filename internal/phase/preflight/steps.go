@@ -27,7 +27,7 @@ type Path struct {
 	Port     int
 }
 
-// CheckPaths tries connections between hosts, with stand-in listeners where the real ones are yet to start.
+// CheckPaths tries connections between hosts, with stand-in listeners where the real servers have not started yet.
 type CheckPaths struct {
 	Listeners map[string][]int
 	Paths     []Path
@@ -42,6 +42,16 @@ func (s CheckPaths) Describe() plan.Description {
 
 // Run implements [plan.Step].
 func (s CheckPaths) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
+	return s.check(ctx, func(name string) networkHost { return env.Hosts[name] })
+}
+
+// A networkHost is the part of a host that the check of ports uses.
+type networkHost interface {
+	Listen(ctx context.Context, ports []int) (stop func(), err error)
+	Dial(ctx context.Context, address string) (net.Conn, error)
+}
+
+func (s CheckPaths) check(ctx context.Context, hostNamed func(string) networkHost) error {
 	var mu sync.Mutex
 	var stops []func()
 	defer func() {
@@ -55,7 +65,7 @@ func (s CheckPaths) Run(ctx context.Context, env *plan.Env, _ plan.Report) error
 	g.SetLimit(256)
 	for host, ports := range s.Listeners {
 		g.Go(func() error {
-			stop, err := env.Hosts[host].Listen(ctx, ports)
+			stop, err := hostNamed(host).Listen(ctx, ports)
 			if err != nil {
 				return fmt.Errorf("%s: %w", host, err)
 			}
@@ -74,7 +84,7 @@ func (s CheckPaths) Run(ctx context.Context, env *plan.Env, _ plan.Report) error
 			limited, cancel := context.WithTimeout(ctx, pathTimeout)
 			defer cancel()
 			address := net.JoinHostPort(p.Address, strconv.Itoa(p.Port))
-			conn, err := env.Hosts[p.From].Dial(limited, address)
+			conn, err := hostNamed(p.From).Dial(limited, address)
 			if err == nil {
 				_ = conn.Close()
 				return nil
@@ -117,7 +127,7 @@ func (s CheckDatagram) Run(ctx context.Context, env *plan.Env, _ plan.Report) er
 	return err
 }
 
-// CheckFlags has a component parse its flags, so that a bad one stops the run before anything does.
+// CheckFlags has a component parse its flags, so that a bad flag stops the run before any component is stopped.
 type CheckFlags struct {
 	Host      string
 	Component services.Component

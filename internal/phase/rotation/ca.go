@@ -10,7 +10,8 @@ import (
 	"github.com/slipway-k8s/slipway/pki"
 )
 
-// Publish comes before the kubelets start, since they give pods whatever CA the API has then.
+// Publish gives the API the accepted CAs.
+// It comes before the kubelets start, since they give pods whatever CA the API has then.
 func Publish(b *plan.Builder, in phase.Input) error {
 	current := in.State.Rotations.CA.Phase
 	trustChanges := current == state.Trust || current == state.Drop
@@ -42,7 +43,7 @@ func AdvanceCA(b *plan.Builder, in phase.Input) error {
 	case state.Pods:
 		switchCAs(b, in)
 	case state.Switch:
-		dropOldCAs(b, in)
+		removeOldCAs(b, in)
 	case state.Drop:
 		persist.Record(b, in, "the old CAs are gone", func(s *state.State) {
 			s.Rotations.CA = state.Rotation{}
@@ -70,12 +71,13 @@ func switchCAs(b *plan.Builder, in phase.Input) {
 		return
 	}
 	if pods != nil {
-		b.Warn("unless they read the CA again, these pods cannot reach the API until they are restarted: " + plan.Few(pods))
+		b.Warn("unless they read the CA again, these pods cannot reach the API until they are restarted: " +
+			plan.Few(pods))
 	}
 	persist.RecordAndReplan(b, in, "next, the new CAs issue every certificate", setCAPhase(state.Switch))
 }
 
-func dropOldCAs(b *plan.Builder, in phase.Input) {
+func removeOldCAs(b *plan.Builder, in phase.Input) {
 	offline := tunnel.Behind(in, state.Switch)
 	if offline != nil && !in.Options.Rotate.Force {
 		b.Pauses = append(b.Pauses, plan.Pause{Offline: offline, Switched: true})

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/poll"
 	"github.com/slipway-k8s/slipway/pki"
@@ -30,12 +31,23 @@ func (PublishCAs) Describe() plan.Description {
 
 // Run implements [plan.Step].
 func (s PublishCAs) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
-	authority := env.PKI.Authorities[pki.KubernetesCA]
-	if err := env.API.SetAuthenticationCAs(ctx, authority.Trust(), env.PKI.Authorities[pki.FrontProxyCA].Trust()); err != nil || s.OwnRoot {
+	return s.publish(ctx, env.API, env.PKI)
+}
+
+// caAPI is the part of the API client that [PublishCAs] uses.
+type caAPI interface {
+	SetAuthenticationCAs(ctx context.Context, client, frontProxy string) error
+	WithOtherRootCA(ctx context.Context, bundle string) (namespaces []string, err error)
+}
+
+func (s PublishCAs) publish(ctx context.Context, api caAPI, keys pki.Bundle) error {
+	authority := keys.Authorities[pki.KubernetesCA]
+	err := api.SetAuthenticationCAs(ctx, authority.Trust(), keys.Authorities[pki.FrontProxyCA].Trust())
+	if err != nil || s.OwnRoot {
 		return err
 	}
 	return poll.Until(ctx, reachTimeout, func(ctx context.Context) error {
-		behind, err := env.API.WithOtherRootCA(ctx, authority.Chains())
+		behind, err := api.WithOtherRootCA(ctx, authority.Chains())
 		if err == nil && behind != nil {
 			return poll.NotYet(fmt.Errorf("kube-root-ca.crt is not up to date in %s\n"+
 				"see `slipway logs HOST kube-controller-manager`", plan.Few(behind)))
@@ -65,27 +77,47 @@ var readMountsScript string
 
 // Run implements [plan.Step]. Of a token, only the header leaves the host.
 func (s AwaitMounts) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
-	file, current := "token", func(header string) bool { return pki.KeyIDOf(header) == s.KeyID }
+	return s.wait(ctx, env.Hosts[s.Host].Docker, env.API, report)
+}
+
+// A scriptRunner runs shell scripts on a host.
+type scriptRunner interface {
+	Script(ctx context.Context, script string, args ...string) (string, error)
+}
+
+// A podLister lists the pods that run on a node.
+type podLister interface {
+	Consumers(ctx context.Context, node string) ([]kube.Consumer, error)
+}
+
+// isCurrent reports whether a pod's ca.crt, or its token's header, is the new one. The script has removed line breaks.
+func (s AwaitMounts) isCurrent(content string) bool {
 	if s.CA != "" {
-		file, current = "ca.crt", func(bundle string) bool {
-			return strings.Contains(bundle, strings.ReplaceAll(s.CA, "\n", ""))
-		}
+		return strings.Contains(content, strings.ReplaceAll(s.CA, "\n", ""))
+	}
+	return pki.KeyIDOf(content) == s.KeyID
+}
+
+func (s AwaitMounts) wait(ctx context.Context, host scriptRunner, api podLister, report plan.Report) error {
+	file := "token"
+	if s.CA != "" {
+		file = "ca.crt"
 	}
 	return poll.Until(ctx, reachTimeout, func(ctx context.Context) error {
-		out, err := env.Hosts[s.Host].Docker.Script(ctx, readMountsScript, s.Folder, file)
+		out, err := host.Script(ctx, readMountsScript, s.Folder, file)
 		if err != nil {
 			return err
 		}
 		stale := map[string]bool{}
 		for line := range strings.Lines(out) {
-			if uid, content, _ := strings.Cut(strings.TrimSpace(line), " "); !current(content) {
+			if uid, content, _ := strings.Cut(strings.TrimSpace(line), " "); !s.isCurrent(content) {
 				stale[uid] = true
 			}
 		}
 		if len(stale) == 0 {
 			return nil
 		}
-		pods, err := env.API.Consumers(ctx, s.Host)
+		pods, err := api.Consumers(ctx, s.Host)
 		var behind []string
 		for _, pod := range pods {
 			if stale[pod.UID] {
@@ -113,7 +145,8 @@ func (RewriteSecrets) Describe() plan.Description {
 
 // Run implements [plan.Step].
 func (RewriteSecrets) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
-	if err := env.API.RewriteSecrets(ctx, func(done, total int64) { report(0, 0, fmt.Sprint(done, " of ", total)) }); err != nil {
+	progress := func(done, total int64) { report(0, 0, fmt.Sprint(done, " of ", total)) }
+	if err := env.API.RewriteSecrets(ctx, progress); err != nil {
 		return fmt.Errorf("%w\nthe old key is kept, and every Secret can be read: fix the cause, and run `slipway up`",
 			err)
 	}

@@ -40,7 +40,7 @@ func AdvanceTokens(b *plan.Builder, in phase.Input) error {
 			s.Rotations.Tokens.Phase = state.Pods
 		})
 	case state.Pods:
-		return dropOldTokenKey(b, in)
+		return removeOldTokenKey(b, in)
 	case state.Drop:
 		persist.Record(b, in, "the old service-account key is gone", func(s *state.State) {
 			s.Rotations.Tokens = state.Rotation{}
@@ -49,7 +49,7 @@ func AdvanceTokens(b *plan.Builder, in phase.Input) error {
 	return nil
 }
 
-func dropOldTokenKey(b *plan.Builder, in phase.Input) error {
+func removeOldTokenKey(b *plan.Builder, in phase.Input) error {
 	if !awaitAddOns(b, in) {
 		return nil
 	}

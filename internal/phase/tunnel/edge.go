@@ -31,7 +31,8 @@ func Check(_ *plan.Builder, in phase.Input) error {
 			continue
 		}
 		other, taken := owners[n.IPs[0]]
-		if tunnelled := in.Config.TunnelsAllNodes() || isEdge(n) || isEdge(other); taken && tunnelled {
+		tunnelled := in.Config.TunnelsAllNodes() || isEdge(n) || isEdge(other)
+		if taken && tunnelled {
 			refuse(n, fmt.Errorf("the node has the address %s, as %s has, "+
 				"and the tunnel tells nodes apart by their addresses\n"+
 				"give the host a second address that no other node has, and name it in internal_address",

@@ -22,8 +22,12 @@ func (s AwaitKubelet) Describe() plan.Description {
 
 // Run implements [plan.Step].
 func (s AwaitKubelet) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
+	return s.wait(ctx, env.API.ReachKubelet)
+}
+
+func (s AwaitKubelet) wait(ctx context.Context, reach func(ctx context.Context, node string) error) error {
 	err := poll.Until(ctx, probe.GateTimeout, func(ctx context.Context) error {
-		return poll.NotYet(env.API.ReachKubelet(ctx, s.Host))
+		return poll.NotYet(reach(ctx, s.Host))
 	})
 	if err != nil && ctx.Err() == nil {
 		return fmt.Errorf("%w\nsee `slipway logs %s %s`", err, s.Host, services.TunnelAgent)

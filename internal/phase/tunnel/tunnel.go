@@ -62,7 +62,8 @@ func Await(b *plan.Builder, in phase.Input) error {
 func Close(b *plan.Builder, in phase.Input) error {
 	// An API server that was held back still depends on the tunnel.
 	if !in.APIServersHeldBack() {
-		b.Add("Close the tunnel", component.Removals(in, in.State.Nodes, services.StoppedWith(services.StopTunnel)...)...)
+		removals := component.Removals(in, in.State.Nodes, services.StoppedWith(services.StopTunnel)...)
+		b.Add("Close the tunnel", removals...)
 	}
 	return nil
 }
