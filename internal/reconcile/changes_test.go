@@ -96,11 +96,12 @@ func TestARunCutOffAtAnyStepConverges(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			order, target := rand.New(rand.NewPCG(*seed, 0)), marked(c.to, at(c.version))
+			before := &model{}
+			if c.from != "" {
+				before.up(t, marked(c.from, at("1.33")))
+			}
 			for cut, finished := 0, false; !finished; cut += stride() {
-				m := &model{}
-				if c.from != "" {
-					m.up(t, marked(c.from, at("1.33")))
-				}
+				m := before.clone(t)
 				finished = m.runUpTo(t, target, cut, order)
 				m.runUpTo(t, target, 1000, order)
 				m.matches(t, target)

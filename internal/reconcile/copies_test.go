@@ -4,8 +4,10 @@ import (
 	"errors"
 	"math/rand/v2"
 	"testing"
+	"time"
 
 	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/desired"
 	"github.com/slipway-k8s/slipway/internal/observe"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/services"
@@ -33,7 +35,13 @@ func TestTheNewestStateWins(t *testing.T) {
 func TestNoDamagedCopyWins(t *testing.T) {
 	const roles = "ecw ecw ecw"
 	m, random := running(t, roles), rand.New(rand.NewPCG(14, 2))
-	good := m.State.Encode()
+	c, good := file(roles, ""), m.State.Encode()
+	m.matches(t, c)
+	// Each round must choose this very state, and so has the same desired cluster.
+	d, err := Desire(c, m.Cluster, desired.Request{}, time.Now())
+	if err != nil {
+		t.Fatal(err)
+	}
 	for round := range 150 {
 		var local *state.State
 		var copies []observe.Copy
@@ -56,13 +64,22 @@ func TestNoDamagedCopyWins(t *testing.T) {
 				copies = append(copies, observe.Copy{Places: []string{place}, State: read})
 			}
 		}
-		var err error
-		if m.State, err = observe.Newest(local, copies); err != nil {
+		m.State, err = observe.Newest(local, copies)
+		if err != nil || m.State.Encode() != good {
+			t.Fatalf("round %d: another state is chosen: %v", round, err)
+		}
+		p, err := m.planFor(d)
+		if err != nil {
 			t.Fatalf("round %d: %v", round, err)
 		}
-		m.up(t, file(roles, ""))
+		for s := range p.Steps() {
+			m.apply(c, s)
+		}
+		if m.State.Encode() != good {
+			t.Fatalf("round %d: the workstation has another state", round)
+		}
 		for name, h := range m.Hosts {
-			if h.Facts.Contents[services.StatePath] != good || m.State.Encode() != good {
+			if h.Facts.Contents[services.StatePath] != good {
 				t.Fatalf("round %d: %s has another state", round, name)
 			}
 		}

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -69,8 +70,11 @@ func TestNoListedMachineIsCleaned(t *testing.T) {
 	random, accepted := rand.New(rand.NewPCG(14, 1)), 0
 	current, older := running(t, roles), running(t, roles)
 	older.withoutNames()
+	// Many rounds draw the same file. Each is planned once, and counts every time.
+	original, wasAccepted := file(roles, ""), map[string]bool{}
 	for round := range 300 {
-		m, c := []*model{current, older}[round%2], file(roles, "")
+		m, c := []*model{current, older}[round%2], new(*original)
+		c.Nodes = slices.Clone(c.Nodes)
 		machines := map[string]*actual.Host{} // by any of their addresses
 		for _, n := range c.Nodes {
 			machines[n.Address], machines[n.Name+".example"] = m.Hosts[n.Name], m.Hosts[n.Name]
@@ -91,6 +95,17 @@ func TestNoListedMachineIsCleaned(t *testing.T) {
 		if random.IntN(2) == 0 {
 			c.Nodes = slices.Delete(c.Nodes, 3, 4)
 		}
+		drawn := fmt.Sprint(round % 2)
+		for _, n := range c.Nodes {
+			drawn += fmt.Sprintln("", n.Name, n.Address, n.InternalAddress)
+		}
+		if result, planned := wasAccepted[drawn]; planned {
+			if result {
+				accepted++
+			}
+			continue
+		}
+		wasAccepted[drawn] = false
 		w, listed := m.Cluster, map[*actual.Host]bool{}
 		w.Hosts = map[string]*actual.Host{}
 		for _, n := range c.Nodes {
@@ -113,6 +128,7 @@ func TestNoListedMachineIsCleaned(t *testing.T) {
 			continue
 		}
 		accepted++
+		wasAccepted[drawn] = true
 		for _, stage := range p.Stages {
 			for _, s := range stage.Steps {
 				if d := s.Describe(); d.Destroys && listed[w.Hosts[d.Host]] {

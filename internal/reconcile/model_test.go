@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -34,6 +35,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase/rotation"
 	"github.com/slipway-k8s/slipway/internal/phase/tunnel"
 	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/services"
 	"github.com/slipway-k8s/slipway/templates"
 )
@@ -80,6 +82,43 @@ type model struct {
 	loaded    map[string][]docker.File // what each HOST/CONTAINER read when it started
 }
 
+// clone returns a copy that shares nothing which a step or a test changes. It is much quicker than a first run.
+func (m *model) clone(t *testing.T) *model {
+	t.Helper()
+	c := *m
+	c.Hosts, c.down = cloneHosts(m.Hosts), cloneHosts(m.down)
+	c.members, c.data = slices.Clone(m.members), maps.Clone(m.data)
+	c.objects, c.loaded = maps.Clone(m.objects), maps.Clone(m.loaded)
+	if m.State != nil {
+		var err error
+		c.State, err = state.Decode([]byte(m.State.Encode()))
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	if m.API != nil {
+		c.API = new(*m.API)
+		c.API.Nodes = maps.Clone(m.API.Nodes)
+		for name, live := range c.API.Nodes {
+			c.API.Nodes[name] = live.DeepCopy()
+		}
+	}
+	return &c
+}
+
+func cloneHosts(all map[string]*actual.Host) map[string]*actual.Host {
+	clones := maps.Clone(all)
+	for name, original := range all {
+		h, f := *original, *original.Facts
+		h.Containers, h.Images, h.Unhealthy = maps.Clone(h.Containers), maps.Clone(h.Images), maps.Clone(h.Unhealthy)
+		f.Listening, f.Exists, f.Unsettled = maps.Clone(f.Listening), maps.Clone(f.Exists), maps.Clone(f.Unsettled)
+		f.Contents, f.Files = maps.Clone(f.Contents), maps.Clone(f.Files)
+		h.Pinned, h.Facts = slices.Clone(h.Pinned), &f
+		clones[name] = &h
+	}
+	return clones
+}
+
 func (m *model) powerOff(host string) {
 	m.down[host] = m.Hosts[host]
 	delete(m.Hosts, host)
@@ -111,7 +150,8 @@ func (m *model) plan(c *config.Config) (plan.Plan, error) {
 			m.Hosts[n.Name] = bareHost(n.Address)
 		}
 	}
-	if m.Etcd = m.etcd(); len(m.Etcd.Dead()) == len(m.Etcd) {
+	m.Etcd = m.etcd()
+	if len(m.Etcd.Dead()) == len(m.Etcd) {
 		m.Etcd = nil
 	}
 	if err := observe.CheckHosts(m.Cluster); err != nil {
@@ -124,11 +164,17 @@ func (m *model) plan(c *config.Config) (plan.Plan, error) {
 	if err != nil {
 		return plan.Plan{}, err
 	}
+	return m.planFor(d)
+}
+
+// planFor is the second half of plan, for a test that knows the desired cluster already.
+func (m *model) planFor(d *desired.Cluster) (plan.Plan, error) {
 	if m.API != nil {
+		wanted := slices.Concat(d.AddOns, d.UserObjects, []templates.Object{d.AppliedFile})
 		m.API.Objects = map[string]kube.Seen{}
 		for key, live := range m.objects {
 			seen := kube.Seen{Drift: kube.Differs, UID: key, Ours: true, Images: templates.Object{JSON: []byte(live)}.Images()}
-			if slices.ContainsFunc(slices.Concat(d.AddOns, d.UserObjects, []templates.Object{d.AppliedFile}), func(o templates.Object) bool { return string(o.JSON) == live }) {
+			if slices.ContainsFunc(wanted, func(o templates.Object) bool { return string(o.JSON) == live }) {
 				seen.Drift = kube.Same
 			}
 			m.API.Objects[key] = seen

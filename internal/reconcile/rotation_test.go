@@ -130,9 +130,10 @@ func TestARotationCutOffAtAnyStepIsSafeAndResumes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			before, target := &model{}, file(roles, c.to)
+			before.up(t, file(roles, c.from))
 			for cut, finished := 0, false; !finished; cut += stride() {
-				m, target, stored := &model{}, file(roles, c.to), map[string]bool{}
-				m.up(t, file(roles, c.from))
+				m, stored := before.clone(t), map[string]bool{}
 				old, _ := json.Marshal(c.secret(m.State))
 				if name == "on" {
 					old = []byte(c.secret(nil))

@@ -60,6 +60,7 @@ func TestWhatAChangeRestarts(t *testing.T) {
 	if got := lines(running(t, standard).up(t, reordered), ""); got != "" {
 		t.Errorf("reordering does: %s", got)
 	}
+	before := running(t, standard)
 	for _, c := range []struct{ roles, more, want string }{
 		{standard + " w", "", ""},
 		{standard + " c", "", "h4 reload api-proxy"},
@@ -69,7 +70,7 @@ func TestWhatAChangeRestarts(t *testing.T) {
 		{standard, "services: {etcd: {extra_args: {quota-backend-bytes: 1}}}",
 			"h1 replace etcd; h2 replace etcd; h3 replace etcd"},
 	} {
-		m := running(t, standard)
+		m := before.clone(t)
 		p := m.up(t, file(c.roles, c.more))
 		if got := lines(p, restarts); got != c.want {
 			t.Errorf("%s %s: got %q, want %q", c.roles, c.more, got, c.want)
@@ -99,7 +100,8 @@ func TestARunWaitsUntilEveryHostReachesTheAPIAgain(t *testing.T) {
 	}
 }
 
-func TestDriftIsMended(t *testing.T) {
+func TestDriftIsRepaired(t *testing.T) {
+	before := running(t, standard)
 	for want, drift := range map[string]func(*actual.Host){
 		"h2 create kubelet": func(h *actual.Host) {
 			delete(h.Containers, "kubelet")
@@ -111,7 +113,7 @@ func TestDriftIsMended(t *testing.T) {
 		"h2 replace kube-apiserver": func(h *actual.Host) { h.Facts.Files["/etc/kubernetes/audit-policy.yaml"] = "edited" },
 		"h2 replace kube-proxy":     func(h *actual.Host) { h.Containers["kube-proxy-previous"] = h.Containers["kube-proxy"] },
 	} {
-		m := running(t, standard)
+		m := before.clone(t)
 		drift(m.Hosts["h2"])
 		if got := lines(m.up(t, file(standard, "")), "create start replace"); got != want {
 			t.Errorf("got %q, want %q", got, want)
@@ -140,6 +142,7 @@ func TestContainersOfAStepThatWasCutOffGo(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
+	before := running(t, standard)
 	for says, harm := range map[string]func(*model){
 		"belongs to the cluster": func(m *model) { m.Hosts["h4"] = running(t, standard).Hosts["h4"] },
 		"RKE made": func(m *model) {
@@ -169,7 +172,7 @@ func TestRefusals(t *testing.T) {
 		"cluster_cidr changes":    func(m *model) { m.State.Network.Pods = "10.1.0.0/16" },
 		"mount --make-rshared /v": func(m *model) { m.Hosts["h2"].Facts.PrivateMounts = []string{"/var"} },
 	} {
-		m := running(t, standard)
+		m := before.clone(t)
 		harm(m)
 		if _, err := m.plan(file(standard, "")); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("want %q, got %v", says, err)
