@@ -108,11 +108,22 @@ const maxPlansWithoutAPI = 3
 
 // converge observes, plans and applies, until a plan needs no further plan.
 func (r *Run) converge(ctx context.Context, apply bool) (Result, error) {
+	return r.repeat(ctx, r, apply)
+}
+
+// A cycle is the three things that a run repeats. [Run] implements it.
+type cycle interface {
+	planUp(context.Context) (plan.Plan, error)
+	Apply(context.Context, plan.Plan) error
+	refresh(context.Context) error
+}
+
+func (r *Run) repeat(ctx context.Context, c cycle, apply bool) (Result, error) {
 	var applied []plan.Stage
 	var withoutAPI int
 	var repairing bool
 	for {
-		p, err := r.planUp(ctx)
+		p, err := c.planUp(ctx)
 		if err != nil {
 			return Result{}, err
 		}
@@ -125,7 +136,7 @@ func (r *Run) converge(ctx context.Context, apply bool) (Result, error) {
 		if !apply {
 			return Result{Plan: r.withNotes(p), Preview: true}, nil
 		}
-		switch err := r.Apply(ctx, p); {
+		switch err := c.Apply(ctx, p); {
 		// A member that was stopped shows its damage only now. The next plan replaces that member.
 		case errors.Is(err, etcd.ErrDamaged) && !repairing:
 			r.Session.Options.Log.Warn(err)
@@ -138,7 +149,7 @@ func (r *Run) converge(ctx context.Context, apply bool) (Result, error) {
 			p.Stages = append(applied, p.Stages...)
 			return Result{Plan: p}, nil
 		}
-		if err := r.refresh(ctx); err != nil {
+		if err := c.refresh(ctx); err != nil {
 			return Result{}, err
 		}
 	}

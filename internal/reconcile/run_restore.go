@@ -129,19 +129,32 @@ func checkQuorumIsLost(ctx context.Context, s *observe.Session, survivor string)
 		return err
 	}
 	for _, host := range slices.Sorted(maps.Keys(status.Failures)) {
-		engine := s.Env.Hosts[host].Docker
-		_, probeErr := engine.Exec(ctx, services.Etcd, []string{"/usr/local/bin/etcdctl", "endpoint", "health"}, "")
-		if probeErr == nil {
-			return fmt.Errorf("%s: etcd has a quorum there, but its members cannot be read from here: %w\n"+
-				"check that sshd forwards to %s, and that the state is this cluster's",
-				host, status.Failures[host], services.LocalEtcd)
+		if err := confirmNoQuorum(ctx, s.Env.Hosts[host].Docker, status.Failures[host]); err != nil {
+			return fmt.Errorf("%s: %w", host, err)
 		}
-		container, err := engine.Inspect(ctx, services.Etcd)
-		_, answered := errors.AsType[*docker.ExitError](probeErr)
-		runsSteadily := container.Running && container.Restarts == 0
-		if err != nil || runsSteadily && !answered {
-			return fmt.Errorf("%s: it is not known whether etcd has a quorum there: %w", host, cmp.Or(err, probeErr))
-		}
+	}
+	return nil
+}
+
+// An etcdHost is the part of a host's Docker that asks a member about its health.
+type etcdHost interface {
+	Exec(ctx context.Context, container string, argv []string, stdin string) (string, error)
+	Inspect(ctx context.Context, container string) (docker.Status, error)
+}
+
+// confirmNoQuorum returns nil only if the host's member says that it is unhealthy, or does not keep running.
+// readErr is why the workstation could not read the member.
+func confirmNoQuorum(ctx context.Context, host etcdHost, readErr error) error {
+	_, probeErr := host.Exec(ctx, services.Etcd, []string{"/usr/local/bin/etcdctl", "endpoint", "health"}, "")
+	if probeErr == nil {
+		return fmt.Errorf("etcd has a quorum there, but its members cannot be read from here: %w\n"+
+			"check that sshd forwards to %s, and that the state is this cluster's", readErr, services.LocalEtcd)
+	}
+	container, err := host.Inspect(ctx, services.Etcd)
+	_, answered := errors.AsType[*docker.ExitError](probeErr)
+	runsSteadily := container.Running && container.Restarts == 0
+	if err != nil || runsSteadily && !answered {
+		return fmt.Errorf("it is not known whether etcd has a quorum there: %w", cmp.Or(err, probeErr))
 	}
 	return nil
 }

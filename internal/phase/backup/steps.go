@@ -15,8 +15,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sirupsen/logrus"
+
 	"github.com/slipway-k8s/slipway/internal/bucket"
-	"github.com/slipway-k8s/slipway/internal/etcd"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/snapshot"
 	"github.com/slipway-k8s/slipway/internal/state"
@@ -107,8 +108,13 @@ func (s SaveSnapshot) Run(ctx context.Context, env *plan.Env, _ plan.Report) err
 	return s.Take(ctx, env, env.Etcd, file)
 }
 
+// A DataSource streams a snapshot of etcd's data. The client of etcd implements it.
+type DataSource interface {
+	Snapshot(ctx context.Context, to io.Writer) error
+}
+
 // Take saves the data of any etcd, by way of a file that the caller keeps.
-func (s SaveSnapshot) Take(ctx context.Context, env *plan.Env, from *etcd.Client, file snapshot.File) error {
+func (s SaveSnapshot) Take(ctx context.Context, env *plan.Env, from DataSource, file snapshot.File) error {
 	if err := file.Pack(s.Name, s.State, func(w io.Writer) error { return from.Snapshot(ctx, w) }); err != nil {
 		return err
 	}
@@ -121,19 +127,26 @@ func (s SaveSnapshot) Take(ctx context.Context, env *plan.Env, from *etcd.Client
 			return err
 		}
 	}
-	uploadErr := s.upload(ctx, env, file)
+	var uploadErr error
+	if s.Bucket != nil {
+		uploadErr = s.upload(ctx, s.Bucket, env.Log, file)
+	}
 	if errors.Is(uploadErr, bucket.ErrRefused) || s.Beside != nil {
 		return uploadErr
 	}
 	return errors.Join(s.copyToHosts(ctx, env, file), uploadErr)
 }
 
-func (s SaveSnapshot) upload(ctx context.Context, env *plan.Env, file snapshot.File) error {
-	if s.Bucket == nil {
-		return nil
-	}
+// An objectStore is the part of a bucket that an upload uses.
+type objectStore interface {
+	Put(ctx context.Context, file string, content *io.SectionReader) error
+	Get(ctx context.Context, file string, to io.Writer) error
+	URL(file string) string
+}
+
+func (s SaveSnapshot) upload(ctx context.Context, store objectStore, log logrus.FieldLogger, file snapshot.File) error {
 	name := s.Name + ".zip"
-	if err := s.Bucket.Put(ctx, name, file.Reader()); err != nil {
+	if err := store.Put(ctx, name, file.Reader()); err != nil {
 		return err
 	}
 	if s.Upload {
@@ -141,18 +154,18 @@ func (s SaveSnapshot) upload(ctx context.Context, env *plan.Env, file snapshot.F
 		if _, err := io.Copy(sent, file.Reader()); err != nil {
 			return err
 		}
-		switch err := s.Bucket.Get(ctx, name, stored); {
+		switch err := store.Get(ctx, name, stored); {
 		case errors.Is(err, bucket.ErrRefused):
-			env.Log.Warnf("these credentials may not read %s, so only the bucket's own checksum has verified it",
-				s.Bucket.URL(name))
+			log.Warnf("these credentials may not read %s, so only the bucket's own checksum has verified it",
+				store.URL(name))
 		case err != nil:
 			return err
 		case !bytes.Equal(sent.Sum(nil), stored.Sum(nil)):
 			return fmt.Errorf("%s does not read back as it was written\n"+
-				"check the bucket, and any proxy in front of the bucket", s.Bucket.URL(name))
+				"check the bucket, and any proxy in front of the bucket", store.URL(name))
 		}
 	}
-	env.Log.Infof("the snapshot is %s", s.Bucket.URL(name))
+	log.Infof("the snapshot is %s", store.URL(name))
 	return nil
 }
 
