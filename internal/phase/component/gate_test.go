@@ -2,12 +2,9 @@ package component
 
 import (
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -15,6 +12,7 @@ import (
 
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/phase/phasetest"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/services"
 )
@@ -23,7 +21,7 @@ import (
 func exitingEngine(t *testing.T, name string, exits int32) (host *hosts.Host, looks *atomic.Int32) {
 	var started atomic.Bool
 	looks = new(atomic.Int32)
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	host = phasetest.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Api-Version", "1.45")
 		switch dir, last := path.Split(r.URL.Path); {
 		case last == "info":
@@ -42,26 +40,10 @@ func exitingEngine(t *testing.T, name string, exits int32) (host *hosts.Host, lo
 			if look <= exits {
 				state = "restarting"
 			}
-			fmt.Fprintf(w, `{"Name": "/%s", "Config": {}, "State": {"Status": %q}, "RestartCount": %d}`, name, state, min(look, exits))
+			fmt.Fprintf(w, `{"Name": "/%s", "Config": {}, "State": {"Status": %q}, "RestartCount": %d}`,
+				name, state, min(look, exits))
 		}
 	}))
-	// The path of t.TempDir can be too long for a socket.
-	dir, err := os.MkdirTemp("", "engine")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	_ = server.Listener.Close()
-	socket := filepath.Join(dir, "socket")
-	if server.Listener, err = net.Listen("unix", socket); err != nil {
-		t.Fatal(err)
-	}
-	server.Start()
-	t.Cleanup(server.Close)
-	t.Setenv("DOCKER_HOST", "")
-	if host, err = hosts.NewDialer(hosts.Options{}).Local(t.Context(), socket); err != nil {
-		t.Fatal(err)
-	}
 	return host, looks
 }
 
@@ -82,7 +64,9 @@ func TestOnlyANewAPIServerMayLoseARaceAndExit(t *testing.T) {
 		{services.Etcd, false, 1, false},
 	} {
 		host, looks := exitingEngine(t, c.name, c.exits)
-		component := services.Component{Spec: docker.Spec{Name: c.name, Command: []string{c.name}}, Probe: services.Probe{URL: healthy.URL}}
+		component := services.Component{
+			Spec: docker.Spec{Name: c.name, Command: []string{c.name}}, Probe: services.Probe{URL: healthy.URL},
+		}
 		err := Deploy{Host: "h1", Component: component, Replaces: c.replaces}.
 			Run(t.Context(), &plan.Env{Hosts: map[string]*hosts.Host{"h1": host}}, func(int64, int64, string) {})
 		switch {
