@@ -56,7 +56,8 @@ func (m *model) runUpTo(t *testing.T, c *config.Config, most int, order *rand.Ra
 			if m.State != nil && m.State.Established && !m.etcd().Quorum() {
 				t.Fatalf("no quorum after %s", s.Describe())
 			}
-			if serving && !slices.ContainsFunc(slices.Collect(maps.Values(m.Hosts)), func(h *actual.Host) bool { return h.Healthy(services.APIServer) }) {
+			if serving && !slices.ContainsFunc(slices.Collect(maps.Values(m.Hosts)),
+				func(h *actual.Host) bool { return h.Healthy(services.APIServer) }) {
 				t.Fatalf("no API server after %s", s.Describe())
 			}
 		}
@@ -69,16 +70,19 @@ func (m *model) matches(t *testing.T, c *config.Config) {
 	if p, err := m.plan(c); err != nil || len(p.Stages) > 0 {
 		t.Fatalf("the next plan is not empty: %s %v", lines(p, ""), err)
 	}
-	if len(m.members) != len(c.NodesWith(config.Etcd)) || m.etcd().Dead() != nil || len(m.API.Nodes) != len(c.Nodes) || len(m.State.Nodes) != len(c.Nodes) {
+	if len(m.members) != len(c.NodesWith(config.Etcd)) || m.etcd().Dead() != nil || len(m.API.Nodes) != len(c.Nodes) ||
+		len(m.State.Nodes) != len(c.Nodes) {
 		t.Fatalf("members %v, %d nodes, state %v", m.etcd(), len(m.API.Nodes), m.State.Nodes)
 	}
 	for _, n := range c.Nodes {
 		live, h := m.API.Nodes[n.Name], m.Hosts[n.Name]
-		if !maps.Equal(live.Labels, services.Labels(n)) || len(live.Spec.Taints) != len(services.Taints(n)) || live.Spec.Unschedulable {
+		if !maps.Equal(live.Labels, services.Labels(n)) || len(live.Spec.Taints) != len(services.Taints(n)) ||
+			live.Spec.Unschedulable {
 			t.Fatalf("%s has %v, %+v", n.Name, live.Labels, live.Spec)
 		}
 		_, hasCAKey := h.Facts.Files["/etc/kubernetes/ssl/kube-ca-key.pem"]
-		if hasCAKey != n.Is(config.ControlPlane) || m.data[n.Name] != n.Is(config.Etcd) || h.Has(services.APIServer) == h.Has(services.APIProxy) {
+		if hasCAKey != n.Is(config.ControlPlane) || m.data[n.Name] != n.Is(config.Etcd) ||
+			h.Has(services.APIServer) == h.Has(services.APIProxy) {
 			t.Fatalf("%s has what its roles do not", n.Name)
 		}
 	}
@@ -153,7 +157,8 @@ func TestHostsThatAreDown(t *testing.T) {
 func TestAWipedHostRejoins(t *testing.T) {
 	m := running(t, standard)
 	m.Hosts["h2"], m.data["h2"] = bareHost("192.0.2.2"), false
-	if got := lines(m.up(t, file(standard, "")), "join remove replace"); got != "h2 remove the etcd member at https://192.0.2.2:2380; h2 join etcd" {
+	got := lines(m.up(t, file(standard, "")), "join remove replace")
+	if got != "h2 remove the etcd member at https://192.0.2.2:2380; h2 join etcd" {
 		t.Errorf("got %s", got)
 	}
 	m.matches(t, file(standard, ""))
@@ -199,16 +204,20 @@ func TestAnUpgradeRollsAsTheStrategySays(t *testing.T) {
 		var order []string
 		for _, stage := range m.up(t, file(roles, c.to)).Stages {
 			order = append(order, stage.Name)
-			if stage.Name == "Roll worker nodes" && (stage.Parallel != c.workers || stage.Steps[0].Describe().Action != c.action) {
+			if stage.Name == "Roll worker nodes" &&
+				(stage.Parallel != c.workers || stage.Steps[0].Describe().Action != c.action) {
 				t.Errorf("%s: %d at once: %s", c.to, stage.Parallel, stage.Steps[0].Describe())
 			}
-			if stage.Name == "Roll etcd" && (stage.Steps[0].(component.Deploy).OneWay || !stage.Steps[2].(component.Deploy).OneWay) {
+			if stage.Name == "Roll etcd" && (stage.Steps[0].(component.Deploy).OneWay ||
+				!stage.Steps[2].(component.Deploy).OneWay) {
 				t.Error("only the last member's new minor has no way back")
 			}
 		}
 		got := strings.NewReplacer("Roll etcd, Save the state, Copy the state, ",
 			"", "Roll etcd-rolling-snapshots, ", "").Replace(strings.Join(order, ", "))
-		if !strings.Contains(got, "Pull images, Pull images on etcd hosts, Take a snapshot, Roll kube-apiserver, Roll kube-controller-manager, Roll kube-scheduler, Roll control-plane nodes, Roll worker nodes") {
+		const want = "Pull images, Pull images on etcd hosts, Take a snapshot, Roll kube-apiserver, " +
+			"Roll kube-controller-manager, Roll kube-scheduler, Roll control-plane nodes, Roll worker nodes"
+		if !strings.Contains(got, want) {
 			t.Error(got)
 		}
 	}
@@ -251,7 +260,8 @@ func TestAStoppedEtcdRunsAgainBeforeItIsUpgraded(t *testing.T) {
 	stopped := m.Hosts["h1"].Containers["etcd"]
 	stopped.Running = false
 	m.Hosts["h1"].Containers["etcd"] = stopped
-	if p, err := m.plan(file("ecw", at("1.34"))); !strings.Contains(lines(p, "start replace save"), "h1 start etcd; save a snapshot; h1 replace etcd") {
+	if p, err := m.plan(file("ecw", at("1.34"))); !strings.Contains(lines(p, "start replace save"),
+		"h1 start etcd; save a snapshot; h1 replace etcd") {
 		t.Error(lines(p, ""), err)
 	}
 	if _, err := m.plan(file("ecw", at("1.33")+"system_images: {etcd: r.example/etcd:v3.7.0}")); err == nil {
@@ -264,7 +274,13 @@ func TestEtcdsLogIsCheckpointedOnlyOnTheWayTo37(t *testing.T) {
 	for _, c := range []struct {
 		from, to, extra string
 		interval        int
-	}{{"1.33", "1.34", "", 0}, {"1.35", "1.36", "", 0}, {"1.36", "1.37", "", 10000}, {"1.36", "1.37", rare, 50000}, {"1.37.1", "1.37.2", "", 0}} {
+	}{
+		{"1.33", "1.34", "", 0},
+		{"1.35", "1.36", "", 0},
+		{"1.36", "1.37", "", 10000},
+		{"1.36", "1.37", rare, 50000},
+		{"1.37.1", "1.37.2", "", 0},
+	} {
 		m, interval := &model{}, 0
 		m.up(t, file("ecw ecw ecw", at(c.from)+c.extra))
 		stages := m.up(t, file("ecw ecw ecw", at(c.to)+c.extra)).Stages

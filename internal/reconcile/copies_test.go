@@ -18,7 +18,8 @@ func TestTheNewestStateWins(t *testing.T) {
 	on := func(host string, s *state.State) observe.Copy { return observe.Copy{Places: []string{host}, State: s} }
 	local, tied, newer, other := of("a", 5), of("a", 5), of("a", 6), of("a", 5)
 	other.StaticToken = "other"
-	for _, c := range []struct{ local, theirs, want *state.State }{{nil, tied, tied}, {local, of("a", 4), local}, {local, tied, local}, {local, newer, newer}} {
+	for _, c := range []struct{ local, theirs, want *state.State }{{nil, tied, tied}, {local, of("a", 4), local},
+		{local, tied, local}, {local, newer, newer}} {
 		if got, err := observe.Newest(c.local, []observe.Copy{on("h1", c.theirs)}); got != c.want || err != nil {
 			t.Errorf("%+v: got %v, %v", c, got, err)
 		}

@@ -75,7 +75,8 @@ func TestAnOfflineEdgeNodeMissesUpgradesAndCatchesUp(t *testing.T) {
 		t.Error(err)
 	}
 	m.Hosts["h2"] = m.down["h2"]
-	if got := lines(m.up(t, withEdge("ecw w", at("1.33"))), "drain and replace"); got != "h2 drain and replace containerd, kubelet, kube-proxy" {
+	got := lines(m.up(t, withEdge("ecw w", at("1.33"))), "drain and replace")
+	if got != "h2 drain and replace containerd, kubelet, kube-proxy" {
 		t.Error(got)
 	}
 }
@@ -85,7 +86,8 @@ func TestACAIsNotDroppedWhileAnEdgeNodeIsBehind(t *testing.T) {
 	m.up(t, c)
 	goOn := func(want state.Phase) {
 		t.Helper()
-		if last, _ := m.finish(t, c, 1e4, func(plan.Step) {}); m.State.Rotations.CA.Phase != want || want != "" && last.Pauses[0].Offline[0] != "h2" {
+		if last, _ := m.finish(t, c, 1e4, func(plan.Step) {}); m.State.Rotations.CA.Phase != want ||
+			want != "" && last.Pauses[0].Offline[0] != "h2" {
 			t.Fatal(m.State.Rotations, last.Pauses)
 		}
 	}

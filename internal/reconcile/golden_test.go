@@ -36,7 +36,8 @@ func golden(t *testing.T, name, got string) {
 	t.Helper()
 	file := filepath.Join("testdata", name+".golden")
 	if *update {
-		if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, []byte(got), 0o644)); err != nil {
+		err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, []byte(got), 0o644))
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -154,7 +155,9 @@ func TestGoldenPlans(t *testing.T) {
 			m.powerOff("h3")
 			return m.allPlans(t, file("ecw ecw - w ecw", ""))
 		},
-		"add-edge-node":         func(t *testing.T) string { return running(t, "ecw").allPlans(t, withEdge("ecw w", "")) },
+		"add-edge-node": func(t *testing.T) string {
+			return running(t, "ecw").allPlans(t, withEdge("ecw w", ""))
+		},
 		"rotate-certificates":   rotated(desired.Request{Leaves: func(string) bool { return true }}),
 		"rotate-ca":             rotated(desired.Request{CA: true}),
 		"rotate-token-key":      rotated(desired.Request{Tokens: true}),
@@ -215,9 +218,11 @@ func fixedCluster(t *testing.T, name string) *desired.Cluster {
 	}
 	w.State.PKI.Leaves = map[string]pki.Pair{}
 	for _, row := range services.Certificates(c, w.Facts(c), w.HostCluster.Endpoint) {
-		w.State.PKI.Leaves[row.ID()] = pki.Pair{Certificate: "certificate of " + row.ID(), Key: pki.Key("key of " + row.ID())}
+		w.State.PKI.Leaves[row.ID()] = pki.Pair{Certificate: "certificate of " + row.ID(),
+			Key: pki.Key("key of " + row.ID())}
 	}
-	d, err := Desire(c, w, desired.Request{AsIs: true}, keys.PKI.Authorities[pki.KubernetesCA].Issuer.Parsed().NotBefore.AddDate(0, 0, 1))
+	d, err := Desire(c, w, desired.Request{AsIs: true},
+		keys.PKI.Authorities[pki.KubernetesCA].Issuer.Parsed().NotBefore.AddDate(0, 0, 1))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -41,7 +41,8 @@ func (m *model) withoutNames() {
 
 func TestAClusterOfAnotherNameIsRefused(t *testing.T) {
 	m, staging := running(t, "ecw w"), file("ecw w", "cluster_name: staging")
-	wantError(t, preflight.CheckName(staging, actual.Cluster{Hosts: m.Hosts}.Names()), `"local"`, `"staging"`, "--rename")
+	wantError(t, preflight.CheckName(staging, actual.Cluster{Hosts: m.Hosts}.Names()), `"local"`, `"staging"`,
+		"--rename")
 	if got := lines(m.up(t, staging), "replace create"); got != "" || !slices.Equal(m.Names(), []string{"staging"}) {
 		t.Errorf("renaming does %q, and leaves %q", got, m.Names())
 	}
@@ -150,7 +151,8 @@ func TestNoListedMachineIsCleaned(t *testing.T) {
 func TestOneMachineCannotBeTwoNodes(t *testing.T) {
 	h := bareHost("192.0.2.1")
 	h.Containers[docker.HelperName] = docker.Container{ID: "abc"}
-	wantError(t, preflight.CheckMachines(file("ecw w", ""), actual.Cluster{Hosts: map[string]*actual.Host{"h1": h, "h2": h}}), "h2", "same machine as h1")
+	wantError(t, preflight.CheckMachines(file("ecw w", ""),
+		actual.Cluster{Hosts: map[string]*actual.Host{"h1": h, "h2": h}}), "h2", "same machine as h1")
 }
 
 func TestTwoEtcdClustersAreNotNone(t *testing.T) {
@@ -171,7 +173,8 @@ func TestHostsThatARestoreLeftOutAreShutOut(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if last.PKI.Authorities[pki.EtcdCA].Signed(then.PKI.Leaves[pki.EtcdClient].Parsed()) || last.PKI.Leaves[pki.Admin] != then.PKI.Leaves[pki.Admin] {
+	if last.PKI.Authorities[pki.EtcdCA].Signed(then.PKI.Leaves[pki.EtcdClient].Parsed()) ||
+		last.PKI.Leaves[pki.Admin] != then.PKI.Leaves[pki.Admin] {
 		t.Error("want a new CA for etcd, and for nothing else")
 	}
 	wantError(t, preflight.CheckOneEtcd(actual.Cluster{Hosts: all, State: last}), "from before the restore on h2, h3")

@@ -60,7 +60,8 @@ func file(roles, more string) *config.Config {
 func bareHost(address string) *actual.Host {
 	ip := netip.MustParseAddr(address)
 	return &actual.Host{
-		Info: docker.Info{Version: "28.5.2", OS: "linux", CgroupDriver: "systemd"}, Containers: map[string]docker.Container{}, Images: docker.ImageSet{},
+		Info:       docker.Info{Version: "28.5.2", OS: "linux", CgroupDriver: "systemd"},
+		Containers: map[string]docker.Container{}, Images: docker.ImageSet{},
 		Unhealthy: map[string]string{},
 		Facts: &hosts.Facts{
 			Address: ip, Addresses: []netip.Addr{ip}, Listening: map[hosts.Port]bool{}, Exists: map[string]bool{},
@@ -173,7 +174,8 @@ func (m *model) planFor(d *desired.Cluster) (plan.Plan, error) {
 		wanted := slices.Concat(d.AddOns, d.UserObjects, []templates.Object{d.AppliedFile})
 		m.API.Objects = map[string]kube.Seen{}
 		for key, live := range m.objects {
-			seen := kube.Seen{Drift: kube.Differs, UID: key, Ours: true, Images: templates.Object{JSON: []byte(live)}.Images()}
+			seen := kube.Seen{Drift: kube.Differs, UID: key, Ours: true,
+				Images: templates.Object{JSON: []byte(live)}.Images()}
 			if slices.ContainsFunc(wanted, func(o templates.Object) bool { return string(o.JSON) == live }) {
 				seen.Drift = kube.Same
 			}
@@ -270,10 +272,12 @@ func (m *model) apply(c *config.Config, s plan.Step) {
 		m.objects[s.Object.Key()] = string(s.Object.JSON)
 		if s.Object.Kind == "Deployment" && s.Object.Name == templates.DNSDeployment {
 			m.API.DNS = &appsv1.Deployment{
-				Spec: appsv1.DeploymentSpec{Replicas: new(int32(1))}, Status: appsv1.DeploymentStatus{AvailableReplicas: 1, UpdatedReplicas: 1},
+				Spec:   appsv1.DeploymentSpec{Replicas: new(int32(1))},
+				Status: appsv1.DeploymentStatus{AvailableReplicas: 1, UpdatedReplicas: 1},
 			}
 		}
-	case adopt.KeepFiles, adopt.TakeOver, adopt.RestoreRKEContainer, adopt.RemoveRKE, adopt.DrainGradually, adopt.UncordonWhenReady:
+	case adopt.KeepFiles, adopt.TakeOver, adopt.RestoreRKEContainer, adopt.RemoveRKE, adopt.DrainGradually,
+		adopt.UncordonWhenReady:
 		m.handOver(c, s)
 	case addon.Prune:
 		delete(m.objects, s.Object.Key())
@@ -304,10 +308,12 @@ func (m *model) apply(c *config.Config, s plan.Step) {
 		m.Hosts[s.Host].Pinned = append(m.Hosts[s.Host].Pinned, docker.FullName(s.Image.Reference))
 	// These only check or wait.
 	case preflight.CheckPaths, preflight.CheckDatagram, preflight.CheckFlags, image.Check, adopt.CheckImageRoom,
-		node.AwaitReady, node.AwaitKubelet, component.AwaitLeader, addon.AwaitRollout, tunnel.AwaitKubelet, rotation.AwaitMounts:
+		node.AwaitReady, node.AwaitKubelet, component.AwaitLeader, addon.AwaitRollout, tunnel.AwaitKubelet,
+		rotation.AwaitMounts:
 	// These change what no plan reads: pods, etcd's log and values, the hosts' firewalls, and who manages an
 	// object's fields.
-	case node.Drain, adopt.CopyImages, adopt.ReplaceNginx, member.Checkpoint, rotation.RewriteSecrets, rotation.PublishCAs,
+	case node.Drain, adopt.CopyImages, adopt.ReplaceNginx, member.Checkpoint, rotation.RewriteSecrets,
+		rotation.PublishCAs,
 		addon.ClearPolicies, adopt.TakeOverObject:
 	default:
 		panic(fmt.Sprintf("the model does not know the step %T: give it its effect in model.apply", s))
@@ -329,7 +335,8 @@ func (m *model) start(c *config.Config, host string, made services.Component) {
 		// A new cluster's first member to start fixes who the members are.
 		if m.members == nil {
 			for _, n := range c.NodesWith(config.Etcd) {
-				m.members = append(m.members, etcd.Member{Name: "etcd-" + n.Name, PeerURL: services.PeerURL(n), Host: n.Name})
+				m.members = append(m.members, etcd.Member{Name: "etcd-" + n.Name, PeerURL: services.PeerURL(n),
+					Host: n.Name})
 			}
 		}
 		m.data[host] = m.data[host] || !m.State.Established
@@ -341,7 +348,8 @@ func (m *model) start(c *config.Config, host string, made services.Component) {
 }
 
 func readyNode() *corev1.Node {
-	return &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: "True"}}}}
+	return &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady,
+		Status: "True"}}}}
 }
 
 // stride is how many steps lie between two cuts of a sweep. `make test` cuts at every step.

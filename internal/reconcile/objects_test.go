@@ -63,7 +63,8 @@ func TestEveryImageIsFromTheDefaultRegistry(t *testing.T) {
 		t.Fatal(err)
 	}
 	all := image.All(in)
-	if calico, konnectivity := 3, 2; len(all) != len(c.Images(d.Version).All())-calico-konnectivity || slices.ContainsFunc(all, func(image string) bool { return !strings.HasPrefix(image, "r.example/all/") }) {
+	if calico, konnectivity := 3, 2; len(all) != len(c.Images(d.Version).All())-calico-konnectivity ||
+		slices.ContainsFunc(all, func(image string) bool { return !strings.HasPrefix(image, "r.example/all/") }) {
 		t.Error(all)
 	}
 }
@@ -73,7 +74,8 @@ func TestAnOverrideIsAppliedBeforeTheClusterIsWaitedFor(t *testing.T) {
 	m.own("{apiVersion: v1, kind: ConfigMap, metadata: {name: coredns, namespace: kube-system}, data: {Corefile: " +
 		"mine}}")
 	got := lines(m.up(t, file("ecw", "")), "apply await")
-	if before, _, _ := strings.Cut(got, "await"); !strings.Contains(before, "ConfigMap kube-system/coredns") || !strings.Contains(m.objects["ConfigMap/kube-system/coredns"], "mine") {
+	if before, _, _ := strings.Cut(got, "await"); !strings.Contains(before, "ConfigMap kube-system/coredns") ||
+		!strings.Contains(m.objects["ConfigMap/kube-system/coredns"], "mine") {
 		t.Error(got)
 	}
 }

@@ -27,7 +27,9 @@ func TestARestoreOntoNewHostsLeavesTheOldAlone(t *testing.T) {
 			t.Fatal(err)
 		}
 		s := p.Stages[len(p.Stages)-2].Steps[0].(persist.SaveState).State
-		if s.ClusterID == then.ClusterID || !s.Inherits(then) || s.PKI.Leaves[pki.Admin] != then.PKI.Leaves[pki.Admin] || strings.Contains(s.Encode(), "192.0.2.1") || len(s.Nodes) != 3 {
+		if s.ClusterID == then.ClusterID || !s.Inherits(then) ||
+			s.PKI.Leaves[pki.Admin] != then.PKI.Leaves[pki.Admin] ||
+			strings.Contains(s.Encode(), "192.0.2.1") || len(s.Nodes) != 3 {
 			t.Errorf("%s: %+v", s.ClusterID, s.Nodes)
 		}
 	}
@@ -62,8 +64,10 @@ func TestEachRestoreMovesTheRevisionFurther(t *testing.T) {
 
 func TestARestoreDeletesNoNodeThatAnswers(t *testing.T) {
 	m := running(t, "ecw ecw ecw")
-	for roles, says := range map[string]string{"ecw": "not in cluster.yml", "ecw cw ecw": "no longer gives it the role etcd"} {
-		if _, _, err := restore(file(roles, ""), m.Cluster, m.State); err == nil || !strings.Contains(err.Error(), says) {
+	for roles, says := range map[string]string{"ecw": "not in cluster.yml",
+		"ecw cw ecw": "no longer gives it the role etcd"} {
+		if _, _, err := restore(file(roles, ""), m.Cluster, m.State); err == nil ||
+			!strings.Contains(err.Error(), says) {
 			t.Errorf("%s: %v", roles, err)
 		}
 	}
@@ -74,7 +78,8 @@ func TestARestoreReplacesALostControlPlane(t *testing.T) {
 	then := m.State
 	c.Nodes[0].Address, c.Nodes[0].InternalAddress, m.Hosts["h1"] = "192.0.2.9", "192.0.2.9", bareHost("192.0.2.9")
 	for _, m.State = range []*state.State{then, nil} {
-		if _, last, err := restore(c, m.Cluster, then); err != nil || last.ClusterID != then.ClusterID || last.Nodes[0].InternalAddress != "192.0.2.9" {
+		if _, last, err := restore(c, m.Cluster, then); err != nil || last.ClusterID != then.ClusterID ||
+			last.Nodes[0].InternalAddress != "192.0.2.9" {
 			t.Error(err)
 		}
 	}
@@ -99,12 +104,14 @@ func TestDataOfANewerEtcdIsNotRestored(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, stage := range p.Stages[:slices.IndexFunc(p.Stages, func(s plan.Stage) bool { return s.Name == "Roll kube-apiserver" })] {
+	for _, stage := range p.Stages[:slices.IndexFunc(p.Stages,
+		func(s plan.Stage) bool { return s.Name == "Roll kube-apiserver" })] {
 		for _, s := range stage.Steps {
 			m.apply(next, s)
 		}
 	}
-	if _, _, err := restore(old, m.Cluster, m.State); err == nil || !strings.Contains(err.Error(), "its data is of etcd 3.7") {
+	if _, _, err := restore(old, m.Cluster, m.State); err == nil ||
+		!strings.Contains(err.Error(), "its data is of etcd 3.7") {
 		t.Errorf("a snapshot from the middle of the upgrade: %v", err)
 	}
 	if _, _, err := restore(old, m.Cluster, before); err != nil {

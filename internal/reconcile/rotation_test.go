@@ -28,7 +28,8 @@ import (
 )
 
 // finish runs plans until no phase is left, or so many steps have been applied. It calls check after each.
-func (m *model) finish(t *testing.T, c *config.Config, most int, check func(plan.Step)) (last plan.Plan, finished bool) {
+func (m *model) finish(t *testing.T, c *config.Config, most int, check func(plan.Step)) (last plan.Plan,
+	finished bool) {
 	t.Helper()
 	order := rand.New(rand.NewPCG(*seed, uint64(most)))
 	for last.NeedsReplan = true; last.NeedsReplan; m.wish = (desired.Request{}) {
@@ -37,7 +38,10 @@ func (m *model) finish(t *testing.T, c *config.Config, most int, check func(plan
 			t.Fatal(err)
 		}
 		for _, stage := range last.Stages {
-			order.Shuffle(len(stage.Steps), func(i, j int) { stage.Steps[i], stage.Steps[j] = stage.Steps[j], stage.Steps[i] })
+			order.Shuffle(len(stage.Steps), func(i, j int) {
+				stage.Steps[i], stage.Steps[j] = stage.Steps[j],
+					stage.Steps[i]
+			})
 			for _, s := range stage.Steps {
 				if most--; most < 0 {
 					return last, false
@@ -66,14 +70,16 @@ func (m *model) read(name string) (contents []string) {
 func (m *model) agree(t *testing.T, stored map[string]bool) {
 	t.Helper()
 	for ca, leaves := range map[string][]string{
-		pki.KubernetesCA: {pki.APIServer, pki.Node, pki.Kubelet, pki.Scheduler}, pki.EtcdCA: {pki.Etcd, pki.EtcdClient}, pki.FrontProxyCA: {pki.FrontProxyClient},
+		pki.KubernetesCA: {pki.APIServer, pki.Node, pki.Kubelet, pki.Scheduler}, pki.EtcdCA: {pki.Etcd, pki.EtcdClient},
+		pki.FrontProxyCA: {pki.FrontProxyClient},
 	} {
 		for _, trust := range m.read(ca + ".pem") {
 			trusted, _ := cert.ParseCertsPEM([]byte(trust))
 			for host, h := range m.Hosts {
 				for _, name := range leaves {
 					leaf := pki.Pair{Certificate: h.Facts.Contents["/etc/kubernetes/ssl/"+name+".pem"]}.Parsed()
-					if leaf != nil && !slices.ContainsFunc(trusted, func(c *x509.Certificate) bool { return bytes.Equal(c.SubjectKeyId, leaf.AuthorityKeyId) }) {
+					if leaf != nil && !slices.ContainsFunc(trusted,
+						func(c *x509.Certificate) bool { return bytes.Equal(c.SubjectKeyId, leaf.AuthorityKeyId) }) {
 						t.Fatalf("someone does not trust %s of %s", name, host)
 					}
 				}
@@ -103,7 +109,8 @@ func (m *model) encryptions() (all []string) {
 	for name, files := range m.loaded {
 		if strings.HasSuffix(name, services.APIServer) {
 			all = append(all, "")
-			if i := slices.IndexFunc(files, func(f docker.File) bool { return path.Base(f.Path) == "encryption.yaml" }); i >= 0 {
+			i := slices.IndexFunc(files, func(f docker.File) bool { return path.Base(f.Path) == "encryption.yaml" })
+			if i >= 0 {
 				all[len(all)-1] = files[i].Content
 			}
 		}
@@ -122,11 +129,16 @@ func TestARotationCutOffAtAnyStepIsSafeAndResumes(t *testing.T) {
 		from, to string
 		secret   func(*state.State) string
 	}{
-		"CA":     {wish: desired.Request{CA: true}, secret: func(s *state.State) string { return s.PKI.Authorities[pki.EtcdCA].Issuer.Certificate }},
-		"tokens": {wish: desired.Request{Tokens: true}, secret: func(s *state.State) string { return s.PKI.Tokens.Accepted[0] }},
-		"key":    {wish: desired.Request{EncryptionKey: true}, secret: func(s *state.State) string { return s.Encryption[0].Name }},
-		"off":    {to: encryption("{enabled: false}"), secret: func(s *state.State) string { return s.Encryption[0].Name }},
-		"on":     {from: encryption("{enabled: false}"), to: encryption("{enabled: true}"), secret: func(*state.State) string { return `"encryption": null` }},
+		"CA": {wish: desired.Request{CA: true},
+			secret: func(s *state.State) string { return s.PKI.Authorities[pki.EtcdCA].Issuer.Certificate }},
+		"tokens": {wish: desired.Request{Tokens: true},
+			secret: func(s *state.State) string { return s.PKI.Tokens.Accepted[0] }},
+		"key": {wish: desired.Request{EncryptionKey: true},
+			secret: func(s *state.State) string { return s.Encryption[0].Name }},
+		"off": {to: encryption("{enabled: false}"),
+			secret: func(s *state.State) string { return s.Encryption[0].Name }},
+		"on": {from: encryption("{enabled: false}"), to: encryption("{enabled: true}"),
+			secret: func(*state.State) string { return `"encryption": null` }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -164,11 +176,13 @@ func TestARotationCutOffAtAnyStepIsSafeAndResumes(t *testing.T) {
 func TestRotationsWaitForWhatDependsOnTheOldKey(t *testing.T) {
 	m, c, nothing := running(t, "ecw w"), file("ecw w", ""), func(plan.Step) {}
 	m.API.Consumers = actual.Consumers{TokenSecrets: map[string]string{"a/old": "e30"}, Pods: []kube.Consumer{
-		{Name: "a/old", Started: time.Now(), CA: true, Token: true}, {Name: "a/new", Started: time.Now().Add(time.Hour), CA: true, Token: true},
+		{Name: "a/old", Started: time.Now(), CA: true, Token: true},
+		{Name: "a/new", Started: time.Now().Add(time.Hour), CA: true, Token: true},
 		{Name: "kube-system/ours", Started: time.Now(), CA: true, Token: true, AddOn: true},
 	}}
 	m.wish, m.options.Rotate = desired.Request{CA: true, Tokens: true}, phase.Rotate{CA: true, Tokens: true}
-	if p, _ := m.finish(t, c, 1000, nothing); fmt.Sprint(p.Pauses) != "[{false [pod a/old] [] false} {true [pod a/old Secret a/old] [] false}]" {
+	p, _ := m.finish(t, c, 1000, nothing)
+	if fmt.Sprint(p.Pauses) != "[{false [pod a/old] [] false} {true [pod a/old Secret a/old] [] false}]" {
 		t.Fatal(p.Pauses)
 	}
 	m.options.Rotate = phase.Rotate{}
@@ -187,10 +201,12 @@ func TestRotationsWaitForWhatDependsOnTheOldKey(t *testing.T) {
 
 func TestNoPhaseEndsWhileAHostIsDown(t *testing.T) {
 	m, c := running(t, standard), file(standard, "")
-	m.wish, m.options.Rotate = desired.Request{CA: true, Tokens: true, EncryptionKey: true}, phase.Rotate{CA: true, Tokens: true}
+	m.wish, m.options.Rotate = desired.Request{CA: true, Tokens: true, EncryptionKey: true},
+		phase.Rotate{CA: true, Tokens: true}
 	m.powerOff("h3")
 	m.finish(t, c, 1000, func(plan.Step) {})
-	if r := m.State.Rotations; r.CA.Phase != state.Trust || r.Tokens.Phase != state.Trust || r.Encryption.Phase != state.Trust {
+	if r := m.State.Rotations; r.CA.Phase != state.Trust || r.Tokens.Phase != state.Trust ||
+		r.Encryption.Phase != state.Trust {
 		t.Error(r)
 	}
 }
@@ -199,7 +215,8 @@ func TestNewCertificatesRestartOnlyWhatCannotReload(t *testing.T) {
 	m, c := &model{}, file("ecw w", "upgrade_strategy: {drain: true}")
 	m.up(t, c)
 	m.wish.Leaves = func(string) bool { return true }
-	if p := m.up(t, c); lines(p, "drain and replace") != "h1 replace kubelet; h2 replace kubelet" || !strings.Contains(lines(p, "reload"), "h1 reload etcd; h1 reload kube-apiserver") {
+	if p := m.up(t, c); lines(p, "drain and replace") != "h1 replace kubelet; h2 replace kubelet" ||
+		!strings.Contains(lines(p, "reload"), "h1 reload etcd; h1 reload kube-apiserver") {
 		t.Error(lines(p, ""))
 	}
 }
@@ -208,7 +225,8 @@ func TestTurningEncryptionOffCanBeTakenBackUntilItWrites(t *testing.T) {
 	m := running(t, "ecw")
 	before := m.State.EncryptionConfig()
 	m.finish(t, file("ecw", encryption("{enabled: false}")), 1, func(plan.Step) {})
-	if p, _ := m.finish(t, file("ecw", encryption("{enabled: true}")), 1000, func(plan.Step) {}); m.State.EncryptionConfig() != before || lines(p, "replace") != "" {
+	if p, _ := m.finish(t, file("ecw", encryption("{enabled: true}")), 1000,
+		func(plan.Step) {}); m.State.EncryptionConfig() != before || lines(p, "replace") != "" {
 		t.Error(lines(p, ""))
 	}
 }
@@ -217,7 +235,8 @@ func TestACustomKeyIsReadEverywhereBeforeItWrites(t *testing.T) {
 	custom := func(names ...string) *config.Config {
 		var keys []string
 		for _, name := range names {
-			keys = append(keys, fmt.Sprintf("{name: %s, secret: %s}", name, base64.StdEncoding.EncodeToString([]byte(strings.Repeat(name, 32)))))
+			keys = append(keys, fmt.Sprintf("{name: %s, secret: %s}", name,
+				base64.StdEncoding.EncodeToString([]byte(strings.Repeat(name, 32)))))
 		}
 		return file("ecw cw", encryption("{enabled: true, custom_config: {resources: [{resources: [secrets], "+
 			"providers: [{aescbc: {keys: ["+strings.Join(keys, ", ")+"]}}]}]}}"))

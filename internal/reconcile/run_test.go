@@ -180,7 +180,8 @@ func TestARemovalSaysWhoseHostsItCleans(t *testing.T) {
 		t.Error(got)
 	}
 	s.Actual = running(t, "ecw").Cluster
-	for noState, want := range map[bool]string{false: `This removes the cluster "local"`, true: "There is no state here"} {
+	for noState, want := range map[bool]string{false: `This removes the cluster "local"`,
+		true: "There is no state here"} {
 		got := whoseHosts(t.Context(), s, noState)
 		if !strings.HasPrefix(got, want) || !strings.HasSuffix(got, "h1 (192.0.2.1)") {
 			t.Error(got)

@@ -80,7 +80,8 @@ func TestADamagedMemberIsReplaced(t *testing.T) {
 	const roles, leaves = "ecw ecw ecw", "h2 remove the etcd member at https://192.0.2.2:2380"
 	for name, damage := range map[string]func(*model){
 		"its log says so": func(m *model) {
-			m.Hosts["h2"].Containers[services.Etcd] = docker.Container{Labels: m.Hosts["h2"].Containers[services.Etcd].Labels}
+			containers := m.Hosts["h2"].Containers
+			containers[services.Etcd] = docker.Container{Labels: containers[services.Etcd].Labels}
 			m.Hosts["h2"].EtcdDamage = "invalid database"
 		},
 		"its hash differs": func(m *model) { m.members[0].Compared, m.members[1].Diverged = true, true },
@@ -110,7 +111,8 @@ func TestAReinstalledHostNeedsNoYesAndIsWaitedFor(t *testing.T) {
 	m := running(t, "ecw ecw ecw")
 	m.Hosts["h3"], m.data["h3"] = bareHost("192.0.2.3"), false
 	p := m.up(t, file("ecw ecw ecw", ""))
-	if destructive(p) != "" || !strings.Contains(lines(p, "await"), "h3 await the new kubelet's report; await Ready nodes") {
+	if destructive(p) != "" || !strings.Contains(lines(p, "await"),
+		"h3 await the new kubelet's report; await Ready nodes") {
 		t.Error(lines(p, ""))
 	}
 }
@@ -149,7 +151,13 @@ func TestBackupsAreCheckedOnceForEachPlace(t *testing.T) {
 	for i, c := range []struct {
 		settings string
 		want     int
-	}{{"", 1}, {"", 1}, {fmt.Sprintf(bucket, "one"), 2}, {fmt.Sprintf(bucket, "one"), 2}, {fmt.Sprintf(bucket, "two"), 3}} {
+	}{
+		{"", 1},
+		{"", 1},
+		{fmt.Sprintf(bucket, "one"), 2},
+		{fmt.Sprintf(bucket, "one"), 2},
+		{fmt.Sprintf(bucket, "two"), 3},
+	} {
 		if m.up(t, file("ecw", c.settings)); m.snapshots != c.want {
 			t.Errorf("run %d: %d snapshots", i+1, m.snapshots)
 		}
@@ -179,7 +187,8 @@ func TestARehearsalSharesNoCredential(t *testing.T) {
 	if err != nil || len(d.Components["h3"]) != 2 || d.AdminServers(c.Nodes)[0] != "https://192.0.2.3:6443" {
 		t.Errorf("got %d components, %v and %v", len(d.Components["h3"]), d.AdminServers(c.Nodes), err)
 	}
-	m.data, m.down, m.objects, m.loaded = map[string]bool{"h3": true}, map[string]*actual.Host{}, map[string]string{}, map[string][]docker.File{}
+	m.data, m.down, m.objects, m.loaded = map[string]bool{"h3": true}, map[string]*actual.Host{}, map[string]string{},
+		map[string][]docker.File{}
 	m.write("h3", persist.MarkerFile(services.Marker{ClusterID: s.ClusterID, Folders: services.FoldersOf(c)}))
 	m.Hosts["h3"].Facts.Exists[services.FoldersOf(c).EtcdData()] = true
 	m.up(t, c)

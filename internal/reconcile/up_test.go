@@ -48,7 +48,8 @@ func TestAWorkerGetsOnlyItsOwnKeys(t *testing.T) {
 			keys = append(keys, path[strings.LastIndex(path, "/")+1:])
 		}
 	}
-	if slices.Sort(keys); strings.Join(keys, " ") != "client.pem kube-kubelet-key.pem kube-node-key.pem kube-proxy-key.pem" {
+	slices.Sort(keys)
+	if strings.Join(keys, " ") != "client.pem kube-kubelet-key.pem kube-node-key.pem kube-proxy-key.pem" {
 		t.Error(keys)
 	}
 }
@@ -110,8 +111,12 @@ func TestDriftIsRepaired(t *testing.T) {
 		"h2 start etcd": func(h *actual.Host) {
 			h.Containers["etcd"] = docker.Container{Labels: h.Containers["etcd"].Labels}
 		},
-		"h2 replace kube-apiserver": func(h *actual.Host) { h.Facts.Files["/etc/kubernetes/audit-policy.yaml"] = "edited" },
-		"h2 replace kube-proxy":     func(h *actual.Host) { h.Containers["kube-proxy-previous"] = h.Containers["kube-proxy"] },
+		"h2 replace kube-apiserver": func(h *actual.Host) {
+			h.Facts.Files["/etc/kubernetes/audit-policy.yaml"] = "edited"
+		},
+		"h2 replace kube-proxy": func(h *actual.Host) {
+			h.Containers["kube-proxy-previous"] = h.Containers["kube-proxy"]
+		},
 	} {
 		m := before.clone(t)
 		drift(m.Hosts["h2"])
@@ -153,8 +158,13 @@ func TestRefusals(t *testing.T) {
 			m.Hosts["h4"] = bareHost("192.0.2.4")
 			m.Hosts["h4"].Facts.Exists["/etc/kubernetes/ssl/kube-ca.pem"] = true
 		},
-		"off the other hosts'": func(m *model) { m.Hosts["h4"] = bareHost("192.0.2.4"); m.Hosts["h4"].Info.ClockAhead = time.Minute },
-		"is not Slipway's":     func(m *model) { delete(m.Hosts["h1"].Facts.Files, "/etc/kubernetes/ssl/encryption.yaml") },
+		"off the other hosts'": func(m *model) {
+			m.Hosts["h4"] = bareHost("192.0.2.4")
+			m.Hosts["h4"].Info.ClockAhead = time.Minute
+		},
+		"is not Slipway's": func(m *model) {
+			delete(m.Hosts["h1"].Facts.Files, "/etc/kubernetes/ssl/encryption.yaml")
+		},
 		"is not empty": func(m *model) {
 			m.Hosts["h4"] = bareHost("192.0.2.4")
 			m.Hosts["h4"].Facts.Exists["/var/lib/slipway/containerd/photos"] = true
@@ -196,7 +206,8 @@ func TestRemoveTouchesOnlyWhatIsOurs(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if ours, theirs := p.Stages[0].Steps[0].(node.Clean), p.Stages[0].Steps[1].(node.Clean); ours.Marker == nil || theirs.Marker != nil || theirs.Containers != nil {
+	if ours, theirs := p.Stages[0].Steps[0].(node.Clean), p.Stages[0].Steps[1].(node.Clean); ours.Marker == nil ||
+		theirs.Marker != nil || theirs.Containers != nil {
 		t.Errorf("got %+v and %+v", ours, theirs)
 	}
 	m.Hosts["h2"] = running(t, "ecw w").Hosts["h2"]
@@ -210,7 +221,12 @@ func TestAnUnknownDockerOnlyWarns(t *testing.T) {
 	for _, c := range []struct {
 		version, more  string
 		warns, refuses bool
-	}{{"29.8.2", "", false, false}, {"31.0.0", "", true, false}, {"31.0.0", "ignore_docker_version: true", false, false}, {"19.03.15", "", false, true}} {
+	}{
+		{"29.8.2", "", false, false},
+		{"31.0.0", "", true, false},
+		{"31.0.0", "ignore_docker_version: true", false, false},
+		{"19.03.15", "", false, true},
+	} {
 		m.Hosts["h1"].Info.Version = c.version
 		if p, err := m.plan(file("ecw", c.more)); (len(p.Warnings) > 0) != c.warns || (err != nil) != c.refuses {
 			t.Errorf("%+v: got %v, %v", c, p.Warnings, err)
@@ -234,7 +250,8 @@ func TestAKeyThatWroteSecretsCannotBeDropped(t *testing.T) {
 	} {
 		m := &model{}
 		m.up(t, file("ecw", c.from))
-		if _, err := m.plan(file("ecw", c.to)); (err == nil) != (c.says == "") || err != nil && !strings.Contains(err.Error(), c.says) {
+		if _, err := m.plan(file("ecw", c.to)); (err == nil) != (c.says == "") ||
+			err != nil && !strings.Contains(err.Error(), c.says) {
 			t.Errorf("%+v: got %v", c, err)
 		}
 	}
