@@ -53,7 +53,7 @@ func ListCertificates(ctx context.Context, c *config.Config, o Options) ([]Certi
 		if err := observe.ReadOnly(ctx, s); err != nil {
 			return nil, err
 		}
-		d, err := reconcile.Desire(c, s.Actual, desired.Request{AsIs: true}, time.Now())
+		d, err := reconcile.BuildDesired(c, s.Actual, desired.Request{AsIs: true}, time.Now())
 		if err != nil {
 			return nil, err
 		}

@@ -57,7 +57,7 @@ func TestEachChangeCanBeRepeatedAfterLosingTheConnectionAnywhere(t *testing.T) {
 		},
 		"retire": {
 			before: func(s *standIn) error { s.add(Previous("a"), "older"); return nil },
-			change: func(s *standIn) error { return s.Retire(t.Context(), "a") },
+			change: func(s *standIn) error { return s.StopAndRemove(t.Context(), "a") },
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

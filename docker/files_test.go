@@ -44,7 +44,7 @@ func TestSomeoneElsesFileIsOverwrittenOnlyAfterAClaim(t *testing.T) {
 	changed, err := s.ChangedSinceClaim(ctx)
 	check(t, err)
 	same(t, strings.Join(changed, " "), ours[0].Path)
-	check(t, s.GiveBack(ctx, nil))
+	check(t, s.RestoreClaimed(ctx, nil))
 	same(t, s.files(), "a=theirs")
 }
 

@@ -82,8 +82,8 @@ func (e *Engine) ChangedSinceClaim(ctx context.Context) ([]string, error) {
 //go:embed scripts/give-back.sh
 var giveBackScript string
 
-// GiveBack puts back what [Engine.Claim] kept of these files, or of all if none is named. The copies stay.
-func (e *Engine) GiveBack(ctx context.Context, files []File) error {
+// RestoreClaimed puts back what [Engine.Claim] kept of these files, or of all if none is named. The copies stay.
+func (e *Engine) RestoreClaimed(ctx context.Context, files []File) error {
 	args := []string{KeptDir}
 	for _, f := range files {
 		args = append(args, f.Path)

@@ -58,8 +58,8 @@ func (e *Engine) Delete(ctx context.Context, paths []string) error {
 	return nil
 }
 
-// Retire stops a container gracefully, and removes it together with any container that it was replacing.
-func (e *Engine) Retire(ctx context.Context, name string) error {
+// StopAndRemove stops a container gracefully, and removes it together with any container that it was replacing.
+func (e *Engine) StopAndRemove(ctx context.Context, name string) error {
 	if status, err := e.Inspect(ctx, name); err != nil {
 		return err
 	} else if status.Exists {

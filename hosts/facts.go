@@ -40,7 +40,7 @@ type Facts struct {
 	Exists        map[string]bool
 	Contents      map[string]string
 	Files         map[string]string // the [docker.File.Summary] of each file that Slipway wrote
-	Unsettled     map[string]bool   // Slipway's files whose previous content is still kept
+	Uncommitted   map[string]bool   // Slipway's files whose previous content is still kept
 }
 
 // A Port is a TCP or UDP port.
@@ -80,7 +80,7 @@ func (h *Host) Facts(ctx context.Context, q Query) (Facts, error) {
 func parseFacts(out, name string) (Facts, error) {
 	f := Facts{
 		Listening: map[Port]bool{}, Exists: map[string]bool{}, Contents: map[string]string{},
-		Files: map[string]string{}, Unsettled: map[string]bool{}, FileSystems: map[string]string{},
+		Files: map[string]string{}, Uncommitted: map[string]bool{}, FileSystems: map[string]string{},
 	}
 	network := network{wanted: []string{name}}
 	for line := range strings.Lines(out) {
@@ -115,7 +115,7 @@ func parseFacts(out, name string) (Facts, error) {
 			}
 			f.Contents[subject] = string(content)
 		case "kept":
-			f.Unsettled[rest] = true
+			f.Uncommitted[rest] = true
 		case "sum":
 			f.Files[subject] = value
 		case "stat":

@@ -26,7 +26,7 @@ default eth0
 func TestFactsOfPortsAndFiles(t *testing.T) {
 	f, err := parseFacts("tcp 192B\nudp 2118\ncontent aGk= /a b\nsum abc /a b\nstat 600:0:0 /a b\nkept /a b\n", "")
 	if err != nil || !f.Listening[Port{6443, false}] || !f.Listening[Port{8472, true}] || f.Listening[Port{8472, false}] ||
-		f.Contents["/a b"] != "hi" || f.Files["/a b"] != "abc 600:0:0" || !f.Unsettled["/a b"] {
+		f.Contents["/a b"] != "hi" || f.Files["/a b"] != "abc 600:0:0" || !f.Uncommitted["/a b"] {
 		t.Errorf("got %+v, %v", f, err)
 	}
 }

@@ -57,7 +57,7 @@ func TestAFileIsStaleIfMissingChangedOrHalfReplaced(t *testing.T) {
 		"up to date":    {&Host{Facts: &hosts.Facts{Files: current}}, 0},
 		"missing":       {&Host{Facts: &hosts.Facts{}}, 1},
 		"changed":       {&Host{Facts: &hosts.Facts{Files: map[string]string{f.Path: "old"}}}, 1},
-		"half replaced": {&Host{Facts: &hosts.Facts{Files: current, Unsettled: map[string]bool{f.Path: true}}}, 1},
+		"half replaced": {&Host{Facts: &hosts.Facts{Files: current, Uncommitted: map[string]bool{f.Path: true}}}, 1},
 		"new host":      {withContainers(), 1},
 		"unread host":   {withContainers(labelled("etcd", services.ClusterLabel, "a")), 0},
 	} {

@@ -123,7 +123,7 @@ func (h *Host) StaleFiles(files ...docker.File) []docker.File {
 		return files
 	}
 	return slices.DeleteFunc(slices.Clone(files), func(f docker.File) bool {
-		return h.Facts.Files[f.Path] == f.Summary() && !h.Facts.Unsettled[f.Path]
+		return h.Facts.Files[f.Path] == f.Summary() && !h.Facts.Uncommitted[f.Path]
 	})
 }
 

@@ -134,7 +134,7 @@ func checkIngresses(b *plan.Builder, in phase.Input) error {
 		}
 	}
 	if seen.NginxPorts != nil {
-		needed = append(needed, "nginx forwards the ports "+plan.Few(seen.NginxPorts))
+		needed = append(needed, "nginx forwards the ports "+plan.ShortList(seen.NginxPorts))
 	}
 	if needed == nil {
 		return nil
@@ -160,8 +160,8 @@ func guardsAccess(settings config.Ingress, key, value string) bool {
 	return len(alone.Guards()) > 0 || key == "global-auth-url" && !inFile
 }
 
-// MakeWayForAddOns deletes or takes over RKE's objects, so that the built-in add-ons can be applied over them.
-func MakeWayForAddOns(b *plan.Builder, in phase.Input) error {
+// PrepareAddOnReplacement deletes or takes over RKE's objects, so that the built-in add-ons can be applied over them.
+func PrepareAddOnReplacement(b *plan.Builder, in phase.Input) error {
 	replaced := in.Desired.Constraints.ReplacedAddOns
 	if replaced == nil {
 		return nil

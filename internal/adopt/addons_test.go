@@ -82,7 +82,7 @@ func TestReplacingAnAddOnKeepsItsDataAndWhatSlipwayApplies(t *testing.T) {
 		templates.Ingress: {{Ref: namespace}, {Ref: rke.Nginx()}, in.Desired.AddOns[0]},
 	}
 	b := plan.Builder{State: in.State}
-	if err := phase.Sequence(MakeWayForAddOns, DeleteReplacedAddOns)(&b, in); err != nil {
+	if err := phase.Sequence(PrepareAddOnReplacement, DeleteReplacedAddOns)(&b, in); err != nil {
 		t.Fatal(err)
 	}
 	var got []string

@@ -136,7 +136,7 @@ func (e *checker) checkHealth() {
 	unhealthy := dead != nil || e.in.Actual.Etcd == nil
 	if unhealthy && !e.in.Config.Services.Etcd.External() {
 		e.block("", repairFirst, "some etcd members do not answer on the hosts in cluster.yml: %s",
-			cmp.Or(plan.Few(dead), "all of them"))
+			cmp.Or(plan.ShortList(dead), "all of them"))
 	}
 	api := e.in.Actual.API
 	if api == nil {
@@ -165,7 +165,7 @@ func (e *checker) describe() {
 	keep := func(format string, args ...any) { e.Kept = append(e.Kept, fmt.Sprintf(format, args...)) }
 	change := func(format string, args ...any) { e.Changes = append(e.Changes, fmt.Sprintf(format, args...)) }
 	keep("etcd's data, and the members %s",
-		cmp.Or(plan.Few(slices.Sorted(maps.Values(s.Identity.EtcdMembers))), "of the external etcd"))
+		cmp.Or(plan.ShortList(slices.Sorted(maps.Values(s.Identity.EtcdMembers))), "of the external etcd"))
 	keep("the CA, so the kubeconfig stays valid")
 	keep("the service-account key, the issuer %s and the audience %s, so every token stays valid",
 		s.Identity.TokenIssuer, strings.Join(s.Identity.TokenAudiences, ", "))

@@ -88,7 +88,7 @@ func (e *checker) checkDocker() {
 	}
 	byProblem := func(a, b finding) int { return strings.Compare(a.problem, b.problem) }
 	for _, f := range slices.SortedFunc(maps.Keys(hosts), byProblem) {
-		e.block("docker-settings", f.fix, "on %s, Docker %s", plan.Few(hosts[f]), f.problem)
+		e.block("docker-settings", f.fix, "on %s, Docker %s", plan.ShortList(hosts[f]), f.problem)
 	}
 }
 
@@ -129,13 +129,13 @@ func (e *checker) checkPods() {
 		{"ignore_daemonsets", "", "a drain would stop at these DaemonSets' pods", "set " + input + "ignore_daemonsets"},
 	} {
 		if pods := found[kind.trouble]; pods != nil {
-			e.block(kind.topic, kind.fix, "%s: %s", kind.problem, plan.Few(slices.Compact(pods)))
+			e.block(kind.topic, kind.fix, "%s: %s", kind.problem, plan.ShortList(slices.Compact(pods)))
 		}
 	}
 	for _, image := range slices.Sorted(maps.Keys(e.OnlyLocal)) {
 		e.block("local-images", "push the image to a registry; "+
 			"Slipway copies it to containerd only on the hosts that have it, and other nodes cannot pull it",
-			"the image %s is only in Docker, on %s", image, plan.Few(e.OnlyLocal[image]))
+			"the image %s is only in Docker, on %s", image, plan.ShortList(e.OnlyLocal[image]))
 	}
 }
 
@@ -191,7 +191,7 @@ func (e *checker) checkVolumes() {
 		}
 		if lacking != nil {
 			e.block("volume-tools", "install the program on those hosts: the new kubelet uses the host's programs",
-				"%s uses %s, and there is no %s on %s", users[kind], kind, volumeTools()[kind], plan.Few(lacking))
+				"%s uses %s, and there is no %s on %s", users[kind], kind, volumeTools()[kind], plan.ShortList(lacking))
 		}
 	}
 }

@@ -74,7 +74,7 @@ func removeContainerdPods(ctx context.Context, env *plan.Env, host string, f ser
 	ids, err := engine.Script(ctx, `ls "$1"/containerd/io.containerd.runtime.v2.task/k8s.io 2>/dev/null || true`,
 		services.RunDir)
 	if err == nil {
-		err = engine.Retire(ctx, services.Containerd)
+		err = engine.StopAndRemove(ctx, services.Containerd)
 	}
 	if err == nil {
 		err = node.EndPods(ctx, engine, f)

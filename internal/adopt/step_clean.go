@@ -32,7 +32,7 @@ var removeSlipwayScript string
 // Run implements [plan.Step]. The host's marker is removed last.
 func (s RemoveSlipway) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
 	engine := env.Hosts[s.Host].Docker
-	if err := engine.Retire(ctx, services.Containerd); err != nil {
+	if err := engine.StopAndRemove(ctx, services.Containerd); err != nil {
 		return err
 	}
 	_, err := engine.Script(ctx, removeSlipwayScript, docker.Ledger, docker.KeptDir, services.MarkerPath,

@@ -40,7 +40,7 @@ func (s KeepFiles) Run(ctx context.Context, env *plan.Env, _ plan.Report) error 
 	} else if s.Untouched && len(changed) > 0 {
 		return fmt.Errorf("since the adoption began, something has changed %s, "+
 			"so the keys that were read then may be stale\n"+
-			"run `slipway adopt --rollback`, and then `slipway adopt` again", plan.Few(changed))
+			"run `slipway adopt --rollback`, and then `slipway adopt` again", plan.ShortList(changed))
 	}
 	return engine.Claim(ctx, s.Paths)
 }
@@ -138,10 +138,10 @@ func (h Handover) restoreRKE(ctx context.Context, env *plan.Env, files []docker.
 		err = removeContainerdPods(ctx, env, h.Host, h.Folders)
 	}
 	if err == nil && ours {
-		err = engine.Retire(ctx, name)
+		err = engine.StopAndRemove(ctx, name)
 	}
 	if err == nil {
-		err = engine.GiveBack(ctx, files)
+		err = engine.RestoreClaimed(ctx, files)
 	}
 	if err == nil {
 		err = engine.Unpark(ctx, h.rkeName(), rke.Parked(h.rkeName()))

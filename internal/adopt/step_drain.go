@@ -44,7 +44,7 @@ func (s DrainGradually) Run(ctx context.Context, env *plan.Env, report plan.Repo
 		return err
 	}
 	if err = env.API.AwaitControllers(ctx); err == nil {
-		err = env.API.Evacuate(ctx, s.Host, s.Input, func(note string) { report(0, 0, note) })
+		err = env.API.DrainGradually(ctx, s.Host, s.Input, func(note string) { report(0, 0, note) })
 	}
 	if err != nil {
 		return errors.Join(err, env.API.Uncordon(context.WithoutCancel(ctx), s.Host))

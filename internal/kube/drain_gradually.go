@@ -16,9 +16,9 @@ import (
 	"github.com/slipway-k8s/slipway/templates"
 )
 
-// Evacuate is [Client.Drain] for workloads that may have no disruption budget.
+// DrainGradually is [Client.Drain] for workloads that may have no disruption budget.
 // It evicts one pod of each workload at a time, and only once the workload's other pods are ready.
-func (c *Client) Evacuate(ctx context.Context, node string, in config.DrainInput, note func(string)) error {
+func (c *Client) DrainGradually(ctx context.Context, node string, in config.DrainInput, note func(string)) error {
 	// Only these pods are evicted. The new pod of a workload that tolerates every taint may come right back.
 	pods, err := c.Pods(ctx, "", onNode(node))
 	if err != nil {

@@ -51,10 +51,10 @@ func StateCopies(ctx context.Context, s *Session, known *state.State) ([]Copy, e
 		theirs, err := state.Decode(text)
 		switch _, newer := errors.AsType[*state.NewerError](err); {
 		case newer:
-			return nil, fmt.Errorf("%s: cannot use its copy of the state: %w", plan.Few(group), err)
+			return nil, fmt.Errorf("%s: cannot use its copy of the state: %w", plan.ShortList(group), err)
 		case err != nil:
 			s.WarnOnce(fmt.Sprintf("%s: its copy of the state is not used, and `slipway up` repairs it: %v",
-				plan.Few(group), err))
+				plan.ShortList(group), err))
 		default:
 			copies = append(copies, Copy{Places: group, State: theirs})
 		}
@@ -130,7 +130,7 @@ func Newest(local *state.State, copies []Copy) (*state.State, error) {
 			fix += "; or fetch the hosts' copy with `slipway util get-state-file`"
 		}
 		return nil, fmt.Errorf("the state on %s differs from the one on %s, and neither is newer, "+
-			"so one copy is damaged, or two runs overlapped\n%s", plan.Few(newest.Places), plan.Few(other.Places), fix)
+			"so one copy is damaged, or two runs overlapped\n%s", plan.ShortList(newest.Places), plan.ShortList(other.Places), fix)
 	}
 	return newest.State, nil
 }
@@ -155,5 +155,5 @@ func checkStaleFile(c *config.Config, local, newest *state.State) error {
 	return fmt.Errorf("the cluster has nodes that neither cluster.yml nor this state knows, "+
 		"and that would be removed: %s\n"+
 		"update cluster.yml (`slipway config fetch` prints the last applied cluster.yml); "+
-		"to remove those nodes, run `slipway util get-state-file` first", plan.Few(unknown))
+		"to remove those nodes, run `slipway util get-state-file` first", plan.ShortList(unknown))
 }

@@ -31,5 +31,5 @@ func warnOfExpiry(log logrus.FieldLogger, current *state.State, now time.Time) {
 			fix = "get new certificates signed, and run `slipway up --custom-certs`"
 		}
 	}
-	log.Warnf("certificates %s, the first at %s: %s\n%s", when, first.Format(time.RFC3339), plan.Few(names), fix)
+	log.Warnf("certificates %s, the first at %s: %s\n%s", when, first.Format(time.RFC3339), plan.ShortList(names), fix)
 }

@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// Few lists the first names, and counts the rest.
-func Few(names []string) string {
+// ShortList lists the first names, and counts the rest.
+func ShortList(names []string) string {
 	const most = 6
 	if len(names) > most {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)

@@ -33,7 +33,7 @@ func TestALongListOfNamesIsCut(t *testing.T) {
 		"a b c d e f":     "a, b, c, d, e, f",
 		"a b c d e f g h": "a, b, c, d, e, f and 2 more",
 	} {
-		if got := Few(strings.Fields(names)); got != want {
+		if got := ShortList(strings.Fields(names)); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -39,7 +39,7 @@ func TestNoDamagedCopyWins(t *testing.T) {
 	c, good := file(roles, ""), m.State.Encode()
 	m.matches(t, c)
 	// Each round must choose this very state, and so has the same desired cluster.
-	d, err := Desire(c, m.Cluster, desired.Request{}, time.Now())
+	d, err := BuildDesired(c, m.Cluster, desired.Request{}, time.Now())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -46,7 +46,7 @@ func TestAnEdgeAgentTakesOnlyItsOwnTraffic(t *testing.T) {
 	c.Nodes[1].Edge = true
 	m := &model{}
 	m.up(t, c)
-	d, err := Desire(c, m.Cluster, desired.Request{}, time.Now())
+	d, err := BuildDesired(c, m.Cluster, desired.Request{}, time.Now())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -103,7 +103,7 @@ func examine(
 	t *testing.T, c *config.Config, seen actual.Cluster, inventory adopt.Inventory,
 ) (*desired.Cluster, adopt.Report) {
 	t.Helper()
-	d, err := Desire(c, seen, desired.Request{}, time.Now())
+	d, err := BuildDesired(c, seen, desired.Request{}, time.Now())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -192,7 +192,7 @@ func TestGoldenPlans(t *testing.T) {
 }
 
 func planOf(c *config.Config, w actual.Cluster, wish desired.Request, o phase.Options) (plan.Plan, error) {
-	d, err := Desire(c, w, wish, time.Now())
+	d, err := BuildDesired(c, w, wish, time.Now())
 	if err != nil {
 		return plan.Plan{}, err
 	}
@@ -221,7 +221,7 @@ func fixedCluster(t *testing.T, name string) *desired.Cluster {
 		w.State.PKI.Leaves[row.ID()] = pki.Pair{Certificate: "certificate of " + row.ID(),
 			Key: pki.Key("key of " + row.ID())}
 	}
-	d, err := Desire(c, w, desired.Request{AsIs: true},
+	d, err := BuildDesired(c, w, desired.Request{AsIs: true},
 		keys.PKI.Authorities[pki.KubernetesCA].Issuer.Parsed().NotBefore.AddDate(0, 0, 1))
 	if err != nil {
 		t.Fatal(err)

@@ -27,7 +27,7 @@ func hostedAt(t *testing.T, settings string) actual.Cluster {
 		},
 	}
 	c := hostedFile(t, settings)
-	d, err := Desire(c, seen, desired.Request{}, time.Now())
+	d, err := BuildDesired(c, seen, desired.Request{}, time.Now())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -87,7 +87,7 @@ func TestAHostedEtcdNeverDependsOnDataThatIsAboutToGo(t *testing.T) {
 		if c.harm != nil {
 			c.harm(seen)
 		}
-		d, err := Desire(hostedFile(t, c.to), seen, desired.Request{}, time.Now())
+		d, err := BuildDesired(hostedFile(t, c.to), seen, desired.Request{}, time.Now())
 		if err != nil {
 			t.Fatal(err)
 		}

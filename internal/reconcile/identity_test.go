@@ -120,7 +120,7 @@ func TestNoListedMachineIsCleaned(t *testing.T) {
 				w.Hosts[n.Name] = h
 			}
 		}
-		d, err := Desire(c, w, desired.Request{}, time.Now())
+		d, err := BuildDesired(c, w, desired.Request{}, time.Now())
 		if err != nil {
 			t.Fatal(err)
 		}

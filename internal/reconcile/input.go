@@ -73,7 +73,7 @@ func readSupplied(r *Run) (err error) {
 	if err != nil {
 		return err
 	}
-	d, err := Desire(s.Config, s.Actual, r.request, time.Now())
+	d, err := BuildDesired(s.Config, s.Actual, r.request, time.Now())
 	if err != nil {
 		return fmt.Errorf("%s: %w", dir, err)
 	}
@@ -117,7 +117,7 @@ func Init(r *Run) error {
 	if err := readSupplied(r); err != nil {
 		return err
 	}
-	d, err := Desire(s.Config, s.Actual, r.request, time.Now())
+	d, err := BuildDesired(s.Config, s.Actual, r.request, time.Now())
 	if err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ func ListImages(ctx context.Context, s *observe.Session) ([]string, error) {
 	}
 	seen := s.Actual
 	c.KubernetesVersion, c.Certificates.KeyType, seen.State = version.String(), "", nil
-	d, err := Desire(&c, seen, desired.Request{}, time.Now())
+	d, err := BuildDesired(&c, seen, desired.Request{}, time.Now())
 	if err != nil {
 		return nil, err
 	}

@@ -65,7 +65,7 @@ func bareHost(address string) *actual.Host {
 		Unhealthy: map[string]string{},
 		Facts: &hosts.Facts{
 			Address: ip, Addresses: []netip.Addr{ip}, Listening: map[hosts.Port]bool{}, Exists: map[string]bool{},
-			Contents: map[string]string{}, Files: map[string]string{}, Unsettled: map[string]bool{},
+			Contents: map[string]string{}, Files: map[string]string{}, Uncommitted: map[string]bool{},
 		},
 	}
 }
@@ -112,7 +112,7 @@ func cloneHosts(all map[string]*actual.Host) map[string]*actual.Host {
 	for name, original := range all {
 		h, f := *original, *original.Facts
 		h.Containers, h.Images, h.Unhealthy = maps.Clone(h.Containers), maps.Clone(h.Images), maps.Clone(h.Unhealthy)
-		f.Listening, f.Exists, f.Unsettled = maps.Clone(f.Listening), maps.Clone(f.Exists), maps.Clone(f.Unsettled)
+		f.Listening, f.Exists, f.Uncommitted = maps.Clone(f.Listening), maps.Clone(f.Exists), maps.Clone(f.Uncommitted)
 		f.Contents, f.Files = maps.Clone(f.Contents), maps.Clone(f.Files)
 		h.Pinned, h.Facts = slices.Clone(h.Pinned), &f
 		clones[name] = &h
@@ -161,7 +161,7 @@ func (m *model) plan(c *config.Config) (plan.Plan, error) {
 	if err := observe.CheckOwner(c, m.Cluster); err != nil {
 		return plan.Plan{}, err
 	}
-	d, err := Desire(c, m.Cluster, m.wish, time.Now())
+	d, err := BuildDesired(c, m.Cluster, m.wish, time.Now())
 	if err != nil {
 		return plan.Plan{}, err
 	}
@@ -203,7 +203,7 @@ func (m *model) write(host string, files ...docker.File) {
 	for _, f := range files {
 		facts := m.Hosts[host].Facts
 		facts.Files[f.Path], facts.Contents[f.Path], facts.Exists[f.Path] = f.Summary(), f.Content, true
-		delete(facts.Unsettled, f.Path)
+		delete(facts.Uncommitted, f.Path)
 	}
 }
 

@@ -54,7 +54,7 @@ func TestOnlyWhatIsOursAndHoldsNoDataIsPruned(t *testing.T) {
 func TestEveryImageIsFromTheDefaultRegistry(t *testing.T) {
 	c := file("ec w", "ingress: {provider: traefik}\nmonitoring: {provider: metrics-server}\n"+
 		"private_registries: [{url: r.example/all, is_default: true}]")
-	d, err := Desire(c, actual.Cluster{}, desired.Request{}, time.Now())
+	d, err := BuildDesired(c, actual.Cluster{}, desired.Request{}, time.Now())
 	if err != nil {
 		t.Fatal(err)
 	}

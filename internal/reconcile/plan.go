@@ -28,8 +28,8 @@ func KindOf(c *config.Config) controlplane.Kind {
 	return onhosts.Kind{Config: c}
 }
 
-// Desire works out the desired cluster, with the constraints of its control plane and of any adoption.
-func Desire(c *config.Config, seen actual.Cluster, request desired.Request, now time.Time) (*desired.Cluster, error) {
+// BuildDesired works out the desired cluster, with the constraints of its control plane and of any adoption.
+func BuildDesired(c *config.Config, seen actual.Cluster, request desired.Request, now time.Time) (*desired.Cluster, error) {
 	limits := adopt.Constrain(c, seen, request)
 	limits.Hosted = KindOf(c).Location(seen)
 	return desired.Build(c, seen, request, limits, now)

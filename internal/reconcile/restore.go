@@ -95,7 +95,7 @@ func restoreInput(
 	for _, authority := range seen.State.PKI.Authorities {
 		request.CA = request.CA || authority.Issuer.Expired(now)
 	}
-	d, err := Desire(c, seen, request, now)
+	d, err := BuildDesired(c, seen, request, now)
 	if err == nil {
 		err = backup.CheckReadable(d, from)
 	}
@@ -186,7 +186,7 @@ func announceRest(from backup.Source) phase.Func {
 			lost = append(lost, n.Name)
 		}
 		if lost != nil && !from.Rehearse {
-			b.PlanLater("delete", "the nodes "+plan.Few(lost), "they are not in cluster.yml; their hosts "+
+			b.PlanLater("delete", "the nodes "+plan.ShortList(lost), "they are not in cluster.yml; their hosts "+
 				"are left alone")
 		}
 		b.PlanLater("start", "the cluster", "this is planned once the data is in place")

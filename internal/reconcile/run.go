@@ -165,7 +165,7 @@ func (r *Run) refresh(ctx context.Context) error {
 func (r *Run) Inspect(ctx context.Context, objects bool) (*desired.Cluster, error) {
 	s := r.Session
 	observe.ProveEndpoint(ctx, s)
-	d, err := Desire(s.Config, s.Actual, r.request, time.Now())
+	d, err := BuildDesired(s.Config, s.Actual, r.request, time.Now())
 	if err != nil {
 		return nil, err
 	}

@@ -183,7 +183,7 @@ func TestARehearsalSharesNoCredential(t *testing.T) {
 		t.Error("want a new key for tokens, and the old one for Secrets")
 	}
 	m.State = s
-	d, err := Desire(c, m.Cluster, desired.Request{}, time.Now())
+	d, err := BuildDesired(c, m.Cluster, desired.Request{}, time.Now())
 	if err != nil || len(d.Components["h3"]) != 2 || d.AdminServers(c.Nodes)[0] != "https://192.0.2.3:6443" {
 		t.Errorf("got %d components, %v and %v", len(d.Components["h3"]), d.AdminServers(c.Nodes), err)
 	}

@@ -44,7 +44,7 @@ func upPhases(cp controlplane.Planner) phase.Func {
 		component.StartTier("nodes", services.NodeTier),
 		node.AwaitNewKubelets,
 		node.Roll,
-		adopt.MakeWayForAddOns,
+		adopt.PrepareAddOnReplacement,
 		addon.ApplyBuiltIn,
 		node.StopIfHeldBack,
 		finishingPhases(cp),

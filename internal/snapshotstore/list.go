@@ -125,5 +125,5 @@ func find(all []Entry, name string) (Entry, error) {
 		names = append(names, other.Name)
 	}
 	return Entry{}, fmt.Errorf("neither the hosts nor any bucket has the snapshot %s\nthey have: %s",
-		snapshot.Path(name), cmp.Or(plan.Few(names), "none"))
+		snapshot.Path(name), cmp.Or(plan.ShortList(names), "none"))
 }

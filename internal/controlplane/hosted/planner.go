@@ -134,7 +134,7 @@ func rollWorkloads(b *plan.Builder, in phase.Input, plane *hosting.Plane, title 
 // whyOutOfDate says which parts of a pod are out of date. It is empty if the pod is up to date.
 func whyOutOfDate(plane *hosting.Plane, pod hosting.Pod) string {
 	if differences := plane.Workloads[pod.Workload].Differences(pod); differences != nil {
-		return "changed: " + plan.Few(differences)
+		return "changed: " + plan.ShortList(differences)
 	}
 	return ""
 }

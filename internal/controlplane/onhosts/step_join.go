@@ -37,7 +37,7 @@ func (s JoinMember) Run(ctx context.Context, env *plan.Env, report plan.Report) 
 	if err := env.Etcd.Remove(ctx, s.PeerURL); err != nil {
 		return err
 	}
-	if err := engine.Retire(ctx, services.Etcd); err != nil {
+	if err := engine.StopAndRemove(ctx, services.Etcd); err != nil {
 		return err
 	}
 	if err := setDataAside(ctx, engine, s.Folders, ""); err != nil {

@@ -15,9 +15,9 @@ import (
 	"github.com/slipway-k8s/slipway/internal/helm"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/phase"
-	"github.com/slipway-k8s/slipway/internal/phase/phasetest"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/templates"
+	"github.com/slipway-k8s/slipway/test/phasetest"
 )
 
 // standInAPI shows a rollout as a function of the time since the wait began.

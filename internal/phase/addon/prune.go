@@ -127,7 +127,7 @@ func namesOf(objects []state.Object, releases []helm.Release) string {
 	for _, r := range releases {
 		names = append(names, r.String())
 	}
-	return plan.Few(names)
+	return plan.ShortList(names)
 }
 
 // whyKeep says why an object is not pruned. It is empty if the object may go.

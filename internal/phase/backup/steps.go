@@ -198,7 +198,7 @@ func (s SaveSnapshot) copyToHosts(ctx context.Context, env *plan.Env, file snaps
 			have = append(have, host)
 		}
 	}
-	env.Log.Infof("the snapshot is %s on %s", snapshot.Path(s.Name), plan.Few(have))
+	env.Log.Infof("the snapshot is %s on %s", snapshot.Path(s.Name), plan.ShortList(have))
 	env.LastSnapshot = s.Name
 	return nil
 }

@@ -12,9 +12,9 @@ import (
 
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/hosts"
-	"github.com/slipway-k8s/slipway/internal/phase/phasetest"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/test/phasetest"
 )
 
 // exitingEngine is a stand-in Engine whose new container exits so many times, and then stays up.

@@ -128,7 +128,7 @@ func (s RemoveContainers) Run(ctx context.Context, env *plan.Env, _ plan.Report)
 		}
 	}
 	for _, name := range s.Names {
-		if err := env.Hosts[s.Host].Docker.Retire(ctx, name); err != nil {
+		if err := env.Hosts[s.Host].Docker.StopAndRemove(ctx, name); err != nil {
 			return err
 		}
 	}

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/slipway-k8s/slipway/docker"
-	"github.com/slipway-k8s/slipway/internal/phase/phasetest"
 	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/test/phasetest"
 )
 
 // standInEngine replaces a container as [docker.Engine.Replace] does, and records each call.

@@ -11,8 +11,8 @@ import (
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/internal/images"
 	"github.com/slipway-k8s/slipway/internal/phase"
-	"github.com/slipway-k8s/slipway/internal/phase/phasetest"
 	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/test/phasetest"
 )
 
 func TestAHostPullsAnImageOnceAndOnlyIfItLacksIt(t *testing.T) {

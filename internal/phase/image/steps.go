@@ -186,7 +186,7 @@ type TrustRegistries struct {
 func (s TrustRegistries) Describe() plan.Description {
 	return plan.Description{
 		Host: s.Host, Action: "update", Subject: "the registries' CAs",
-		Reason: plan.Few(append(slices.Sorted(maps.Keys(s.CAs)), s.Unused...)),
+		Reason: plan.ShortList(append(slices.Sorted(maps.Keys(s.CAs)), s.Unused...)),
 	}
 }
 

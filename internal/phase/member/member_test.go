@@ -8,7 +8,7 @@ import (
 	"testing/synctest"
 
 	"github.com/slipway-k8s/slipway/internal/etcd"
-	"github.com/slipway-k8s/slipway/internal/phase/phasetest"
+	"github.com/slipway-k8s/slipway/test/phasetest"
 )
 
 // standInEtcd shows each list of members once, and then the last list for ever.

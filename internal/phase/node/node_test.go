@@ -14,9 +14,9 @@ import (
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/phase/component"
-	"github.com/slipway-k8s/slipway/internal/phase/phasetest"
 	"github.com/slipway-k8s/slipway/services"
 	"github.com/slipway-k8s/slipway/templates"
+	"github.com/slipway-k8s/slipway/test/phasetest"
 )
 
 // standInAPI has one node. It shows each readiness once, and then the last readiness for ever.

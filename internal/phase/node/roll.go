@@ -143,7 +143,7 @@ func (e heldBackError) Error() string {
 	return fmt.Sprintf("%d nodes are not updated, since %s is down and max_unavailable_%s allows no more nodes "+
 		"to be down\n"+
 		"repair the nodes that are down, remove them from cluster.yml, or raise that limit under upgrade_strategy",
-		e.nodes, plan.Few(e.down), e.role)
+		e.nodes, plan.ShortList(e.down), e.role)
 }
 
 // StopIfHeldBack ends the plan if [Roll] has left nodes as they are. Later phases count on every node being up to date.

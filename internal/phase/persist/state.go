@@ -44,7 +44,7 @@ func whySave(in phase.Input) string {
 	case old.Rotations != in.State.Rotations:
 		return "keys are being rotated"
 	case len(issued) > 0:
-		return "new certificates: " + plan.Few(issued)
+		return "new certificates: " + plan.ShortList(issued)
 	}
 	return cmp.Or(in.Actual.Unsaved, "cluster.yml changed")
 }

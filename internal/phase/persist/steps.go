@@ -76,7 +76,7 @@ func FileNames(files []docker.File) string {
 	for i, f := range files {
 		names[i] = path.Base(f.Path)
 	}
-	return plan.Few(names)
+	return plan.ShortList(names)
 }
 
 // Run implements [plan.Step].
@@ -93,7 +93,7 @@ type DeleteFiles struct {
 // Describe implements [plan.Step].
 func (s DeleteFiles) Describe() plan.Description {
 	return plan.Description{
-		Host: s.Host, Action: "delete", Subject: plan.Few(s.Paths),
+		Host: s.Host, Action: "delete", Subject: plan.ShortList(s.Paths),
 		Reason: "no component on the host reads these files",
 	}
 }

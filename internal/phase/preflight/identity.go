@@ -93,14 +93,14 @@ func CheckOneEtcd(seen actual.Cluster) error {
 		return fmt.Errorf("there are two etcd clusters: the restored one on %s, "+
 			"and the one from before the restore on %s\n"+
 			"on %[2]s, run `%s`, and then run `slipway up`",
-			cmp.Or(plan.Few(current), "the other hosts"), plan.Few(returning), stop)
+			cmp.Or(plan.ShortList(current), "the other hosts"), plan.ShortList(returning), stop)
 	}
 	if len(seen.EtcdClusters) < 2 {
 		return nil
 	}
 	var groups []string
 	for _, hosts := range seen.EtcdClusters {
-		groups = append(groups, "one on "+plan.Few(hosts))
+		groups = append(groups, "one on "+plan.ShortList(hosts))
 	}
 	return fmt.Errorf("there are two etcd clusters: %s\n"+
 		"on the hosts with the older data, run `%s`, and then run `slipway up`", strings.Join(groups, ", and "), stop)

@@ -11,10 +11,10 @@ import (
 
 	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/actual"
-	"github.com/slipway-k8s/slipway/internal/phase/phasetest"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/test/phasetest"
 )
 
 func TestEachCheckOfAHostNamesTheHostAndTheCause(t *testing.T) {

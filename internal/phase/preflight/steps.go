@@ -101,7 +101,7 @@ func (s CheckPaths) check(ctx context.Context, hostNamed func(string) networkHos
 	}
 	var lines []string
 	for _, target := range slices.Sorted(maps.Keys(blocked)) {
-		lines = append(lines, target+" cannot be reached from "+plan.Few(slices.Sorted(slices.Values(blocked[target]))))
+		lines = append(lines, target+" cannot be reached from "+plan.ShortList(slices.Sorted(slices.Values(blocked[target]))))
 	}
 	return errors.New(strings.Join(lines, "\n") + "\nopen the port in the firewall between the hosts, " +
 		"or correct internal_address")

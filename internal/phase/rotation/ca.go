@@ -72,7 +72,7 @@ func switchCAs(b *plan.Builder, in phase.Input) {
 	}
 	if pods != nil {
 		b.Warn("unless they read the CA again, these pods cannot reach the API until they are restarted: " +
-			plan.Few(pods))
+			plan.ShortList(pods))
 	}
 	persist.RecordAndReplan(b, in, "next, the new CAs issue every certificate", setCAPhase(state.Switch))
 }
@@ -84,7 +84,7 @@ func removeOldCAs(b *plan.Builder, in phase.Input) {
 		return
 	}
 	if offline != nil {
-		b.Warn("these edge nodes cannot reach the cluster until `slipway up` updates them: " + plan.Few(offline))
+		b.Warn("these edge nodes cannot reach the cluster until `slipway up` updates them: " + plan.ShortList(offline))
 	}
 	persist.RecordAndReplan(b, in, "next, the old CAs are removed", func(s *state.State) {
 		s.PKI, s.Rotations.CA.Phase = s.PKI.DropOld(), state.Drop

@@ -14,7 +14,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/actual"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/phase"
-	"github.com/slipway-k8s/slipway/internal/phase/phasetest"
+	"github.com/slipway-k8s/slipway/test/phasetest"
 )
 
 // standInAPI has one running pod, and one namespace that is behind for a number of reads.

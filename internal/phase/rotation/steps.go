@@ -50,7 +50,7 @@ func (s PublishCAs) publish(ctx context.Context, api caAPI, keys pki.Bundle) err
 		behind, err := api.WithOtherRootCA(ctx, authority.Chains())
 		if err == nil && behind != nil {
 			return poll.NotYet(fmt.Errorf("kube-root-ca.crt is not up to date in %s\n"+
-				"see `slipway logs HOST kube-controller-manager`", plan.Few(behind)))
+				"see `slipway logs HOST kube-controller-manager`", plan.ShortList(behind)))
 		}
 		return err
 	})
@@ -127,9 +127,9 @@ func (s AwaitMounts) wait(ctx context.Context, host scriptRunner, api podLister,
 		if err != nil || behind == nil {
 			return err
 		}
-		report(0, 0, plan.Few(behind))
+		report(0, 0, plan.ShortList(behind))
 		return poll.NotYet(fmt.Errorf("the kubelet has not refreshed %s\n"+
-			"delete these pods, and run the same command again", plan.Few(behind)))
+			"delete these pods, and run the same command again", plan.ShortList(behind)))
 	})
 }
 

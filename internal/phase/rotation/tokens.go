@@ -68,7 +68,7 @@ func removeOldTokenKey(b *plan.Builder, in phase.Input) error {
 		return fmt.Errorf("these pods and Secrets may still hold a token of the old key:\n  %s\n"+
 			"restart the pods and create the Secrets again, or add --force", strings.Join(dependents, "\n  "))
 	case dependents != nil:
-		b.Warn("any old token that these pods and Secrets still hold stops working: " + plan.Few(dependents))
+		b.Warn("any old token that these pods and Secrets still hold stops working: " + plan.ShortList(dependents))
 	}
 	persist.RecordAndReplan(b, in, "next, the old service-account key is removed", func(s *state.State) {
 		s.PKI.Tokens, s.Rotations.Tokens.Phase = s.PKI.Tokens.DropOld(), state.Drop

@@ -11,10 +11,10 @@ import (
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/phase"
-	"github.com/slipway-k8s/slipway/internal/phase/phasetest"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/test/phasetest"
 )
 
 func TestTheTunnelNeedsDistinctAddressesAndRangesThatStay(t *testing.T) {
