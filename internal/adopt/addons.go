@@ -139,7 +139,7 @@ func checkIngresses(b *plan.Builder, in phase.Input) error {
 	if needed == nil {
 		return nil
 	}
-	return fmt.Errorf("Traefik cannot replace nginx, because Traefik does not support these settings:\n  %s\n"+
+	return fmt.Errorf("cannot replace nginx, because Traefik does not support these settings:\n  %s\n"+
 		"move each setting to another component and remove it from nginx, or keep nginx", strings.Join(needed, "\n  "))
 }
 

@@ -204,7 +204,7 @@ func (e *checker) describe() {
 	}
 	for _, n := range e.in.Online {
 		if api := e.in.Actual.API; api != nil && api.Nodes[n.Name] != nil {
-			if mark, needed := node.LabelUpdate(e.in, n); needed && !mark.OnlyRecords() {
+			if mark, needed := node.LabelUpdate(e.in, n); needed && !mark.OnlyRecords {
 				change("%s, at the next up or --finish, as cluster.yml says: %s", n.Name, mark.Reason)
 			}
 		}

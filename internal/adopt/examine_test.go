@@ -15,7 +15,7 @@ import (
 
 func TestAHostIsReadOnlyThroughRKEsRunningKubelet(t *testing.T) {
 	for running, want := range map[bool]string{true: "", false: "RKE's kubelet is not running"} {
-		kubelet := ofRKE(services.Kubelet)
+		kubelet := rkeKubelet()
 		kubelet.Running = running
 		h := fakehost.New(t, kubelet)
 		h.Answer = func(script string, _ []string) (string, error) {

@@ -129,7 +129,8 @@ func TestOnlyTheOtherBackEndsRulesAreDeleted(t *testing.T) {
 	}
 }
 
-func ofRKE(name string) docker.Container {
+func rkeKubelet() docker.Container {
+	const name = services.Kubelet
 	return docker.Container{Name: name, Running: true, Labels: map[string]string{rke.Label: name}}
 }
 
@@ -141,7 +142,7 @@ func TestRemovingRKELeavesOtherContainersAndRemovesALabelledContainerLast(t *tes
 	pod := func(name, kind string) docker.Container {
 		return docker.Container{Name: name, Running: true, Labels: map[string]string{"io.kubernetes.docker.type": kind}}
 	}
-	h := fakehost.New(t, ofRKE("kubelet"), docker.Container{Name: "cert-deployer"},
+	h := fakehost.New(t, rkeKubelet(), docker.Container{Name: "cert-deployer"},
 		docker.Container{Name: "database", Running: true}, pod("app", "container"), pod("sandbox", "podsandbox"))
 	if err := (RemoveRKE{Host: "h1", Unconverted: true}).Run(t.Context(), envOf(h), noReport); err != nil {
 		t.Fatal(err)
@@ -155,7 +156,7 @@ func TestRemovingRKELeavesOtherContainersAndRemovesALabelledContainerLast(t *tes
 }
 
 func TestRKEsContainersStayIfItsFilesCannotBeRemoved(t *testing.T) {
-	h := fakehost.New(t, ofRKE("kubelet"))
+	h := fakehost.New(t, rkeKubelet())
 	h.Answer = func(string, []string) (string, error) { return "", errors.New("read-only file system") }
 	wantError(t, "remove", RemoveRKE{Host: "h1"}.Run(t.Context(), envOf(h), noReport), "read-only")
 	if h.Containers() != "kubelet-rke" {
@@ -201,7 +202,7 @@ func TestAnAdoptionStopsIfRKEsFilesChangedBeforeItTookAnyContainer(t *testing.T)
 }
 
 func TestAWithdrawalRemovesContainerdAndKeepsTheStateUnderAnotherName(t *testing.T) {
-	h, dir := fakehost.New(t, ofRKE("kubelet"), ofSlipway(services.Containerd)), t.TempDir()
+	h, dir := fakehost.New(t, rkeKubelet(), ofSlipway(services.Containerd)), t.TempDir()
 	env := envOf(h)
 	env.Files = state.FilesBeside(filepath.Join(dir, "cluster.yml"))
 	err := errors.Join(state.WritePrivate(env.Files.State, "a"), state.WritePrivate(env.Files.Previous(), "b"))

@@ -32,8 +32,21 @@ type Marks struct {
 	Taints []config.Taint
 }
 
-// OnlyRecords is the change to a node that has its marks already.
-const OnlyRecords = "record which labels and taints are Slipway's"
+// record is the value of ownedAnnotation for these marks.
+func (m Marks) record() string {
+	ours := owned{Labels: slices.Sorted(maps.Keys(m.Labels))}
+	for _, t := range m.Taints {
+		ours.Taints = append(ours.Taints, t.Key+":"+t.Effect)
+	}
+	slices.Sort(ours.Taints)
+	record, _ := json.Marshal(ours) // strings always encode
+	return string(record)
+}
+
+// AreRecordedOn reports whether a node's annotation says that these labels and taints are Slipway's.
+func (m Marks) AreRecordedOn(node *corev1.Node) bool {
+	return node.Annotations[ownedAnnotation] == m.record()
+}
 
 func taintID(t corev1.Taint) string { return t.Key + ":" + string(t.Effect) }
 
@@ -73,7 +86,6 @@ func (m Marks) Onto(node *corev1.Node) (*corev1.Node, []string) {
 		}
 		changes = append(changes, "set taint "+taint.ToString())
 	}
-	slices.Sort(after.Taints)
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool {
 		dropped := slices.Contains(before.Taints, taintID(t)) && !slices.Contains(after.Taints, taintID(t))
 		if dropped {
@@ -88,11 +100,7 @@ func (m Marks) Onto(node *corev1.Node) (*corev1.Node, []string) {
 		changes = append(changes, "uncordon, after an earlier run")
 	}
 
-	record, _ := json.Marshal(after) // strings always encode
-	if len(changes) == 0 && node.Annotations[ownedAnnotation] != string(record) {
-		changes = []string{OnlyRecords}
-	}
-	metav1.SetMetaDataAnnotation(&node.ObjectMeta, ownedAnnotation, string(record))
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, ownedAnnotation, m.record())
 	return node, changes
 }
 
@@ -105,7 +113,7 @@ func (c *Client) Mark(ctx context.Context, name string, m Marks) error {
 		} else if err != nil {
 			return err
 		}
-		if marked, changes := m.Onto(node); len(changes) > 0 {
+		if marked, changes := m.Onto(node); len(changes) > 0 || !m.AreRecordedOn(node) {
 			_, err = c.typed.CoreV1().Nodes().Update(ctx, marked, metav1.UpdateOptions{FieldManager: fieldManager})
 		}
 		return err

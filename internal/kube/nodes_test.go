@@ -39,7 +39,7 @@ func TestMarksFollowTheFile(t *testing.T) {
 			if !maps.Equal(node.Labels, wantLabels) || !maps.Equal(gotTaints, wantTaints) || len(node.Spec.Taints) != len(wantTaints) {
 				t.Fatalf("got %v and %v", node.Labels, node.Spec.Taints)
 			}
-			if _, again := m.Onto(node); again != nil {
+			if _, again := m.Onto(node); again != nil || !m.AreRecordedOn(node) {
 				t.Fatalf("a second time changes %v", again)
 			}
 		}

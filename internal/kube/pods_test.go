@@ -99,3 +99,19 @@ func TestConsumersAreRunningPodsWithTheCAOrAToken(t *testing.T) {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
+
+func TestOnlyTheNewestPodsImageCountsAsMissing(t *testing.T) {
+	const pod = `{"metadata": {"creationTimestamp": "2026-0%d-01T00:00:00Z"}, "status": {"containerStatuses": [{"state": {"waiting": {%s}}}]}}`
+	old := fmt.Sprintf(pod, 1, `"reason": "InvalidImageName"`)
+	for waiting, want := range map[string]bool{
+		`"reason": "ContainerCreating"`:                             false,
+		`"reason": "ErrImagePull", "message": "i/o timeout"`:        false,
+		`"reason": "ImagePullBackOff", "message": "a:1: not found"`: true,
+		`"reason": "InvalidImageName"`:                              true,
+	} {
+		s := Readiness{Pods: decoded[[]corev1.Pod](t, "["+old+","+fmt.Sprintf(pod, 2, waiting)+"]")}
+		if got := s.NewestLacksItsImage(); got != want {
+			t.Errorf("%s: got %v", waiting, got)
+		}
+	}
+}

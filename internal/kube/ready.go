@@ -1,9 +1,11 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
@@ -144,4 +146,18 @@ func (s Readiness) Crashing(restarts map[string]int32) *corev1.Pod {
 		}
 	}
 	return nil
+}
+
+// NewestLacksItsImage reports whether the newest pod has an image that no retry will pull.
+// An older pod may have the very mistake that a rollout corrects.
+func (s Readiness) NewestLacksItsImage() bool {
+	if len(s.Pods) == 0 {
+		return false
+	}
+	byAge := func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }
+	return slices.ContainsFunc(containerStatuses(slices.MaxFunc(s.Pods, byAge)), func(status corev1.ContainerStatus) bool {
+		waiting := cmp.Or(status.State.Waiting, &corev1.ContainerStateWaiting{})
+		pullFailed := waiting.Reason == "ErrImagePull" || waiting.Reason == "ImagePullBackOff"
+		return waiting.Reason == "InvalidImageName" || pullFailed && strings.Contains(waiting.Message, "not found")
+	})
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 )
 
-
 func (c *cluster) footprints(t *testing.T) string {
 	t.Helper()
 	var all strings.Builder

@@ -3,6 +3,7 @@ package addon
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -28,7 +29,11 @@ type standInAPI struct {
 
 func (a standInAPI) Rollout(context.Context, templates.Ref) (string, kube.Readiness, error) {
 	waiting, rolled := a.at(time.Since(a.began))
-	return waiting, kube.Readiness{Rolled: rolled}, nil
+	var status corev1.ContainerStatus
+	reason, message, _ := strings.Cut(waiting, ": ")
+	status.State.Waiting = &corev1.ContainerStateWaiting{Reason: reason, Message: message}
+	pod := corev1.Pod{Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{status}}}
+	return waiting, kube.Readiness{Rolled: rolled, Pods: []corev1.Pod{pod}}, nil
 }
 
 func (standInAPI) CrashError(context.Context, *corev1.Pod) error { return errors.New("crashed") }

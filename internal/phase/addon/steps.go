@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
@@ -53,11 +52,6 @@ type rolloutAPI interface {
 // imageGrace leaves time for a pod of the previous template, whose image may be the wrong one, to be replaced.
 const imageGrace = 20 * time.Second
 
-// imageDoesNotExist recognises the kubelet's reasons for an image that no retry will pull.
-func imageDoesNotExist(waiting string) bool {
-	return regexp.MustCompile(`InvalidImageName|ImagePull.*not found`).MatchString(waiting)
-}
-
 func (s AwaitRollout) wait(ctx context.Context, api rolloutAPI, report plan.Report) error {
 	began, restarts := time.Now(), map[string]int32{}
 	var last kube.Readiness
@@ -72,7 +66,7 @@ func (s AwaitRollout) wait(ctx context.Context, api rolloutAPI, report plan.Repo
 			return api.CrashError(ctx, pod)
 		}
 		report(0, 0, waiting)
-		if imageDoesNotExist(waiting) && time.Since(began) > imageGrace {
+		if pods.NewestLacksItsImage() && time.Since(began) > imageGrace {
 			return errors.New(waiting)
 		}
 		return poll.NotYet(errors.New(waiting))

@@ -84,7 +84,7 @@ func (s Pull) Run(ctx context.Context, env *plan.Env, report plan.Report) error 
 		return withHint(engine.Pull(ctx, s.Image, func(done, total int64) { report(done, total, "") }))
 	}
 	if strings.Contains(s.Image.Reference, "@") {
-		return errors.New("Docker loads images from an archive only by tag: remove the digest from the image's name")
+		return errors.New("an archive is loaded into Docker by tag only: remove the digest from the image's name")
 	}
 	return Pipe(s.extract(env), func(from io.Reader) error { return engine.Load(ctx, from) })
 }

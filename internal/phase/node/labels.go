@@ -18,19 +18,21 @@ func LabelUpdate(in phase.Input, n config.Node) (UpdateLabels, bool) {
 		return update, true
 	}
 	_, changes := update.Marks.Onto(live)
+	update.OnlyRecords = len(changes) == 0
+	if update.OnlyRecords {
+		update.Reason = "record which labels and taints are Slipway's"
+		return update, !update.Marks.AreRecordedOn(live)
+	}
 	update.Reason = strings.Join(changes, ", ")
-	return update, len(changes) > 0
+	return update, true
 }
-
-// OnlyRecords is true of an update that changes no label or taint, and only records which ones are Slipway's.
-func (s UpdateLabels) OnlyRecords() bool { return s.Reason == kube.OnlyRecords }
 
 // LabelUpdates returns the steps for all online nodes.
 func LabelUpdates(in phase.Input) []plan.Step {
 	var steps []plan.Step
 	for _, n := range in.Online {
 		update, needed := LabelUpdate(in, n)
-		if needed && (update.OnlyRecords() || !in.Desired.Constraints.KeepNodeLabels) {
+		if needed && (update.OnlyRecords || !in.Desired.Constraints.KeepNodeLabels) {
 			steps = append(steps, update)
 		}
 	}

@@ -200,3 +200,25 @@ func TestOnlyEtcdsOwnFilesAndSlipwaysOwnFoldersAreDeleted(t *testing.T) {
 		}
 	}
 }
+
+// A dyingAPI has a node that stops being Ready while it is drained, if dies is set. The drain fails.
+type dyingAPI struct {
+	standInAPI
+	dies bool
+}
+
+func (a *dyingAPI) Drain(context.Context, string, config.DrainInput, func(string)) error {
+	if a.dies {
+		a.node = &corev1.Node{}
+	}
+	return errors.New("timed out")
+}
+
+func TestAFailedDrainStopsARemovalUnlessTheNodeHasDied(t *testing.T) {
+	for dies, want := range map[bool]string{true: "", false: "timed out"} {
+		api := &dyingAPI{dies: dies}
+		api.node = &corev1.Node{}
+		api.node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+		phasetest.WantError(t, Drain{}.drain(t.Context(), api, phasetest.NoReport), want)
+	}
+}

@@ -25,6 +25,8 @@ type UpdateLabels struct {
 	Host   string
 	Marks  kube.Marks
 	Reason string
+	// OnlyRecords is set if no label or taint changes, and the step only records which ones are Slipway's.
+	OnlyRecords bool
 }
 
 // Describe implements [plan.Step].
@@ -75,7 +77,15 @@ func (s Drain) drain(ctx context.Context, api nodeAPI, report plan.Report) error
 	if err := api.AwaitControllers(ctx); err != nil {
 		return err
 	}
-	return api.Drain(ctx, s.Host, s.Input, func(note string) { report(0, 0, note) })
+	drainErr := api.Drain(ctx, s.Host, s.Input, func(note string) { report(0, 0, note) })
+	if drainErr == nil {
+		return nil
+	}
+	// A node that has just died counts as Ready for up to a minute.
+	if node, err := api.Node(ctx, s.Host); err == nil && kube.NotReady(node) != "" {
+		return nil
+	}
+	return drainErr
 }
 
 // Delete takes a node out of the API.
