@@ -9,7 +9,6 @@ import (
 	"github.com/slipway-k8s/slipway/internal/actual"
 	"github.com/slipway-k8s/slipway/internal/observe"
 	"github.com/slipway-k8s/slipway/pki"
-	"github.com/slipway-k8s/slipway/services"
 	"github.com/slipway-k8s/slipway/test/fakehost"
 )
 
