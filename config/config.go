@@ -39,7 +39,7 @@ type Config struct {
 	Ingress             Ingress         `json:"ingress" doc:"The ingress controller."`
 	Monitoring          Monitoring      `json:"monitoring" doc:"The metrics server."`
 	Addons              string          `json:"addons" doc:"Your own Kubernetes objects, as the text of a manifest."`
-	AddonsInclude       []string        `json:"addons_include" doc:"More manifests: files, folders and URLs. An entry may end in #sha256=CHECKSUM."`
+	AddonsInclude       []string        `json:"addons_include" doc:"More manifests: files, folders and URLs. A file or a URL may end in #sha256=CHECKSUM."`
 	HelmCharts          []Chart         `json:"helm_charts" doc:"Helm releases, installed in this order."`
 	AddonTimeout        Duration        `json:"addon_timeout" default:"5m" doc:"How long to wait for the next pod of an add-on to become ready, and for a chart's hooks to finish."`
 	UpgradeStrategy     UpgradeStrategy `json:"upgrade_strategy" doc:"How nodes are drained and upgraded."`

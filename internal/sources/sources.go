@@ -151,6 +151,9 @@ func (g *gatherer) include(ctx context.Context, entry string) (err error) {
 			return err
 		}
 		if info, err := os.Stat(folder); err == nil && info.IsDir() {
+			if sum != "" {
+				return errors.New("a folder has no checksum\nremove #sha256=, or list each file with its own checksum")
+			}
 			return g.includeFolder(folder)
 		}
 	}

@@ -117,3 +117,12 @@ func TestAChartWithNoVersionKeepsTheInstalledOne(t *testing.T) {
 		}
 	}
 }
+
+func TestAChecksumOfAFolderIsRefused(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "manifests/a.yaml", configMaps(1))
+	c := fileWith(t, "cluster.yml", fmt.Sprintf(`addons_include: ["manifests#sha256=%064d"]`, 0))
+	if _, err := Gather(t.Context(), c, nil, true); err == nil || !strings.Contains(err.Error(), "a folder has no checksum") {
+		t.Errorf("got %v", err)
+	}
+}
