@@ -219,6 +219,6 @@ func TestAFailedDrainStopsARemovalUnlessTheNodeHasDied(t *testing.T) {
 		api := &dyingAPI{dies: dies}
 		api.node = &corev1.Node{}
 		api.node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
-		phasetest.WantError(t, Drain{}.drain(t.Context(), api, phasetest.NoReport), want)
+		phasetest.WantError(t, Drain{}.drainUnlessDead(t.Context(), api, phasetest.NoReport), want)
 	}
 }

@@ -65,7 +65,21 @@ func (s Drain) Describe() plan.Description {
 
 // Run implements [plan.Step].
 func (s Drain) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
-	return s.drain(ctx, env.API, report)
+	return s.drainUnlessDead(ctx, env.API, report)
+}
+
+// drainUnlessDead is for a node that may have just died. Such a node counts as Ready for up to a minute.
+func (s Drain) drainUnlessDead(ctx context.Context, api nodeAPI, report plan.Report) error {
+	drainErr := s.drain(ctx, api, report)
+	if drainErr == nil {
+		return nil
+	}
+	node, err := api.Node(ctx, s.Host)
+	if err != nil || kube.NotReady(node) == "" {
+		return drainErr
+	}
+	report(0, 0, "the node is not Ready any more, so it is removed without a drain")
+	return nil
 }
 
 // drain skips a node that is not Ready, since its kubelet would never confirm that its pods have ended.
@@ -77,15 +91,7 @@ func (s Drain) drain(ctx context.Context, api nodeAPI, report plan.Report) error
 	if err := api.AwaitControllers(ctx); err != nil {
 		return err
 	}
-	drainErr := api.Drain(ctx, s.Host, s.Input, func(note string) { report(0, 0, note) })
-	if drainErr == nil {
-		return nil
-	}
-	// A node that has just died counts as Ready for up to a minute.
-	if node, err := api.Node(ctx, s.Host); err == nil && kube.NotReady(node) != "" {
-		return nil
-	}
-	return drainErr
+	return api.Drain(ctx, s.Host, s.Input, func(note string) { report(0, 0, note) })
 }
 
 // Delete takes a node out of the API.
