@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slipway-k8s/slipway/config"
 )
@@ -110,8 +111,13 @@ func TestOnlyTheNewestPodsImageCountsAsMissing(t *testing.T) {
 		`"reason": "InvalidImageName"`:                              true,
 	} {
 		s := Readiness{Pods: decoded[[]corev1.Pod](t, "["+old+","+fmt.Sprintf(pod, 2, waiting)+"]")}
-		if got := s.NewestLacksItsImage(); got != want {
-			t.Errorf("%s: got %v", waiting, got)
+		if got := s.MissingImage(); (got != "") != want {
+			t.Errorf("%s: got %q", waiting, got)
+		}
+		s.Pods = s.Pods[:1]
+		s.Pods[0].DeletionTimestamp = new(metav1.Now())
+		if got := s.MissingImage(); got != "" {
+			t.Errorf("a pod that is being deleted counts: %s", got)
 		}
 	}
 }

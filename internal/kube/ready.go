@@ -148,16 +148,23 @@ func (s Readiness) Crashing(restarts map[string]int32) *corev1.Pod {
 	return nil
 }
 
-// NewestLacksItsImage reports whether the newest pod has an image that no retry will pull.
+// MissingImage describes the newest pod, if that pod has an image that no retry will pull. It is empty otherwise.
 // An older pod may have the very mistake that a rollout corrects.
-func (s Readiness) NewestLacksItsImage() bool {
-	if len(s.Pods) == 0 {
-		return false
+func (s Readiness) MissingImage() string {
+	pods := slices.DeleteFunc(slices.Clone(s.Pods), func(pod corev1.Pod) bool {
+		return pod.DeletionTimestamp != nil || Ended(pod)
+	})
+	if len(pods) == 0 {
+		return ""
 	}
 	byAge := func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }
-	return slices.ContainsFunc(containerStatuses(slices.MaxFunc(s.Pods, byAge)), func(status corev1.ContainerStatus) bool {
+	newest := slices.MaxFunc(pods, byAge)
+	for _, status := range containerStatuses(newest) {
 		waiting := cmp.Or(status.State.Waiting, &corev1.ContainerStateWaiting{})
 		pullFailed := waiting.Reason == "ErrImagePull" || waiting.Reason == "ImagePullBackOff"
-		return waiting.Reason == "InvalidImageName" || pullFailed && strings.Contains(waiting.Message, "not found")
-	})
+		if waiting.Reason == "InvalidImageName" || pullFailed && strings.Contains(waiting.Message, "not found") {
+			return PodTrouble(newest)
+		}
+	}
+	return ""
 }

@@ -38,6 +38,7 @@ type workload struct {
 	} `json:"spec"`
 	Status struct {
 		ObservedGeneration     int64              `json:"observedGeneration"`
+		Replicas               int                `json:"replicas"`
 		UpdatedReplicas        int                `json:"updatedReplicas"`
 		AvailableReplicas      int                `json:"availableReplicas"`
 		DesiredNumberScheduled int                `json:"desiredNumberScheduled"`
@@ -61,7 +62,8 @@ func (w workload) updated() int   { return w.Status.UpdatedReplicas + w.Status.U
 func (w workload) available() int { return w.Status.AvailableReplicas + w.Status.NumberAvailable }
 
 // whyNotReady is empty if an object is ready, or is of a kind that always is.
-// The answer is that of `kubectl rollout status`, but for the cases in which kubectl has none, or would wait for ever.
+// It asks `kubectl rollout status` first. kubectl has no answer for the OnDelete strategy, waits for ever for a paused
+// Deployment, and ignores a StatefulSet's minReadySeconds and surplus pods.
 func whyNotReady(live *unstructured.Unstructured) string {
 	if !Awaited(templates.Ref{APIVersion: live.GetAPIVersion(), Kind: live.GetKind()}) {
 		return ""
@@ -78,12 +80,20 @@ func whyNotReady(live *unstructured.Unstructured) string {
 		return failure.Message
 	case w.Spec.Paused:
 		return ""
-	case w.Spec.UpdateStrategy.Type != string(appsv1.OnDeleteDaemonSetStrategyType):
-		return rolloutStatus(live)
-	case w.Status.ObservedGeneration < live.GetGeneration():
+	case w.Spec.UpdateStrategy.Type == string(appsv1.OnDeleteDaemonSetStrategyType):
+		return w.whyNotComplete(live.GetGeneration())
+	}
+	return cmp.Or(rolloutStatus(live), w.whyNotComplete(live.GetGeneration()))
+}
+
+func (w workload) whyNotComplete(generation int64) string {
+	switch {
+	case w.Status.ObservedGeneration < generation:
 		return "its controller has not seen the change yet"
 	case w.available() < w.wanted():
 		return fmt.Sprintf("%d of %d pods are available", w.available(), w.wanted())
+	case w.Status.Replicas > w.wanted():
+		return "an old pod has not ended"
 	}
 	return ""
 }

@@ -26,6 +26,8 @@ func TestWhyAnObjectIsNotReady(t *testing.T) {
 			"StatefulSet", `"replicas": 3, "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"partition": 2}}`,
 			`"observedGeneration": 2, "readyReplicas": 3, "updatedReplicas": 1`, "",
 		},
+		{"StatefulSet", `"replicas": 1, ` + onDelete, `"observedGeneration": 2, "replicas": 2, "availableReplicas": 2`, "an old pod"},
+		{"StatefulSet", `"replicas": 1, ` + rolling, `"observedGeneration": 2, "replicas": 1, "readyReplicas": 1`, "0 of 1"},
 		{"APIService", ``, ``, "has not checked"},
 		{"APIService", ``, `"conditions": [{"type": "Available", "status": "False", "message": "no endpoints"}]`, "no endpoints"},
 		{"APIService", ``, `"conditions": [{"type": "Available", "status": "True", "lastTransitionTime": "2026-01-01T00:00:00Z"}]`, ""},

@@ -66,8 +66,8 @@ func (s AwaitRollout) wait(ctx context.Context, api rolloutAPI, report plan.Repo
 			return api.CrashError(ctx, pod)
 		}
 		report(0, 0, waiting)
-		if pods.NewestLacksItsImage() && time.Since(began) > imageGrace {
-			return errors.New(waiting)
+		if missing := pods.MissingImage(); missing != "" && time.Since(began) > imageGrace {
+			return errors.New(missing)
 		}
 		return poll.NotYet(errors.New(waiting))
 	})
