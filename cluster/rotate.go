@@ -114,8 +114,7 @@ func (r Rotation) toContinue(inProgress state.Rotations) (phase.Rotate, error) {
 			"two rotations are in progress: add --rotate-ca or --service-account to choose which rotation to finish")
 	}
 	if !chosen.CA && !chosen.Tokens {
-		return chosen, errors.New("no such rotation is in progress, so there is nothing to finish: " +
-			"run the command without --finish to start one")
+		return chosen, errors.New("no such rotation is in progress, so there is nothing to finish")
 	}
 	return chosen, nil
 }

@@ -189,7 +189,7 @@ func (e *checker) describe() {
 		change("with so few etcd or control-plane nodes, the API is down while each of them is converted")
 	}
 	if len(e.in.Config.NodesWith(config.Worker)) == 1 {
-		change("with one worker, all pods are down while that worker is converted")
+		change("with one worker, the worker's pods are down while that worker is converted")
 	}
 	own := e.in.Config.Services
 	for name, ours := range map[string]config.Service{

@@ -90,8 +90,7 @@ func checkLeftovers(c *config.Config, n config.Node, h *actual.Host) error {
 		case path.Base(found) == "lost+found":
 		// A kubelet's leftovers in its usual folder are of no use to anyone.
 		case dir == folders.Containerd, dir == folders.Kubelet && !usualKubeletFolder:
-			return fmt.Errorf("the folder %s is not empty\nempty the folder, or choose an empty folder in cluster.yml",
-				dir)
+			return fmt.Errorf("the folder %s is not empty\nchoose an empty folder in cluster.yml", dir)
 		case c.Network.Plugin != config.None && overridesPodNetwork(found):
 			return fmt.Errorf("pods would use the CNI configuration in %s, and not the cluster's network\n"+
 				"move that file away", found)
