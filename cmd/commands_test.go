@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -43,26 +44,19 @@ func (s *site) read(name string) string {
 	return string(content)
 }
 
-// exits runs a command with no terminal, and requires its exit code and some of its output. $DIR is the folder.
+// exits runs a command in the folder with no terminal, and requires its exit code and some of its output.
+// TestMain has put this test program on the path as slipway.
 func (s *site) exits(code int, command string, says ...string) {
 	s.t.Helper()
-	output, err := os.CreateTemp(s.t.TempDir(), "output")
-	if err != nil {
-		s.t.Fatal(err)
-	}
-	defer output.Close()
-	args := strings.Fields("slipway " + command + " --config $DIR/cluster.yml")
-	for i := range args {
-		args[i] = strings.ReplaceAll(args[i], "$DIR", s.dir)
-	}
-	got := run(args, output, output, output)
-	text, _ := os.ReadFile(output.Name())
-	if got != code {
-		s.t.Fatalf("%s: exit code %d, want %d:\n%s", command, got, code, text)
+	program := exec.CommandContext(s.t.Context(), "slipway", strings.Fields(command)...)
+	program.Dir = s.dir
+	output, err := program.CombinedOutput()
+	if got := program.ProcessState.ExitCode(); got != code {
+		s.t.Fatalf("%s: exit code %d, want %d: %v\n%s", command, got, code, err, output)
 	}
 	for _, part := range says {
-		if !bytes.Contains(text, []byte(part)) {
-			s.t.Fatalf("%s: want %q in:\n%s", command, part, text)
+		if !bytes.Contains(output, []byte(part)) {
+			s.t.Fatalf("%s: want %q in:\n%s", command, part, output)
 		}
 	}
 }
@@ -100,7 +94,7 @@ func TestAClusterIsMadeReadAndRemoved(t *testing.T) {
 	s.ok("version", "v1.99.0")
 	s.ok("logs h2 kubelet --tail 5", "the log of kubelet")
 	s.exits(1, "logs h2 etcd", "has no component etcd")
-	s.ok("support-bundle -o $DIR/bundle.tgz")
+	s.ok("support-bundle -o bundle.tgz")
 	s.ok("images list", "kube-apiserver")
 
 	s.exits(1, "remove", "h2: remove containers", "--yes")
@@ -213,7 +207,7 @@ func TestEveryKeyIsRotated(t *testing.T) {
 func TestSnapshotsRestoreACluster(t *testing.T) {
 	s := newSite(t, 4, "ecw ecw ecw", lean)
 	s.SetObject(precious, preciousJSON)
-	s.ok("etcd snapshot-save --name one --output $DIR")
+	s.ok("etcd snapshot-save --name one --output one.zip")
 	s.exits(1, "etcd snapshot-save --name one", "already")
 	s.SetObject(precious, "")
 	s.exits(1, "etcd snapshot-restore --name two", "they have:")
