@@ -13,7 +13,6 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase"
 	"github.com/slipway-k8s/slipway/pki"
 	"github.com/slipway-k8s/slipway/services"
-	"github.com/slipway-k8s/slipway/templates"
 )
 
 // PodProblems lists the problems outside the components that affect users' pods. It checks the add-ons, the
@@ -59,17 +58,6 @@ func checkKubelet(ctx context.Context, api *kube.Client, node string) string {
 			node, services.KubeletPort, err)
 	}
 	return ""
-}
-
-func checkAddOn(ctx context.Context, api *kube.Client, workload templates.Ref) string {
-	waiting, _, err := api.Rollout(ctx, workload)
-	if err != nil {
-		waiting = err.Error()
-	}
-	if waiting == "" {
-		return ""
-	}
-	return fmt.Sprintf("the add-on %s is not ready: %s", workload, waiting)
 }
 
 func checkEndpoint(ctx context.Context, s *observe.Session) string {
