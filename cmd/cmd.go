@@ -35,11 +35,10 @@ type program struct {
 }
 
 // Main runs the command line, whose first word is the program's name, and returns the exit code.
-func Main(args []string) int { return run(args, os.Stdin, os.Stdout, os.Stderr) }
-
-func run(args []string, stdin, stdout, stderr *os.File) int {
-	p := &program{stdin: stdin, stdout: stdout, stderr: stderr, log: logrus.New(), interrupt: make(chan struct{})}
-	p.log.SetOutput(stderr)
+func Main(args []string) int {
+	p := &program{
+		stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, log: logrus.New(), interrupt: make(chan struct{}),
+	}
 	p.log.SetFormatter(lineFormatter{})
 	p.display = &plainDisplay{log: p.log}
 	ctx, cancel := context.WithCancelCause(context.Background())

@@ -24,7 +24,7 @@ func TestWhyAnObjectIsNotReady(t *testing.T) {
 		{"StatefulSet", `"replicas": 3, ` + onDelete, `"observedGeneration": 2, "availableReplicas": 2`, "2 of 3"},
 		{
 			"StatefulSet", `"replicas": 3, "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"partition": 2}}`,
-			`"observedGeneration": 2, "readyReplicas": 3, "updatedReplicas": 1`, "",
+			`"observedGeneration": 2, "readyReplicas": 3, "availableReplicas": 3, "updatedReplicas": 1`, "",
 		},
 		{"StatefulSet", `"replicas": 1, ` + onDelete, `"observedGeneration": 2, "replicas": 2, "availableReplicas": 2`, "an old pod"},
 		{"StatefulSet", `"replicas": 1, ` + rolling, `"observedGeneration": 2, "replicas": 1, "readyReplicas": 1`, "0 of 1"},
