@@ -24,8 +24,9 @@ test: ## unit tests, then one scenario of each feature in the lab (Linux, root)
 		go test ./... && echo "Only the unit tests ran. The end-to-end tests were left out: $$why"; \
 	fi
 
+# Linking takes twice as long as the tests, and Go caches no test program unless it is given a place.
 test-short: ## unit tests only, with a sample of each sweep
-	go test -vet=off -short ./...
+	go test -vet=off -short -o bin/tests/ ./...
 
 test-race: ## the same, with the race detector
 	@test/race.sh
