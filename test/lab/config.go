@@ -55,7 +55,7 @@ func (l *lab) printConfig(w io.Writer, roles []string) error {
 		return errors.New("config needs the roles of each host, such as: ecw ecw ecw w")
 	}
 	file := clusterFile{
-		Name: l.name, Version: "v" + l.release.version, KeyPath: l.keyPath(),
+		Name: l.name, Version: "v" + l.version(), KeyPath: l.keyPath(),
 		Registries: []clusterRegistry{{URL: registryName, IsDefault: true}},
 	}
 	for i, letters := range roles {

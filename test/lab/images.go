@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -136,7 +137,7 @@ func (l *lab) buildImages(ctx context.Context, from sources) error {
 		if im.key != "" {
 			named[im.key] = registryName + "/" + im.reference
 		}
-		manifest := l.cached(manifestsDir, strings.ReplaceAll(im.reference, "/", "+")+".json")
+		manifest := l.cached(manifestsDir, manifestFile(im.reference))
 		if !exists(manifest) {
 			g.Go(func() error {
 				if err := l.writeImage(im, manifest); err != nil {
@@ -146,7 +147,7 @@ func (l *lab) buildImages(ctx context.Context, from sources) error {
 			})
 		}
 	}
-	if err := g.Wait(); err != nil {
+	if err := errors.Join(g.Wait(), l.unpackArchive(ctx), l.archive.name(named, l.version())); err != nil {
 		return err
 	}
 	encoded, err := json.Marshal(named)
@@ -155,6 +156,8 @@ func (l *lab) buildImages(ctx context.Context, from sources) error {
 	}
 	return writeFile(l.systemImages(), string(encoded))
 }
+
+func manifestFile(reference string) string { return strings.ReplaceAll(reference, "/", "+") + ".json" }
 
 // systemImages is the file that names this lab's images. Each lab has its own, since labs may run other versions.
 func (l *lab) systemImages() string { return l.cached("system-images-" + l.name + ".json") }

@@ -31,6 +31,7 @@ type lab struct {
 	dir     string // what `down` removes
 	cache   string // what outlives it
 	release release
+	archive archive
 }
 
 func newLab() (*lab, error) {
@@ -46,9 +47,13 @@ func newLab() (*lab, error) {
 	if l.cache, err = filepath.Abs(l.cache); err != nil {
 		return nil, fmt.Errorf("LAB_CACHE: %w", err)
 	}
-	// Without the variable, keep to the minor that this lab was started with.
+	if l.archive, err = openArchive(os.Getenv("LAB_IMAGES")); err != nil {
+		return nil, err
+	}
+	// Without either variable, keep to the minor that this lab was started with.
 	started, _ := os.ReadFile(l.path("minor"))
-	l.release, err = findRelease(cmp.Or(os.Getenv("LAB_KUBERNETES"), string(started), defaultMinor))
+	l.release, err = findRelease(cmp.Or(os.Getenv("LAB_KUBERNETES"), l.archive.minor(), string(started), defaultMinor))
+	l.archive = l.archive.forMinor(l.release.minor)
 	return l, err
 }
 
@@ -56,6 +61,9 @@ func (l *lab) path(parts ...string) string   { return filepath.Join(l.dir, filep
 func (l *lab) cached(parts ...string) string { return filepath.Join(l.cache, filepath.Join(parts...)) }
 func (l *lab) netns() string                 { return "slipway-" + l.name }
 func (l *lab) keyPath() string               { return l.path("home", ".ssh", "id_ed25519") }
+
+// version is the version of Kubernetes that the lab's clusters run.
+func (l *lab) version() string { return cmp.Or(l.archive.version, l.release.version) }
 
 func (l *lab) ip(ctx context.Context, args ...string) error {
 	return run(ctx, append([]string{"ip", "-n", l.netns()}, args...)...)

@@ -31,7 +31,8 @@ const usage = `Usage: lab COMMAND
   fetch             only download and compile programs, which is safe beside a running lab
 
 Environment: LAB_KUBERNETES (a minor, such as 1.30), LAB_NAME (to run several
-labs side by side), LAB_CACHE (default /var/cache/slipway-lab).
+labs side by side), LAB_CACHE (default /var/cache/slipway-lab), LAB_IMAGES (an
+archive from "slipway images save", whose images replace the lab's own).
 `
 
 func main() {

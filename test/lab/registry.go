@@ -4,12 +4,14 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/json"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -114,8 +116,15 @@ func (l *lab) serveRegistry(ctx context.Context) error {
 		return errors.New("the registry's library cannot store blobs on disk")
 	}
 	open := registry.New(registry.Logger(log.New(io.Discard, "", 0)), registry.WithBlobHandler(unhashedBlobs{disk, dir}))
-	if err := l.loadManifests(ctx, open); err != nil {
+	fromArchive, err := l.archive.manifestsDir()
+	if err != nil {
 		return err
+	}
+	// The archive's images come last, and so win.
+	for _, name := range []string{manifestsDir, fromArchive} {
+		if err := loadManifests(ctx, l.cached(name), open); err != nil {
+			return err
+		}
 	}
 	private := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if user, password, _ := r.BasicAuth(); user != privateUser || password != privatePassword {
@@ -141,8 +150,8 @@ func (l *lab) serveRegistry(ctx context.Context) error {
 }
 
 // loadManifests tags the cached images: the registry keeps only blobs on disk.
-func (l *lab) loadManifests(ctx context.Context, handler http.Handler) error {
-	paths, err := filepath.Glob(l.cached(manifestsDir, "*.json"))
+func loadManifests(ctx context.Context, dir string, handler http.Handler) error {
+	paths, err := filepath.Glob(filepath.Join(dir, "*.json"))
 	if err != nil {
 		return err
 	}
@@ -151,9 +160,13 @@ func (l *lab) loadManifests(ctx context.Context, handler http.Handler) error {
 		if err != nil {
 			return err
 		}
+		var kind oci.Manifest
+		if err := json.Unmarshal(manifest, &kind); err != nil {
+			return fmt.Errorf("read %s: %w", path, err)
+		}
 		url := "/v2/" + strings.NewReplacer("+", "/", ":", "/manifests/", ".json", "").Replace(filepath.Base(path))
 		request := httptest.NewRequestWithContext(ctx, http.MethodPut, url, bytes.NewReader(manifest))
-		request.Header.Set("Content-Type", oci.MediaTypeImageManifest)
+		request.Header.Set("Content-Type", cmp.Or(kind.MediaType, oci.MediaTypeImageManifest))
 		response := httptest.NewRecorder()
 		if handler.ServeHTTP(response, request); response.Code != http.StatusCreated {
 			return fmt.Errorf("load %s: %s", path, response.Body)
