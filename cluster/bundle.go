@@ -72,7 +72,7 @@ func factsOf(info docker.Info, facts *hosts.Facts) bundledFacts {
 	f := bundledFacts{Docker: info}
 	if facts != nil {
 		f.Addresses = fmt.Sprint(facts.Addresses)
-		f.Nameservers = facts.Nameservers
+		f.Nameservers = facts.Nameservers[services.HostResolvConf]
 		f.Files = slices.Sorted(maps.Keys(facts.Files))
 		for port := range facts.Listening {
 			f.Listening = append(f.Listening, port.String())

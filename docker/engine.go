@@ -16,6 +16,7 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/registry"
+	"github.com/docker/docker/api/types/system"
 	"github.com/docker/docker/client"
 	"golang.org/x/sync/errgroup"
 )
@@ -47,7 +48,8 @@ type Info struct {
 	OS, Kernel              string
 	CgroupDriver            string
 	CgroupV1                bool
-	Rootless                bool
+	Rootless, Snap          bool
+	Memory                  int64         // bytes
 	ClockAhead              time.Duration // the least by which the host's clock is ahead of the workstation's
 	Architecture            string        // as images name it
 	Cores                   int
@@ -150,6 +152,8 @@ func (e *Engine) readInfo(ctx context.Context) error {
 		Version: info.ServerVersion, OS: info.OSType, Kernel: info.KernelVersion, CgroupDriver: info.CgroupDriver,
 		CgroupV1:      info.CgroupVersion != "2",
 		Rootless:      strings.Contains(strings.Join(info.SecurityOptions, ","), "name=rootless"),
+		Snap:          isSnap(info),
+		Memory:        info.MemTotal,
 		loggingDriver: info.LoggingDriver,
 		Architecture:  strings.NewReplacer("x86_64", "amd64", "aarch64", "arm64").Replace(info.Architecture),
 		Cores:         info.NCPU, Proxy: Proxy{info.HTTPProxy, info.HTTPSProxy, info.NoProxy},
@@ -163,6 +167,11 @@ func (e *Engine) readInfo(ctx context.Context) error {
 		e.info.ClockAhead = max(0, time.Until(theirs)) + min(0, theirs.Sub(asked))
 	}
 	return nil
+}
+
+// isSnap also knows a snap whose data is elsewhere: inside a snap, Docker takes every host for Ubuntu Core.
+func isSnap(info system.Info) bool {
+	return strings.HasPrefix(info.DockerRootDir, "/var/snap/") || strings.HasPrefix(info.OperatingSystem, "Ubuntu Core")
 }
 
 func insecure(registries *registry.ServiceConfig) []string {

@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"encoding/base64"
 	"fmt"
+	"io/fs"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -23,6 +24,8 @@ type Query struct {
 	Read        []string
 	Shared      []string // folders whose mount must propagate
 	FileSystems []string // folders, which need not exist
+	Resolvers   []string // files in the format of resolv.conf
+	Access      []string // folders whose mode and owner matter
 	Name        string   // the address by which other hosts know this one
 }
 
@@ -32,15 +35,38 @@ type Facts struct {
 	// has that address, or else the address of the default route's interface.
 	Address netip.Addr
 	// Addresses are all the addresses of the interface that has Address, in both IP families.
-	Addresses     []netip.Addr
-	Listening     map[Port]bool
-	Nameservers   []string
-	PrivateMounts []string          // mount points that hold a folder in Shared, and do not propagate
-	FileSystems   map[string]string // the type, such as ext4, for each folder that was asked about
-	Exists        map[string]bool
-	Contents      map[string]string
-	Files         map[string]string // the [docker.File.Summary] of each file that Slipway wrote
-	Uncommitted   map[string]bool   // Slipway's files whose previous content is still kept
+	Addresses []netip.Addr
+	// OtherAddresses are those of the other interfaces.
+	OtherAddresses []netip.Addr
+	MachineID      string
+	Listening      map[Port]bool
+	Nameservers    map[string][]string // by the file that names them
+	Access         map[string]Access   // of each folder that was asked about, if it exists
+	PrivateMounts  []string            // mount points that hold a folder in Shared, and do not propagate
+	FileSystems    map[string]string   // the type, such as ext4, for each folder that was asked about
+	Exists         map[string]bool
+	Contents       map[string]string
+	Files          map[string]string // the [docker.File.Summary] of each file that Slipway wrote
+	Uncommitted    map[string]bool   // Slipway's files whose previous content is still kept
+}
+
+// Access is the mode and the owner of a folder.
+type Access struct {
+	Mode     fs.FileMode
+	UID, GID int
+}
+
+// Admits reports whether a user with one group may enter the folder.
+func (a Access) Admits(uid, gid int) bool {
+	switch {
+	case uid == 0:
+		return true
+	case uid == a.UID:
+		return a.Mode&0o100 != 0
+	case gid == a.GID:
+		return a.Mode&0o010 != 0
+	}
+	return a.Mode&0o001 != 0
 }
 
 // A Port is a TCP or UDP port.
@@ -61,6 +87,7 @@ func (h *Host) Facts(ctx context.Context, q Query) (Facts, error) {
 	args := []string{docker.Ledger, docker.PreviousSuffix}
 	questions := map[string][]string{
 		"exists": q.Exists, "list": q.List, "read": q.Read, "shared": q.Shared, "filesystem": q.FileSystems,
+		"resolver": q.Resolvers, "access": q.Access,
 	}
 	for question, subjects := range questions {
 		for _, subject := range subjects {
@@ -81,6 +108,7 @@ func parseFacts(out, name string) (Facts, error) {
 	f := Facts{
 		Listening: map[Port]bool{}, Exists: map[string]bool{}, Contents: map[string]string{},
 		Files: map[string]string{}, Uncommitted: map[string]bool{}, FileSystems: map[string]string{},
+		Nameservers: map[string][]string{}, Access: map[string]Access{},
 	}
 	network := network{wanted: []string{name}}
 	for line := range strings.Lines(out) {
@@ -99,7 +127,15 @@ func parseFacts(out, name string) (Facts, error) {
 			number, _ := strconv.ParseInt(value, 16, 32)
 			f.Listening[Port{int(number), kind == "udp"}] = true
 		case "nameserver":
-			f.Nameservers = append(f.Nameservers, value)
+			f.Nameservers[subject] = append(f.Nameservers[subject], value)
+		case "machine-id":
+			f.MachineID = value
+		case "access":
+			var a Access
+			if _, err := fmt.Sscanf(value, "%o:%d:%d", &a.Mode, &a.UID, &a.GID); err != nil {
+				return Facts{}, fmt.Errorf("read the mode of %s: %w", subject, err)
+			}
+			f.Access[subject] = a
 		case "private":
 			if !slices.Contains(f.PrivateMounts, rest) {
 				f.PrivateMounts = append(f.PrivateMounts, rest)
@@ -123,6 +159,11 @@ func parseFacts(out, name string) (Facts, error) {
 		}
 	}
 	f.Address, f.Addresses = network.choose()
+	for _, own := range network.own {
+		if !slices.Contains(f.Addresses, own.ip) {
+			f.OtherAddresses = append(f.OtherAddresses, own.ip)
+		}
+	}
 	return f, nil
 }
 

@@ -1,6 +1,8 @@
 package hosts
 
-import "testing"
+import (
+	"testing"
+)
 
 func TestTheHostsOwnAddress(t *testing.T) {
 	const out = `address 127.0.0.1 lo
@@ -28,5 +30,17 @@ func TestFactsOfPortsAndFiles(t *testing.T) {
 	if err != nil || !f.Listening[Port{6443, false}] || !f.Listening[Port{8472, true}] || f.Listening[Port{8472, false}] ||
 		f.Contents["/a b"] != "hi" || f.Files["/a b"] != "abc 600:0:0" || !f.Uncommitted["/a b"] {
 		t.Errorf("got %+v, %v", f, err)
+	}
+}
+
+func TestWhoMayEnterAFolder(t *testing.T) {
+	for access, want := range map[string]bool{
+		"755:0:0": true, "700:0:0": false, "700:52:0": true, "750:0:53": true, "750:0:0": false, "2711:0:0": true,
+		"705:0:53": false,
+	} {
+		f, err := parseFacts("access "+access+" /a b\n", "")
+		if a := f.Access["/a b"]; err != nil || a.Admits(52, 53) != want || !a.Admits(0, 0) {
+			t.Errorf("%s: got %+v, %v", access, a, err)
+		}
 	}
 }

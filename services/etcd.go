@@ -47,7 +47,11 @@ func (h host) etcd() *builder {
 		listen += "," + local
 	}
 	b.Spec.Binds = []string{h.Config.HostPath("/var/lib/etcd") + ":" + config.EtcdMount}
-	b.bindConfig(configDir)
+	if h.facts.ConfigClosed {
+		b.bindConfig(sslDir)
+	} else {
+		b.bindConfig(configDir)
+	}
 	settings, folders := h.Config.Services.Etcd, FoldersOf(h.Config)
 	b.Spec.User = fmt.Sprintf("%d:%d", settings.UID, settings.GID)
 	b.Owns = slices.DeleteFunc([]string{folders.Etcd, folders.EtcdWAL}, func(dir string) bool { return dir == "" })

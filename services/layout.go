@@ -23,18 +23,19 @@ const (
 	RunDir = "/run/slipway"
 	// ShimCgroup is where the pods' shims live, so that they outlive containerd's container.
 	ShimCgroup = "/slipway-shims"
-	// ResolvedConf lists the real name servers behind systemd-resolved's stub.
-	ResolvedConf = "/run/systemd/resolve/resolv.conf"
+	// HostResolvConf names the host's own DNS servers.
+	HostResolvConf = "/etc/resolv.conf"
 
 	// CNIConfig is written by Flannel's pod, or for an edge node by a run. Of the files in its folder, containerd uses
 	// the first by name.
 	CNIConfig = "/etc/cni/net.d/10-slipway.conflist"
 
 	configDir        = "/etc/kubernetes"
+	sslDir           = configDir + "/ssl"
 	containerdSocket = RunDir + "/containerd/containerd.sock"
 )
 
-func sslPath(name string) string { return path.Join(configDir, "ssl", name) }
+func sslPath(name string) string { return path.Join(sslDir, name) }
 
 // CAPath is where any cluster in RKE's layout has its CA.
 func CAPath(c *config.Config) string { return TrustPath(c, pki.KubernetesCA) }
@@ -90,11 +91,17 @@ func (f Folders) On(n config.Node) Folders {
 // Shared lists the folders that the cluster puts things in, and that someone else may have made.
 func (f Folders) Shared() []string {
 	return slices.DeleteFunc([]string{
-		f.Config, path.Join(f.Config, "ssl"), f.Etcd, f.EtcdWAL, f.Kubelet, f.Containerd,
+		f.Config, f.Certificates(), f.Etcd, f.EtcdWAL, f.Kubelet, f.Containerd,
 		path.Dir(CNIConfig), path.Dir(path.Dir(CNIConfig)), cniBinDir, path.Dir(cniBinDir), SnapshotDir,
 		path.Dir(SnapshotDir),
 	}, func(dir string) bool { return dir == "" })
 }
+
+// Certificates is the folder of the certificates and keys.
+func (f Folders) Certificates() string { return path.Join(f.Config, "ssl") }
+
+// ProgramFolders lists the folders from which a host runs programs that Slipway has put there.
+func ProgramFolders() []string { return []string{HomeDir, cniBinDir} }
 
 // EtcdData exists on a host that holds an etcd member's data.
 func (f Folders) EtcdData() string { return path.Join(f.Etcd, "member") }

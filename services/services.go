@@ -95,6 +95,8 @@ type Facts struct {
 	CgroupV1     bool
 	Kernel       string
 	ResolvConf   string // for pods that use the host's DNS
+	// ConfigClosed is true if etcd's user may not enter the host's /etc/kubernetes.
+	ConfigClosed bool
 	Cores        int
 	Proxy        docker.Proxy
 	EdgePods     netip.Prefix // the range of an edge node's pods

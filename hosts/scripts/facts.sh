@@ -8,7 +8,7 @@ ip -o addr | awk '{ sub("/.*", "", $4); print "address", $4, $2 }'
 	awk '$1 == "default" { for (i = 2; i < NF; i++) if ($i == "dev") print "default", $(i + 1) }'
 cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | awk '$4 == "0A" { sub(".*:", "", $2); print "tcp", $2 }'
 cat /proc/net/udp /proc/net/udp6 2>/dev/null | awk '$4 == "07" { sub(".*:", "", $2); print "udp", $2 }'
-awk '$1 == "nameserver" { print "nameserver", $2 }' /etc/resolv.conf 2>/dev/null || true
+! read -r id 2>/dev/null </etc/machine-id || echo "machine-id $id"
 
 # Prints the line of mountinfo for the mount that holds a path, or would hold it.
 mount_of() {
@@ -26,6 +26,8 @@ while [ $# -gt 0 ]; do
 	read) [ ! -e "$2" ] || echo "content $(base64 "$2" | tr -d '\n') $2" ;;
 	list) find "$2/" -mindepth 1 -maxdepth 2 2>/dev/null | head -n 500 | sed 's#//*#/#g; s/^/exists /' ;;
 	resolve) getent ahosts "$2" 2>/dev/null | awk '{ print "resolved", $1 }' ;;
+	resolver) [ ! -e "$2" ] || awk '$1 == "nameserver" { print "nameserver", $2, FILENAME }' "$2" ;;
+	access) [ ! -e "$2" ] || echo "access $(stat -L -c %a:%u:%g "$2") $2" ;;
 	shared) mount_of "$2" | awk '!/ shared:/ { print "private", $5 }' ;;
 	filesystem) echo "filesystem $(mount_of "$2" | sed 's/.* - //; s/ .*//') $2" ;;
 	esac

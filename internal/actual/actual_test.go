@@ -126,15 +126,27 @@ func TestAMembersOwnVersionCountsBeforeItsImages(t *testing.T) {
 	}
 }
 
-func TestPodsDoNotGetTheLoopbackResolverOfSystemd(t *testing.T) {
-	file := &config.Config{Nodes: []config.Node{{Name: "h1"}}}
-	for nameserver, want := range map[string]string{
-		"127.0.0.53": services.ResolvedConf, "192.0.2.53": "/etc/resolv.conf",
+func TestPodsGetTheServersBehindALoopbackResolver(t *testing.T) {
+	const own, dnsmasq = services.HostResolvConf, "/run/dnsmasq/resolv.conf"
+	type servers = map[string][]string
+	for name, c := range map[string]struct {
+		servers servers
+		want    string
+		usable  bool
+	}{
+		"no cache":         {servers{own: {"192.0.2.53"}, resolvedConf: {"192.0.2.54"}}, own, true},
+		"systemd-resolved": {servers{own: {"127.0.0.53"}, resolvedConf: {"192.0.2.53"}}, resolvedConf, true},
+		"its link is down": {servers{own: {"127.0.0.53"}}, resolvedConf, false},
+		"dnsmasq":          {servers{own: {"127.0.0.1"}, dnsmasq: {"192.0.2.53"}}, dnsmasq, true},
+		"an unknown cache": {servers{own: {"::1"}}, own, false},
+		"one of two":       {servers{own: {"192.0.2.53", "127.0.0.1"}}, own, false},
+		"no server":        {servers{}, own, false},
 	} {
-		facts := &hosts.Facts{Nameservers: []string{nameserver}, Exists: map[string]bool{services.ResolvedConf: true}}
-		seen := Cluster{Hosts: map[string]*Host{"h1": {Facts: facts}}}
-		if got := seen.Facts(file)["h1"].ResolvConf; got != want {
-			t.Errorf("%s: got %s", nameserver, got)
+		h := &Host{Facts: &hosts.Facts{Nameservers: c.servers, Exists: map[string]bool{resolvedConf: true}}}
+		seen := Cluster{Hosts: map[string]*Host{"h1": h}}
+		got := seen.Facts(&config.Config{Nodes: []config.Node{{Name: "h1"}}})["h1"].ResolvConf
+		if _, usable := h.PodResolvConf(); got != c.want || usable != c.usable {
+			t.Errorf("%s: got %s, %t", name, got, usable)
 		}
 	}
 }

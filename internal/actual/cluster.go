@@ -92,16 +92,16 @@ func (c Cluster) Established() bool { return c.State != nil && c.State.Establish
 func (c Cluster) Facts(file *config.Config) map[string]services.Facts {
 	facts := map[string]services.Facts{}
 	for _, n := range file.Nodes {
-		facts[n.Name] = c.factsOf(n.Name)
+		facts[n.Name] = c.factsOf(file, n.Name)
 	}
 	return facts
 }
 
 // factsOf takes the addresses from the state if the host could not be read.
-func (c Cluster) factsOf(name string) services.Facts {
+func (c Cluster) factsOf(file *config.Config, name string) services.Facts {
 	known, _ := c.State.Node(name)
 	facts := services.Facts{
-		Addresses: known.IPs, Cores: known.Cores, EdgePods: known.EdgePods, ResolvConf: "/etc/resolv.conf",
+		Addresses: known.IPs, Cores: known.Cores, EdgePods: known.EdgePods, ResolvConf: services.HostResolvConf,
 	}
 	h := c.Hosts[name]
 	if h == nil {
@@ -113,10 +113,8 @@ func (c Cluster) factsOf(name string) services.Facts {
 		return facts
 	}
 	facts.Addresses = firstOfEachFamily(append([]netip.Addr{h.Facts.Address}, h.Facts.Addresses...))
-	// In a pod, the stub's loopback address would be the pod itself.
-	if h.Facts.Exists[services.ResolvedConf] && slices.Contains(h.Facts.Nameservers, "127.0.0.53") {
-		facts.ResolvConf = services.ResolvedConf
-	}
+	facts.ResolvConf, _ = h.PodResolvConf()
+	facts.ConfigClosed = h.ClosedToEtcd(file, services.FoldersOf(file).Config)
 	return facts
 }
 

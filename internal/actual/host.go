@@ -22,6 +22,8 @@ type Host struct {
 	Pinned     []string // images in the host's containerd; read only if the plan can depend on them
 	// Facts is nil if the helper container is not running. A preview does not start the helper.
 	Facts *hosts.Facts
+	// Machine is read only on a host that has none of a cluster's containers yet, and whose helper is running.
+	Machine *hosts.Machine
 	// Unhealthy has the error of each running component that failed its probe.
 	Unhealthy map[string]string
 	// EtcdDamage is what the log of a stopped etcd member says about damage to its data.
@@ -35,11 +37,15 @@ func Query(c *config.Config, n config.Node) hosts.Query {
 	for registry := range c.RegistryCAs() {
 		read = append(read, docker.CAPath(registry))
 	}
+	var enteredByEtcd []string
+	if n.Is(config.Etcd) && c.Services.Etcd.UID != 0 {
+		enteredByEtcd = []string{folders.Config, folders.Certificates()}
+	}
 	return hosts.Query{
 		Name: n.InternalAddress,
 		Exists: slices.Concat(services.PluginPaths(), folders.Shared(), []string{
 			folders.EtcdData(), folders.RestoreDir(), services.CAPath(c),
-			services.ResolvedConf, services.SnapshotFailure, docker.KeptDir,
+			resolvedConf, services.SnapshotFailure, docker.KeptDir,
 		}),
 		List: []string{
 			folders.Config, folders.Kubelet, folders.Containerd, path.Dir(services.CNIConfig),
@@ -48,7 +54,15 @@ func Query(c *config.Config, n config.Node) hosts.Query {
 		Read:        read,
 		Shared:      []string{folders.Kubelet, "/run"},
 		FileSystems: []string{folders.Containerd},
+		Resolvers:   resolvConfs(),
+		Access:      enteredByEtcd,
 	}
+}
+
+// ClosedToEtcd reports whether a folder of the [Query] exists, and etcd's user may not enter it.
+func (h *Host) ClosedToEtcd(c *config.Config, folder string) bool {
+	access, exists := h.Facts.Access[folder]
+	return exists && !access.Admits(c.Services.Etcd.UID, c.Services.Etcd.GID)
 }
 
 // Marker returns the host's marker file, or nil if it has none.

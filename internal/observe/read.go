@@ -39,6 +39,16 @@ func (s *Session) ReadHosts(ctx context.Context, nodes []config.Node) error {
 			return nil
 		}
 		var g errgroup.Group
+		if seen.ClusterID() == "" && seen.Machine == nil {
+			query := actual.MachineQuery(s.Config, n, seen)
+			g.Go(func() error {
+				machine, err := host.Machine(ctx, query)
+				if err == nil {
+					seen.Machine = &machine
+				}
+				return err
+			})
+		}
 		// Another run may have ended between the first listing and this run's lock.
 		g.Go(func() (err error) { seen.Containers, err = host.Docker.Containers(ctx); return err })
 		// This run may have pulled some images.

@@ -66,6 +66,7 @@ func bareHost(address string) *actual.Host {
 		Facts: &hosts.Facts{
 			Address: ip, Addresses: []netip.Addr{ip}, Listening: map[hosts.Port]bool{}, Exists: map[string]bool{},
 			Contents: map[string]string{}, Files: map[string]string{}, Uncommitted: map[string]bool{},
+			Nameservers: map[string][]string{services.HostResolvConf: {"192.0.2.53"}},
 		},
 	}
 }
@@ -307,7 +308,8 @@ func (m *model) apply(c *config.Config, s plan.Step) {
 	case image.Import:
 		m.Hosts[s.Host].Pinned = append(m.Hosts[s.Host].Pinned, docker.FullName(s.Image.Reference))
 	// These only check or wait.
-	case preflight.CheckPaths, preflight.CheckDatagram, preflight.CheckFlags, image.Check, adopt.CheckImageRoom,
+	case preflight.CheckPaths, preflight.CheckDatagram, preflight.CheckFlags, preflight.CheckDisk,
+		image.Check, adopt.CheckImageRoom,
 		node.AwaitReady, node.AwaitKubelet, component.AwaitLeader, addon.AwaitRollout, tunnel.AwaitKubelet,
 		rotation.AwaitMounts:
 	// These change what no plan reads: pods, etcd's log and values, the hosts' firewalls, and who manages an

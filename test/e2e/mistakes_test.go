@@ -22,6 +22,7 @@ func (c *cluster) refuses(t *testing.T, says ...string) {
 
 // The cluster has no worker, so DNS has to run on tainted nodes.
 func TestMistakes(t *testing.T) {
+	t.Cleanup(func() { on(t, 1, "rm -rf /etc/kubernetes") }) // remove keeps a folder that was there before
 	c := newCluster(t, "ec", "c")
 	c.run("", "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "wrong").ok(t)
 	on(t, 2, "id outsider || useradd --create-home --password '*' outsider")
@@ -68,6 +69,29 @@ func TestMistakes(t *testing.T) {
 		{"images on a file system that cannot hold them", func(t *testing.T) func() {
 			return c.merge(t, "services: {containerd: {data_dir: /data/containerd}}") // a lab host's root is an overlay
 		}, []string{"h1: ", "h2: ", "/data/containerd is on a file system of type overlay", "services.containerd.data_dir"}, true},
+		{"unfit hosts, in one report", func(t *testing.T) func() {
+			undoFirst := onHost(t, 1, "mkdir -p /var/lib/etcd; mount -t tmpfs -o size=100m none /var/lib/etcd; "+
+				"ip route add 10.43.8.0/24 dev eth0; cp /etc/resolv.conf /tmp/; echo nameserver 127.0.0.1 >/etc/resolv.conf",
+				"umount /var/lib/etcd; ip route del 10.43.8.0/24; cp /tmp/resolv.conf /etc/")
+			undoSecond := onHost(t, 2, "mount -t tmpfs -o noexec none /opt; cp /etc/machine-id /tmp/; "+
+				"echo "+on(t, 1, "cat /etc/machine-id")+" >/etc/machine-id", "umount /opt; cp /tmp/machine-id /etc/")
+			return func() { undoFirst(); undoSecond() }
+		}, []string{
+			"h1: check: the disk at /var/lib/etcd has 0.1 GiB free", "h1: check: the host's route to 10.43.8.0/24 on eth0",
+			"h1: check: /etc/resolv.conf names a DNS server on the host's loopback", "dns.upstreamnameservers",
+			"h2: check: /opt is mounted noexec", "h2: check: the host has the same /etc/machine-id as h1",
+		}, true},
+		{"one NAT address on every host", func(t *testing.T) func() {
+			const addNAT = "cp /etc/hosts /tmp/; echo 127.0.1.1 own.lab >>/etc/hosts; echo 127.0.1.1 other.lab >>/etc/hosts; " +
+				"ip link add nat0 up type bridge; ip addr add 10.0.2.15/24 dev nat0; ip route prepend default dev nat0"
+			const dropNAT = "ip link del nat0; cp /tmp/hosts /etc/"
+			undo := []func(){
+				onHost(t, 1, addNAT, dropNAT), onHost(t, 2, addNAT, dropNAT),
+				c.set(t, "/nodes/0/internal_address", "own.lab"),
+			}
+			c.set(t, "/nodes/1/internal_address", "other.lab")
+			return func() { undo[0](); undo[1](); undo[2]() }
+		}, []string{"h2: check: the node would register the address 10.0.2.15, and so would h1", "also has 10.77.0.12"}, true},
 		{"someone else's etcd data", func(t *testing.T) func() {
 			return onHost(t, 1, "mkdir -p /var/lib/etcd/member", "rmdir /var/lib/etcd/member")
 		}, []string{"h1: ", "another cluster's etcd data"}, true},
@@ -83,6 +107,11 @@ func TestMistakes(t *testing.T) {
 			return c.merge(t, "services: {kube-api: {extra_args: {enable-admission-plugins: NoSuchPlugin}}}")
 		}, []string{"h1: ", "NoSuchPlugin", "services.kube-api"}, false},
 	}
+	// These are no mistakes, and the cluster works on such hosts: a closed /etc/kubernetes, and dnsmasq.
+	c.merge(t, "services: {etcd: {uid: 52034, gid: 52034}}")
+	on(t, 1, "mkdir -p /etc/kubernetes; chmod 700 /etc/kubernetes")
+	on(t, 2, "mkdir -p /run/dnsmasq; cp /etc/resolv.conf /run/dnsmasq/; echo nameserver 127.0.0.1 >/etc/resolv.conf")
+	defer on(t, 2, "mv /run/dnsmasq/resolv.conf /etc/")
 	for _, m := range mistakes {
 		t.Run("new cluster/"+m.name, func(t *testing.T) {
 			if c.has("cluster.slipstate") {
@@ -93,6 +122,8 @@ func TestMistakes(t *testing.T) {
 		})
 	}
 	c.up(t)
+	same(t, "the mode of /etc/kubernetes", "700", on(t, 1, "stat -c %a /etc/kubernetes"))
+	contains(t, on(t, 2, "cat /etc/kubernetes/kubelet.yaml"), "/run/dnsmasq/resolv.conf")
 	c.kubectl("create", "secret", "generic", "precious", "--from-literal=a=b").ok(t)
 	state := c.read(t, "cluster.slipstate")
 	for _, m := range mistakes {

@@ -189,6 +189,8 @@ func (e *standInEngine) play(argv []string) (output string, known bool) {
 	switch script, args := argv[4], argv[5:]; {
 	case strings.Contains(script, "Prints facts"):
 		return e.facts(args[2:]), true
+	case strings.Contains(script, "Describes a machine"):
+		return "cgroup cpu\ncgroup cpuset\ncgroup memory\n", true
 	case strings.Contains(script, "Moves staged files"):
 		for i, file := range slices.Collect(slices.Chunk(args[3:], 3)) {
 			staged := args[0] + "/" + strconv.Itoa(i)
@@ -206,7 +208,7 @@ func (e *standInEngine) play(argv []string) (output string, known bool) {
 
 func (e *standInEngine) facts(questions []string) string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "address %s eth0\ndefault eth0\n", e.address)
+	fmt.Fprintf(&out, "address %s eth0\ndefault eth0\nnameserver 192.0.2.53 /etc/resolv.conf\n", e.address)
 	for question := range slices.Chunk(questions, 2) {
 		if file, exists := e.files[question[1]]; exists && question[0] == "read" {
 			fmt.Fprintln(&out, "content", base64.StdEncoding.EncodeToString([]byte(file.content)), question[1])

@@ -21,6 +21,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/desired"
 	"github.com/slipway-k8s/slipway/internal/phase"
 	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/services"
 )
 
 // Config parses a cluster.yml whose node hN has the roles in the Nth word: e for etcd, c for controlplane and
@@ -51,6 +52,7 @@ func EmptyHost(address string) *actual.Host {
 		Facts: &hosts.Facts{
 			Address: ip, Addresses: []netip.Addr{ip}, Listening: map[hosts.Port]bool{}, Exists: map[string]bool{},
 			Contents: map[string]string{}, Files: map[string]string{},
+			Nameservers: map[string][]string{services.HostResolvConf: {"192.0.2.53"}},
 		},
 	}
 }

@@ -82,6 +82,10 @@ func (h *Host) play(script string, args []string, stdin string) (string, error) 
 	switch {
 	case has("Prints facts"):
 		return h.facts(args[2:]), nil
+	case has("Describes a machine"):
+		return "cgroup cpu\ncgroup cpuset\ncgroup memory\n", nil
+	case has("Times writes"):
+		return "50 0.10 0.15\n", nil
 	case has("Moves staged files"):
 		h.put(args[0], args[2], args[3:])
 	case has("Deletes the content that files had", "Puts back the content that files had"):
@@ -143,7 +147,7 @@ func (h *Host) put(stage, keepAs string, args []string) {
 
 func (h *Host) facts(questions []string) string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "address %s eth0\ndefault eth0\n", h.Address)
+	fmt.Fprintf(&out, "address %s eth0\ndefault eth0\nnameserver 192.0.2.53 /etc/resolv.conf\n", h.Address)
 	for port, l := range listeners() {
 		if h.runs(l.container) || port == services.APIPort && h.runs(services.APIProxy) {
 			fmt.Fprintf(&out, "tcp %X\n", port)

@@ -1,5 +1,5 @@
 // Package preflight refuses a run before it changes anything. Each check names the host, the cause and the fix.
-// To add a check of a host, add its function to hostChecks.
+// To add a check of every host, add its function to hostChecks. A check of new hosts alone goes in machineChecks.
 package preflight
 
 import (
@@ -24,8 +24,9 @@ type hostCheck func(*plan.Builder, phase.Input, config.Node) error
 
 func hostChecks(in phase.Input) []hostCheck {
 	return []hostCheck{
-		checkDocker, checkClock(medianClock(in)), warnOfHiddenProxy,
+		checkDocker, checkSnap, checkClock(medianClock(in)), warnOfHiddenProxy,
 		withFacts(checkMounts), withFacts(checkImageStore), withFacts(checkIPFamilies),
+		withFacts(checkCertificateFolder), withFacts(warnInCluster(checkResolver)),
 		withFacts(unlessShared(checkPortsFree)), withFacts(unlessShared(checkFilesFree)),
 	}
 }
@@ -41,7 +42,31 @@ func CheckHosts(b *plan.Builder, in phase.Input) error {
 			}
 		}
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, checkMachines(b, in), checkDuplicates(b, in))...)
+}
+
+// isNew is true of a host that runs no cluster yet.
+func isNew(in phase.Input, host string) bool {
+	return in.Host(host).ClusterID() == "" && !in.Desired.Constraints.SharedHosts[host]
+}
+
+// refuseIfNew only warns about a host that runs a cluster, since a refusal would keep that cluster from being repaired.
+func refuseIfNew(b *plan.Builder, in phase.Input, host string, cause error) error {
+	if cause == nil || isNew(in, host) {
+		return cause
+	}
+	b.Warn(oneLine(plan.Refuse(host, cause)))
+	return nil
+}
+
+// oneLine joins an error's cause and its fix.
+func oneLine(err error) string { return strings.ReplaceAll(err.Error(), "\n", "; ") }
+
+// warnInCluster applies [refuseIfNew] to a check.
+func warnInCluster(check hostCheck) hostCheck {
+	return func(b *plan.Builder, in phase.Input, n config.Node) error {
+		return refuseIfNew(b, in, n.Name, check(b, in, n))
+	}
 }
 
 // withFacts skips a check on a host whose helper container is not running.
@@ -83,6 +108,14 @@ func checkDocker(b *plan.Builder, in phase.Input, n config.Node) error {
 			"upgrade Docker, or set ignore_docker_version to try anyway", runs)
 	}
 	return nil
+}
+
+func checkSnap(_ *plan.Builder, in phase.Input, n config.Node) error {
+	if !in.Host(n.Name).Info.Snap {
+		return nil
+	}
+	return errors.New("the host's Docker is a snap, which cannot use folders under /opt and /var/lib\n" +
+		"run `sudo snap remove docker` on the host, which deletes its containers; then run `slipway prepare`")
 }
 
 // clockSpread is how far hosts' clocks may be apart. Leases and tokens tolerate more,
@@ -163,6 +196,16 @@ func checkImageStore(_ *plan.Builder, in phase.Input, n config.Node) error {
 		"mount a local file system there, such as ext4 or XFS, "+
 		"or for a new cluster choose another services.containerd.data_dir",
 		folder, kind)
+}
+
+func checkCertificateFolder(_ *plan.Builder, in phase.Input, n config.Node) error {
+	folder := in.Folders().Certificates()
+	if !in.Host(n.Name).ClosedToEtcd(in.Config, folder) {
+		return nil
+	}
+	return fmt.Errorf("etcd runs as user %d, who may not enter %s to read etcd's certificate\n"+
+		"run `sudo chmod a+x %[2]s` on the host; each key there can be read by its owner alone",
+		in.Config.Services.Etcd.UID, folder)
 }
 
 func checkIPFamilies(_ *plan.Builder, in phase.Input, n config.Node) error {

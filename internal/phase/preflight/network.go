@@ -17,12 +17,13 @@ func CheckAndPull(b *plan.Builder, in phase.Input) error {
 	return phase.Sequence(image.UpdateRegistryCAs, checkLive, image.PullComponents, image.ImportWhereRunning)(b, in)
 }
 
-// checkLive plans the checks that run on the hosts: ports between hosts, components' flags, and pods' images.
+// checkLive plans the checks that run on the hosts: ports, etcd's disk, components' flags, and pods' images.
 func checkLive(b *plan.Builder, in phase.Input) error {
 	var checks []plan.Step
 	if !in.Options.SkipPortCheck {
 		checks = append(pathChecks(in), overlayChecks(in)...)
 	}
+	checks = append(checks, diskChecks(in)...)
 	pulls := image.NewPulls(in)
 	for _, change := range in.Changes.FlagChecks() {
 		pull := pulls.Need(change.Host, change.Component.Spec.Image)
