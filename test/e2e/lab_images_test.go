@@ -22,6 +22,6 @@ func TestTheLabOnAnArchivesImages(t *testing.T) {
 	c := newCluster(t, "ecw", "w")
 	c.up(t)
 	same(t, "the helper's image", marked, on(t, 2, "docker inspect -f '{{.Config.Image}}' slipway-helper"))
-	c.deploy(t, busybox, 1, 2)
+	c.deploy(t, busybox, 2, 1)
 	c.checkWorkloads(t, 2)
 }
