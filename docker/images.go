@@ -6,12 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/containerd/errdefs"
 	"github.com/distribution/reference"
 	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/api/types/registry"
@@ -19,9 +17,6 @@ import (
 
 // pullSilence is how long a pull may report nothing. A pull as a whole takes as long as the link needs.
 const pullSilence = 10 * time.Minute
-
-// ErrNoImage means that the registry answered, and has no such image for these credentials.
-var ErrNoImage = errors.New("the registry does not have it, or refuses the login")
 
 // An Image is a reference, with the login for its registry.
 type Image struct {
@@ -84,19 +79,6 @@ func (e *Engine) Lookup(ctx context.Context, im Image) error {
 	defer cancel()
 	_, err := e.api.DistributionInspect(ctx, im.Reference, im.auth())
 	return imageError(err)
-}
-
-// imageError wraps a registry's refusal in [ErrNoImage]. It also reads the error's text, because Docker reports many of
-// a registry's answers as its own internal errors.
-func imageError(err error) error {
-	if err == nil {
-		return nil
-	}
-	refusal := regexp.MustCompile(`(?i)unauthorized|no basic auth|denied|(manifest|name).unknown`)
-	if errdefs.IsNotFound(err) || errdefs.IsUnauthorized(err) || refusal.MatchString(err.Error()) {
-		return fmt.Errorf("%w (%w)", ErrNoImage, err)
-	}
-	return err
 }
 
 type pullMessage struct {

@@ -22,6 +22,10 @@ func TestAFailedWaitHasTheNewestWarningOfEachStuckPod(t *testing.T) {
 			w.WriteHeader(http.StatusForbidden)
 			return
 		}
+		if strings.Contains(r.URL.Query().Get("fieldSelector"), "involvedObject.uid=limited") {
+			fmt.Fprint(w, `{"items": [{"message": "429 Too Many Requests"}, {"message": "Error: ImagePullBackOff"}]}`)
+			return
+		}
 		fmt.Fprint(w, `{"items": [{"message": "older", "lastTimestamp": "2026-01-01T00:00:00Z"}, {"message": "newest", "lastTimestamp": "2026-01-01T00:05:00Z"}, {"message": "undated"},
 			{"message": "no node", "reason": "FailedScheduling", "lastTimestamp": "2026-01-01T00:09:00Z"}]}`)
 	}))
@@ -41,6 +45,11 @@ func TestAFailedWaitHasTheNewestWarningOfEachStuckPod(t *testing.T) {
 	}
 	failure := errors.New("too late")
 	if err := c.WithWarnings(t.Context(), failure, pods); !errors.Is(err, failure) || err.Error() != "too late\nthe last warning about stuck: newest" {
+		t.Errorf("got %v", err)
+	}
+	const limit = "the registry's rate limit is reached (429 Too Many Requests)\nadd a login or a mirror"
+	err := c.WithWarnings(t.Context(), failure, []corev1.Pod{pod("limited", "h1", corev1.PodPending)})
+	if !strings.Contains(err.Error(), limit) {
 		t.Errorf("got %v", err)
 	}
 	if err := c.WithWarnings(t.Context(), nil, pods); err != nil {

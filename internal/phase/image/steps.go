@@ -44,8 +44,9 @@ func (s Check) Describe() plan.Description {
 }
 
 // Run implements [plan.Step].
-func (s Check) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
-	return withHint(env.Hosts[s.Host].Docker.Lookup(ctx, s.Image))
+func (s Check) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
+	lookup := func(func(done, total int64)) error { return env.Hosts[s.Host].Docker.Lookup(ctx, s.Image) }
+	return withHint(retry(ctx, report, lookup))
 }
 
 // withHint adds what to do to the error of a pull.
@@ -53,6 +54,8 @@ func withHint(err error) error {
 	switch {
 	case err == nil:
 		return nil
+	case errors.Is(err, docker.ErrRateLimit):
+		return fmt.Errorf("%w\n%s", err, docker.RateLimitFix)
 	case errors.Is(err, docker.ErrNoImage):
 		return fmt.Errorf("%w\ncorrect kubernetes_version, system_images or the login in private_registries, "+
 			"or push the image to that registry", err)
@@ -81,7 +84,8 @@ func (s Pull) Describe() plan.Description {
 func (s Pull) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
 	engine := env.Hosts[s.Host].Docker
 	if !s.Archived {
-		return withHint(engine.Pull(ctx, s.Image, func(done, total int64) { report(done, total, "") }))
+		pull := func(progress func(done, total int64)) error { return engine.Pull(ctx, s.Image, progress) }
+		return withHint(retry(ctx, report, pull))
 	}
 	if strings.Contains(s.Image.Reference, "@") {
 		return errors.New("an archive is loaded into Docker by tag only: remove the digest from the image's name")
