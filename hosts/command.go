@@ -1,23 +1,19 @@
 package hosts
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"os/exec"
-	"runtime"
 	"strings"
 	"time"
 )
 
 // dialCommand starts a ProxyCommand, whose input and output are the connection.
 // stderrOf waits for the command to end, and returns what it wrote to standard error.
-func dialCommand(command string) (conn net.Conn, stderrOf func() string, err error) {
-	cmd := exec.Command("/bin/sh", "-c", "exec "+command)
-	if runtime.GOOS == "windows" {
-		cmd = exec.Command("cmd", "/c", command)
-	}
+func dialCommand(ctx context.Context, command string) (conn net.Conn, stderrOf func() string, err error) {
+	cmd := shellCommand(context.WithoutCancel(ctx), command) // the command lives as long as the connection
 	ours, theirs := net.Pipe()
 	var stderr strings.Builder
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = theirs, &stderr, time.Second

@@ -2,16 +2,15 @@ package hosts
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net"
-	"os"
-	"path/filepath"
-	"strings"
 	"sync"
 
 	"github.com/sirupsen/logrus"
 
 	"github.com/slipway-k8s/slipway/internal/fence"
+	"github.com/slipway-k8s/slipway/internal/sshconfig"
 )
 
 // A Target is a host to log in to. Empty fields come from ~/.ssh/config, or have the same defaults as in ssh.
@@ -43,7 +42,7 @@ type Options struct {
 // A Dialer holds one run's SSH connections: one to each host, and one to each bastion.
 type Dialer struct {
 	log    logrus.FieldLogger
-	config func() (*sshConfig, error)
+	config *sshconfig.Reader
 	keys   *keyring
 	known  *knownHosts
 	fence  *fence.Fence
@@ -52,20 +51,22 @@ type Dialer struct {
 	links map[string]*link
 }
 
-// NewDialer returns a Dialer that uses the files under ~/.ssh, and the agent at SSH_AUTH_SOCK.
+// NewDialer returns a Dialer that uses the workstation's SSH configuration, keys and agent.
 func NewDialer(o Options) *Dialer {
 	return &Dialer{
-		log: o.Log, fence: o.Fence, links: map[string]*link{}, keys: newKeyring(o), known: newKnownHosts(o),
-		config: sync.OnceValues(func() (*sshConfig, error) { return loadSSHConfig(o.Log) }),
+		log: o.Log, fence: o.Fence, links: map[string]*link{}, keys: newKeyring(o),
+		known: newKnownHosts(o.Log, o.Strict), config: sshconfig.NewReader(sshconfig.ThisWorkstation()),
 	}
 }
 
+// linkTo is [Dialer.findLink] for a caller that has no context. Asking ssh has a deadline of its own.
 func (d *Dialer) linkTo(target Target) (*link, error) {
-	config, err := d.config()
-	if err != nil {
-		return nil, err
-	}
-	r, err := config.resolve(target, 0)
+	return d.findLink(context.Background(), target)
+}
+
+// findLink returns the link to a host, which may not be connected yet.
+func (d *Dialer) findLink(ctx context.Context, target Target) (*link, error) {
+	r, err := resolve(ctx, d.config, target, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -81,9 +82,9 @@ func (d *Dialer) linkFor(r *route) *link {
 	}
 	// The pinned host key is part of the id. Otherwise a node could share another node's connection, and its own pin
 	// would not be checked.
-	id := fmt.Sprintf("%s %s %s %p", r, r.HostKey, r.command, via)
+	id := fmt.Sprintf("%s %s %s %p", r, r.HostKey, r.reach.Command, via)
 	if d.links[id] == nil {
-		d.links[id] = &link{dialer: d, route: r, via: via, busy: make(chan struct{}, 1)}
+		d.links[id] = newLink(d, r, via)
 	}
 	return d.links[id]
 }
@@ -96,12 +97,4 @@ func (d *Dialer) Close() {
 		l.close()
 	}
 	d.keys.close()
-}
-
-func expandHome(path string) string {
-	home, err := os.UserHomeDir()
-	if rest, ok := strings.CutPrefix(path, "~/"); ok && err == nil {
-		return filepath.Join(home, rest)
-	}
-	return path
 }

@@ -21,9 +21,9 @@ type Host struct {
 	dial   func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
-// Connect logs in to a host, and opens its Docker socket through that one connection.
+// Connect logs in to a host, and reaches its Docker through that connection.
 func (d *Dialer) Connect(ctx context.Context, target Target, dockerSocket string) (*Host, error) {
-	l, err := d.linkTo(target)
+	l, err := d.findLink(ctx, target)
 	if err != nil {
 		return nil, err
 	}
@@ -33,16 +33,34 @@ func (d *Dialer) Connect(ctx context.Context, target Target, dockerSocket string
 	engine, err := docker.Connect(ctx, func(ctx context.Context) (net.Conn, error) {
 		return l.dial(ctx, "unix", dockerSocket)
 	})
-	if refusal, ok := errors.AsType[*ssh.OpenChannelError](err); ok {
-		return nil, explainSocket(ctx, l, dockerSocket, refusal)
-	} else if errors.Is(err, docker.ErrSilent) {
+	// sshd gives the same answer whether it may not open the socket or nothing listens there.
+	if _, refused := errors.AsType[*ssh.OpenChannelError](err); refused {
+		engine, err = connectByCommand(ctx, l, dockerSocket)
+	}
+	if errors.Is(err, docker.ErrSilent) {
 		return nil, dockerDown{
 			fmt.Errorf("%w at %s\nrestart Docker on the host: sudo systemctl restart docker", err, dockerSocket),
 		}
 	} else if err != nil {
 		return nil, err
 	}
-	return &Host{engine, l.dial}, nil
+	return &Host{engine, (&tunnels{link: l, engine: engine}).dial}, nil
+}
+
+func connectByCommand(ctx context.Context, l *link, socket string) (*docker.Engine, error) {
+	l.dialer.log.Debugf("sshd on %s does not open %s: trying docker system dial-stdio", l.route.Address, socket)
+	stdio := &dockerStdio{sessions: newSessionPool(l), user: l.route.User, socket: socket}
+	engine, err := docker.Connect(ctx, func(ctx context.Context) (net.Conn, error) {
+		conn, err := stdio.dial(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return l.dialer.fence.Conn(conn), nil
+	})
+	if cause := stdio.failure.Load(); err != nil && cause != nil {
+		return nil, *cause
+	}
+	return engine, err
 }
 
 // dockerDown is a host whose sshd answers, and whose Docker does not. A run treats it as a host that is off.
@@ -75,30 +93,6 @@ func (d *Dialer) Local(ctx context.Context, dockerSocket string) (*Host, error) 
 			dockerSocket)
 	}
 	return &Host{engine, dial}, nil
-}
-
-// explainSocket finds out why Docker's socket cannot be opened. sshd gives the same answer for every cause.
-func explainSocket(ctx context.Context, l *link, socket string, refusal *ssh.OpenChannelError) error {
-	user := l.route.User
-	// Nothing listens on port 0, so this only asks whether forwarding is allowed at all.
-	_, err := l.dial(ctx, "tcp", "127.0.0.1:0")
-	if isProhibited(refusal) || isProhibited(err) {
-		return fmt.Errorf("sshd does not forward to %s (%w)\n"+
-			"set AllowTcpForwarding and AllowStreamLocalForwarding to yes for %s in sshd_config", socket, refusal, user)
-	}
-	const missingOrWritable = `sh -c 'read -r socket; test ! -e "$socket" || test -w "$socket"'`
-	if l.run(ctx, missingOrWritable, socket+"\n") == nil {
-		return dockerDown{fmt.Errorf("no Docker is running at %s\n"+
-			"start Docker on the host (sudo systemctl start docker), or correct docker_socket", socket)}
-	}
-	return fmt.Errorf("the user %s cannot open Docker's socket %s (%w)\n"+
-		"add the user to the docker group (sudo usermod -aG docker %[1]s), "+
-		"and check that Docker is running there", user, socket, refusal)
-}
-
-func isProhibited(err error) bool {
-	refusal, ok := errors.AsType[*ssh.OpenChannelError](err)
-	return ok && refusal.Reason == ssh.Prohibited
 }
 
 // Dial opens a TCP connection from the host.

@@ -8,8 +8,6 @@ import (
 	"net/http/httptest"
 	"path/filepath"
 	"testing"
-
-	"golang.org/x/crypto/ssh"
 )
 
 func TestHostsBehindABastionShareItsConnection(t *testing.T) {
@@ -38,6 +36,9 @@ func TestHostsBehindABastionShareItsConnection(t *testing.T) {
 }
 
 func TestAFailureNamesItsCauseAndSaysWhetherTheHostIsDown(t *testing.T) {
+	answers := func(greeting, complaint string) func(*sshd) {
+		return func(s *sshd) { s.routes, s.greeting, s.complaint = nil, greeting, complaint }
+	}
 	for _, c := range []struct {
 		want    string
 		down    bool
@@ -46,9 +47,14 @@ func TestAFailureNamesItsCauseAndSaysWhetherTheHostIsDown(t *testing.T) {
 		{"", false, func(s *sshd) { s.drops.Store(maxDrops) }},
 		{"no SSH login at", false, func(s *sshd) { s.drops.Store(maxDrops + 1) }},
 		{"refused the login with the inline ssh_key", false, func(s *sshd) { s.accepted = newKey(t).PublicKey() }},
-		{"set AllowTcpForwarding", false, func(s *sshd) { s.routes, s.refusal = nil, ssh.Prohibited }},
-		{"usermod -aG docker admin", false, func(s *sshd) { s.routes, s.exitCode = nil, 1 }},
-		{"no Docker is running at " + socket, true, func(s *sshd) { s.routes = nil }},
+		{"usermod -aG docker admin", false, answers("slipway: denied\n", "")},
+		{"no Docker is running at " + socket, true, answers("slipway: stopped\n", "")},
+		{"no Docker installed\nrun `slipway prepare`", true, answers("slipway: absent\n", "")},
+		{"has no docker command", false, answers("slipway: no-client\n", "")},
+		{"no Docker is running at", true, answers("slipway: ready\n", "dial unix: connect: connection refused")},
+		{"failed for the user admin: permission denied", false, answers("slipway: ready\n", "permission denied")},
+		{"cannot run commands (This account is not available.)", false, answers("This account is not available.\n", "")},
+		{"set MaxSessions above 0", false, func(s *sshd) { s.routes, s.maxSessions = nil, 0 }},
 	} {
 		h, s := newHome(t), newSSHD(t)
 		c.prepare(s)

@@ -14,6 +14,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
+
+	"github.com/slipway-k8s/slipway/internal/sshconfig"
 )
 
 const agentTimeout = 10 * time.Second
@@ -22,11 +24,16 @@ const agentTimeout = 10 * time.Second
 type keyring struct {
 	passphrase func(key string) ([]byte, error)
 
-	mu        sync.Mutex
-	keys      map[string]*key // by content
-	agent     net.Conn
-	agentKeys []ssh.Signer
-	agentErr  error
+	mu     sync.Mutex
+	keys   map[string]*key       // by content
+	agents map[string]*agentKeys // by socket
+}
+
+// agentKeys are the keys of an SSH agent, which signs over conn.
+type agentKeys struct {
+	conn    net.Conn
+	signers []ssh.Signer
+	err     error
 }
 
 type key struct {
@@ -39,43 +46,59 @@ type key struct {
 }
 
 func newKeyring(o Options) *keyring {
-	return &keyring{passphrase: o.Passphrase, keys: map[string]*key{}}
+	return &keyring{passphrase: o.Passphrase, keys: map[string]*key{}, agents: map[string]*agentKeys{}}
 }
 
 func (k *keyring) close() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.agent != nil {
-		_ = k.agent.Close()
+	for _, a := range k.agents {
+		if a.conn != nil {
+			_ = a.conn.Close()
+		}
 	}
 }
 
-func (k *keyring) fromAgent() ([]ssh.Signer, error) {
-	if k.agent != nil || k.agentErr != nil {
-		return k.agentKeys, k.agentErr
-	}
-	socket := os.Getenv("SSH_AUTH_SOCK")
+func (k *keyring) fromAgent(socket string) ([]ssh.Signer, error) {
 	if socket == "" {
-		return nil, errors.New("SSH_AUTH_SOCK is not set")
+		return nil, errors.New("SSH_AUTH_SOCK is not set, or IdentityAgent turns the agent off")
 	}
-	k.agent, k.agentErr = net.DialTimeout("unix", socket, agentTimeout)
-	if k.agentErr != nil {
-		return nil, k.agentErr
+	if known := k.agents[socket]; known != nil {
+		return known.signers, known.err
+	}
+	a := &agentKeys{}
+	k.agents[socket] = a
+	a.conn, a.err = net.DialTimeout("unix", socket, agentTimeout)
+	if a.err != nil {
+		return nil, a.err
 	}
 	// Only listing the keys has its own deadline. Signing may wait for a touch on a security key, and the login's
 	// deadline limits that.
-	_ = k.agent.SetDeadline(time.Now().Add(agentTimeout))
-	k.agentKeys, k.agentErr = agent.NewClient(k.agent).Signers()
-	_ = k.agent.SetDeadline(time.Time{})
-	return k.agentKeys, k.agentErr
+	_ = a.conn.SetDeadline(time.Now().Add(agentTimeout))
+	a.signers, a.err = agent.NewClient(a.conn).Signers()
+	_ = a.conn.SetDeadline(time.Time{})
+	return a.signers, a.err
 }
 
-func (k *keyring) parse(name string, content, public []byte) *key {
-	if known := k.keys[string(content)]; known != nil {
-		return known
+func (k *keyring) parse(r *route, name string, content, public []byte) *key {
+	found := k.keys[string(content)]
+	if found == nil {
+		found = parseKey(name, content, public)
+		k.keys[string(content)] = found
 	}
+	if found.signer != nil || found.public == nil {
+		return found
+	}
+	// If the public key is known, the agent can sign instead. Without an agent, the key keeps its own error.
+	inAgent, _ := k.fromAgent(r.login.Agent)
+	if signer := signerWith(inAgent, found.public); signer != nil {
+		return &key{name: found.name, signer: signer}
+	}
+	return found
+}
+
+func parseKey(name string, content, public []byte) *key {
 	found := &key{name: name, content: content}
-	k.keys[string(content)] = found
 	signer, err := ssh.ParsePrivateKey(content)
 	if err == nil {
 		found.signer = signer
@@ -88,18 +111,10 @@ func (k *keyring) parse(name string, content, public []byte) *key {
 			"set ssh_key_path to a private key; "+
 			"a key on a security token must be in the SSH agent (ssh-add)", name, err)
 	}
-	// If the public key is known, the agent can sign instead.
 	for _, text := range [][]byte{public, content} {
 		if parsed, _, _, _, err := ssh.ParseAuthorizedKey(text); err == nil && found.public == nil {
 			found.public = parsed
 		}
-	}
-	inAgent, _ := k.fromAgent() // without an agent, the key keeps its own error
-	if found.public == nil {
-		return found
-	}
-	if signer := signerWith(inAgent, found.public); signer != nil {
-		found.signer, found.locked, found.err = signer, false, nil
 	}
 	return found
 }
@@ -138,23 +153,29 @@ func (k *keyring) unlock(found *key) {
 
 // candidates returns a route's keys, and the files where its certificates may be.
 func (k *keyring) candidates(r *route) (keys []*key, certificates []string) {
-	certificates = slices.Clone(r.certificates)
+	certificates = slices.Clone(r.login.Certificates)
 	if r.Key != "" {
-		return []*key{k.parse("the inline ssh_key", []byte(r.Key), nil)}, certificates
+		return []*key{k.parse(r, "the inline ssh_key", []byte(r.Key), nil)}, certificates
 	}
-	paths := r.identities
+	paths := r.login.Identities
 	if r.KeyPath != "" {
 		paths = []string{r.KeyPath}
-	} else if len(paths) == 0 {
-		paths = []string{"~/.ssh/id_rsa", "~/.ssh/id_ecdsa", "~/.ssh/id_ed25519"}
+	} else if !r.login.NoDefaultKeys {
+		paths = []string{
+			"~/.ssh/id_rsa", "~/.ssh/id_ecdsa", "~/.ssh/id_ecdsa_sk", "~/.ssh/id_ed25519", "~/.ssh/id_ed25519_sk",
+		}
 	}
 	for _, path := range paths {
-		path = expandHome(path)
+		path = sshconfig.ExpandHome(path, r.home)
 		content, err := os.ReadFile(path)
 		public, _ := os.ReadFile(path + ".pub")
+		// A key whose private half is only in the agent.
+		if r.KeyPath == "" && errors.Is(err, fs.ErrNotExist) && len(public) > 0 {
+			content, err = public, nil
+		}
 		switch {
 		case err == nil:
-			keys = append(keys, k.parse("the key "+path, content, public))
+			keys = append(keys, k.parse(r, "the key "+path, content, public))
 			certificates = append(certificates, path+"-cert.pub")
 		case r.KeyPath != "" || !errors.Is(err, fs.ErrNotExist):
 			keys = append(keys, &key{
@@ -172,17 +193,21 @@ func (k *keyring) signersFor(r *route) ([]ssh.Signer, string, error) {
 	defer k.mu.Unlock()
 	keys, certificateFiles := k.candidates(r)
 	named := r.Key != "" || r.KeyPath != ""
+	if r.login.KeysOff != "" && !named && !r.UseAgent {
+		return nil, "", fmt.Errorf("%s in the SSH configuration forbids a login with a key, and Slipway has no other way\n"+
+			"change that option for %s, or set ssh_key_path", r.login.KeysOff, r.Address)
+	}
 	var inAgent []ssh.Signer
 	var agentErr error
-	if (r.UseAgent || !named) && !r.identitiesOnly {
-		inAgent, agentErr = k.fromAgent()
+	if (r.UseAgent || !named) && !r.login.IdentitiesOnly {
+		inAgent, agentErr = k.fromAgent(r.login.Agent)
 	}
 	// The user is asked for the passphrase of a key that was only guessed at only if no other key may work.
 	mayAsk := len(inAgent) == 0
 	if named {
 		mayAsk = mayAsk || !r.UseAgent
 	} else {
-		mayAsk = mayAsk || len(r.identities) > 0
+		mayAsk = mayAsk || len(r.login.Identities) > 0
 	}
 	usable := func(candidate *key) bool { return candidate.signer != nil }
 	var signers []ssh.Signer
@@ -214,10 +239,28 @@ func (k *keyring) signersFor(r *route) ([]ssh.Signer, string, error) {
 		return nil, "", errors.Join(noKey, agentErr)
 	}
 	certified, err := certify(r, signers, certificateFiles)
+	if err != nil {
+		return nil, "", err
+	}
 	if len(certified) > 0 {
 		names = append(names, "a certificate")
 	}
-	return append(certified, signers...), strings.Join(names, " and "), err
+	return offer(append(certified, signers...), strings.Join(names, " and "), r.algorithms)
+}
+
+// offer leaves out the keys that the SSH configuration does not allow, and says so in their description.
+func offer(signers []ssh.Signer, names string, algorithms sshconfig.Algorithms) ([]ssh.Signer, string, error) {
+	const options = "PubkeyAcceptedAlgorithms or RequiredRSASize in the SSH configuration"
+	allowed, err := allowedSigners(signers, algorithms)
+	switch left := len(signers) - len(allowed); {
+	case err != nil:
+		return nil, "", err
+	case len(allowed) == 0:
+		return nil, "", fmt.Errorf("%s rules out %s\nuse another key, or change that option", options, names)
+	case left > 0:
+		names += fmt.Sprintf(", except for %d that %s rules out", left, options)
+	}
+	return allowed, names, nil
 }
 
 // certify pairs each certificate with the key that it is for.
@@ -225,7 +268,7 @@ func certify(r *route, signers []ssh.Signer, files []string) ([]ssh.Signer, erro
 	own, name := []byte(r.Cert), "ssh_cert"
 	if r.Cert == "" && r.CertPath != "" {
 		var err error
-		own, err = os.ReadFile(expandHome(r.CertPath))
+		own, err = os.ReadFile(sshconfig.ExpandHome(r.CertPath, r.home))
 		if err != nil {
 			return nil, fmt.Errorf("read the SSH certificate: %w\ncorrect ssh_cert_path", err)
 		}

@@ -9,11 +9,12 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
-	"net"
 	"strings"
 	"testing"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/slipway-k8s/slipway/internal/sshconfig"
 )
 
 // lockedKey has the passphrase "right". It is in the old PEM format, because the OpenSSH format is slow to decrypt.
@@ -33,8 +34,7 @@ func lockedKey(t *testing.T) testKey {
 // keyringWithAgentKeys returns a keyring that believes it has already listed an agent's keys.
 func keyringWithAgentKeys(t *testing.T, o Options, keys ...ssh.Signer) *keyring {
 	k := newKeyring(o)
-	k.agent, _ = net.Pipe()
-	k.agentKeys = keys
+	k.agents["agent"] = &agentKeys{signers: keys}
 	t.Cleanup(k.close)
 	return k
 }
@@ -48,18 +48,24 @@ func TestWhichKeysAreOfferedAndInWhichOrder(t *testing.T) {
 		names[authorized(keys[name].PublicKey())] = name
 		h.write(name, keys[name].pem)
 	}
-	identity := []string{h.path("identity")}
+	identity := sshconfig.Login{Identities: []string{h.path("identity")}, NoDefaultKeys: true}
+	only, onlyPublic := identity, sshconfig.Login{Identities: []string{h.path("absent")}, NoDefaultKeys: true}
+	only.IdentitiesOnly, onlyPublic.IdentitiesOnly = true, true
+	h.write("absent.pub", authorized(keys["agent"].PublicKey()))
 	for _, c := range []struct {
 		route route
 		want  string
 	}{
 		{route{}, "id_ed25519 agent named"},
-		{route{identities: identity}, "identity agent named"},
-		{route{identities: identity, identitiesOnly: true}, "identity"},
-		{route{Target: Target{KeyPath: "~/.ssh/named"}, identities: identity}, "named"},
+		{route{login: identity}, "identity agent named"},
+		{route{login: only}, "identity"},
+		{route{login: onlyPublic}, "agent"},
+		{route{login: sshconfig.Login{NoDefaultKeys: true}}, "agent named"},
+		{route{Target: Target{KeyPath: "~/.ssh/named"}, login: identity}, "named"},
 		{route{Target: Target{KeyPath: "~/.ssh/named", UseAgent: true}}, "named agent"},
 		{route{Target: Target{KeyPath: "~/.ssh/named", Key: keys["inline"].pem}}, "inline"},
 	} {
+		c.route.home, c.route.login.Agent = h.dir, "agent"
 		signers, _, err := keyringWithAgentKeys(t, Options{}, keys["agent"], keys["named"]).signersFor(&c.route)
 		check(t, err)
 		var offered []string
@@ -83,7 +89,7 @@ func TestAKeyThatCannotBeUsedIsExplained(t *testing.T) {
 		"correct ssh_cert_path":     {KeyPath: key, CertPath: h.path("missing")},
 		"is not an SSH certificate": {KeyPath: key, CertPath: h.path("public")},
 	} {
-		_, _, err := newKeyring(Options{}).signersFor(&route{Target: target})
+		_, _, err := newKeyring(Options{}).signersFor(&route{Target: target, home: h.dir})
 		wantError(t, err, want)
 	}
 }
@@ -114,7 +120,8 @@ func TestNoPassphraseIsAskedForIfTheAgentMayDo(t *testing.T) {
 		return nil, nil
 	}}
 	for _, target := range []Target{{}, {KeyPath: h.path("named")}} {
-		signers, _, err := keyringWithAgentKeys(t, o, locked).signersFor(&route{Target: target})
+		r := &route{Target: target, home: h.dir, login: sshconfig.Login{Agent: "agent"}}
+		signers, _, err := keyringWithAgentKeys(t, o, locked).signersFor(r)
 		if err != nil || len(signers) != 1 {
 			t.Errorf("%q: got %d keys, %v", target.KeyPath, len(signers), err)
 		}

@@ -1,11 +1,12 @@
 package hosts
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +15,8 @@ import (
 	"github.com/skeema/knownhosts"
 	"golang.org/x/crypto/ssh"
 	files "golang.org/x/crypto/ssh/knownhosts"
+
+	"github.com/slipway-k8s/slipway/internal/sshconfig"
 )
 
 // A hostKeyError means that a host's key was not accepted. Nothing has been sent to that host.
@@ -23,157 +26,216 @@ func (e *hostKeyError) Unwrap() error { return e.error }
 
 // knownHosts verifies hosts as ssh does with StrictHostKeyChecking=accept-new, or yes.
 type knownHosts struct {
-	log    logrus.FieldLogger
-	strict bool
+	strict  bool
+	newKeys *newHostKeys
 
-	mu       sync.Mutex
-	read     map[string]*knownhosts.HostKeyDB // by their files
-	recorded map[string]ssh.PublicKey         // keys that were added in this run, and so are not in read
+	mu   sync.Mutex
+	read map[string]*knownhosts.HostKeyDB // by their files
 }
 
-func newKnownHosts(o Options) *knownHosts {
+func newKnownHosts(log logrus.FieldLogger, strict bool) *knownHosts {
 	return &knownHosts{
-		log: o.Log, strict: o.Strict, read: map[string]*knownhosts.HostKeyDB{}, recorded: map[string]ssh.PublicKey{},
-	}
-}
-
-func plainAlgorithms() []string {
-	return []string{
-		ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521, ssh.KeyAlgoRSASHA512,
-		ssh.KeyAlgoRSASHA256,
+		strict: strict, read: map[string]*knownhosts.HostKeyDB{},
+		newKeys: &newHostKeys{log: log, keys: map[string]ssh.PublicKey{}},
 	}
 }
 
 // verifier returns the check of a host's key, and the key types to ask for, in
 // order: the known types first, so that a host with several keys presents the known key.
-func (k *knownHosts) verifier(r *route) (ssh.HostKeyCallback, []string, error) {
-	if r.HostKey != "" {
-		verify, algorithms := pinned(r)
-		return verify, algorithms, nil
+func (k *knownHosts) verifier(ctx context.Context, r *route) (ssh.HostKeyCallback, []string, error) {
+	verify, preferred, err := k.source(ctx, r)
+	if err != nil {
+		return nil, nil, err
 	}
+	algorithms, err := hostKeyAlgorithms(preferred, r.algorithms.HostKeys)
+	return func(name string, remote net.Addr, key ssh.PublicKey) error {
+		err := checkPolicy(ctx, r, key)
+		if err == nil {
+			err = verify(name, remote, key)
+		}
+		if err != nil {
+			return &hostKeyError{err}
+		}
+		return nil
+	}, algorithms, err
+}
+
+// source returns the check against the pinned key, or else against the known hosts.
+func (k *knownHosts) source(ctx context.Context, r *route) (ssh.HostKeyCallback, []string, error) {
+	if r.HostKey != "" {
+		verify, preferred := pinned(r)
+		return verify, preferred, nil
+	}
+	lists, err := k.listsFor(ctx, r, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	var preferred []string
+	for _, list := range lists {
+		for _, known := range list.HostKeys(r.knownAs()) {
+			if known.Cert {
+				// A CA signs keys of every type, not only of its own.
+				preferred = append(certificateAlgorithms(), preferred...)
+			} else {
+				preferred = append(preferred, algorithmsOf(known.Type())...)
+			}
+		}
+	}
+	return func(_ string, remote net.Addr, key ssh.PublicKey) error {
+		return k.verify(ctx, r, remote, key)
+	}, preferred, nil
+}
+
+// listsFor returns the known_hosts files, and then what KnownHostsCommand prints. The key may be nil.
+func (k *knownHosts) listsFor(ctx context.Context, r *route, key ssh.PublicKey) ([]*knownhosts.HostKeyDB, error) {
+	inFiles, err := k.readFiles(slices.Concat(r.trust.UserFiles, r.trust.GlobalFiles))
+	if err != nil {
+		return nil, err
+	}
+	printed, err := runKnownHostsCommand(ctx, r, key)
+	if err != nil {
+		return nil, fmt.Errorf("the KnownHostsCommand for %s failed: %w\ncorrect it in the SSH configuration",
+			r.Address, err)
+	}
+	if printed == nil {
+		return []*knownhosts.HostKeyDB{inFiles}, nil
+	}
+	return []*knownhosts.HostKeyDB{inFiles, printed}, nil
+}
+
+func (k *knownHosts) readFiles(paths []string) (*knownhosts.HostKeyDB, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	id := strings.Join(r.knownFiles, "\n")
+	id := strings.Join(paths, "\n")
 	if k.read[id] == nil {
-		db, err := knownhosts.NewDB(slices.DeleteFunc(slices.Clone(r.knownFiles), func(path string) bool {
+		// A file in a folder that is missing or closed to this user counts as empty, as it does for ssh.
+		db, err := knownhosts.NewDB(slices.DeleteFunc(paths, func(path string) bool {
 			_, err := os.Stat(path)
-			return errors.Is(err, os.ErrNotExist)
+			return err != nil
 		})...)
-		if err != nil {
-			return nil, nil, fmt.Errorf("read the known hosts: %w\ncorrect or delete that line", err)
+		if errors.Is(err, fs.ErrPermission) {
+			return nil, fmt.Errorf("read the known hosts: %w\nmake that file readable", err)
+		} else if err != nil {
+			return nil, fmt.Errorf("read the known hosts: %w\ncorrect or delete that line", err)
 		}
 		k.read[id] = db
 	}
-	db := k.read[id]
-	var algorithms []string
-	// A CA signs keys of every type, not only of its own.
-	if slices.ContainsFunc(db.HostKeys(r.knownAs), func(key knownhosts.PublicKey) bool { return key.Cert }) {
-		algorithms = []string{
-			ssh.CertAlgoED25519v01, ssh.CertAlgoECDSA256v01, ssh.CertAlgoECDSA384v01, ssh.CertAlgoECDSA521v01,
-			ssh.CertAlgoRSASHA512v01, ssh.CertAlgoRSASHA256v01,
-		}
-	}
-	verify := func(_ string, _ net.Addr, key ssh.PublicKey) error { return k.verify(db, r, key) }
-	return verify, slices.Concat(algorithms, db.HostKeyAlgorithms(r.knownAs), plainAlgorithms()), nil
+	return k.read[id], nil
 }
 
 // errOtherType means that a key does not have the pinned fingerprint. The host may have another key that does.
 var errOtherType = errors.New("not the pinned key")
 
-func pinned(r *route) (ssh.HostKeyCallback, []string) {
-	fingerprint, algorithms := strings.TrimSpace(r.HostKey), plainAlgorithms()
+func pinned(r *route) (verify ssh.HostKeyCallback, preferred []string) {
+	fingerprint := strings.TrimSpace(r.HostKey)
 	if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(r.HostKey)); err == nil {
-		fingerprint = ssh.FingerprintSHA256(key)
-		algorithms = slices.Insert(algorithms, 0, key.Type())
-		if key.Type() == ssh.KeyAlgoRSA {
-			algorithms[0] = ssh.KeyAlgoRSASHA512
-		}
+		fingerprint, preferred = ssh.FingerprintSHA256(key), algorithmsOf(key.Type())[:1]
 	}
 	return func(_ string, _ net.Addr, key ssh.PublicKey) error {
 		if ssh.FingerprintSHA256(key) == fingerprint {
 			return nil
 		}
-		return &hostKeyError{fmt.Errorf("%s presents the host key %s, which is %w %s\n"+
+		return fmt.Errorf("%s presents the host key %s, which is %w %s\n"+
 			"someone may be intercepting the connection; if the host was reinstalled, update host_key in cluster.yml",
-			r.hostPort(), ssh.FingerprintSHA256(key), errOtherType, fingerprint)}
-	}, algorithms
+			r.hostPort(), ssh.FingerprintSHA256(key), errOtherType, fingerprint)
+	}, preferred
 }
 
-func (k *knownHosts) verify(db *knownhosts.HostKeyDB, r *route, key ssh.PublicKey) error {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	address, check := r.knownAs, db.HostKeyCallback()
-	err := check(address, &net.TCPAddr{}, key)
-	if certificate, ok := key.(*ssh.Certificate); ok && err != nil {
-		// If a certificate does not verify, the key inside it is still accepted if that key is known.
-		if check(address, &net.TCPAddr{}, certificate.Key) == nil {
-			return nil
-		}
-		return &hostKeyError{fmt.Errorf("the host certificate of %s is not accepted: %w\n"+
-			"check its names and dates, and the @cert-authority line for it", address, err)}
-	}
-	mismatch, _ := errors.AsType[*files.KeyError](err)
-	switch {
-	case err == nil:
+func (k *knownHosts) verify(ctx context.Context, r *route, remote net.Addr, key ssh.PublicKey) error {
+	// Under an alias, or through a proxy, the IP address says nothing about the host.
+	ip, hasIP := remote.(*net.TCPAddr)
+	hasIP = hasIP && r.isDirect() && r.trust.Alias == ""
+	skipsLocalhost := r.trust.SkipLocalhost && !k.strict
+	if skipsLocalhost && hasIP && ip.IP.IsLoopback() {
 		return nil
-	case mismatch == nil:
-		return &hostKeyError{fmt.Errorf("the host key of %s is not accepted: %w", address, err)}
 	}
-	for _, known := range db.HostKeys(address) {
+	lists, err := k.listsFor(ctx, r, key)
+	if err != nil {
+		return err
+	}
+	known, err := lookUp(lists, r, r.knownAs(), key)
+	strict := k.strict || r.trust.Checking == sshconfig.Strict
+	switch {
+	case err != nil:
+		return err
+	case known:
+		// With CheckHostIP, ssh refuses another key under the IP address only if checking is strict.
+		if hasIP && strict && r.trust.CheckIP {
+			_, err = lookUp(lists, r, ip.String(), plainKey(key))
+		}
+		return err
+	case strict:
+		return unknownKey(r, key, "strict checking is on")
+	case r.trust.OtherProof != "" && r.trust.Checking == sshconfig.Ask:
+		return unknownKey(r, key, "Slipway does not support the "+r.trust.OtherProof+" of the SSH configuration")
+	}
+	return k.newKeys.accept(r, key)
+}
+
+// lookUp reports whether the lists vouch for a key. It is an error if they have revoked it, or have only other keys.
+func lookUp(lists []*knownhosts.HostKeyDB, r *route, address string, key ssh.PublicKey) (known bool, err error) {
+	var objection error
+	for i, list := range lists {
+		check := list.HostKeyCallback()
+		err := check(address, &net.TCPAddr{}, key)
+		certificate, isCertificate := key.(*ssh.Certificate)
+		if isCertificate && err != nil {
+			objection = fmt.Errorf("the host certificate of %s is not accepted: %w\n"+
+				"check its names and dates, and the @cert-authority line for it", address, err)
+			// If a certificate does not verify, the key inside it is still accepted if that key is known.
+			err = check(address, &net.TCPAddr{}, certificate.Key)
+		}
+		mismatch, isMismatch := errors.AsType[*files.KeyError](err)
+		switch {
+		case err == nil:
+			known = true
+		case !isMismatch:
+			return false, fmt.Errorf("the host key of %s is not accepted: %w", address, err)
+		case objection == nil && len(mismatch.Want) > 0:
+			file := fileOfOtherKey(list, address, mismatch)
+			if file != "" && i > 0 {
+				objection = fmt.Errorf("the host key of %s is %s, and KnownHostsCommand prints a different key\n"+
+					"someone may be intercepting the connection; if the host was reinstalled, "+
+					"update its key where that command reads it", address, ssh.FingerprintSHA256(key))
+			} else if file != "" {
+				objection = changedKey(r, address, key, file)
+			}
+		}
+	}
+	if known {
+		return true, nil
+	}
+	return false, objection
+}
+
+// fileOfOtherKey returns the file that has a key of the host. It is empty if only CAs are listed for the host.
+func fileOfOtherKey(list *knownhosts.HostKeyDB, address string, mismatch *files.KeyError) string {
+	for _, known := range list.HostKeys(address) {
 		i := slices.IndexFunc(mismatch.Want, func(w files.KnownKey) bool { return sameKey(w.Key, known) })
 		if i >= 0 && !known.Cert {
-			return changedKey(address, key, mismatch.Want[i].Filename)
+			return mismatch.Want[i].Filename
 		}
 	}
-	switch first := k.recorded[address]; {
-	case first != nil && !sameKey(first, key):
-		return changedKey(address, key, r.knownFiles[0])
-	case first != nil:
-		return nil
-	case k.strict || r.strict:
-		return &hostKeyError{fmt.Errorf("the host key of %s (%s) is not known, and strict checking is on\n"+
-			"if this fingerprint is correct, put it in the host's host_key in cluster.yml, "+
-			"or add the host's key to %s", address, ssh.FingerprintSHA256(key), r.knownFiles[0])}
-	}
-	return k.record(r.knownFiles[0], address, key)
+	return ""
 }
 
 func sameKey(a, b ssh.PublicKey) bool { return slices.Equal(a.Marshal(), b.Marshal()) }
 
-func changedKey(address string, key ssh.PublicKey, file string) error {
-	return &hostKeyError{fmt.Errorf("the host key of %s has changed: it is now %s, and %s has a different key\n"+
-		"someone may be intercepting the connection; if the host was reinstalled, run: ssh-keygen -f %[3]s -R '%[4]s'",
-		address, ssh.FingerprintSHA256(key), file, knownhosts.Normalize(address))}
+func unknownKey(r *route, key ssh.PublicKey, reason string) error {
+	fix := "if this fingerprint is correct, put it in the host's host_key in cluster.yml"
+	if len(r.trust.UserFiles) > 0 {
+		fix += ", or add the host's key to " + r.trust.UserFiles[0]
+	}
+	return fmt.Errorf("the host key of %s (%s) is not known, and %s\n%s",
+		r.knownAs(), ssh.FingerprintSHA256(key), reason, fix)
 }
 
-func (k *knownHosts) record(path, address string, key ssh.PublicKey) error {
-	if err := appendLine(path, knownhosts.Line([]string{address}, key)); err != nil {
-		return &hostKeyError{fmt.Errorf("record the host key of %s: %w", address, err)}
+func changedKey(r *route, address string, key ssh.PublicKey, file string) error {
+	cause := fmt.Sprintf("the host key of %s has changed: it is now %s, and %s has a different key",
+		address, ssh.FingerprintSHA256(key), file)
+	if r.trust.Checking == sshconfig.Lax {
+		cause += "; Slipway refuses a changed key even with StrictHostKeyChecking no"
 	}
-	k.recorded[address] = key
-	const maxLogged = 20
-	logf := k.log.Infof
-	if len(k.recorded) == maxLogged+1 {
-		logf("more hosts are new: their keys are added to %s too, and --debug lists them", path)
-	}
-	if len(k.recorded) > maxLogged {
-		logf = k.log.Debugf
-	}
-	logf("new host %s: its key %s is now in %s", knownhosts.Normalize(address), ssh.FingerprintSHA256(key), path)
-	return nil
-}
-
-func appendLine(path, line string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	if old, _ := os.ReadFile(path); len(old) > 0 && old[len(old)-1] != '\n' {
-		line = "\n" + line
-	}
-	file, err := os.OpenFile(path, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.WriteString(line + "\n")
-	return errors.Join(err, file.Close())
+	return fmt.Errorf("%s\nsomeone may be intercepting the connection; if the host was reinstalled, run: "+
+		"ssh-keygen -f %s -R '%s'", cause, file, knownhosts.Normalize(address))
 }

@@ -7,9 +7,11 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
+	"github.com/sirupsen/logrus"
 	"golang.org/x/crypto/ssh"
 )
 
@@ -37,6 +39,7 @@ func TestAHostThatIsNotVerifiedGetsNoLogin(t *testing.T) {
 		"damaged known_hosts": {known: "HOST ssh-ed25519 !", want: "correct or delete that line"},
 		"strict option":       {strict: true, want: "is not known"},
 		"strict ssh_config":   {config: "StrictHostKeyChecking yes", want: "is not known"},
+		"lax ssh_config":      {known: "HOST OTHER", config: "StrictHostKeyChecking no", want: "even with StrictHostKeyChecking"},
 		"changed under alias": {known: "alias OTHER", config: "HostKeyAlias alias", want: "-R 'alias'"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -48,7 +51,9 @@ func TestAHostThatIsNotVerifiedGetsNoLogin(t *testing.T) {
 				"OWN", authorized(s.hostKeys[0].PublicKey()),
 			).Replace(c.known)
 			path := h.write("known_hosts", known)
-			h.configure(c.config)
+			if c.config != "" {
+				h.configure(c.config)
+			}
 			wantError(t, h.connect(Options{Strict: c.strict}, target), c.want)
 			if after, err := os.ReadFile(path); err != nil || string(after) != known || s.logins.Load() != 0 {
 				t.Errorf("%d logins; known_hosts is now %q, %v", s.logins.Load(), after, err)
@@ -106,5 +111,73 @@ func TestAHostCertificateMustNameTheHost(t *testing.T) {
 		target := s.start(t)
 		h.write("known_hosts", "@cert-authority [127.0.0.1]:"+s.port+" "+authorized(ca.PublicKey()))
 		wantError(t, h.connect(Options{Strict: true}, target), want)
+	}
+}
+
+func TestAHostWhoseKeyCannotBeRecordedIsConnectedToWithAWarning(t *testing.T) {
+	for want, prepare := range map[string]func(*home){
+		"UserKnownHostsFile is none": func(h *home) { h.configure("UserKnownHostsFile none") },
+		// No user can write below a file, and root can write to a read-only folder.
+		"not a directory": func(h *home) { h.dir = h.write("file", "") },
+	} {
+		h := newHome(t)
+		prepare(&h)
+		var said strings.Builder
+		log := logrus.New()
+		log.Out = &said
+		check(t, h.connect(Options{Log: log}, newSSHD(t).start(t)))
+		for _, part := range []string{"level=warning", "could not be recorded", want} {
+			if !strings.Contains(said.String(), part) {
+				t.Errorf("want %q in %q", part, said.String())
+			}
+		}
+	}
+	r := &route{}
+	r.trust.UserFiles, r.trust.HomeUnset = []string{newHome(t).path("known_hosts")}, true
+	wantError(t, record(r, "a", newKey(t).PublicKey()), "HOME is not set")
+}
+
+func TestAKeyIsRecordedUnderAHashIfSSHWouldDoSo(t *testing.T) {
+	h, target := newHome(t), newSSHD(t).start(t)
+	h.configure("HashKnownHosts yes")
+	check(t, h.connect(Options{}, target))
+	check(t, h.connect(Options{Strict: true}, target))
+	found, err := exec.Command("ssh-keygen", "-f", h.path("known_hosts"), "-F", "[127.0.0.1]:"+target.Port).Output()
+	if err != nil || !strings.Contains(string(found), "\n|1|") {
+		t.Errorf("ssh-keygen finds %q, %v", found, err)
+	}
+}
+
+func TestTheOptionsThatDecideWhetherAHostIsTrusted(t *testing.T) {
+	h, s := newHome(t), newSSHD(t)
+	target, own, other := s.start(t), authorized(s.hostKeys[0].PublicKey()), authorized(newKey(t).PublicKey())
+	h.configure("")
+	h.write("own", own)
+	h.write("other", "# a comment\n"+other)
+	for _, name := range []string{"own", "other"} {
+		check(t, exec.Command("ssh-keygen", "-k", "-f", h.path(name+".krl"), h.path(name)).Run())
+	}
+	h.write("moved", "[localhost]:"+s.port+" "+own+"[127.0.0.1]:"+s.port+" "+other)
+	const strict, byName = "StrictHostKeyChecking yes\n", "HostName localhost\nAddressFamily inet\n"
+	for config, want := range map[string]string{
+		strict + "KnownHostsCommand /bin/echo %H " + own:                       "",
+		strict + "KnownHostsCommand /bin/sh -c true":                           "is not known",
+		"KnownHostsCommand /bin/echo '%H' " + other:                            "KnownHostsCommand prints a different key",
+		"KnownHostsCommand /bin/sh -c 'echo no list >&2; exit 1'":              "no list",
+		"RevokedHostKeys ~/.ssh/other":                                         "",
+		"RevokedHostKeys ~/.ssh/own":                                           "is revoked by RevokedHostKeys",
+		"RevokedHostKeys ~/.ssh/other.krl":                                     "",
+		"RevokedHostKeys ~/.ssh/own.krl":                                       "is revoked by RevokedHostKeys",
+		"RevokedHostKeys ~/.ssh/missing":                                       "read RevokedHostKeys",
+		strict + "NoHostAuthenticationForLocalhost yes":                        "",
+		byName + "VerifyHostKeyDNS yes":                                        "does not support the VerifyHostKeyDNS",
+		"VerifyHostKeyDNS yes":                                                 "", // an IP address has no records
+		strict + byName + "GlobalKnownHostsFile ~/.ssh/moved":                  "",
+		strict + byName + "GlobalKnownHostsFile ~/.ssh/moved\nCheckHostIP yes": "of 127.0.0.1:" + s.port + " has changed",
+	} {
+		t.Run(config, func(t *testing.T) {
+			h.configure(config + "\nUserKnownHostsFile none")
+			wantError(t, h.connect(Options{}, target), want)
+		})
 	}
 }

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -25,7 +27,7 @@ const (
 	maxDrops = 5
 )
 
-// A link is the one SSH connection to a host. If the connection drops, it is opened again when it is next needed.
+// A link is an SSH connection to a host. If the connection drops, it is opened again when it is next needed.
 type link struct {
 	dialer   *Dialer
 	route    *route
@@ -35,10 +37,32 @@ type link struct {
 	failedAt time.Time
 	client   atomic.Pointer[ssh.Client]
 	closed   atomic.Bool
+
+	mu     sync.Mutex
+	others []*link // more connections to the same host, which close with this one
+}
+
+func newLink(d *Dialer, r *route, via *link) *link {
+	return &link{dialer: d, route: r, via: via, busy: make(chan struct{}, 1)}
+}
+
+// another returns one more connection to the same host.
+func (l *link) another() *link {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	other := newLink(l.dialer, l.route, l.via)
+	other.closed.Store(l.closed.Load())
+	l.others = append(l.others, other)
+	return other
 }
 
 func (l *link) close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.closed.Store(true)
+	for _, other := range l.others {
+		other.close()
+	}
 	if client := l.client.Load(); client != nil {
 		_ = client.Close()
 	}
@@ -56,24 +80,6 @@ func (l *link) dial(ctx context.Context, network, address string) (net.Conn, err
 		return nil, err
 	}
 	return l.dialer.fence.Conn(conn), nil
-}
-
-// run runs a fixed command as the user, with whatever varies as its input.
-func (l *link) run(ctx context.Context, command, input string) error {
-	client, err := l.connect(ctx)
-	if err != nil {
-		return err
-	}
-	session, err := client.NewSession()
-	if err != nil {
-		return err
-	}
-	defer session.Close()
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { _ = session.Close() })()
-	session.Stdin = strings.NewReader(input)
-	return session.Run(command)
 }
 
 func (l *link) connect(ctx context.Context) (*ssh.Client, error) {
@@ -105,13 +111,35 @@ func (l *link) connect(ctx context.Context) (*ssh.Client, error) {
 	return client, nil
 }
 
-func (l *link) login(ctx context.Context) (*ssh.Client, error) {
+// clientConfig also returns a description of the keys that it offers, for an error message.
+func (l *link) clientConfig(ctx context.Context) (config *ssh.ClientConfig, offered string, err error) {
 	signers, offered, err := l.dialer.keys.signersFor(l.route)
 	if err != nil {
-		return nil, err
+		return nil, "", withUnsupported(err, l.route.login.OtherWays, l.route)
 	}
-	config := &ssh.ClientConfig{User: l.route.User, Auth: []ssh.AuthMethod{ssh.PublicKeys(signers...)}}
-	config.HostKeyCallback, config.HostKeyAlgorithms, err = l.dialer.known.verifier(l.route)
+	config = &ssh.ClientConfig{User: l.route.User, Auth: []ssh.AuthMethod{ssh.PublicKeys(signers...)}}
+	config.Config, err = transportConfig(l.route.algorithms)
+	if err != nil {
+		return nil, "", err
+	}
+	config.HostKeyCallback, config.HostKeyAlgorithms, err = l.dialer.known.verifier(ctx, l.route)
+	return config, offered, err
+}
+
+// withUnsupported names the options of the SSH configuration that may let ssh connect where Slipway has failed.
+func withUnsupported(err error, options []string, r *route) error {
+	if r.reach.Shared {
+		options = append(slices.Clone(options), "ControlPath")
+	}
+	if len(options) == 0 {
+		return err
+	}
+	return fmt.Errorf("%w\nif ssh connects, note that Slipway does not use %s of the SSH configuration", err,
+		strings.Join(options, " or "))
+}
+
+func (l *link) login(ctx context.Context) (*ssh.Client, error) {
+	config, offered, err := l.clientConfig(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -121,22 +149,27 @@ func (l *link) login(ctx context.Context) (*ssh.Client, error) {
 		client, err := l.handshake(ctx, config)
 		refusal, refused := errors.AsType[*hostKeyError](err)
 		timedOut := ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded)
-		proxyEnded := l.route.command != "" && errors.Is(err, io.EOF)
+		proxyEnded := l.route.reach.Command != "" && errors.Is(err, io.EOF)
 		switch {
 		case err == nil:
 			return client, nil
 		case errors.As(err, new(*reachError)):
-			return nil, err
+			return nil, withUnsupported(err, nil, l.route)
 		case errors.Is(err, errOtherType) && pinsFingerprint && len(config.HostKeyAlgorithms) > 1:
 			// A fingerprint does not say which type of key it belongs to, so try the next type.
 			firstRefusal, config.HostKeyAlgorithms = cmp.Or(firstRefusal, error(refusal)), config.HostKeyAlgorithms[1:]
 		case refused || firstRefusal != nil:
 			return nil, cmp.Or(firstRefusal, error(refusal))
 		case isLoginRefused(err):
-			return nil, fmt.Errorf("%s refused the login with %s (%w)\n"+
+			err = fmt.Errorf("%s refused the login with %s (%w)\n"+
 				"check user and ssh_key_path, "+
 				"or add the public key to that user's ~/.ssh/authorized_keys", l.route, offered, err)
-		case drops < maxDrops && isDropped(err) && l.route.command == "":
+			return nil, withUnsupported(err, l.route.login.OtherWays, l.route)
+		case errors.As(err, new(*ssh.AlgorithmNegotiationError)):
+			return nil, fmt.Errorf("%s shares no algorithm with Slipway: %w\n"+
+				"compare Ciphers, KexAlgorithms, MACs and HostKeyAlgorithms in ~/.ssh/config "+
+				"and in the host's sshd_config", l.route.hostPort(), err)
+		case drops < maxDrops && isDropped(err) && l.route.reach.Command == "":
 			// A busy sshd drops some new connections at random (MaxStartups).
 			drops++
 		case timedOut || proxyEnded:
@@ -171,7 +204,7 @@ func (l *link) handshake(ctx context.Context, config *ssh.ClientConfig) (*ssh.Cl
 	if err != nil {
 		return nil, &reachError{err}
 	}
-	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
+	ctx, cancel := context.WithTimeout(ctx, max(loginTimeout, l.route.reach.Timeout))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	session, channels, requests, err := ssh.NewClientConn(conn, l.route.hostPort(), config)
@@ -189,27 +222,37 @@ func (l *link) handshake(ctx context.Context, config *ssh.ClientConfig) (*ssh.Cl
 }
 
 func (l *link) open(ctx context.Context) (conn net.Conn, stderrOf func() string, err error) {
-	address, from := l.route.hostPort(), ""
-	dial := (&net.Dialer{}).DialContext
+	reach, address, from := l.route.reach, l.route.hostPort(), ""
 	switch {
-	case l.route.command != "":
-		return dialCommand(l.route.command)
+	case reach.Command != "" && reach.PassesSocket:
+		ctx, cancel := context.WithTimeout(ctx, max(loginTimeout, reach.Timeout))
+		defer cancel()
+		conn, err = receiveSocket(ctx, reach.Command)
+	case reach.Command != "":
+		return dialCommand(ctx, reach.Command)
 	case l.via != nil:
-		bastion, err := l.via.connect(ctx)
+		var bastion *ssh.Client
+		bastion, err = l.via.connect(ctx)
 		if err != nil {
 			return nil, nil, fmt.Errorf("bastion %s: %w", l.via.route.Address, err)
 		}
-		dial, from = bastion.DialContext, " from the bastion "+l.via.route.Address
+		ctx, cancel := context.WithTimeout(ctx, cmp.Or(reach.Timeout, dialTimeout))
+		defer cancel()
+		conn, err = bastion.DialContext(ctx, "tcp", address)
+		from = " from the bastion " + l.via.route.Address
+	default:
+		conn, err = dialDirect(ctx, reach, address)
 	}
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	conn, err = dial(ctx, "tcp", address)
-	if err != nil {
+	switch {
+	case err == nil || errors.As(err, new(*bindError)):
+		return conn, nil, err
+	case isForbidden(err):
 		return nil, nil, fmt.Errorf("%w at %s%s: %w\n"+
-			"check the address and port, that the host and its sshd are up, "+
-			"and any firewall in between", ErrUnreachable, address, from, err)
+			"allow TCP forwarding to that address in the bastion's sshd_config", ErrUnreachable, address, from, err)
 	}
-	return conn, nil, nil
+	return nil, nil, fmt.Errorf("%w at %s%s: %w\n"+
+		"check the address and port, that the host and its sshd are up, "+
+		"and any firewall in between", ErrUnreachable, address, from, err)
 }
 
 // keepAlive keeps firewalls from forgetting the connection, and closes it when the host has gone silent.

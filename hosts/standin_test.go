@@ -3,6 +3,7 @@
 package hosts
 
 import (
+	"bufio"
 	"crypto/ed25519"
 	"crypto/rand"
 	"encoding/binary"
@@ -21,6 +22,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/crypto/ssh"
+
+	"github.com/slipway-k8s/slipway/internal/sshconfig"
 )
 
 // socket is only a name: the stand-in sshd connects it to the stand-in Docker.
@@ -44,7 +47,7 @@ func wantError(t *testing.T, err error, want string) {
 	}
 }
 
-// A home is an empty home folder with no agent, and no system-wide known hosts.
+// A home is an empty home folder on a workstation with no agent, and no system-wide SSH configuration.
 type home struct {
 	t   *testing.T
 	dir string
@@ -54,7 +57,6 @@ func newHome(t *testing.T) home {
 	h := home{t, t.TempDir()}
 	t.Setenv("HOME", h.dir)
 	t.Setenv("SSH_AUTH_SOCK", "")
-	h.configure("")
 	return h
 }
 
@@ -67,13 +69,25 @@ func (h home) write(name, content string) string {
 	return h.path(name)
 }
 
+// configure writes ~/.ssh/config, which takes the real ssh to read.
 func (h home) configure(text string) {
+	if sshconfig.ThisWorkstation().Program == "" {
+		h.t.Skip("ssh is not installed")
+	}
 	h.write("config", text+"\nHost *\nGlobalKnownHostsFile ~/.ssh/global\n")
 }
 
 func (h home) dialer(o Options) *Dialer {
-	o.Log = &logrus.Logger{Out: io.Discard, Level: logrus.PanicLevel}
+	if o.Log == nil {
+		o.Log = &logrus.Logger{Out: io.Discard, Level: logrus.PanicLevel}
+	}
 	d := NewDialer(o)
+	w := sshconfig.Workstation{Home: h.dir}
+	// Starting ssh takes longer than the rest of a test.
+	if _, err := os.Stat(h.path("config")); err == nil {
+		w.Program = sshconfig.ThisWorkstation().Program
+	}
+	d.config = sshconfig.NewReader(w)
 	h.t.Cleanup(d.Close)
 	return d
 }
@@ -114,14 +128,18 @@ type sshd struct {
 	accepted ssh.PublicKey     // the user's key, unless a test sets a certificate
 	routes   map[string]string // the stand-in's address for each address or socket that may be asked for
 	refusal  ssh.RejectionReason
-	exitCode uint32 // of every command
-	drops    atomic.Int32
-	logins   atomic.Int32
-	port     string
+	config   ssh.Config
+	// A command prints greeting. Then it fails with the complaint, if there is one, or else leads to stdioDocker.
+	greeting, complaint, stdioDocker string
+	maxSessions                      int32
+	client                           atomic.Value // the address of the last client
+	drops                            atomic.Int32
+	logins                           atomic.Int32
+	port                             string
 }
 
 func newSSHD(t *testing.T) *sshd {
-	s := &sshd{hostKeys: []ssh.Signer{newKey(t)}, user: newKey(t), refusal: ssh.ConnectionFailed}
+	s := &sshd{hostKeys: []ssh.Signer{newKey(t)}, user: newKey(t), refusal: ssh.ConnectionFailed, maxSessions: 10}
 	s.accepted, s.routes = s.user.PublicKey(), map[string]string{socket: startDocker(t, "")}
 	return s
 }
@@ -140,7 +158,7 @@ func (s *sshd) start(t *testing.T) Target {
 		}
 		return &ssh.Permissions{}, nil
 	}
-	config := &ssh.ServerConfig{PublicKeyCallback: authenticate}
+	config := &ssh.ServerConfig{Config: s.config, PublicKeyCallback: authenticate}
 	for _, key := range s.hostKeys {
 		config.AddHostKey(key)
 	}
@@ -167,12 +185,18 @@ func (s *sshd) serve(conn net.Conn, config *ssh.ServerConfig) {
 		return
 	}
 	s.logins.Add(1)
+	s.client.Store(conn.RemoteAddr().String())
+	var sessions atomic.Int32
 	go ssh.DiscardRequests(requests)
 	for channel := range channels {
-		if channel.ChannelType() == "session" {
-			go s.pretendToRun(channel)
-		} else {
+		switch {
+		case channel.ChannelType() != "session":
 			go s.forward(channel)
+		case sessions.Load() >= s.maxSessions:
+			_ = channel.Reject(ssh.ConnectionFailed, "open failed")
+		default:
+			sessions.Add(1)
+			go func() { s.pretendToRun(channel); sessions.Add(-1) }()
 		}
 	}
 }
@@ -183,11 +207,31 @@ func (s *sshd) pretendToRun(asked ssh.NewChannel) {
 		return
 	}
 	defer channel.Close()
-	if request := <-requests; request != nil {
-		_ = request.Reply(true, nil)
-		_, _ = io.Copy(io.Discard, channel)
-		_, _ = channel.SendRequest("exit-status", false, binary.BigEndian.AppendUint32(nil, s.exitCode))
+	request := <-requests
+	if request == nil {
+		return
 	}
+	_ = request.Reply(true, nil)
+	input := bufio.NewReader(channel)
+	if _, err := input.Discard(len(socket + "\n" + dockerStdioScript)); err != nil {
+		return
+	}
+	fmt.Fprint(channel, s.greeting)
+	if s.stdioDocker == "" {
+		fmt.Fprint(channel.Stderr(), s.complaint)
+		_, _ = channel.SendRequest("exit-status", false, binary.BigEndian.AppendUint32(nil, 1))
+		return
+	}
+	conn, err := net.Dial("tcp", s.stdioDocker)
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	go func() {
+		_, _ = io.Copy(conn, input)
+		_ = conn.(*net.TCPConn).CloseWrite()
+	}()
+	_, _ = io.Copy(channel, conn)
 }
 
 func (s *sshd) forward(asked ssh.NewChannel) {

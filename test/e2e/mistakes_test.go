@@ -5,7 +5,6 @@ package e2e
 import (
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 )
@@ -74,8 +73,7 @@ func TestMistakes(t *testing.T) {
 		{"changed host key", func(t *testing.T) func() {
 			path := filepath.Join(c.run("", "sh", "-c", "echo $HOME").ok(t), ".ssh", "known_hosts")
 			known := must(os.ReadFile(path))
-			swapped := strings.NewReplacer("10.77.0.11 ", "10.77.0.12 ", "10.77.0.12 ", "10.77.0.11 ").Replace(string(known))
-			_ = os.WriteFile(path, []byte(swapped), 0o600)
+			_ = os.WriteFile(path, []byte("10.77.0.11 "+c.read(t, "wrong.pub")), 0o600)
 			return func() { _ = os.WriteFile(path, known, 0o600) }
 		}, []string{"h1: ", "has changed", "ssh-keygen"}, false},
 		// This one parses, so it is found only when the server starts. It comes last, since it gets as far as a state.

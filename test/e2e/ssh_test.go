@@ -123,22 +123,28 @@ func TestSSHConfig(t *testing.T) {
 	first, second := sshd(t, 2202, key, ""), sshd(t, 2203, key, "")
 	sshd(t, 2201, key, "ListenAddress 127.0.0.1")
 	d.sh("mkdir .ssh/conf.d").ok(t)
-	d.write(t, ".ssh/config", "Include conf.d/*\nMatch exec true\n  Port 1\nHost *\n  User admin\n  IdentityFile ~/.ssh/work\n")
+	d.write(t, ".ssh/config", `Include conf.d/*
+Match exec false
+  User nobody-here
+Match host 127.0.0.1
+  Port 2201
+Host !outer !localhost *
+  ProxyJump outer,admin@localhost:2203
+Host *
+  User admin
+  IdentityFile ${HOME}/.ssh/%u
+`)
+	d.sh(`cp .ssh/work ".ssh/$(id -un)"`).ok(t)
 	d.write(t, ".ssh/conf.d/lab", `Host outer
   HostName 10.77.0.11
   Port 2202
 Host jumped piped
   HostName 127.0.0.1
-  Port 2201
-Host jumped
-  ProxyJump outer,admin@localhost:2203
 Host piped
-  ProxyCommand ssh -F none -o StrictHostKeyChecking=accept-new -o UserKnownHostsFile=%d/piped -i %d/.ssh/work -p 2202 -W %h:%p %r@10.77.0.11
+  ProxyCommand ssh -F none -o StrictHostKeyChecking=accept-new -o UserKnownHostsFile=$HOME/piped -i $HOME/.ssh/work -p 2202 -W %h:%p %r@10.77.0.11
 `)
 	d.file("address: jumped", "")
-	r := d.plan()
-	r.ok(t)
-	contains(t, r.stderr, "`Match exec true` is skipped")
+	d.plan().ok(t)
 	same(t, "logins at the two hops", "1 1", first()+" "+second())
 	d.file("address: piped", "")
 	d.plan().ok(t)
@@ -163,7 +169,23 @@ func TestHostKeys(t *testing.T) {
 		d.sh("slipway plan --strict-host-keys").fails(t, "is not known", "SHA256:")
 		d.plan().ok(t)
 		d.sh("slipway plan --strict-host-keys").ok(t)
-		same(t, "known_hosts", "[10.77.0.11]:2201 "+hostKey("ed25519")+"\n", d.read(t, ".ssh/known_hosts"))
+		// The system's configuration decides whether the name is hashed.
+		_, key, _ := strings.Cut(d.read(t, ".ssh/known_hosts"), " ")
+		same(t, "the keys in known_hosts", hostKey("ed25519")+"\n", key)
+		d.sh("ssh-keygen -f .ssh/known_hosts -F '[10.77.0.11]:2201'").ok(t)
+	})
+	t.Run("a new one that cannot be recorded", func(t *testing.T) {
+		d := start(t, "")
+		d.file(onPort, "ssh_key_path: .ssh/id_ed25519")
+		for script, cause := range map[string]string{
+			"unshare -m sh -ec 'mount --bind -o ro .ssh .ssh; slipway plan'":          "read-only file system",
+			"env -u HOME slipway plan":                                                "HOME is not set",
+			"echo UserKnownHostsFile none >.ssh/config; slipway plan; rm .ssh/config": "UserKnownHostsFile is none",
+		} {
+			r := d.sh(script)
+			r.ok(t)
+			contains(t, r.stderr, "could not be recorded", cause)
+		}
 	})
 	t.Run("a hashed entry of either type verifies", func(t *testing.T) {
 		d := start(t, "")
@@ -266,5 +288,11 @@ END`)
 	if said := c.read(t, "said"); strings.Contains(said, "roll back") {
 		t.Error("a tunnel has nothing to roll back: ", said)
 	}
+	t.Run("status, with no forwarding on the nodes", func(t *testing.T) {
+		c.healthy(t)
+		defer c.harden(t, 1, "DisableForwarding=yes")()
+		defer c.harden(t, 2, "DisableForwarding=yes")()
+		c.slipway("status").ok(t)
+	})
 	overOneConnectionEach("remove", "--force")
 }

@@ -42,6 +42,8 @@ type ownRegistry struct {
 	*httptest.Server
 	address, ca string
 	pulled      sync.Map
+	// The next requests for a manifest, as many as faults, get the status faultStatus.
+	faults, faultStatus atomic.Int32
 }
 
 func (c *cluster) ownRegistry(t *testing.T) *ownRegistry {
@@ -54,6 +56,10 @@ func (c *cluster) ownRegistry(t *testing.T) *ownRegistry {
 			return
 		}
 		name, tag, isImage := strings.Cut(strings.TrimPrefix(request.URL.Path, "/v2"), "/manifests/")
+		if isImage && r.faults.Add(-1) >= 0 {
+			w.WriteHeader(int(r.faultStatus.Load()))
+			return
+		}
 		if isImage && !strings.HasPrefix(tag, "sha256:") && !strings.HasPrefix(request.RemoteAddr, "10.77.0.1:") {
 			r.pulled.Store(request.Host+name+":"+tag, true)
 		}
@@ -77,6 +83,23 @@ func withAddOns(t *testing.T) {
 		t.Skip("the lab takes Traefik and Helm from conda-forge, and micromamba is not installed")
 	}
 	t.Setenv("LAB_ADDONS", "1")
+}
+
+func TestARegistryThatFailsOrLimits(t *testing.T) {
+	long(t)
+	c := newCluster(t, "ecw")
+	own := c.ownRegistry(t)
+	c.set(t, "/private_registries/-", fmt.Sprintf("{url: %q, user: me, password: sesame, ca_cert: %q}", own.address, own.ca))
+	c.set(t, "/system_images/etcd", own.address+"/none:1")
+	// Only an attempt after the faults can learn that the image is missing.
+	own.faultStatus.Store(http.StatusServiceUnavailable)
+	own.faults.Store(4)
+	c.refuses(t, "none:1", "does not have it")
+	own.faultStatus.Store(http.StatusTooManyRequests)
+	own.faults.Store(1000)
+	r := c.slipway("up")
+	r.fails(t, "after 5 attempts", "rate limit is reached", "private_registries", "--images")
+	t.Log(r)
 }
 
 // Its image is one that only the manifest names.

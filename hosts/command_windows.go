@@ -1,0 +1,16 @@
+package hosts
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os/exec"
+)
+
+func shellCommand(ctx context.Context, line string) *exec.Cmd {
+	return exec.CommandContext(ctx, "cmd", "/c", line)
+}
+
+func receiveSocket(context.Context, string) (net.Conn, error) {
+	return nil, errors.New("ProxyUseFdpass is not supported on Windows")
+}
