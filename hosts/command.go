@@ -13,7 +13,7 @@ import (
 // dialCommand starts a ProxyCommand, whose input and output are the connection.
 // stderrOf waits for the command to end, and returns what it wrote to standard error.
 func dialCommand(ctx context.Context, command string) (conn net.Conn, stderrOf func() string, err error) {
-	cmd := shellCommand(context.WithoutCancel(ctx), command) // the command lives as long as the connection
+	cmd := proxyProcess(context.WithoutCancel(ctx), command) // the command lives as long as the connection
 	ours, theirs := net.Pipe()
 	var stderr strings.Builder
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = theirs, &stderr, time.Second

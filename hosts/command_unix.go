@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-func shellCommand(ctx context.Context, line string) *exec.Cmd {
+func proxyProcess(ctx context.Context, line string) *exec.Cmd {
 	return exec.CommandContext(ctx, cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "-c", "exec "+line)
 }
 
@@ -26,7 +26,7 @@ func receiveSocket(ctx context.Context, line string) (net.Conn, error) {
 		return nil, err
 	}
 	defer ours.Close()
-	cmd := shellCommand(ctx, line)
+	cmd := proxyProcess(ctx, line)
 	var stderr strings.Builder
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = theirs, theirs, &stderr, time.Second
 	if err := errors.Join(cmd.Run(), theirs.Close()); err != nil {

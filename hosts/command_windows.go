@@ -7,7 +7,7 @@ import (
 	"os/exec"
 )
 
-func shellCommand(ctx context.Context, line string) *exec.Cmd {
+func proxyProcess(ctx context.Context, line string) *exec.Cmd {
 	return exec.CommandContext(ctx, "cmd", "/c", line)
 }
 

@@ -107,13 +107,13 @@ func (d *dockerStdio) stopped() error {
 func (d *dockerStdio) noShell(said string) error {
 	return fmt.Errorf("sshd cannot open Docker's socket %s, and the user %s cannot run commands (%s)\n"+
 		"check that Docker runs, and that the user is in the docker group; "+
-		"if sshd_config forbids forwarding, give the user a shell", d.socket, d.user, oneLine(said))
+		"if sshd_config forbids forwarding, give the user a shell", d.socket, d.user, joinLines(said))
 }
 
 // clientFailed explains what the docker command said when it could not connect to the socket.
 func (d *dockerStdio) clientFailed(said string) error {
 	err := fmt.Errorf("`docker system dial-stdio` failed for the user %s: %s\n"+
-		"check that `docker version` works on the host for that user", d.user, oneLine(said))
+		"check that `docker version` works on the host for that user", d.user, joinLines(said))
 	// A Docker that was killed leaves its socket behind.
 	if strings.Contains(said, "connection refused") || strings.Contains(said, "daemon running") {
 		err = d.stopped()
@@ -122,7 +122,7 @@ func (d *dockerStdio) clientFailed(said string) error {
 	return err
 }
 
-func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
+func joinLines(text string) string { return strings.Join(strings.Fields(text), " ") }
 
 // A sessionConn is the input and the output of a command on a host.
 type sessionConn struct {

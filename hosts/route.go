@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync/atomic"
 
 	"github.com/slipway-k8s/slipway/internal/sshconfig"
 )
@@ -32,11 +33,19 @@ func (r *route) knownAs() string {
 // isDirect reports whether the workstation itself opens the TCP connection to the host.
 func (r *route) isDirect() bool { return r.jump == nil && r.reach.Command == "" }
 
+// maxUserChecks bounds the time that reading cluster.yml takes, since it asks ssh about one host after another.
+const maxUserChecks = 100
+
 // ConfiguredUsers returns a function that gives the User that the SSH configuration has for an address, if any.
-// If the configuration cannot be read, it gives "unknown", and the login reports the cause.
+// The function gives "unknown" if the configuration cannot be read, or once it has found the users of 100 hosts.
+// The login then finds the user, or reports the cause.
 func ConfiguredUsers() func(address string) string {
 	config := sshconfig.NewReader(sshconfig.ThisWorkstation())
+	var found atomic.Int32
 	return func(address string) string {
+		if found.Load() >= maxUserChecks {
+			return "unknown"
+		}
 		s, err := config.For(context.Background(), sshconfig.Query{Address: address})
 		switch {
 		case err != nil:
@@ -44,6 +53,7 @@ func ConfiguredUsers() func(address string) string {
 		case s.UserIsDefault:
 			return ""
 		}
+		found.Add(1)
 		return s.User
 	}
 }

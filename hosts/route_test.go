@@ -89,7 +89,14 @@ func TestAJumpHostGetsTheNodesKeyUnlessItHasItsOwn(t *testing.T) {
 
 func TestConfiguredUsersGoByAddress(t *testing.T) {
 	newHome(t).configure("Host a\nUser alice")
-	if userOf := ConfiguredUsers(); userOf("a") != "alice" || userOf("b") != "" {
+	userOf := ConfiguredUsers()
+	if userOf("a") != "alice" || userOf("b") != "" {
 		t.Errorf("got %q and %q", userOf("a"), userOf("b"))
+	}
+	for range maxUserChecks {
+		userOf("a")
+	}
+	if got := userOf("c"); got != "unknown" {
+		t.Errorf("ssh is still asked after %d hosts: got %q", maxUserChecks, got)
 	}
 }
