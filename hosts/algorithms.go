@@ -86,6 +86,11 @@ func algorithmsOf(keyType string) []string {
 
 // hostKeyAlgorithms returns the types of key to ask a host for: the preferred ones, and then all others.
 func hostKeyAlgorithms(preferred, allowed []string) ([]string, error) {
+	// Otherwise the host would present another key, which would look like a changed one.
+	if len(preferred) > 0 && allowedOf(preferred, allowed) == nil {
+		return nil, fmt.Errorf("the HostKeyAlgorithms of the SSH configuration rule out the host's known key, %s\n"+
+			"allow that algorithm, or put another of the host's keys in known_hosts or in host_key", preferred[0])
+	}
 	// A type that is not in the usual list is asked for only if the configuration names it.
 	named := common(allowed, slices.Concat(certificateAlgorithms(), ssh.InsecureAlgorithms().HostKeys))
 	algorithms := allowedOf(slices.Concat(preferred, plainAlgorithms(), named), allowed)

@@ -12,5 +12,5 @@ func proxyProcess(ctx context.Context, line string) *exec.Cmd {
 }
 
 func receiveSocket(context.Context, string) (net.Conn, error) {
-	return nil, errors.New("ProxyUseFdpass is not supported on Windows")
+	return nil, errors.New("the option ProxyUseFdpass is not supported on Windows")
 }

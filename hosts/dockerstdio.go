@@ -86,15 +86,17 @@ func (d *dockerStdio) notReady(word, other string) error {
 	switch word {
 	case "denied":
 		return fmt.Errorf("the user %s cannot open Docker's socket %s\n"+
-			"run `slipway prepare`, or add the user to the docker group: sudo usermod -aG docker %[1]s", d.user, d.socket)
+			"run `slipway prepare`, or add the user to the docker group: sudo usermod -aG docker %[1]s",
+			d.user, d.socket)
 	case "stopped":
 		return d.stopped()
 	case "absent":
 		return dockerDown{errors.New("the host has no Docker installed\nrun `slipway prepare` to install Docker")}
 	case "no-client":
-		return fmt.Errorf("sshd cannot open Docker's socket %s, and the host has no docker command to do that\n"+
+		// The socket may be one that a stopped Docker has left behind.
+		return dockerDown{fmt.Errorf("sshd cannot open Docker's socket %s, and the host has no docker command\n"+
 			"check that Docker runs; then install Docker's command-line client, "+
-			"or allow TCP and stream-local forwarding in sshd_config", d.socket)
+			"or allow TCP and stream-local forwarding in sshd_config", d.socket)}
 	}
 	return d.noShell(other)
 }

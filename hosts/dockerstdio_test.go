@@ -84,7 +84,8 @@ func TestTheScriptSaysWhyItCannotReachDocker(t *testing.T) {
 		dir := t.TempDir()
 		check(t, os.Symlink(sh, filepath.Join(dir, "sh")))
 		for name := range strings.FieldsSeq(files) {
-			check(t, os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\nread -r sent; echo \"$* $sent\""), 0o700))
+			const echo = "#!/bin/sh\nread -r sent; echo \"$* $sent\""
+			check(t, os.WriteFile(filepath.Join(dir, name), []byte(echo), 0o700))
 		}
 		cmd := exec.Command(sh, "-c", runFromInput)
 		cmd.Dir, cmd.Env = dir, []string{"PATH=" + dir}

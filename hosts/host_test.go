@@ -50,10 +50,10 @@ func TestAFailureNamesItsCauseAndSaysWhetherTheHostIsDown(t *testing.T) {
 		{"usermod -aG docker admin", false, answers("slipway: denied\n", "")},
 		{"no Docker is running at " + socket, true, answers("slipway: stopped\n", "")},
 		{"no Docker installed\nrun `slipway prepare`", true, answers("slipway: absent\n", "")},
-		{"has no docker command", false, answers("slipway: no-client\n", "")},
+		{"has no docker command", true, answers("slipway: no-client\n", "")},
 		{"no Docker is running at", true, answers("slipway: ready\n", "dial unix: connect: connection refused")},
 		{"failed for the user admin: permission denied", false, answers("slipway: ready\n", "permission denied")},
-		{"cannot run commands (This account is not available.)", false, answers("This account is not available.\n", "")},
+		{"cannot run commands (no login here)", false, answers("no login here\n", "")},
 		{"set MaxSessions above 0", false, func(s *sshd) { s.routes, s.maxSessions = nil, 0 }},
 	} {
 		h, s := newHome(t), newSSHD(t)

@@ -194,7 +194,7 @@ func (k *keyring) signersFor(r *route) ([]ssh.Signer, string, error) {
 	keys, certificateFiles := k.candidates(r)
 	named := r.Key != "" || r.KeyPath != ""
 	if r.login.KeysOff != "" && !named && !r.UseAgent {
-		return nil, "", fmt.Errorf("%s in the SSH configuration forbids a login with a key, and Slipway has no other way\n"+
+		return nil, "", fmt.Errorf("%s in the SSH configuration forbids keys, and Slipway logs in only with keys\n"+
 			"change that option for %s, or set ssh_key_path", r.login.KeysOff, r.Address)
 	}
 	var inAgent []ssh.Signer

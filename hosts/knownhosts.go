@@ -129,7 +129,7 @@ var errOtherType = errors.New("not the pinned key")
 func pinned(r *route) (verify ssh.HostKeyCallback, preferred []string) {
 	fingerprint := strings.TrimSpace(r.HostKey)
 	if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(r.HostKey)); err == nil {
-		fingerprint, preferred = ssh.FingerprintSHA256(key), algorithmsOf(key.Type())[:1]
+		fingerprint, preferred = ssh.FingerprintSHA256(key), algorithmsOf(key.Type())
 	}
 	return func(_ string, _ net.Addr, key ssh.PublicKey) error {
 		if ssh.FingerprintSHA256(key) == fingerprint {

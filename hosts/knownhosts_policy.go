@@ -70,7 +70,8 @@ func isRevoked(ctx context.Context, file string, key ssh.PublicKey) (bool, error
 		if err != nil {
 			return false, fmt.Errorf("%s has a line that is no public key: %w", file, err)
 		}
-		if slices.ContainsFunc(suspects, func(suspect ssh.PublicKey) bool { return sameKey(suspect, plainKey(listed)) }) {
+		isListed := func(suspect ssh.PublicKey) bool { return sameKey(suspect, plainKey(listed)) }
+		if slices.ContainsFunc(suspects, isListed) {
 			return true, nil
 		}
 	}

@@ -39,7 +39,7 @@ func TestAHostThatIsNotVerifiedGetsNoLogin(t *testing.T) {
 		"damaged known_hosts": {known: "HOST ssh-ed25519 !", want: "correct or delete that line"},
 		"strict option":       {strict: true, want: "is not known"},
 		"strict ssh_config":   {config: "StrictHostKeyChecking yes", want: "is not known"},
-		"lax ssh_config":      {known: "HOST OTHER", config: "StrictHostKeyChecking no", want: "even with StrictHostKeyChecking"},
+		"lax ssh_config":      {known: "HOST OTHER", config: "StrictHostKeyChecking no", want: "even with Strict"},
 		"changed under alias": {known: "alias OTHER", config: "HostKeyAlias alias", want: "-R 'alias'"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -159,25 +159,26 @@ func TestTheOptionsThatDecideWhetherAHostIsTrusted(t *testing.T) {
 	}
 	h.write("moved", "[localhost]:"+s.port+" "+own+"[127.0.0.1]:"+s.port+" "+other)
 	const strict, byName = "StrictHostKeyChecking yes\n", "HostName localhost\nAddressFamily inet\n"
-	for config, want := range map[string]string{
-		strict + "KnownHostsCommand /bin/echo %H " + own:                       "",
-		strict + "KnownHostsCommand /bin/sh -c true":                           "is not known",
-		"KnownHostsCommand /bin/echo '%H' " + other:                            "KnownHostsCommand prints a different key",
-		"KnownHostsCommand /bin/sh -c 'echo no list >&2; exit 1'":              "no list",
-		"RevokedHostKeys ~/.ssh/other":                                         "",
-		"RevokedHostKeys ~/.ssh/own":                                           "is revoked by RevokedHostKeys",
-		"RevokedHostKeys ~/.ssh/other.krl":                                     "",
-		"RevokedHostKeys ~/.ssh/own.krl":                                       "is revoked by RevokedHostKeys",
-		"RevokedHostKeys ~/.ssh/missing":                                       "read RevokedHostKeys",
-		strict + "NoHostAuthenticationForLocalhost yes":                        "",
-		byName + "VerifyHostKeyDNS yes":                                        "does not support the VerifyHostKeyDNS",
-		"VerifyHostKeyDNS yes":                                                 "", // an IP address has no records
-		strict + byName + "GlobalKnownHostsFile ~/.ssh/moved":                  "",
-		strict + byName + "GlobalKnownHostsFile ~/.ssh/moved\nCheckHostIP yes": "of 127.0.0.1:" + s.port + " has changed",
+	const moved = strict + byName + "GlobalKnownHostsFile ~/.ssh/moved\n"
+	for _, c := range []struct{ config, want string }{
+		{strict + "KnownHostsCommand /bin/echo %H " + own, ""},
+		{strict + "KnownHostsCommand /bin/sh -c true", "is not known"},
+		{"KnownHostsCommand /bin/echo '%H' " + other, "KnownHostsCommand prints a different key"},
+		{"KnownHostsCommand /bin/sh -c 'echo no list >&2; exit 1'", "no list"},
+		{"RevokedHostKeys ~/.ssh/other", ""},
+		{"RevokedHostKeys ~/.ssh/own", "is revoked by RevokedHostKeys"},
+		{"RevokedHostKeys ~/.ssh/other.krl", ""},
+		{"RevokedHostKeys ~/.ssh/own.krl", "is revoked by RevokedHostKeys"},
+		{"RevokedHostKeys ~/.ssh/missing", "read RevokedHostKeys"},
+		{strict + "NoHostAuthenticationForLocalhost yes", ""},
+		{byName + "VerifyHostKeyDNS yes", "does not support the VerifyHostKeyDNS"},
+		{"VerifyHostKeyDNS yes", ""}, // an IP address has no records
+		{moved, ""},
+		{moved + "CheckHostIP yes", "of 127.0.0.1:" + s.port + " has changed"},
 	} {
-		t.Run(config, func(t *testing.T) {
-			h.configure(config + "\nUserKnownHostsFile none")
-			wantError(t, h.connect(Options{}, target), want)
+		t.Run(c.config, func(t *testing.T) {
+			h.configure(c.config + "\nUserKnownHostsFile none")
+			wantError(t, h.connect(Options{}, target), c.want)
 		})
 	}
 }

@@ -3,6 +3,7 @@
 package hosts
 
 import (
+	"context"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/rsa"
@@ -13,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
@@ -52,33 +54,54 @@ func TestAnOptionIsHonouredOrNamed(t *testing.T) {
 	h.write("id_ed25519", s.user.pem)
 	stranger := "IdentityFile " + h.write("stranger", newKey(t).pem) + "\n"
 	const passing = "ProxyUseFdpass yes\nProxyCommand "
-	for config, want := range map[string]string{
-		"AddressFamily inet6":                                      "no suitable address",
-		"BindAddress 192.0.2.1":                                    "BindAddress 192.0.2.1: this machine has no such address",
-		"BindInterface nothing0":                                   "BindInterface nothing0",
-		"Ciphers aes128-ctr\nMACs hmac-sha2-512":                   "",
-		"Ciphers aes256-ctr":                                       "shares no algorithm",
-		"Ciphers aes256-cbc":                                       "Ciphers in the SSH configuration has no algorithm",
-		"MACs umac-128@openssh.com":                                "", // GCM needs none
-		"Ciphers aes128-ctr\nMACs umac-128@openssh.com":            "MACs in the SSH configuration has no algorithm",
-		"KexAlgorithms diffie-hellman-group18-sha512":              "KexAlgorithms in the SSH configuration has no algorithm",
-		"HostKeyAlgorithms rsa-sha2-512":                           "shares no algorithm",
-		"PubkeyAcceptedKeyTypes rsa-sha2-512":                      "PubkeyAcceptedAlgorithms or RequiredRSASize",
-		"PubkeyAuthentication no":                                  "PubkeyAuthentication in the SSH configuration forbids",
-		"PreferredAuthentications password":                        "PreferredAuthentications in the SSH configuration forbids",
-		"HostbasedAuthentication yes\nControlPath ~/%C":            "",
-		stranger + "HostbasedAuthentication yes\nControlPath ~/%C": "not use HostbasedAuthentication or ControlPath",
-		passing + os.Args[0] + " pass-socket %h:%p":                "",
-		passing + "true":                                           "passed no socket",
+	const otherWays = "HostbasedAuthentication yes\nControlPath ~/%C"
+	for _, c := range []struct{ config, want string }{
+		{"AddressFamily inet6", "no suitable address"},
+		{"BindAddress 192.0.2.1", "BindAddress 192.0.2.1: this machine has no such address"},
+		{"BindInterface nothing0", "BindInterface nothing0"},
+		{"HostKeyAlgorithms rsa-sha2-512", "shares no algorithm"},
+		{"Ciphers aes128-ctr\nMACs hmac-sha2-512", ""},
+		{"HostKeyAlgorithms rsa-sha2-512", "rule out the host's known key"}, // the case above has recorded it
+		{"Ciphers aes256-ctr", "shares no algorithm"},
+		{"Ciphers aes256-cbc", "Ciphers in the SSH configuration has no algorithm"},
+		{"MACs umac-128@openssh.com", ""}, // GCM needs none
+		{"Ciphers aes128-ctr\nMACs umac-128@openssh.com", "MACs in the SSH configuration has no algorithm"},
+		{"KexAlgorithms diffie-hellman-group18-sha512", "KexAlgorithms in the SSH configuration has no algorithm"},
+		{"PubkeyAcceptedKeyTypes rsa-sha2-512", "PubkeyAcceptedAlgorithms or RequiredRSASize"},
+		{"PubkeyAuthentication no", "PubkeyAuthentication in the SSH configuration forbids"},
+		{"PreferredAuthentications password", "PreferredAuthentications in the SSH configuration forbids"},
+		{otherWays, ""},
+		{stranger + otherWays, "not use HostbasedAuthentication or ControlPath"},
+		{passing + os.Args[0] + " pass-socket %h:%p", ""},
+		{passing + "true", "passed no socket"},
 	} {
-		t.Run(config, func(t *testing.T) {
-			h.configure(config)
+		t.Run(c.config, func(t *testing.T) {
+			h.configure(c.config)
 			err := h.connect(Options{}, target)
-			wantError(t, err, want)
-			if strings.HasPrefix(config, "Bind") && errors.Is(err, ErrUnreachable) {
+			wantError(t, err, c.want)
+			if strings.HasPrefix(c.config, "Bind") && errors.Is(err, ErrUnreachable) {
 				t.Error("a mistake on the workstation counts as a host that is down")
 			}
 		})
+	}
+}
+
+func TestConnectTimeoutAndConnectionAttempts(t *testing.T) {
+	r, err := resolveIn(newHome(t), "ConnectTimeout 40\nConnectionAttempts 2", Target{Address: "a", User: "u"})
+	check(t, err)
+	if r.reach.Timeout != 40*time.Second {
+		t.Errorf("the timeout is %s", r.reach.Timeout)
+	}
+	s := newSSHD(t)
+	s.start(t)
+	// No connection is open within a nanosecond. The context ends the pause before the second attempt.
+	r.reach.Timeout = time.Nanosecond
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Millisecond)
+	defer cancel()
+	_, err = dialDirect(ctx, r.reach, s.address())
+	wantError(t, err, "timeout")
+	if ctx.Err() == nil {
+		t.Error("it did not wait for a second attempt")
 	}
 }
 

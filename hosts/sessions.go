@@ -61,7 +61,8 @@ func (p *sessionPool) pick() (*lane, error) {
 		}
 	}
 	if len(p.lanes) == maxLanes {
-		return nil, fmt.Errorf("sshd allows no more sessions on %d connections\nraise MaxSessions in sshd_config", maxLanes)
+		return nil, fmt.Errorf("sshd allows no more sessions on %d connections\n"+
+			"raise MaxSessions in sshd_config", maxLanes)
 	}
 	added := &lane{link: p.lanes[0].link.another(), granted: 1}
 	p.lanes = append(p.lanes, added)

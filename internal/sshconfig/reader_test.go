@@ -93,7 +93,8 @@ func TestPathsAreInHomeUnlessTheyAreSpelledOut(t *testing.T) {
 	home := w.Home + "/"
 	want := [][]string{
 		{home + me.name + "-u-b-a-22-%", home + "b"}, {home + "c"}, {home + "agent"}, {home + "revoked"},
-		{home + "global", "relative"}, {home + "b", home + "y", home + "z", "/with space/file", me.home + "/spelled-out"},
+		{home + "global", "relative"},
+		{home + "b", home + "y", home + "z", "/with space/file", me.home + "/spelled-out"},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
@@ -128,7 +129,8 @@ func TestWithoutHomeTheAccountsFilesAreOnlyRead(t *testing.T) {
 		{"", "", "~/.ssh/known_hosts", true},
 	} {
 		s, err := newSettings(Query{Address: "a"}, answer{
-			options: options{"userknownhostsfile": {c.printed}}, outline: &outline{}, account: account{"me", c.accountHome},
+			options: options{"userknownhostsfile": {c.printed}},
+			outline: &outline{}, account: account{"me", c.accountHome},
 		})
 		check(t, err)
 		same(t, s.Trust.UserFiles[0], c.first)
@@ -147,7 +149,7 @@ func TestAWorkstationWithoutAWorkingSSH(t *testing.T) {
 		settingsOf(t, NewReader(w), "a")
 		write(t, w.Home+"/.ssh/config", "Port 2")
 		_, err := NewReader(w).For(t.Context(), Query{Address: "a"})
-		if err == nil || !strings.Contains(err.Error(), cause) || !strings.Contains(err.Error(), "install the OpenSSH") {
+		if err == nil || !strings.Contains(err.Error(), cause) || !strings.Contains(err.Error(), "OpenSSH client") {
 			t.Errorf("got %v", err)
 		}
 	}

@@ -68,7 +68,8 @@ func (t tokens) expandForShell(line string) (string, error) {
 		if !known {
 			errs = append(errs, fmt.Errorf("%s has no value", found))
 		} else if found != "%d" && !shellSafe.MatchString(value) {
-			errs = append(errs, fmt.Errorf("%q cannot be passed as %s: use letters, digits, dots and dashes", value, found))
+			const refusal = "%q cannot be passed as %s: use letters, digits, dots and dashes"
+			errs = append(errs, fmt.Errorf(refusal, value, found))
 		}
 		return value
 	})

@@ -38,6 +38,11 @@ func TestDockerWithoutSocketForwarding(t *testing.T) {
 			d.plan().fails(t, "cannot open Docker's socket", "usermod -aG docker outsider")
 			d.file(onPort+", docker_socket: /run/none.sock", "")
 			d.plan().fails(t, "no Docker is running at /run/none.sock")
+			// An agent that is killed leaves a socket behind, as Docker does.
+			on(t, 1, `rm -f /run/stale.sock; eval "$(ssh-agent -s -a /run/stale.sock)"
+				kill -9 "$SSH_AGENT_PID"; chmod 666 /run/stale.sock`)
+			d.file(onPort+", docker_socket: /run/stale.sock", "")
+			d.plan().fails(t, "no Docker is running at /run/stale.sock")
 		})
 	}
 }
