@@ -30,6 +30,10 @@ func TestHostedAndEdge(t *testing.T) {
 		c.reachesPod(t)
 		contains(t, c.slipway("status").ok(t), "edge, connected")
 	})
+	s.long("check tries logs and exec on the edge node, and skips its network", func(t *testing.T) {
+		report := c.check(t, oneNodeWithoutAddOns)
+		contains(t, report.text, "logs and exec on 2 nodes", "edge: pods on an edge node")
+	})
 	s.do("an edge node that is offline fails no run", func(t *testing.T) {
 		lab(t, "cut", "4")
 		defer lab(t, "heal", "4")
@@ -50,6 +54,7 @@ func TestHostedAndEdge(t *testing.T) {
 		hosted.reachesPod(t)
 		hosted.dnsFollows(t, "webhook")
 	})
+	s.long("check passes with a hosted control plane", func(t *testing.T) { hosted.check(t, oneNodeWithoutAddOns) })
 	s.do("the hosted cluster is removed, after a yes", func(t *testing.T) {
 		hosted.slipway("remove", "--delete-volumes").fails(t, "the namespace one", "--yes")
 		hosted.slipway("remove", "--yes", "--delete-volumes").ok(t)
