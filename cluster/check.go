@@ -78,7 +78,8 @@ func checkReportOf(results []check.Result) CheckReport {
 	report := CheckReport{Passed: len(results) > 0}
 	for _, r := range results {
 		result := CheckResult{
-			Name: r.Name, Status: CheckStatus(r.Status), Tried: r.Tried, Skipped: r.Skipped, MoreProblems: r.MoreProblems,
+			Name: r.Name, Status: CheckStatus(r.Status), Tried: r.Tried, Skipped: r.Skipped,
+			MoreProblems: r.MoreProblems,
 		}
 		for _, problem := range r.Problems {
 			result.Problems = append(result.Problems, CheckProblem(problem))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -21,12 +20,12 @@ func (p *program) checkCommand() *cli.Command {
 }
 
 func (p *program) check(c *cli.Context, file *config.Config) error {
-	ctx, stop := p.untilInterrupted(c.Context)
+	interrupted, stop := p.untilInterrupted(c.Context)
 	defer stop()
+	ctx, cancel := context.WithCancelCause(c.Context)
+	defer cancel(nil)
+	context.AfterFunc(interrupted, func() { cancel(errors.New("the check was interrupted")) })
 	report, err := cluster.Check(ctx, file, p.quietOptions(c))
-	if len(report.Checks) == 0 && ctx.Err() != nil {
-		return interruptedCheck(err)
-	}
 	if len(report.Checks) == 0 {
 		return err
 	}
@@ -39,16 +38,6 @@ func (p *program) check(c *cli.Context, file *config.Config) error {
 		return exitCode(1)
 	}
 	return err
-}
-
-// interruptedCheck keeps every error but the cancellation, since one may say that the namespace was left behind.
-func interruptedCheck(err error) error {
-	errs := []error{err}
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		errs = slices.Clone(joined.Unwrap())
-	}
-	others := slices.DeleteFunc(errs, func(one error) bool { return errors.Is(one, context.Canceled) })
-	return errors.Join(errors.New("the check was interrupted"), errors.Join(others...))
 }
 
 func checkText(report cluster.CheckReport) string {

@@ -13,6 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+var errNoAnswer = errors.New("no answer in time")
+
 // limits are the times that a run waits.
 type limits struct {
 	start   time.Duration // for one more pod to run
@@ -85,21 +87,16 @@ func runChecks(ctx context.Context, r *run) ([]Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	volumeCtx, stopVolume := context.WithCancel(ctx)
-	defer stopVolume()
-	volume := make(chan Result, 1)
-	go func() { volume <- checkVolume(volumeCtx, r, pods) }()
-
 	kubelets := checkKubelets(ctx, r, pods)
 	m := newMesh(pods)
 	if m.backend != nil {
-		err = apply(ctx, r.API, serviceObject(r.namespace, m.backend.name))
+		if err := apply(ctx, r.API, serviceObject(r.namespace, m.backend.name)); err != nil {
+			return nil, err
+		}
 	}
-	if err != nil {
-		stopVolume()
-		<-volume
-		return nil, err
-	}
+	volume := make(chan Result, 1)
+	go func() { volume <- checkVolume(ctx, r, pods) }()
+
 	found, network := checkNetwork(ctx, r, m)
 	packets := checkPackets(ctx, r, m, found)
 	web, services := checkServices(ctx, r, m, found)
@@ -109,5 +106,3 @@ func runChecks(ctx context.Context, r *run) ([]Result, error) {
 	policy := checkPolicy(ctx, r, m, found)
 	return []Result{started, kubelets, network, packets, services, dns, ingress, policy, <-volume}, nil
 }
-
-var errNoAnswer = errors.New("no answer in time")

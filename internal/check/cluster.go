@@ -25,11 +25,13 @@ type Cluster struct {
 	KeptAddOns []templates.AddOn
 	// HostProblems has the hosts that cannot be reached, or whose kubelet or containerd is stopped.
 	HostProblems map[string]Problem
-	Parallel     int
-	Log          logrus.FieldLogger
-	API          API
-	Namespaces   Namespaces
-	Hosts        Hosts
+	// Offline names the edge nodes that do not answer, which is no fault.
+	Offline    []string
+	Parallel   int
+	Log        logrus.FieldLogger
+	API        API
+	Namespaces Namespaces
+	Hosts      Hosts
 }
 
 func (c Cluster) keeps(addOn templates.AddOn) bool { return slices.Contains(c.KeptAddOns, addOn) }

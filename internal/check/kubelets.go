@@ -80,11 +80,11 @@ func readMTU(ctx context.Context, r *run, p *pod) (int, error) {
 }
 
 func dialKubelet(ctx context.Context, r *run, node string) (blocked []string, why error) {
-	address := net.JoinHostPort(addressOf(r.nodes[node]), strconv.Itoa(services.KubeletPort))
-	hosts := apiHosts(r)
-	if addressOf(r.nodes[node]) == "" {
+	ip := addressOf(r.nodes[node])
+	if ip == "" {
 		return nil, nil
 	}
+	address, hosts := net.JoinHostPort(ip, strconv.Itoa(services.KubeletPort)), apiHosts(r)
 	errs := make([]error, len(hosts))
 	observe.Each(hosts, r.Parallel, func(i int, host string) { errs[i] = tryDial(ctx, r, host, address) })
 	for i, err := range errs {

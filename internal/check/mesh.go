@@ -79,7 +79,8 @@ type paths map[path]bool
 func (all paths) broken(a, b *pod) bool {
 	there, triedThere := all[path{a, b}]
 	back, triedBack := all[path{b, a}]
-	return (triedThere && !there) || (triedBack && !back)
+	failedThere, failedBack := triedThere && !there, triedBack && !back
+	return failedThere || failedBack
 }
 
 // connect reports whether two pods are known to reach each other.

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -60,7 +61,7 @@ func compareMTUs(ctx context.Context, r *run, f *findings, m mesh, found paths) 
 		for _, to := range m.peersOf(i) {
 			limit, known := limits[i][to]
 			for _, end := range []*pod{from, to} {
-				if known && limit.bytes < end.mtu && (tightest[end].bytes == 0 || limit.bytes < tightest[end].bytes) {
+				if known && limit.bytes < cmp.Or(tightest[end].bytes, end.mtu) {
 					tightest[end] = limit
 				}
 			}
@@ -157,8 +158,10 @@ func orHostMTU(ctx context.Context, r *run, n config.Node, p Problem) Problem {
 	}
 	return Problem{
 		From: from, To: n.Name,
-		Cause: fmt.Sprintf("the hosts' MTU is too large: %s on %s has %d, and only packets of up to %d bytes reach %s\n%s",
+		Cause: fmt.Sprintf("the hosts' MTU is too large: %s on %s has %d, "+
+			"and only packets of up to %d bytes reach %s\n%s",
 			device.Name, from, device.MTU, largest, n.Name, p.Cause),
-		Fix: fmt.Sprintf("give the hosts' interfaces an MTU of %d, or raise the MTU of the network between them", largest),
+		Fix: fmt.Sprintf("give the hosts' interfaces an MTU of %d, or raise the MTU of the network between them",
+			largest),
 	}
 }

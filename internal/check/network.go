@@ -64,7 +64,8 @@ func explainPath(ctx context.Context, r *run, o outcome, addOns []corev1.Pod) Pr
 	p := Problem{From: from, To: to, Cause: symptom}
 	for _, addOn := range addOns {
 		onPath := addOn.Spec.NodeName == from || addOn.Spec.NodeName == to
-		if trouble := kube.PodTrouble(addOn); onPath && trouble != "" && !isDNS(addOn) {
+		trouble := kube.PodTrouble(addOn)
+		if onPath && trouble != "" && !isDNS(addOn) {
 			p.Cause += ": " + trouble
 			p.Fix = fmt.Sprintf("read `kubectl -n %s logs %s`", addOn.Namespace, addOn.Name)
 			return p

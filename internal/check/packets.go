@@ -42,7 +42,8 @@ func downloads(from, to *pod) []podProbe {
 	var probes []podProbe
 	for _, ip := range to.ips {
 		probes = append(probes, podProbe{
-			from: from, to: to, kind: downloadProbe, target: urlOf(ip, webPort) + "large", want: strconv.Itoa(largeBytes),
+			from: from, to: to, kind: downloadProbe,
+			target: urlOf(ip, webPort) + "large", want: strconv.Itoa(largeBytes),
 		})
 	}
 	return probes
@@ -60,7 +61,8 @@ func explainStall(ctx context.Context, r *run, o outcome) Problem {
 	if port := r.Config.Network.Backend().Port; port != 0 {
 		p.Port = fmt.Sprintf("%d/udp", port)
 	}
-	if largest, _ := measurePath(ctx, r, to, ipv4Of(o.to.ips...)); largest != 0 && largest < o.from.mtu {
+	largest, _ := measurePath(ctx, r, to, ipv4Of(o.to.ips...))
+	if largest != 0 && largest < o.from.mtu {
 		p.Cause += fmt.Sprintf("; packets of up to %d bytes pass", largest)
 		p.Fix = lowerMTU(r.Config, strconv.Itoa(largest))
 	} else if p.Port != "" {

@@ -92,7 +92,9 @@ func startPods(ctx context.Context, r *run) ([]*pod, Result, error) {
 	}
 	failEach(f, stuck, func(p *pod) Problem { return explainStuck(ctx, r, p.node, live[p.name]) })
 	if len(planned) == 0 && len(f.problems) == 0 {
-		f.fail(Problem{Cause: "no node can run a pod", Fix: "add a worker to cluster.yml, or bring an edge node online"})
+		f.fail(Problem{
+			Cause: "no node can run a pod", Fix: "add a worker to cluster.yml, or bring an edge node online",
+		})
 	}
 	return running, f.result(len(planned), "a pod on "+counted(countNodes(planned), "node")), nil
 }
@@ -102,7 +104,7 @@ func reportOutages(ctx context.Context, r *run, f *findings) {
 	for _, n := range desired.SortedNodes(r.Config) {
 		o, down := r.down[n.Name]
 		switch {
-		case down && n.Edge:
+		case (n.Edge && o.notReady) || slices.Contains(r.Offline, n.Name):
 			f.skip("the edge node is offline", n.Name)
 		case down:
 			outages = append(outages, o)
@@ -193,8 +195,9 @@ func waitForPods(ctx context.Context, r *run, count int) (map[string]corev1.Pod,
 func explainStuck(ctx context.Context, r *run, n config.Node, live corev1.Pod) Problem {
 	if len(live.Status.ContainerStatuses) == 0 && !kube.Ended(live) {
 		return orHostMTU(ctx, r, n, Problem{
-			To: n.Name, Cause: fmt.Sprintf("the kubelet of %s did not take up its pod within %s", n.Name, r.limits.start),
-			Fix: "check that the host reaches the API servers, and " + readKubeletLog(n.Name),
+			To:    n.Name,
+			Cause: fmt.Sprintf("the kubelet of %s did not take up its pod within %s", n.Name, r.limits.start),
+			Fix:   "check that the host reaches the API servers, and " + readKubeletLog(n.Name),
 		})
 	}
 	return Problem{To: n.Name, Cause: podFailure(ctx, r, live), Fix: readKubeletLog(n.Name)}

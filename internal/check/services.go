@@ -109,7 +109,8 @@ func explainAPIServer(r *run, o outcome, servers []apiServer) Problem {
 			p.To, where = s.node, s.node
 		}
 	}
-	p.Cause = fmt.Sprintf("pods on %s cannot reach the API server on port %s of %s (%s)", p.From, p.Port, where, o.detail)
+	p.Cause = fmt.Sprintf("pods on %s cannot reach the API server on port %s of %s (%s)",
+		p.From, p.Port, where, o.detail)
 	p.Fix = fmt.Sprintf("open port %s of the control plane to the hosts, and to the pods' range %s",
 		p.Port, podRanges(r.Config))
 	return p

@@ -24,7 +24,7 @@ func ClusterOf(s *observe.Session, d *desired.Cluster) (Cluster, error) {
 	}
 	c := Cluster{
 		Config: d.Config, Image: d.Config.Images(d.Version).Helper, KeptAddOns: d.Constraints.KeptAddOns,
-		HostProblems: map[string]Problem{}, Parallel: s.Options.Parallel, Log: s.Options.Log,
+		HostProblems: map[string]Problem{}, Offline: s.Deferred, Parallel: s.Options.Parallel, Log: s.Options.Log,
 		API: s.Env.API, Namespaces: s.Env.API, Hosts: sshHosts(s.Env.Hosts),
 	}
 	for _, n := range d.Nodes {

@@ -90,9 +90,8 @@ func classToClaim(ctx context.Context, api API) (name, whyNot string, err error)
 func volumeObjects(r *run, class string, running []*pod) []object {
 	const configDir, claimDir = "/config", "/claim"
 	meta := metav1.ObjectMeta{Namespace: r.namespace, Name: volumeName}
-	objects := []object{
-		&corev1.ConfigMap{TypeMeta: coreKind("ConfigMap"), ObjectMeta: meta, Data: map[string]string{"text": r.namespace}},
-	}
+	files := map[string]string{"text": r.namespace}
+	objects := []object{&corev1.ConfigMap{TypeMeta: coreKind("ConfigMap"), ObjectMeta: meta, Data: files}}
 	p := scriptPod(r, volumeName, volumesScript, configDir+"/text", scratchDir)
 	mount(p, "config", configDir, corev1.VolumeSource{
 		ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: volumeName}},

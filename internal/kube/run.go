@@ -38,9 +38,8 @@ func (c *Client) Run(ctx context.Context, p PodRef, command []string) (string, e
 	}
 	// A pipe, since a run that is cancelled leaves the library's goroutines writing.
 	reader, writer := io.Pipe()
-	go func() {
-		writer.CloseWithError(executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdout: writer, Stderr: writer}))
-	}()
+	streams := remotecommand.StreamOptions{Stdout: writer, Stderr: writer}
+	go func() { writer.CloseWithError(executor.StreamWithContext(ctx, streams)) }()
 	var output strings.Builder
 	_, err = io.Copy(&output, reader)
 	if err != nil && ctx.Err() != nil {

@@ -178,8 +178,9 @@ func (c *cluster) checkClaim(t *testing.T) {
 	claims := func() result { return c.kubectl("get", "pvc", "-A", "-o", "jsonpath={.items[*].metadata.namespace}") }
 	eventually(t, time.Minute, claims, func(namespace string) bool { return namespace != "" })
 	c.apply(t, `{apiVersion: v1, kind: PersistentVolume, metadata: {name: test}, spec: {storageClassName: test,
-		capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], local: {path: /var/tmp/claimed}, nodeAffinity: {required:
-		{nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [h2]}]}]}}}}`)
+		capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], local: {path: /var/tmp/claimed},
+		nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [
+			{key: kubernetes.io/hostname, operator: In, values: [h2]}]}]}}}}`)
 	r := <-done
 	t.Log(r)
 	contains(t, r.ok(t), "a claim of the StorageClass test")

@@ -138,12 +138,7 @@ func TestOwnRegistryAndAirGap(t *testing.T) {
 		contains(t, on(t, 2, `docker exec containerd ctr images ls -q 'labels."io.cri-containerd.pinned"==pinned'`), "traefik", "library/busybox:latest")
 		contains(t, c.up(t, "--images", "images.tar").stdout, "Nothing to do")
 	})
-	s.do("check passes with every add-on and no registry, and names a tunnel port that is closed", func(t *testing.T) {
-		c.check(t, allPass)
-		drop(t, 2, "udp dport 4789")
-		report := c.check(t, "pods logs-exec !pod-network -full-size-packets services -dns ingress -network-policy volume")
-		report.names(t, "pod-network", "h1", "h2", "4789/udp", "flannel.4096")
-	})
+	s.do("check passes with every add-on, and no registry", func(t *testing.T) { c.check(t, allPass) })
 	s.long("a kubelet that is short of disk collects other images, and not those", func(t *testing.T) {
 		c.kubectl("delete", "pod", "visitor").ok(t)
 		on(t, 2, `docker save $(docker inspect -f {{.Config.Image}} api-proxy) | docker exec -i containerd ctr images import -

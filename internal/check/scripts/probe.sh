@@ -9,9 +9,10 @@ expect() {
 
 resolve() {
 	case $2 in *:*) record=aaaa ;; *) record=a ;; esac
-	answer=$(timeout 3 nslookup "-type=$record" "$1" 2>&1)
+	answer=$({ timeout 3 nslookup "-type=$record" "$1" || true; } 2>&1)
 	case $answer in *"Address: $2") return ;; esac
-	echo "$answer" | grep -v -e '^Server:' -e '^Address:.*:53$' -e '^Terminated' | grep . || echo "no answer"
+	echo "$answer" | grep -v -e '^Server:' -e '^Address:.*:53$' -e '^Name:' -e '^Terminated' | grep . ||
+		echo "no answer"
 	return 1
 }
 
