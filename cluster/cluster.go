@@ -51,6 +51,8 @@ type Options struct {
 	CertDir string
 	// Passphrase asks the user for an SSH key's passphrase, once per key and run. If it is nil, nobody is asked.
 	Passphrase func(key string) ([]byte, error)
+	// SudoPassword asks for a user's password for [Prepare], if sudo wants one. If it is nil, nobody is asked.
+	SudoPassword func(user string) ([]byte, error)
 	// AgeKeyFile, or else StatePassphrase, encrypts the state on the workstation.
 	AgeKeyFile      string
 	StatePassphrase config.Secret

@@ -110,6 +110,7 @@ func (p *program) app() *cli.App {
 		},
 		Before: p.setUpOutput,
 		Commands: []*cli.Command{
+			p.prepareCommand(),
 			p.upCommand(), p.planCommand(), p.removeCommand(), p.adoptCommand(), p.validateCommand(), p.configCommand(),
 			p.statusCommand(), p.logsCommand(), p.bundleCommand(),
 			p.imagesCommand(), p.certCommand(), p.encryptCommand(), p.kubeconfigCommand(), p.etcdCommand(),

@@ -65,10 +65,14 @@ func (p *program) agree(plan cluster.Plan) error {
 	return nil
 }
 
-// passphrase asks at the terminal, without echo. The progress display waits meanwhile.
 func (p *program) passphrase(key string) ([]byte, error) {
+	return p.askSecret("Passphrase for " + key + ": ")
+}
+
+// askSecret asks at the terminal, without echo. The progress display waits meanwhile.
+func (p *program) askSecret(question string) ([]byte, error) {
 	defer p.display.hold()()
-	fmt.Fprintf(p.stderr, "Passphrase for %s: ", key)
+	fmt.Fprint(p.stderr, question)
 	defer fmt.Fprintln(p.stderr)
 	type reply struct {
 		passphrase []byte

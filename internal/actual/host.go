@@ -11,6 +11,7 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/firewall"
 	"github.com/slipway-k8s/slipway/services"
 )
 
@@ -22,6 +23,8 @@ type Host struct {
 	Pinned     []string // images in the host's containerd; read only if the plan can depend on them
 	// Facts is nil if the helper container is not running. A preview does not start the helper.
 	Facts *hosts.Facts
+	// Firewalls are those that are on. They are read only if a host is new, or if a component here is stopped.
+	Firewalls []firewall.Firewall
 	// Unhealthy has the error of each running component that failed its probe.
 	Unhealthy map[string]string
 	// EtcdDamage is what the log of a stopped etcd member says about damage to its data.

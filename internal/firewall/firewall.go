@@ -1,4 +1,5 @@
-// Package firewall picks the cluster's rules out of a host's iptables.
+// Package firewall knows what the cluster needs of a host's firewall. It tells what firewalld or ufw would block, works
+// out the rules that open them, and picks the cluster's own rules out of a host's iptables.
 package firewall
 
 import (

@@ -17,7 +17,7 @@ func reachDeparting(ctx context.Context, s *Session, r Request) error {
 	if !s.Actual.Established() || ontoNewHosts {
 		return nil
 	}
-	nodes, err := s.Connect(ctx, removedNodes(s.Config, s.Actual.State))
+	nodes, err := s.Connect(ctx, RemovedNodes(s.Config, s.Actual.State))
 	if !allUnreachable(err) {
 		return fmt.Errorf("%w\nthis host was removed from cluster.yml, and must be cleaned; to remove it as dead, "+
 			"power it off", err)
@@ -58,7 +58,8 @@ func keepOurs(s *Session, nodes []config.Node) []config.Node {
 	return ours
 }
 
-func removedNodes(c *config.Config, s *state.State) []config.Node {
+// RemovedNodes lists the nodes that the state has and cluster.yml has not, with their logins.
+func RemovedNodes(c *config.Config, s *state.State) []config.Node {
 	listed := map[string]bool{}
 	for _, n := range c.Nodes {
 		listed[n.Name], listed[n.InternalAddress] = true, true

@@ -33,6 +33,7 @@ func (s *Session) ReadHosts(ctx context.Context, nodes []config.Node) error {
 	}
 	s.Options.Watcher.Stage("Observe", len(nodes))
 	what := plan.Description{Action: "read", Subject: "facts and files"}
+	withFirewalls := worthReadingFirewalls(s.Actual, nodes)
 	return s.OnHosts(nodes, what, func(n config.Node, _ plan.Report) error {
 		host, seen := s.Env.Hosts[n.Name], s.Actual.Hosts[n.Name]
 		if !seen.Containers[docker.HelperName].Running {
@@ -44,6 +45,10 @@ func (s *Session) ReadHosts(ctx context.Context, nodes []config.Node) error {
 		// This run may have pulled some images.
 		if s.Env.Saved != nil {
 			g.Go(func() (err error) { seen.Images, err = host.Docker.Images(ctx); return err })
+		}
+		seen.Firewalls = nil
+		if withFirewalls[n.Name] {
+			g.Go(func() error { seen.Firewalls = readFirewalls(ctx, s, n.Name); return nil })
 		}
 		facts, err := host.Facts(ctx, actual.Query(s.Config, n))
 		if err == nil {

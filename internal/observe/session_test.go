@@ -163,7 +163,7 @@ func TestARenamedOrMovedNodeIsNotTakenForARemovedNode(t *testing.T) {
 			Name: name, InternalAddress: address, Login: state.Login{Address: address},
 		})
 	}
-	got := removedNodes(c, s)
+	got := RemovedNodes(c, s)
 	if len(got) != 1 || got[0].Name != "removed" || got[0].SSHKey != "inline" {
 		t.Errorf("got %+v", got)
 	}

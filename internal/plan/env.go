@@ -17,6 +17,7 @@ import (
 // Env is what steps act on.
 type Env struct {
 	Hosts        map[string]*hosts.Host
+	Shells       map[string]*hosts.Shell // for root; only `prepare` has them
 	ControlPlane ControlPlane
 	API          *kube.Client
 	Etcd         *etcd.Client

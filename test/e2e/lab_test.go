@@ -47,7 +47,7 @@ func TestMain(m *testing.M) {
 func kernelSettings() string {
 	return execute(context.Background(), "", "", "sh", "-c", `
 		sysctl -e kernel.panic kernel.panic_on_oops vm.overcommit_memory vm.panic_on_oom kernel.keys.root_maxkeys \
-			kernel.keys.root_maxbytes net.ipv4.ip_forward net.netfilter.nf_conntrack_max
+			kernel.keys.root_maxbytes net.ipv4.ip_forward net.netfilter.nf_conntrack_max fs.inotify.max_user_instances
 		cat /sys/module/nf_conntrack/parameters/hashsize`).stdout
 }
 

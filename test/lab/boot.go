@@ -65,7 +65,7 @@ func (h host) boot() error {
 		return err
 	}
 	root := h.path("root")
-	layers := "lowerdir=" + h.lab.cached(debianDir, "root") + ",upperdir=" + h.path("upper") + ",workdir=" + h.path("work")
+	layers := "lowerdir=" + h.lowerLayers() + ",upperdir=" + h.path("upper") + ",workdir=" + h.path("work")
 	err = mountAll(root, append([]mount{
 		{"overlay", "/", "overlay", 0, layers},
 		// Docker's and containerd's own overlays cannot be stacked on an overlay.
@@ -109,11 +109,11 @@ func makeDevices(root string) error {
 }
 
 // maskSharedSettings gives the host private copies of the kernel settings
-// that a kubelet writes and that no namespace separates from the machine's.
+// that a kubelet or `slipway prepare` writes, and that no namespace separates from the machine's.
 func maskSharedSettings(root string) error {
 	for _, setting := range []string{
 		"vm/overcommit_memory", "vm/panic_on_oom", "kernel/panic", "kernel/panic_on_oops",
-		"kernel/keys/root_maxkeys", "kernel/keys/root_maxbytes",
+		"kernel/keys/root_maxkeys", "kernel/keys/root_maxbytes", "fs/inotify/max_user_instances",
 	} {
 		value, err := os.ReadFile("/proc/sys/" + setting)
 		if err != nil {

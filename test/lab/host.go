@@ -66,6 +66,9 @@ func (h host) announce(ctx context.Context) error {
 }
 
 func (h host) startNamespaces(ctx context.Context) error {
+	if err := h.noteFirewalls(); err != nil {
+		return err
+	}
 	if err := h.personalize(h.path("upper")); err != nil {
 		return err
 	}

@@ -27,6 +27,7 @@ func hostChecks(in phase.Input) []hostCheck {
 		checkDocker, checkClock(medianClock(in)), warnOfHiddenProxy,
 		withFacts(checkMounts), withFacts(checkImageStore), withFacts(checkIPFamilies),
 		withFacts(unlessShared(checkPortsFree)), withFacts(unlessShared(checkFilesFree)),
+		checkFirewalls(in),
 	}
 }
 

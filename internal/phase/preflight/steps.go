@@ -8,13 +8,13 @@ import (
 	"net"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/firewall"
 	"github.com/slipway-k8s/slipway/internal/phase/image"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/services"
@@ -42,7 +42,13 @@ func (s CheckPaths) Describe() plan.Description {
 
 // Run implements [plan.Step].
 func (s CheckPaths) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
-	return s.check(ctx, func(name string) networkHost { return env.Hosts[name] })
+	err := s.check(ctx, func(name string) networkHost { return env.Hosts[name] })
+	if closed, ok := errors.AsType[*closedPortsError](err); ok {
+		// An external etcd is no host.
+		closed.hosts = slices.DeleteFunc(closed.hosts, func(name string) bool { return env.Hosts[name] == nil })
+		closed.findFirewalls(ctx, func(name string) firewall.Shell { return env.Hosts[name].Docker.Script })
+	}
+	return err
 }
 
 // A networkHost is the part of a host that the check of ports uses.
@@ -78,7 +84,7 @@ func (s CheckPaths) check(ctx context.Context, hostNamed func(string) networkHos
 	if err := g.Wait(); err != nil {
 		return err
 	}
-	blocked := map[string][]string{}
+	blocked, closedHosts := map[string][]string{}, map[string]bool{}
 	for _, p := range s.Paths {
 		g.Go(func() error {
 			limited, cancel := context.WithTimeout(ctx, pathTimeout)
@@ -92,7 +98,7 @@ func (s CheckPaths) check(ctx context.Context, hostNamed func(string) networkHos
 			mu.Lock()
 			defer mu.Unlock()
 			target := fmt.Sprintf("port %d/tcp of %s (%s)", p.Port, p.To, p.Address)
-			blocked[target] = append(blocked[target], p.From)
+			blocked[target], closedHosts[p.To] = append(blocked[target], p.From), true
 			return ctx.Err()
 		})
 	}
@@ -103,8 +109,7 @@ func (s CheckPaths) check(ctx context.Context, hostNamed func(string) networkHos
 	for _, target := range slices.Sorted(maps.Keys(blocked)) {
 		lines = append(lines, target+" cannot be reached from "+plan.ShortList(slices.Sorted(slices.Values(blocked[target]))))
 	}
-	return errors.New(strings.Join(lines, "\n") + "\nopen the port in the firewall between the hosts, " +
-		"or correct internal_address")
+	return &closedPortsError{lines: lines, hosts: slices.Sorted(maps.Keys(closedHosts))}
 }
 
 // CheckDatagram tries a UDP port on which nothing listens yet.
