@@ -37,10 +37,10 @@ const (
 	shellStart = "slipway-script"
 
 	// shellCommand reads a script and its arguments from standard input, so nothing that varies is in a command line.
-	// The user's login shell parses this line, and may be fish or csh.
+	// It runs nothing if the input was cut short. The user's login shell parses this line, and may be fish or csh.
 	shellCommand = `/bin/sh -c 'line=; until [ "$line" = ` + shellStart + ` ]; do read -r line || exit 125; done; ` +
-		`read -r line; script=$(echo "$line" | base64 -d) || exit 125; ` +
-		`while IFS= read -r line; do set -- "$@" "$line"; done; eval "$script"' sh`
+		`read -r count line && script=$(echo "$line" | base64 -d) || exit 125; ` +
+		`while IFS= read -r line; do set -- "$@" "$line"; done; [ $# = "$count" ] || exit 125; eval "$script"' sh`
 
 	shellPreamble = "set -eu; umask 022; cd /\n" +
 		"export LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin\n" +
@@ -159,7 +159,8 @@ func (s *Shell) Script(ctx context.Context, script string, args ...string) (stri
 	defer s.busy.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, shellScriptTimeout)
 	defer cancel()
-	lines := append([]string{shellStart, base64.StdEncoding.EncodeToString([]byte(shellPreamble + script))}, args...)
+	encoded := base64.StdEncoding.EncodeToString([]byte(shellPreamble + script))
+	lines := append([]string{shellStart, fmt.Sprint(len(args), " ", encoded)}, args...)
 	out, err := s.run(ctx, s.sudo+shellCommand, s.password+strings.Join(lines, "\n")+"\n")
 	_, out, started := strings.Cut(out, shellStart+"\n")
 	if err == nil && !started {

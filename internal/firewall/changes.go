@@ -58,17 +58,27 @@ type Changes struct {
 // Changes works out how to open a node's firewall to the cluster. With mayClose, it also removes those of Slipway's
 // own rules that the cluster does not need. It fails if the admin's own settings are in the way.
 func (s Settings) Changes(needs Needs, node Peer, mayClose bool) (Changes, error) {
-	for _, block := range s.Blocked(needs, node) {
+	blocks := s.Blocked(needs, node)
+	for _, block := range blocks {
 		if block.Rule != "" {
 			return Changes{}, fmt.Errorf("a rule of %s that Slipway did not make blocks %s: %s\n"+
 				"remove that rule, or put a rule before it that allows the cluster's traffic",
 				s.Kind, block.Traffic, block.Rule)
 		}
 	}
+	changesFor := parseFirewalld(s).changes
 	if s.Kind == UFW {
-		return parseUFW(s.parts).changes(needs, node, mayClose)
+		changesFor = parseUFW(s.parts).changes
 	}
-	return parseFirewalld(s).changes(needs, node, mayClose)
+	changes, err := changesFor(needs, node, mayClose)
+	if err != nil {
+		return Changes{}, err
+	}
+	if len(blocks) > 0 && len(changes.List) == 0 && changes.Unresolved == nil {
+		return Changes{}, fmt.Errorf("%s has the cluster's rules, and still blocks %s\n"+
+			"look on the host for a rule or a policy that comes before these rules", s.Kind, blocks[0].Traffic)
+	}
+	return changes, nil
 }
 
 // An allowance is a rule that opens a port to a range.
@@ -163,6 +173,11 @@ const (
 	noLongerNeeded = "the cluster no longer needs it"
 	forPods        = "for pods and Services"
 )
+
+// isForEveryone is false of a public port that the admin has a rule for: that rule says who else may connect.
+func (o opening) isForEveryone(adminPorts []string) bool {
+	return o.public && anyOf(adminPorts, portIn)(packet{port: o.port}) != yes
+}
 
 // sources lists the addresses of the other nodes that connect to a port.
 func (o opening) sources(node Peer) []netip.Prefix {

@@ -35,8 +35,8 @@ type zone struct {
 	acceptsAll       bool
 	devices, sources []string
 	ours             allowances
-	// adminPorts have a rich rule of the admin's.
-	adminPorts map[Port]bool
+	// adminPorts are the ports, and ranges of ports, that the admin has a rich rule for.
+	adminPorts []string
 }
 
 type firewalld struct {
@@ -62,7 +62,7 @@ func parseZones(text string) map[string]zone {
 		}
 		if strings.HasPrefix(line, words[0]) {
 			name = words[0]
-			zones[name] = zone{ours: allowances{}, adminPorts: map[Port]bool{}}
+			zones[name] = zone{ours: allowances{}}
 		}
 		z, known := zones[name]
 		if !known {
@@ -85,7 +85,7 @@ func parseZones(text string) map[string]zone {
 
 var richAttribute = regexp.MustCompile(`(\w+)="([^"]*)"`)
 
-func (z zone) addRichRule(text string) {
+func (z *zone) addRichRule(text string) {
 	values := map[string]string{}
 	for _, match := range richAttribute.FindAllStringSubmatch(text, -1) {
 		values[match[1]] = match[2]
@@ -103,9 +103,12 @@ func (z zone) addRichRule(text string) {
 	// The order of the words varies with firewalld's version.
 	if slices.Equal(sortedWords(text), sortedWords(a.richRule())) {
 		z.ours[a] = true
-	} else {
-		z.adminPorts[a.port] = true
+		return
 	}
+	portOfService := map[string]string{
+		"http": "80", "https": "443", "kube-api": "6443", "kube-apiserver": "6443", "kube-control-plane": "6443",
+	}
+	z.adminPorts = append(z.adminPorts, values["port"], portOfService[values["name"]])
 }
 
 func sortedWords(text string) []string { return slices.Sorted(strings.FieldsSeq(text)) }
@@ -173,9 +176,10 @@ func (f firewalld) wanted(openings []opening, node Peer) map[string]allowances {
 		}
 	}
 	inner, outer := f.deviceZones(devices), f.deviceZones(slices.Concat(devices, f.defaultDevices))
-	adminPorts, wanted := map[Port]bool{}, map[string]allowances{}
+	var adminPorts []string
+	wanted := map[string]allowances{}
 	for name, z := range f.runtime {
-		maps.Copy(adminPorts, z.adminPorts)
+		adminPorts = append(adminPorts, z.adminPorts...)
 		wanted[name] = allowances{}
 	}
 	want := func(zones []string, a allowance) {
@@ -189,7 +193,7 @@ func (f firewalld) wanted(openings []opening, node Peer) map[string]allowances {
 		for _, source := range o.sources(node) {
 			want(f.zonesFor(source, inner), allowance{o.port, source})
 		}
-		if !o.public || adminPorts[o.port] {
+		if !o.isForEveryone(adminPorts) {
 			continue
 		}
 		for _, source := range everywhere(node) {

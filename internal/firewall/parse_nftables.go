@@ -1,6 +1,9 @@
 package firewall
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // parseNftables reads the output of `nft list table inet firewalld`.
 func parseNftables(text string) ruleset {
@@ -24,6 +27,10 @@ func parseNftables(text string) ruleset {
 }
 
 func nftablesFilter(words []string) filter {
+	// A map of verdicts, or a program, decides about the packet, so the packet may pass.
+	if slices.Contains(words, "vmap") || slices.Contains(words, "queue") {
+		return filter{conditions: []condition{unknown}, action: accept}
+	}
 	var f filter
 	for len(words) > 0 {
 		switch words[0] {
@@ -37,8 +44,6 @@ func nftablesFilter(words []string) filter {
 			f.action = jump
 		case "goto":
 			f.action = goTo
-		case "vmap", "queue":
-			return filter{conditions: []condition{unknown}, action: accept}
 		}
 		if f.action != proceed {
 			if len(words) > 1 {

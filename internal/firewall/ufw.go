@@ -32,14 +32,14 @@ type ufwRule struct {
 type ufw struct {
 	rules         map[ufwRule]bool
 	allowed, ours allowances
-	// adminPorts have a rule of the admin's.
-	adminPorts map[Port]bool
+	// adminPorts are the ports, and ranges of ports, that the admin has a rule for.
+	adminPorts []string
 	hasIPv6    bool
 }
 
 // parseUFW reads lines such as "allow tcp 2379 0.0.0.0/0 any 192.0.2.1 in comment=6162".
 func parseUFW(parts map[string]string) ufw {
-	u := ufw{rules: map[ufwRule]bool{}, allowed: allowances{}, ours: allowances{}, adminPorts: map[Port]bool{}}
+	u := ufw{rules: map[ufwRule]bool{}, allowed: allowances{}, ours: allowances{}}
 	u.hasIPv6 = strings.TrimSpace(parts["ipv6"]) != ""
 	for line := range strings.Lines(parts["rules"]) {
 		line, comment, _ := strings.Cut(strings.TrimSpace(line), " comment=")
@@ -58,7 +58,7 @@ func parseUFW(parts map[string]string) ufw {
 		}
 		isOurs := comment == hex.EncodeToString([]byte(ufwComment))
 		if !isOurs && !r.route && strings.HasPrefix(direction, "in") {
-			u.adminPorts[r.port] = true
+			u.adminPorts = append(u.adminPorts, valuesOf(port)...)
 		}
 		if direction != "in" || sourcePort != "any" {
 			continue
@@ -86,8 +86,7 @@ func (u ufw) changes(needs Needs, node Peer, mayClose bool) (Changes, error) {
 			continue
 		}
 		sources := o.sources(node)
-		adminChose := u.adminPorts[o.port] || u.adminPorts[Port{"any", o.port.Number}]
-		if o.public && !adminChose {
+		if o.isForEveryone(u.adminPorts) {
 			sources = append(sources, everywhere(node)...)
 		}
 		for _, source := range sources {

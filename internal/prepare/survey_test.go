@@ -1,0 +1,51 @@
+package prepare
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/sirupsen/logrus/hooks/test"
+
+	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/observe"
+	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/pki"
+	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/test/phasetest"
+)
+
+func TestAHostThatIsDownDiffersFromAHostThatRefuses(t *testing.T) {
+	log, logged := test.NewNullLogger()
+	s := &observe.Session{Options: observe.Options{Log: log}, Nodes: []config.Node{{Name: "edge", Edge: true}}}
+	unreachable, refusals := sortFailures(s, errors.Join(
+		&plan.Failure{Host: "down", Step: "read", Err: hosts.ErrUnreachable},
+		&plan.Failure{Host: "edge", Step: "read", Err: hosts.ErrUnreachable},
+		&plan.Failure{Host: "strict", Step: "read", Err: errors.New("no sudo")},
+	))
+	same(t, "the errors", fmt.Sprint(unreachable, "; ", refusals), "down: read: cannot reach SSH; strict: read: no sudo")
+	same(t, "the warnings", fmt.Sprint(len(logged.Entries)), "1")
+}
+
+func TestOnlyTheClustersOwnCopyShowsThatAStateIsCurrent(t *testing.T) {
+	local, err := state.New(pki.Policy{}, time.Now())
+	phasetest.WantError(t, err, "")
+	newer := *local
+	newer.Serial++
+	c := phasetest.Config(t, "ecw", "")
+	member := services.Marker{ClusterID: local.ClusterID}
+	for want, facts := range map[string]*Facts{
+		"0 true":  {},
+		"0 false": {Marker: member},
+		"1 true":  {Marker: member, State: []byte(newer.Encode())},
+	} {
+		s := &observe.Session{Config: c, Nodes: c.Nodes}
+		s.Actual.State = local
+		seen := Cluster{Hosts: map[string]*Facts{"h1": facts}}
+		phasetest.WantError(t, chooseState(t.Context(), s, &seen), "")
+		same(t, "the serial, and whether it is current", fmt.Sprint(seen.State.Serial, seen.Current), want)
+	}
+}
