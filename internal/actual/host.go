@@ -11,6 +11,7 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/firewall"
 	"github.com/slipway-k8s/slipway/services"
 )
 
@@ -24,6 +25,8 @@ type Host struct {
 	Facts *hosts.Facts
 	// Machine is read only on a host that has none of a cluster's containers yet, and whose helper is running.
 	Machine *hosts.Machine
+	// Firewalls are those that are on. They are read only if a host is new, or if a component here is stopped.
+	Firewalls []firewall.Firewall
 	// Unhealthy has the error of each running component that failed its probe.
 	Unhealthy map[string]string
 	// EtcdDamage is what the log of a stopped etcd member says about damage to its data.

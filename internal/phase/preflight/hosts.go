@@ -28,6 +28,7 @@ func hostChecks(in phase.Input) []hostCheck {
 		withFacts(checkMounts), withFacts(checkImageStore), withFacts(checkIPFamilies),
 		withFacts(checkCertificateFolder), withFacts(warnInCluster(checkResolver)),
 		withFacts(unlessShared(checkPortsFree)), withFacts(unlessShared(checkFilesFree)),
+		checkFirewalls(in),
 	}
 }
 
