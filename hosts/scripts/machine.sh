@@ -27,7 +27,7 @@ find_program() {
 if iptables=$(find_program iptables); then
 	case $("$iptables" --version 2>/dev/null) in *nf_tables* | '') ;; *) echo "legacy-iptables" ;; esac
 fi
-if cat "$root"/etc/sysctl.conf "$root"/etc/sysctl.d/*.conf 2>/dev/null |
+if cat "$root"/etc/sysctl.conf "$root"/etc/sysctl.d/*.conf "$root"/usr/lib/sysctl.d/*.conf 2>/dev/null |
 	grep -Eq '^[[:space:]]*net[./]ipv4[./](ip_forward|conf[./]all[./]forwarding)[[:space:]]*=[[:space:]]*1'; then
 	echo "forwards-at-boot"
 fi

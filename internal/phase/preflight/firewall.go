@@ -25,9 +25,7 @@ func checkFirewalls(in phase.Input) hostCheck {
 		}
 		return firewall.NeedsOf(in.Config, peers)
 	})
-	isNew := func(name string) bool {
-		return in.Host(name).ClusterID() == "" && !in.Desired.Constraints.SharedHosts[name]
-	}
+	joins := func(name string) bool { return isNew(in, name) }
 	return func(b *plan.Builder, in phase.Input, n config.Node) error {
 		if in.Options.SkipPortCheck {
 			return nil
@@ -40,9 +38,9 @@ func checkFirewalls(in phase.Input) hostCheck {
 			}
 			cause, fix := explainBlocks(f.Kind, blocks)
 			blocksNewNode := slices.ContainsFunc(blocks, func(block firewall.Block) bool {
-				return slices.ContainsFunc(block.From, isNew)
+				return slices.ContainsFunc(block.From, joins)
 			})
-			if isNew(n.Name) || blocksNewNode {
+			if joins(n.Name) || blocksNewNode {
 				errs = append(errs, errors.New(cause+"\n"+fix))
 			} else {
 				b.Warn(plan.Refuse(n.Name, errors.New(cause+"; "+fix)).Error())

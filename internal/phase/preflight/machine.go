@@ -110,7 +110,7 @@ func checkPrograms(c candidate) error {
 		return nil
 	}
 	return fmt.Errorf("the host lacks programs that the kubelet and the pod network run: %s\n"+
-		"install the packages iptables and util-linux", strings.Join(c.Machine.MissingPrograms, ", "))
+		"run `slipway prepare` for iptables; the others are in the package util-linux", strings.Join(c.Machine.MissingPrograms, ", "))
 }
 
 const mebibyte, gibibyte = 1 << 20, 1 << 30
