@@ -30,7 +30,7 @@ type limits struct {
 func defaultLimits() limits {
 	return limits{
 		start: 30 * time.Second, claim: 90 * time.Second, request: 10 * time.Second, network: 5 * time.Second,
-		settle: 12 * time.Second, renewal: 2 * time.Second, stale: 20 * time.Second, removal: 12 * time.Second,
+		settle: 12 * time.Second, renewal: 2 * time.Second, stale: 20 * time.Second, removal: 15 * time.Second,
 	}
 }
 
