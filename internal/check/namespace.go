@@ -87,7 +87,7 @@ func removeNamespace(ctx context.Context, r *run) error {
 	return nil
 }
 
-// waitUntilGone only warns: the faults that a check finds can also keep Kubernetes from finishing a deletion.
+// waitUntilGone only warns: a claim slows a deletion down, and the faults that a check finds can hold it up.
 func waitUntilGone(ctx context.Context, r *run, name string) {
 	err := poll.Until(ctx, r.limits.removal, func(ctx context.Context) error {
 		left, err := r.Namespaces.Namespaces(ctx, ownerLabel+"="+name)
@@ -97,7 +97,7 @@ func waitUntilGone(ctx context.Context, r *run, name string) {
 		return poll.NotYet(err)
 	})
 	if err != nil && ctx.Err() == nil {
-		r.Log.Warnf("the namespace %s is still terminating; Kubernetes finishes that when the cluster works", name)
+		r.Log.Warnf("the namespace %s is still terminating; Kubernetes will finish deleting it", name)
 	}
 }
 
