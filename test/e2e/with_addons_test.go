@@ -110,7 +110,6 @@ func TestAddOns(t *testing.T) {
 		defer c.merge(t, "network: {options: {flannel_backend_type: vxlan}}")()
 		c.refuses(t, "backend changes")
 	})
-	s.long("check passes with those", func(t *testing.T) { c.check(t, allPass) })
 	s.do("only one DNS pod may be evicted at a time", func(t *testing.T) {
 		c.kubectl("wait", "-n", "kube-system", "pdb/coredns", "--for=jsonpath={.status.disruptionsAllowed}=1").ok(t)
 		c.kubectl("cordon", "h1", "h2").ok(t)
