@@ -71,11 +71,11 @@ func (c *cluster) hasNoCheckLeft(t *testing.T) {
 	lacks(t, c.kubectl("get", "namespaces", "-o", "name").ok(t), "slipway-check")
 }
 
-// drop has a host drop the arriving packets that match, until the test ends.
-func drop(t *testing.T, host int, match string) {
+// dropOnH3 has host 3 drop the arriving packets that match, until the test ends.
+func dropOnH3(t *testing.T, match string) {
 	t.Helper()
-	t.Cleanup(func() { on(t, host, "nft delete table ip fault") })
-	on(t, host, `nft add table ip fault
+	t.Cleanup(func() { on(t, 3, "nft delete table ip fault") })
+	on(t, 3, `nft add table ip fault
 		nft add chain ip fault arriving '{ type filter hook prerouting priority -300; }'
 		nft add rule ip fault arriving '`+match+` drop'`)
 }
@@ -101,16 +101,16 @@ func TestCheck(t *testing.T) {
 		c.hasNoCheckLeft(t)
 	})
 	t.Run("8472/udp is dropped between two hosts", func(t *testing.T) {
-		drop(t, 3, "ip saddr 10.77.0.12 udp dport 8472")
+		dropOnH3(t, "ip saddr 10.77.0.12 udp dport 8472")
 		c.check(t, failing("pod-network")).names(t, "pod-network", "h2", "h3", "8472/udp", "NSX", "vmxnet3")
 	})
 	t.Run("the path between two hosts loses large packets of the tunnel", func(t *testing.T) {
-		drop(t, 3, "ip saddr 10.77.0.12 udp dport 8472 meta length > 1400")
+		dropOnH3(t, "ip saddr 10.77.0.12 udp dport 8472 meta length > 1400")
 		report := c.check(t, failing("full-size-packets"))
 		report.names(t, "full-size-packets", "h2", "h3", "8472/udp", "MTU of 1450", "set network.mtu to 1350")
 	})
 	t.Run("10250 is blocked", func(t *testing.T) {
-		drop(t, 3, "iif eth0 tcp dport 10250")
+		dropOnH3(t, "iif eth0 tcp dport 10250")
 		c.check(t, failing("logs-exec")).names(t, "logs-exec", "h1", "h3", "10250/tcp")
 	})
 	t.Run("DNS is down", func(t *testing.T) {
@@ -158,7 +158,7 @@ func TestCheck(t *testing.T) {
 	})
 	t.Run("the hosts' own MTU is too large", func(t *testing.T) {
 		c.healthy(t)
-		drop(t, 3, "ip saddr 10.77.0.11 meta length > 1400")
+		dropOnH3(t, "ip saddr 10.77.0.11 meta length > 1400")
 		r := c.slipway("check")
 		t.Log(r)
 		r.failsWith(t, "the hosts' MTU is too large", "up to 1400 bytes reach h3")
