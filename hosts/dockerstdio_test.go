@@ -27,8 +27,8 @@ func hardened(t *testing.T, output string) *sshd {
 func TestMoreLongConnectionsToDockerThanMaxSessions(t *testing.T) {
 	s := hardened(t, "locked\n")
 	s.maxSessions = 2
-	d := newHome(t).dialer(Options{})
-	host, err := d.Connect(t.Context(), s.start(t), socket)
+	d, target := newHome(t).dialer(Options{}), s.start(t)
+	host, err := d.Connect(t.Context(), target, socket)
 	check(t, err)
 	var locks []*Lock
 	for range 12 {
@@ -36,6 +36,8 @@ func TestMoreLongConnectionsToDockerThanMaxSessions(t *testing.T) {
 		check(t, err)
 		locks = append(locks, lock)
 	}
+	_, err = d.Connect(t.Context(), target, socket)
+	check(t, err)
 	for i, lock := range locks {
 		if !lock.Held() {
 			t.Errorf("connection %d has ended", i)

@@ -43,7 +43,8 @@ func (p *sessionPool) open(ctx context.Context) (*ssh.Session, error) {
 		if _, refused := errors.AsType[*ssh.OpenChannelError](err); !refused {
 			return session, err
 		}
-		if grantsNone := p.markFull(next); grantsNone {
+		grantsNone := p.markFull(next)
+		if grantsNone {
 			return nil, fmt.Errorf("sshd neither opens Docker's socket nor runs a command (%w)\n"+
 				"check that Docker runs, and that the user is in the docker group; "+
 				"if sshd_config forbids forwarding, set MaxSessions above 0", err)
@@ -74,7 +75,8 @@ func (p *sessionPool) markFull(l *lane) (grantsNone bool) {
 	defer p.mu.Unlock()
 	l.refusedAt = time.Now()
 	l.granted--
-	return l.granted == 0
+	// The first connection may be full of sessions that are not this pool's.
+	return l.granted == 0 && l != p.lanes[0]
 }
 
 // newSession does not wait for a silent host after ctx has ended.
