@@ -101,7 +101,8 @@ func (s *Shell) BecomeRoot(ctx context.Context, askPassword func(user string) ([
 		err = errors.New("no answer")
 	}
 	if err != nil {
-		return fmt.Errorf("the user cannot run commands: %w\nlog in as a user who has a shell and sudo, or as root", err)
+		return fmt.Errorf("the user cannot run commands: %w\n"+
+			"log in as a user who has a shell and sudo, or as root", err)
 	}
 	s.User = answers[1]
 	if answers[0] == "0" {

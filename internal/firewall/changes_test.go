@@ -64,7 +64,8 @@ func TestChangesFollowWhatTheFirewallHas(t *testing.T) {
 		"firewalld is prepared": {recording: "firewalld-prepared"},
 		"ufw is prepared":       {recording: "ufw-prepared"},
 		"a node is added": {
-			recording: "firewalld-prepared", roles: fourNodes + " w", want: "8472/udp in public .5; 10250/tcp in public .5",
+			recording: "firewalld-prepared", roles: fourNodes + " w",
+			want: "8472/udp in public .5; 10250/tcp in public .5",
 		},
 		"a node that shared a rule has left": {
 			recording: "ufw-prepared", roles: "ecw ecw - w",
@@ -118,7 +119,8 @@ func TestChangesFollowWhatTheFirewallHas(t *testing.T) {
 			want: "firewalld has the cluster's range 10.42.0.0/16 in the zone work",
 		},
 		"ufw has no IPv6": {
-			recording: "ufw-closed", edits: []string{"IPV6=yes", ""}, want: "the cluster uses IPv6, and ufw blocks all IPv6",
+			recording: "ufw-closed", edits: []string{"IPV6=yes", ""},
+			want: "the cluster uses IPv6, and ufw blocks all IPv6",
 			more: "services: {kube-api: {service_cluster_ip_range: '10.43.0.0/16,fd43::/112'}, " +
 				"kube-controller: {cluster_cidr: '10.42.0.0/16,fd42::/56'}}",
 		},
@@ -138,7 +140,8 @@ func TestChangesFollowWhatTheFirewallHas(t *testing.T) {
 func TestARuleThatIsNotPermanentIsAddedAgain(t *testing.T) {
 	needs, peers := cluster(t, fourNodes, lean)
 	s := recorded(t, "firewalld-prepared")
-	s.parts["permanent"] = strings.NewReplacer(`port="2380"`, `port="1" `, "10.43.0.0/16", "").Replace(s.parts["permanent"])
+	forget := strings.NewReplacer(`port="2380"`, `port="1"`, "10.43.0.0/16", "")
+	s.parts["permanent"] = forget.Replace(s.parts["permanent"])
 	changes, err := s.Changes(needs, peers[0], false)
 	same(t, "the changes", summary(changes, err), "2380/tcp in public .2; trusted 10.43.0.0/16")
 	same(t, "the arguments", strings.Join(changes.List[0].Args, "|"), `public|--add-rich-rule=rule priority="6443" `+

@@ -13,7 +13,8 @@ import (
 func TestFirewallsAreReadOnlyIfARunHasWorkToDo(t *testing.T) {
 	member := func(running bool) *actual.Host {
 		labels := map[string]string{services.ClusterLabel: "a", "slipway.spec": "b"}
-		return &actual.Host{Containers: map[string]docker.Container{services.Kubelet: {Labels: labels, Running: running}}}
+		kubelet := docker.Container{Labels: labels, Running: running}
+		return &actual.Host{Containers: map[string]docker.Container{services.Kubelet: kubelet}}
 	}
 	nodes := phasetest.Config(t, "ecw w", "").Nodes
 	for want, second := range map[string]*actual.Host{

@@ -100,7 +100,8 @@ func readFacts(ctx context.Context, run firewall.Shell, c *config.Config, n conf
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	args := []string{n.DockerSocket, user, sysctlFile, dockerRepositoryFile}
-	for _, path := range []string{modulesFile, sysctlFile, networkManagerFile, services.MarkerPath, services.StatePath} {
+	files := []string{modulesFile, sysctlFile, networkManagerFile, services.MarkerPath, services.StatePath}
+	for _, path := range files {
 		args = append(args, "read", path)
 	}
 	for _, module := range kernel.Modules(c, n) {

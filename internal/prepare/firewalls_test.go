@@ -27,7 +27,8 @@ func preparedUFW(t *testing.T) []firewall.Settings {
 }
 
 func TestAPortIsClosedOnlyOnceTheClusterNoLongerNeedsIt(t *testing.T) {
-	const before, closed = "ecw ecw w w", "h1 close 8472/udp in ufw to 192.0.2.4; h1 close 10250/tcp in ufw to 192.0.2.4"
+	const before = "ecw ecw w w"
+	const closed = "h1 close 8472/udp in ufw to 192.0.2.4; h1 close 10250/tcp in ufw to 192.0.2.4"
 	for name, test := range map[string]struct {
 		file, cluster string
 		down          string
@@ -48,7 +49,8 @@ func TestAPortIsClosedOnlyOnceTheClusterNoLongerNeedsIt(t *testing.T) {
 		c.Monitoring.Provider = "metrics-server"
 		seen := Cluster{Hosts: map[string]*Facts{}, State: &state.State{Established: true}, Current: !test.stale}
 		for _, n := range phasetest.Config(t, test.cluster, "").Nodes {
-			seen.State.Nodes = append(seen.State.Nodes, state.Node{Name: n.Name, InternalAddress: n.Address, Roles: n.Roles})
+			known := state.Node{Name: n.Name, InternalAddress: n.Address, Roles: n.Roles}
+			seen.State.Nodes = append(seen.State.Nodes, known)
 		}
 		for _, n := range c.Nodes {
 			seen.Hosts[n.Name] = prepared(t, n.Address)
@@ -76,7 +78,8 @@ func TestADepartingHostOnlyHasItsFirewallOpened(t *testing.T) {
 		State: &state.State{Established: true, Nodes: []state.Node{known}},
 	})
 	phasetest.WantError(t, err, "")
-	same(t, "the steps", phasetest.Steps(p), "h1 open 2379/tcp in ufw to 192.0.2.3; h1 open 2380/tcp in ufw to 192.0.2.3")
+	same(t, "the steps", phasetest.Steps(p),
+		"h1 open 2379/tcp in ufw to 192.0.2.3; h1 open 2380/tcp in ufw to 192.0.2.3")
 }
 
 func TestTheAddressesThatAHostsPacketsComeFrom(t *testing.T) {

@@ -46,7 +46,8 @@ func prepared(t *testing.T, address string) *Facts {
 	f.Modules["overlay"], f.Modules["br_netfilter"] = loaded, loaded
 	f.Sysctls = map[string]int{forwarding: 1, "net.bridge.bridge-nf-call-iptables": 1, inotify: 8192}
 	f.Files[modulesFile] = fileHeader + "\noverlay\nbr_netfilter\n"
-	f.Files[sysctlFile] = fileHeader + "\n" + forwarding + "=1\nnet.bridge.bridge-nf-call-iptables=1\n" + inotify + "=8192\n"
+	f.Files[sysctlFile] = fileHeader + "\n" + forwarding + "=1\nnet.bridge.bridge-nf-call-iptables=1\n" +
+		inotify + "=8192\n"
 	return f
 }
 
@@ -110,7 +111,8 @@ func TestAFreshHostIsPreparedInOrder(t *testing.T) {
 	p, err := planOne(t, fresh(t, "alma-9"), "")
 	phasetest.WantError(t, err, "")
 	same(t, "the steps", phasetest.Steps(p), "h1 add Docker's repository "+dockerDownloads+"centos; "+
-		"h1 install docker-ce, docker-ce-cli, containerd.io; h1 enable docker.service at boot; h1 start docker.service; "+
+		"h1 install docker-ce, docker-ce-cli, containerd.io; "+
+		"h1 enable docker.service at boot; h1 start docker.service; "+
 		"h1 add admin to the group docker; h1 load overlay, br_netfilter; h1 write "+modulesFile+"; "+
 		"h1 set "+forwarding+"=1, net.bridge.bridge-nf-call-iptables=1, "+inotify+"=8192; h1 write "+sysctlFile+"; "+
 		"h1 write "+networkManagerFile)
@@ -159,7 +161,9 @@ func TestTheFilesOfSettings(t *testing.T) {
 	}{
 		"a higher value is kept":    {change: func(f *Facts) { f.Sysctls[inotify] = 65536 }, ends: inotify + "=65536"},
 		"the admin's file is first": {change: func(f *Facts) { f.Configured[inotify] = 9000 }, ends: "call-iptables=1"},
-		"Wicked":                    {change: func(f *Facts) { f.Traits[hasWicked] = true }, ends: "net.ipv4.conf.all.forwarding=1"},
+		"Wicked": {
+			change: func(f *Facts) { f.Traits[hasWicked] = true }, ends: "net.ipv4.conf.all.forwarding=1",
+		},
 		"NetworkManager and Flannel": {
 			change: func(f *Facts) { f.Traits[hasNetworkManager] = true },
 			ends:   "[keyfile] unmanaged-devices+=interface-name:cni0;interface-name:flannel*",
@@ -173,7 +177,8 @@ func TestTheFilesOfSettings(t *testing.T) {
 		test.change(facts)
 		p, err := planOne(t, facts, test.more)
 		phasetest.WantError(t, err, "")
-		if got := commands(p, writeScript); !strings.HasSuffix(got, test.ends) || commands(p, raiseSysctlsScript) != "" {
+		got := commands(p, writeScript)
+		if !strings.HasSuffix(got, test.ends) || commands(p, raiseSysctlsScript) != "" {
 			t.Errorf("%s: %s", name, phasetest.Steps(p)+"; "+got)
 		}
 	}

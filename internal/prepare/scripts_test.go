@@ -16,7 +16,8 @@ import (
 	"github.com/slipway-k8s/slipway/test/phasetest"
 )
 
-// standInShell runs scripts in a temporary folder, with stand-ins for some programs. Each adds its arguments to "calls".
+// standInShell runs scripts in a temporary folder, with stand-ins for some programs.
+// Each stand-in adds its arguments to "calls".
 func standInShell(t *testing.T, programs map[string]string) (shell firewall.Shell, dir string) {
 	t.Helper()
 	dir = t.TempDir()

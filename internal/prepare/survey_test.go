@@ -26,7 +26,8 @@ func TestAHostThatIsDownDiffersFromAHostThatRefuses(t *testing.T) {
 		&plan.Failure{Host: "edge", Step: "read", Err: hosts.ErrUnreachable},
 		&plan.Failure{Host: "strict", Step: "read", Err: errors.New("no sudo")},
 	))
-	same(t, "the errors", fmt.Sprint(unreachable, "; ", refusals), "down: read: cannot reach SSH; strict: read: no sudo")
+	same(t, "the errors", fmt.Sprint(unreachable, "; ", refusals),
+		"down: read: cannot reach SSH; strict: read: no sudo")
 	same(t, "the warnings", fmt.Sprint(len(logged.Entries)), "1")
 }
 

@@ -12,7 +12,8 @@ import (
 const (
 	startFirewalld = `mkdir -p /run/dbus; dbus-daemon --system --fork >/dev/null 2>&1
 		setsid firewalld --nofork --nopid >/var/log/firewalld.out 2>&1 </dev/null &
-		for try in $(seq 200); do firewall-cmd --state 2>/dev/null && exit; sleep 0.2; done; cat /var/log/firewalld*; exit 1`
+		for try in $(seq 200); do firewall-cmd --state 2>/dev/null && exit; sleep 0.2; done
+		cat /var/log/firewalld*; exit 1`
 	startUFW = `ufw allow 22/tcp; ufw --force enable`
 
 	// hostSettings is all that prepare could change on a lab host.
@@ -78,7 +79,8 @@ func TestPrepare(t *testing.T) {
 		on(t, 3, "echo 'admin ALL=(ALL) ALL' >/etc/sudoers.d/admin; echo admin:lab-password | chpasswd")
 		on(t, 2, "ufw deny 10250/tcp")
 		before := settings()
-		c.slipway("prepare").fails(t, "h3: ", "sudo refuses the user admin", "h2: check: a rule of ufw", "--dport 10250")
+		c.slipway("prepare").fails(t, "h3: ", "sudo refuses the user admin",
+			"h2: check: a rule of ufw", "--dport 10250")
 		same(t, "the hosts", before, settings())
 		on(t, 2, "ufw delete deny 10250/tcp")
 		contains(t, c.onTerminal("wrong", "slipway prepare --dry-run").stdout, "check the password")
@@ -160,7 +162,8 @@ func TestPrepare(t *testing.T) {
 // host port and a NodePort.
 func (c *cluster) checkThroughFirewalls(t *testing.T, server, client int) {
 	t.Helper()
-	c.kubectl("delete", "--ignore-not-found", "pod/server", "pod/client", "service/outside", "pvc/local", "pv/local").ok(t)
+	c.kubectl("delete", "--ignore-not-found", "pod/server", "pod/client", "service/outside",
+		"pvc/local", "pv/local").ok(t)
 	c.deploy(t, busybox, server, client)
 	c.serviceAnswers(t, 2*time.Minute)
 	address := c.kubectl("get", "pod", "server", "-o", "jsonpath={.status.podIP}").ok(t)
@@ -168,7 +171,8 @@ func (c *cluster) checkThroughFirewalls(t *testing.T, server, client int) {
 		c.kubectl("exec", "client", "--", "timeout", "8", "wget", "-q", "-O", "-", "http://"+address+":8080").ok(t))
 	// The Service has two API servers behind it.
 	for _, pod := range []string{"server", "client"} {
-		c.kubectl("exec", pod, "--", "sh", "-ec", "for try in 1 2 3 4 5 6; do nc -w 3 10.43.0.1 443 -e true; done").ok(t)
+		const connect = "for try in 1 2 3 4 5 6; do nc -w 3 10.43.0.1 443 -e true; done"
+		c.kubectl("exec", pod, "--", "sh", "-ec", connect).ok(t)
 	}
 	c.tryPort(0, server, 18080).ok(t)
 	c.apply(t, `---

@@ -54,11 +54,17 @@ func checkFirewalls(in phase.Input) hostCheck {
 
 func peerOf(in phase.Input, n config.Node) firewall.Peer {
 	peer := firewall.Peer{Name: n.Name, Roles: n.Roles, Edge: n.Edge}
-	if facts := in.Host(n.Name).Facts; facts != nil && facts.Address.IsValid() {
-		peer.Addresses = append([]netip.Addr{facts.Address}, facts.Addresses...)
+	var candidates []netip.Addr
+	if facts := in.Host(n.Name).Facts; facts != nil {
+		candidates = append([]netip.Addr{facts.Address}, facts.Addresses...)
 	}
 	if ip, err := netip.ParseAddr(n.InternalAddress); err == nil {
-		peer.Addresses = append(peer.Addresses, ip)
+		candidates = append(candidates, ip)
+	}
+	for _, ip := range candidates {
+		if ip.IsValid() && !slices.Contains(peer.Addresses, ip) {
+			peer.Addresses = append(peer.Addresses, ip)
+		}
 	}
 	return peer
 }

@@ -46,7 +46,8 @@ func TestAFirewallRefusesNewNodesAndOnlyWarnsOfOthers(t *testing.T) {
 		}
 		var b plan.Builder
 		phasetest.WantError(t, CheckHosts(&b, in), test.refusal)
-		if got := strings.Join(b.Warnings, "\n"); !strings.Contains(got, test.warning) || (got == "") != (test.warning == "") {
+		got := strings.Join(b.Warnings, "\n")
+		if !strings.Contains(got, test.warning) || (got == "") != (test.warning == "") {
 			t.Errorf("%+v: the warnings are %q", test, got)
 		}
 	}
@@ -64,5 +65,5 @@ func TestAClosedPortNamesTheFirewall(t *testing.T) {
 	closed.findFirewalls(t.Context(), func(host string) firewall.Shell {
 		return func(context.Context, string, ...string) (string, error) { return rules[host], nil }
 	})
-	phasetest.WantError(t, closed, "closed\nufw is active on h2: run `slipway prepare`; if that does not help, open the")
+	phasetest.WantError(t, closed, "closed\nufw is active on h2: run `slipway prepare`; if that does not help")
 }
