@@ -59,11 +59,6 @@ func NewDialer(o Options) *Dialer {
 	}
 }
 
-// linkTo is [Dialer.findLink] for a caller that has no context. Asking ssh has a deadline of its own.
-func (d *Dialer) linkTo(target Target) (*link, error) {
-	return d.findLink(context.Background(), target)
-}
-
 // findLink returns the link to a host, which may not be connected yet.
 func (d *Dialer) findLink(ctx context.Context, target Target) (*link, error) {
 	r, err := resolve(ctx, d.config, target, 0)

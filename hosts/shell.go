@@ -49,7 +49,7 @@ const (
 
 // Shell logs in to a host.
 func (d *Dialer) Shell(ctx context.Context, target Target) (*Shell, error) {
-	l, err := d.linkTo(target)
+	l, err := d.findLink(ctx, target)
 	if err != nil {
 		return nil, err
 	}
