@@ -3,13 +3,14 @@
 package hosts
 
 import (
+	"context"
 	"strings"
 	"testing"
 )
 
 func resolveIn(h home, text string, target Target) (*route, error) {
 	h.configure(text)
-	l, err := h.dialer(Options{}).linkTo(target)
+	l, err := h.dialer(Options{}).findLink(context.Background(), target)
 	if err != nil {
 		return nil, err
 	}
