@@ -9,9 +9,22 @@ import (
 )
 
 func TestVirtualMachine(t *testing.T) {
+	t.Setenv("LAB_BARE", "1")
 	lab(t, "vm")
 	c, s := &cluster{dir: t.TempDir(), hosts: 1}, steps{t}
 	c.write(t, "cluster.yml", lab(t, "config", "ecw"))
+	s.do("prepare", func(t *testing.T) {
+		c.slipway("up").fails(t, "h1: ", "no Docker installed", "slipway prepare")
+		prepared := c.slipway("prepare").ok(t)
+		t.Log(prepared)
+		contains(t, prepared, "The hosts are prepared")
+		contains(t, c.slipway("prepare").ok(t), "Nothing to do")
+	})
+	s.do("a Docker that only its socket starts", func(t *testing.T) {
+		on(t, 1, "systemctl disable docker.service")
+		c.slipway("up").fails(t, "h1: check: docker.service is not enabled")
+		c.slipway("prepare").ok(t)
+	})
 	contains(t, on(t, 1, "docker info -f '{{.CgroupDriver}} v{{.CgroupVersion}} {{.SecurityOptions}}'; cat /etc/resolv.conf"),
 		"systemd v2", "apparmor", "127.0.0.53")
 	bare := c.footprints(t)
@@ -33,6 +46,8 @@ func TestVirtualMachine(t *testing.T) {
 		eventually(t, 20*time.Minute, func() result { return tryOn(1, id) }, func(now string) bool { return now != before })
 		c.serviceAnswers(t, 20*time.Minute)
 		eventually(t, 10*time.Minute, func() result { return c.slipway("plan") }, func(plan string) bool { return strings.Contains(plan, "Nothing to do") })
+		contains(t, c.slipway("prepare").ok(t), "Nothing to do")
+		t.Log(c.slipway("check").ok(t))
 	})
 	s.do("remove", func(t *testing.T) {
 		c.slipway("remove", "--force").ok(t)

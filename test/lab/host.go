@@ -46,7 +46,7 @@ func (h host) powerOn(ctx context.Context) error {
 	}
 	var died bool
 	err := until(ctx, limit, func(ctx context.Context) error {
-		argv, err := h.asRoot("docker", "version")
+		argv, err := h.asRoot("sh", "-c", "! command -v dockerd || docker version")
 		if died = err != nil; died {
 			return nil
 		}
@@ -119,6 +119,8 @@ func (h host) personalize(root string) error {
 		// Nothing answers there; CoreDNS only needs some upstream to start.
 		writeFile(root+"/etc/resolv.conf", "nameserver "+gateway4+"\n"),
 		writeFile(root+"/etc/ssl/certs/ca-certificates.crt", string(ca)),
+		// From here, the package ca-certificates puts it in that file again.
+		writeFile(root+"/usr/local/share/ca-certificates/lab.crt", string(ca)),
 		writeFile(root+"/etc/ssh/sshd_config.d/lab.conf", "AuthorizedKeysFile /etc/ssh/authorized_keys .ssh/authorized_keys\n"),
 		writeFile(root+"/etc/ssh/authorized_keys", string(key)),
 	)

@@ -10,7 +10,10 @@ import (
 	"strings"
 )
 
-const vmDir = "debian-vm-1"
+const vmDir, bareVMDir = "debian-vm-1", "debian-vm-bare-1"
+
+// bareVM is true if the virtual machine is to have sudo and no Docker, as a fresh installation has.
+func bareVM() bool { return os.Getenv("LAB_BARE") == "1" }
 
 func (h host) isVM() bool { return exists(h.path("disk.img")) }
 
@@ -26,12 +29,19 @@ func (l *lab) upVM(ctx context.Context) error {
 	if err := l.once(ctx, vmDir, l.buildVMRoot); err != nil {
 		return err
 	}
+	template := vmDir
+	if bareVM() {
+		template = bareVMDir
+		if err := l.once(ctx, bareVMDir, l.buildBareVMRoot); err != nil {
+			return err
+		}
+	}
 	h := host{l, 1}
 	if !h.isVM() {
 		if exists(h.path()) {
 			return errors.New("host 1 is not a virtual machine: run `lab down` first")
 		}
-		if err := h.makeDisk(ctx); err != nil {
+		if err := h.makeDisk(ctx, l.cached(template)); err != nil {
 			return err
 		}
 	}
@@ -58,12 +68,37 @@ rm /usr/sbin/policy-rc.d /etc/resolv.conf`
 	)
 }
 
-func (h host) makeDisk(ctx context.Context) error {
+// buildBareVMRoot takes Docker out of the root. Its packages go in a repository on the disk, since the lab has no way out.
+func (l *lab) buildBareVMRoot(ctx context.Context, root string) error {
+	const packages = `mount -t proc proc /proc
+printf '#!/bin/sh\nexit 101\n' >/usr/sbin/policy-rc.d
+chmod +x /usr/sbin/policy-rc.d
+apt-get update
+apt-get install -y --no-install-recommends sudo apt-utils
+apt-get purge -y --autoremove docker.io docker-cli containerd runc iptables
+groupdel docker
+echo 'admin ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/admin
+apt-get clean
+apt-get install -y --no-install-recommends --download-only docker.io docker-cli iptables ca-certificates
+mkdir /srv/packages
+mv /var/cache/apt/archives/*.deb /srv/packages
+cd /srv/packages
+apt-ftparchive packages . >Packages
+echo 'deb [trusted=yes] file:/srv/packages ./' >/etc/apt/sources.list
+rm -rf /var/lib/apt/lists/* /usr/sbin/policy-rc.d /etc/resolv.conf`
+	return runAll(ctx,
+		[]string{"cp", "-a", l.cached(vmDir) + "/.", root},
+		[]string{"cp", "/etc/resolv.conf", "/etc/hosts", root + "/etc/"},
+		privateMounts("chroot", root, "sh", "-ec", packages),
+	)
+}
+
+func (h host) makeDisk(ctx context.Context, template string) error {
 	root := h.path("root")
 	if err := os.MkdirAll(root, 0o755); err != nil {
 		return err
 	}
-	if err := run(ctx, "cp", "-a", h.lab.cached(vmDir)+"/.", root); err != nil {
+	if err := run(ctx, "cp", "-a", template+"/.", root); err != nil {
 		return err
 	}
 	network := fmt.Sprintf("[Match]\nType=ether\nDriver=virtio_net\n[Network]\nAddress=%s/24\nGateway=%s\nDNS=%[2]s\n", h.ip4(), gateway4)
