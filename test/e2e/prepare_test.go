@@ -112,6 +112,7 @@ func TestPrepare(t *testing.T) {
 			c.checkThroughFirewalls(t, pair[0], pair[1])
 		}
 		c.healthy(t)
+		t.Log(c.slipway("check").ok(t))
 		contains(t, c.slipway("prepare").ok(t), "Nothing to do")
 	})
 	s.do("other ports are still closed", func(t *testing.T) {
