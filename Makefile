@@ -4,7 +4,7 @@ export CGO_ENABLED = 0
 # Beside its own two tests, test-latest has those that depend most on etcd's and containerd's versions.
 LATEST = ^(TestDefaultVersion|TestUpgradeThroughEveryMinor|TestFaults|TestOwnRegistryAndAirGap|TestMirrorsHelpersAndProxies)$$
 
-.PHONY: build install demo test test-short test-race golden test-long test-vm test-latest test-release bench dist lint clean help
+.PHONY: build install demo test test-short test-race golden test-long test-vm test-latest test-conformance test-release bench dist lint clean help
 
 build: ## build bin/slipway and bin/lab
 	go build -o bin/ ./cmd/slipway ./test/lab
@@ -50,6 +50,11 @@ test-latest: ## the default versions, compiled from source, and an upgrade throu
 	@$(MAKE) --no-print-directory build
 	LAB_KUBERNETES=1.37 go test -tags lab,latest -count 1 -timeout 240m -v -run '$(LATEST)' ./test/e2e
 
+test-conformance: ## upstream's conformance tests, on the default version with every built-in add-on (Linux, root, slow)
+	@test/can-run-lab.sh
+	@$(MAKE) --no-print-directory build
+	go test -tags lab,conformance -count 1 -timeout 240m -v -run '^TestConformance$$' ./test/e2e
+
 test-release: ## install from dist/ and from a clone, and bring up a cluster with each (Linux, root; after make dist)
 	@test/can-run-lab.sh
 	@$(MAKE) --no-print-directory build
@@ -70,4 +75,4 @@ clean: ## delete bin/ and dist/
 	rm -rf bin dist
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-13s %s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-16s %s\n", $$1, $$2 }'

@@ -60,7 +60,7 @@ func (l *lab) fetch(ctx context.Context, from *sources) error {
 	if err := g.Wait(); err != nil {
 		return err
 	}
-	return errors.Join(l.fetchAddOns(ctx), l.fetchTunnel(ctx), l.fetchLatest(ctx))
+	return errors.Join(l.fetchAddOns(ctx), l.fetchTunnel(ctx), l.fetchLatest(ctx), l.fetchConformance(ctx))
 }
 
 func (l *lab) lock(ctx context.Context, name string) (*flock.Flock, error) {

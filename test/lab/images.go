@@ -118,7 +118,8 @@ func (l *lab) images(ctx context.Context, from sources) ([]image, error) {
 	if err := l.useLatest(images, busybox); err != nil {
 		return nil, err
 	}
-	return slices.Concat(images, l.addOnImages(busybox), l.tunnelImages(), l.rkeImages(from, busybox)), nil
+	forTests, err := l.conformanceImages(ctx, from, busybox)
+	return slices.Concat(images, l.addOnImages(busybox), l.tunnelImages(), l.rkeImages(from, busybox), forTests), err
 }
 
 func entrypoint(user, path string) oci.ImageConfig {

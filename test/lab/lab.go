@@ -169,6 +169,10 @@ func (l *lab) execAsWorkstation(argv []string) error {
 	if err := errors.Join(os.Setenv("HOME", l.path("home")), os.Setenv("PATH", path), os.Setenv("SSL_CERT_FILE", l.path(registryCertificate))); err != nil {
 		return err
 	}
+	if withConformance() {
+		path = l.cached(l.release.conformanceDir(), "bin") + ":" + path
+		argv = append([]string{"env", "PATH=" + path, "KUBE_TEST_REPO_LIST=" + l.testRegistriesPath()}, argv...)
+	}
 	// In a mount namespace of its own, the workstation knows the registry by name, as the hosts do.
 	const withHosts = `printf '127.0.0.1 localhost\n::1 localhost\n%s\n' "$1" >"$0.$$"
 mount --make-slave "$(findmnt -no TARGET -T /etc/hosts | tail -n 1)"; mount --bind "$0.$$" /etc/hosts; rm "$0.$$"; shift; exec "$@"`

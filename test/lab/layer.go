@@ -39,7 +39,7 @@ func (y *layer) add(header tar.Header, content []byte) {
 	}
 	y.has[header.Name] = true
 	if parent := filepath.Dir(header.Name); parent != "/" {
-		y.add(tar.Header{Name: parent, Typeflag: tar.TypeDir, Mode: 0o755}, nil)
+		y.folder(parent)
 	}
 	header.Name, header.Size = header.Name[1:], int64(len(content))
 	if y.err = y.tar.WriteHeader(&header); y.err == nil {
@@ -49,6 +49,20 @@ func (y *layer) add(header tar.Header, content []byte) {
 
 func (y *layer) symlink(target, path string) {
 	y.add(tar.Header{Name: path, Typeflag: tar.TypeSymlink, Linkname: target, Mode: 0o777}, nil)
+}
+
+func (y *layer) folder(path string) {
+	y.add(tar.Header{Name: path, Typeflag: tar.TypeDir, Mode: 0o755}, nil)
+}
+
+func (y *layer) text(path, content string) {
+	y.add(tar.Header{Name: path, Mode: 0o644}, []byte(content))
+}
+
+func (y *layer) file(source, path string, mode int64) {
+	content, err := os.ReadFile(source)
+	y.err = errors.Join(y.err, err)
+	y.add(tar.Header{Name: path, Mode: mode}, content)
 }
 
 // program adds a binary, and the shared libraries that it needs from the Debian root.
@@ -114,8 +128,8 @@ func (l *lab) writeImage(im image, manifestPath string) error {
 	var archive bytes.Buffer
 	y := &layer{debian: l.cached(debianDir, "root"), older: l.cached(iptablesDir), tar: tar.NewWriter(&archive), has: map[string]bool{}}
 	y.add(tar.Header{Name: "/tmp", Typeflag: tar.TypeDir, Mode: 0o1777}, nil)
-	y.add(tar.Header{Name: "/run", Typeflag: tar.TypeDir, Mode: 0o755}, nil)
-	y.add(tar.Header{Name: "/etc/passwd", Mode: 0o644}, []byte("root:x:0:0:root:/root:/bin/sh\n"))
+	y.folder("/run")
+	y.text("/etc/passwd", "root:x:0:0:root:/root:/bin/sh\n")
 	im.fill(y)
 	if err := errors.Join(y.err, y.tar.Close()); err != nil {
 		return err

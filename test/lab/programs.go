@@ -10,7 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strings"
+	"slices"
 )
 
 const (
@@ -112,39 +112,53 @@ func (l *lab) fromConda(packages ...string) func(context.Context, string) error 
 }
 
 func (l *lab) buildKubernetes(ctx context.Context, dir string) error {
-	version := l.release.version
-	say("compiling Kubernetes %s, which takes about a quarter of an hour on 2 cores", version)
-	path, err := output(ctx, dir, "go", "list", "-m", "-f", "{{.GoMod}}", "k8s.io/kubernetes@v"+version)
+	say("compiling Kubernetes %s, which takes about a quarter of an hour on 2 cores", l.release.version)
+	goMod, ldflags, err := l.kubernetesModule(ctx, dir)
 	if err != nil {
 		return err
+	}
+	return goBuild(ctx, dir, goMod, ldflags, prefixed("k8s.io/kubernetes/cmd/",
+		"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet", "kubectl")...)
+}
+
+// kubernetesModule returns the lines of a go.mod that pins Kubernetes, and the flags that give programs its version.
+func (l *lab) kubernetesModule(ctx context.Context, dir string) (goMod, ldflags string, err error) {
+	version := l.release.version
+	path, err := output(ctx, dir, "go", "list", "-m", "-f", "{{.GoMod}}", "k8s.io/kubernetes@v"+version)
+	if err != nil {
+		return "", "", err
 	}
 	upstream, err := os.ReadFile(path)
 	if err != nil {
-		return err
+		return "", "", err
 	}
 	// Its go.mod points each staging module at a folder that the module's zip leaves out.
-	var goMod strings.Builder
-	goMod.WriteString("require k8s.io/kubernetes v" + version + "\n")
+	goMod = "require k8s.io/kubernetes v" + version + "\n"
 	for _, m := range regexp.MustCompile(`(k8s\.io/\S+) => \./staging`).FindAllStringSubmatch(string(upstream), -1) {
-		fmt.Fprintf(&goMod, "replace %s => %[1]s v0%s\n", m[1], version[1:])
+		goMod += fmt.Sprintf("replace %s => %[1]s v0%s\n", m[1], version[1:])
 	}
-	var stamp strings.Builder
 	for _, pkg := range []string{"k8s.io/component-base/version", "k8s.io/client-go/pkg/version"} {
-		fmt.Fprintf(&stamp, " -X %s.gitVersion=v%s -X %[1]s.gitMajor=1 -X %[1]s.gitMinor=%[3]s", pkg, version, l.release.minor[2:])
+		ldflags += fmt.Sprintf(" -X %s.gitVersion=v%s -X %[1]s.gitMajor=1 -X %[1]s.gitMinor=%[3]s",
+			pkg, version, l.release.minor[2:])
 	}
-	return goBuild(ctx, dir, goMod.String(), stamp.String(), prefixed("k8s.io/kubernetes/cmd/",
-		"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet", "kubectl")...)
+	return goMod, ldflags, nil
 }
 
 // goBuild builds other people's programs into dir/bin, in a module of their own that pins them.
 func goBuild(ctx context.Context, dir, goMod, ldflags string, packages ...string) error {
+	return goCompile(ctx, []string{"build"}, dir, goMod, ldflags, packages)
+}
+
+func goCompile(ctx context.Context, verb []string, dir, goMod, ldflags string, packages []string) error {
 	module := filepath.Join(dir, "module-"+filepath.Base(packages[0]))
 	if err := writeFile(module+"/go.mod", "module pinned\ngo 1.26\n"+goMod+"\n"); err != nil {
 		return err
 	}
 	// Without inlining and debug data, and with a lazier collector, the compiler takes about half as long.
-	_, err := output(ctx, module, append([]string{"env", "GOGC=400", "go", "build", "-mod=mod", "-buildvcs=false", "-gcflags=all=-l -dwarf=false",
-		"-ldflags=-s -w" + ldflags, "-o", dir + "/bin/"}, packages...)...)
+	flags := []string{
+		"-mod=mod", "-buildvcs=false", "-gcflags=all=-l -dwarf=false", "-ldflags=-s -w" + ldflags, "-o", dir + "/bin/",
+	}
+	_, err := output(ctx, module, slices.Concat([]string{"env", "GOGC=400", "go"}, verb, flags, packages)...)
 	return err
 }
 
