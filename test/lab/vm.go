@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-const vmDir, bareVMDir = "debian-vm-1", "debian-vm-bare-1"
+const vmDir, bareVMDir = "debian-vm-2", "debian-vm-bare-2"
 
 // bareVM is true if the virtual machine is to have sudo and no Docker, as a fresh installation has.
 func bareVM() bool { return os.Getenv("LAB_BARE") == "1" }
@@ -18,7 +18,7 @@ func bareVM() bool { return os.Getenv("LAB_BARE") == "1" }
 func (h host) isVM() bool { return exists(h.path("disk.img")) }
 
 // upVM starts host 1 as most users' hosts are: with its own kernel, systemd,
-// cgroup v2, AppArmor and systemd-resolved. QEMU emulates the processor.
+// cgroup v2, AppArmor or SELinux, and systemd-resolved. QEMU emulates the processor.
 func (l *lab) upVM(ctx context.Context) error {
 	if err := l.prepare(ctx); err != nil {
 		return err
@@ -56,6 +56,7 @@ chmod +x /usr/sbin/policy-rc.d
 dpkg --purge haproxy etcd-server etcd-client busybox-static
 apt-get update
 apt-get install -y --no-install-recommends systemd-sysv dbus udev kmod apparmor linux-image-cloud-amd64
+apt-get install -y --no-install-recommends selinux-policy-default policycoreutils
 apt-get install -y --no-install-recommends systemd-resolved
 systemctl enable systemd-networkd systemd-resolved
 systemctl mask apt-daily.timer apt-daily-upgrade.timer fstrim.timer
@@ -111,11 +112,31 @@ func (h host) makeDisk(ctx context.Context, template string) error {
 	if err != nil {
 		return err
 	}
-	err = runAll(ctx,
-		[]string{"ssh-keygen", "-q", "-N", "", "-t", "ed25519", "-f", root + "/etc/ssh/ssh_host_ed25519_key"},
-		[]string{"mkfs.ext4", "-q", "-d", root, h.path("disk.img"), "12G"},
-	)
+	err = run(ctx, "ssh-keygen", "-q", "-N", "", "-t", "ed25519", "-f", root+"/etc/ssh/ssh_host_ed25519_key")
+	if err != nil {
+		return err
+	}
+	if os.Getenv("LAB_SELINUX") == "1" {
+		if err := h.labelFiles(ctx, root); err != nil {
+			return err
+		}
+	}
+	err = run(ctx, "mkfs.ext4", "-q", "-d", root, h.path("disk.img"), "12G")
 	return errors.Join(err, os.RemoveAll(root))
+}
+
+// labelFiles gives each file its SELinux label, as a first boot would, and notes that the host is to enforce.
+func (h host) labelFiles(ctx context.Context, root string) error {
+	const label = "setfiles -F -m /etc/selinux/default/contexts/files/file_contexts /"
+	return errors.Join(run(ctx, "chroot", root, "sh", "-ec", label), writeFile(h.path("selinux"), ""))
+}
+
+func (h host) kernelArguments() string {
+	arguments := "root=/dev/vda rw console=ttyS0"
+	if exists(h.path("selinux")) {
+		arguments += " security=selinux enforcing=1"
+	}
+	return arguments
 }
 
 func (h host) startVM(ctx context.Context) error {
@@ -129,7 +150,7 @@ func (h host) startVM(ctx context.Context) error {
 		"-accel", "tcg,thread=multi", "-cpu", "Nehalem", "-smp", "2", "-m", "4096",
 		"-nodefaults", "-display", "none", "-serial", "stdio",
 		"-kernel", h.lab.cached(vmDir, "vmlinuz"), "-initrd", h.lab.cached(vmDir, "initrd.img"),
-		"-append", "root=/dev/vda rw console=ttyS0",
+		"-append", h.kernelArguments(),
 		"-drive", "file="+h.path("disk.img")+",format=raw,if=virtio,cache=unsafe",
 		"-netdev", "tap,id=lab,script=no,downscript=no,ifname="+h.port(),
 		"-device", "virtio-net-pci,netdev=lab,mac="+h.mac(), "-device", "virtio-rng-pci")...)
