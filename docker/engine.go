@@ -49,6 +49,7 @@ type Info struct {
 	CgroupDriver            string
 	CgroupV1                bool
 	Rootless, Snap          bool
+	SELinux                 bool          // Docker confines its own containers
 	Memory                  int64         // bytes
 	ClockAhead              time.Duration // the least by which the host's clock is ahead of the workstation's
 	Architecture            string        // as images name it
@@ -152,6 +153,7 @@ func (e *Engine) readInfo(ctx context.Context) error {
 		Version: info.ServerVersion, OS: info.OSType, Kernel: info.KernelVersion, CgroupDriver: info.CgroupDriver,
 		CgroupV1:      info.CgroupVersion != "2",
 		Rootless:      strings.Contains(strings.Join(info.SecurityOptions, ","), "name=rootless"),
+		SELinux:       slices.Contains(info.SecurityOptions, "name=selinux"),
 		Snap:          isSnap(info),
 		Memory:        info.MemTotal,
 		loggingDriver: info.LoggingDriver,

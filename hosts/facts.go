@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/selinux"
 )
 
 //go:embed scripts/facts.sh
@@ -39,6 +40,7 @@ type Facts struct {
 	// OtherAddresses are those of the other interfaces.
 	OtherAddresses []netip.Addr
 	MachineID      string
+	SELinux        selinux.Status
 	Listening      map[Port]bool
 	Nameservers    map[string][]string // by the file that names them
 	Access         map[string]Access   // of each folder that was asked about, if it exists
@@ -97,7 +99,7 @@ func (h *Host) Facts(ctx context.Context, q Query) (Facts, error) {
 	if _, err := netip.ParseAddr(q.Name); err != nil && q.Name != "" {
 		args = append(args, "resolve", q.Name)
 	}
-	out, err := h.Docker.Script(ctx, factsScript, args...)
+	out, err := h.Docker.Script(ctx, selinux.Script+factsScript, args...)
 	if err != nil {
 		return Facts{}, fmt.Errorf("gather facts about the host: %w", err)
 	}
@@ -108,7 +110,7 @@ func parseFacts(out, name string) (Facts, error) {
 	f := Facts{
 		Listening: map[Port]bool{}, Exists: map[string]bool{}, Contents: map[string]string{},
 		Files: map[string]string{}, Uncommitted: map[string]bool{}, FileSystems: map[string]string{},
-		Nameservers: map[string][]string{}, Access: map[string]Access{},
+		Nameservers: map[string][]string{}, Access: map[string]Access{}, SELinux: selinux.Parse(out),
 	}
 	network := network{wanted: []string{name}}
 	for line := range strings.Lines(out) {

@@ -87,6 +87,9 @@ func (h host) containerdConfig() table {
 			},
 		}}},
 	}
+	if h.facts.SELinux {
+		cri["enable_selinux"] = !h.facts.Unconfined
+	}
 	// containerd 2 has both on, and refuses them below Linux 4.11.
 	if kernel, err := version.ParseGeneric(h.facts.Kernel); err == nil && kernel.LessThan(version.MajorMinor(4, 11)) {
 		cri["enable_unprivileged_ports"], cri["enable_unprivileged_icmp"] = false, false

@@ -47,13 +47,13 @@ func flannel(v Values) ([]Object, error) {
 	return render("flannel.yaml", struct {
 		pods
 		Script, Network, Hash, Iface, MTU string
-		Adopted                           bool
+		Adopted, SELinux                  bool
 	}{
 		// Traffic flows while a pod is replaced, so many pods may be replaced at a time.
 		v.place(v.Images.Flannel, priorityClass, "25%", network.Placement).tolerateAll(),
 		string(script), conf, hashOf(string(script), conf), "--iface=" + cmp.Or(network.Iface(), "$(HOST_IP)"),
 		strings.TrimPrefix(strconv.Itoa(network.MTU), "0"),
-		v.Adopted,
+		v.Adopted, v.SELinux,
 	})
 }
 

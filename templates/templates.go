@@ -58,6 +58,8 @@ type Values struct {
 	Kept []AddOn
 	// Adopted is set if the pods have their addresses from RKE's Flannel, whose leases must carry on.
 	Adopted bool
+	// SELinux is set if any node confines its pods.
+	SELinux bool
 	// Calico is Calico's published manifest, for the plugins that need one.
 	Calico []byte
 	// API is where pods reach a hosted control plane.

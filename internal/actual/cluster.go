@@ -101,7 +101,8 @@ func (c Cluster) Facts(file *config.Config) map[string]services.Facts {
 func (c Cluster) factsOf(file *config.Config, name string) services.Facts {
 	known, _ := c.State.Node(name)
 	facts := services.Facts{
-		Addresses: known.IPs, Cores: known.Cores, EdgePods: known.EdgePods, ResolvConf: services.HostResolvConf,
+		Addresses: known.IPs, Cores: known.Cores, EdgePods: known.EdgePods, SELinux: known.SELinux,
+		ResolvConf: services.HostResolvConf,
 	}
 	h := c.Hosts[name]
 	if h == nil {
@@ -114,6 +115,7 @@ func (c Cluster) factsOf(file *config.Config, name string) services.Facts {
 	}
 	facts.Addresses = firstOfEachFamily(append([]netip.Addr{h.Facts.Address}, h.Facts.Addresses...))
 	facts.ResolvConf, _ = h.PodResolvConf()
+	facts.SELinux = h.Facts.SELinux.CanConfine
 	facts.ConfigClosed = h.ClosedToEtcd(file, services.FoldersOf(file).Config)
 	return facts
 }

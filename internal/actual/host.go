@@ -12,6 +12,7 @@ import (
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/firewall"
+	"github.com/slipway-k8s/slipway/internal/kernel"
 	"github.com/slipway-k8s/slipway/services"
 )
 
@@ -36,7 +37,10 @@ type Host struct {
 // Query lists the facts to read from a node's host.
 func Query(c *config.Config, n config.Node) hosts.Query {
 	folders := services.FoldersOf(c)
-	read := []string{services.MarkerPath, services.SnapshotFailure, services.CAPath(c), services.CNIConfig}
+	read := []string{
+		services.MarkerPath, services.SnapshotFailure, services.CAPath(c), services.CNIConfig,
+		kernel.InotifyInstances().Path(),
+	}
 	for registry := range c.RegistryCAs() {
 		read = append(read, docker.CAPath(registry))
 	}

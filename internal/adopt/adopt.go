@@ -31,7 +31,7 @@ func Constrain(c *config.Config, seen actual.Cluster, request desired.Request) d
 		return limits
 	}
 	next := state.Adoption{Phase: nextPhase(s.Adoption, request.Phase)}
-	limits.Adoption = next.Phase
+	limits.Adoption, limits.ConfineAsDocker = next.Phase, true
 	limits.ReplacedAddOns, limits.KeptAddOns = sortAddOns(c, seen, request)
 	limits.MovesEtcdCA = next.Phase == state.Finishing
 	limits.BeginEtcdCA = limits.MovesEtcdCA && s.SharesEtcdCA() && s.Rotations.CA.Phase == ""

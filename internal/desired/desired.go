@@ -77,6 +77,13 @@ type Constraints struct {
 	KeepNodeLabels bool
 	// KeepKubeconfig leaves a kubeconfig that works as it is.
 	KeepKubeconfig bool
+	// ConfineAsDocker is set if the pods have run under Docker. They may depend on what Docker let them do.
+	ConfineAsDocker bool
+}
+
+// LeavesUnconfined reports whether SELinux is not to confine a host's pods, though it could.
+func (c Constraints) LeavesUnconfined(h *actual.Host) bool {
+	return c.ConfineAsDocker && h != nil && !h.Info.SELinux
 }
 
 // Keeps reports whether an add-on stays as someone else installed it.
@@ -116,7 +123,7 @@ func Build(
 		Established: s.Established, StaticToken: s.StaticToken, Endpoint: s.Hosted.Endpoint,
 		EndpointUnproven: s.EndpointUnproven, UnverifiedKubelets: limits.UnverifiedKubelets,
 	}
-	if err := d.buildComponents(facts); err != nil {
+	if err := d.buildComponents(seen, facts); err != nil {
 		return nil, err
 	}
 	d.AppliedFile, err = templates.Applied(file)
@@ -144,10 +151,12 @@ func Version(c *config.Config, seen actual.Cluster) (config.Version, error) {
 	return config.DefaultVersion(), nil
 }
 
-func (d *Cluster) buildComponents(facts map[string]services.Facts) error {
+func (d *Cluster) buildComponents(seen actual.Cluster, facts map[string]services.Facts) error {
 	d.Components = map[string][]services.Component{}
 	for _, n := range d.Nodes {
-		components, err := d.ForHost(n, facts[n.Name])
+		own := facts[n.Name]
+		own.Unconfined = d.Constraints.LeavesUnconfined(seen.Hosts[n.Name])
+		components, err := d.ForHost(n, own)
 		if err != nil {
 			return err
 		}

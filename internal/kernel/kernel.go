@@ -4,6 +4,8 @@ package kernel
 import (
 	"net/netip"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/slipway-k8s/slipway/config"
 )
@@ -47,13 +49,21 @@ type Sysctl struct {
 	AtLeast int
 }
 
+// String is the setting as a line of a file in /etc/sysctl.d.
+func (s Sysctl) String() string { return s.Name + "=" + strconv.Itoa(s.AtLeast) }
+
+// Path is the setting's file under /proc.
+func (s Sysctl) Path() string { return "/proc/sys/" + strings.ReplaceAll(s.Name, ".", "/") }
+
+// InotifyInstances is a limit that containerd needs: on cgroup v2, it takes an instance for each container.
+func InotifyInstances() Sysctl { return Sysctl{"fs.inotify.max_user_instances", 8192} }
+
 // Sysctls lists the settings that every node needs.
 func Sysctls(c *config.Config) []Sysctl {
 	sysctls := []Sysctl{
 		{"net.ipv4.ip_forward", 1},
 		{"net.bridge.bridge-nf-call-iptables", 1},
-		// On cgroup v2, containerd takes an inotify instance for each container. The usual limit is 128.
-		{"fs.inotify.max_user_instances", 8192},
+		InotifyInstances(),
 	}
 	// IPv6 forwarding is left to containerd's start script, which first keeps the host's default route.
 	if slices.ContainsFunc(c.PodCIDRs(), func(pods netip.Prefix) bool { return pods.Addr().Is6() }) {

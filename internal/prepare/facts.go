@@ -14,6 +14,7 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/firewall"
 	"github.com/slipway-k8s/slipway/internal/kernel"
+	"github.com/slipway-k8s/slipway/internal/selinux"
 	"github.com/slipway-k8s/slipway/services"
 )
 
@@ -24,9 +25,10 @@ const readTimeout = 2 * time.Minute
 
 // Facts describe a host, as root sees it.
 type Facts struct {
-	User   string
-	System System
-	Traits map[Trait]bool
+	User    string
+	System  System
+	Traits  map[Trait]bool
+	SELinux selinux.Status
 	// Programs are those of a few programs that the host has.
 	Programs map[string]bool
 	// DockerUnit is what systemd says of docker.service, such as enabled or masked.
@@ -66,8 +68,6 @@ const (
 	hasSnapDocker       Trait = "snap-docker"
 	hasPodmanDocker     Trait = "podman-docker"
 	hasDockerRepository Trait = "docker-repository"
-	hasSELinux          Trait = "selinux"
-	hasContainerPolicy  Trait = "container-selinux"
 	hasExtraModules     Trait = "extra-modules"
 	hasNetworkManager   Trait = "NetworkManager"
 	hasWicked           Trait = "wicked"
@@ -113,7 +113,7 @@ func readFacts(ctx context.Context, run firewall.Shell, c *config.Config, n conf
 	if _, err := netip.ParseAddr(n.InternalAddress); err != nil {
 		args = append(args, "resolve", n.InternalAddress)
 	}
-	out, err := run(ctx, factsScript, args...)
+	out, err := run(ctx, selinux.Script+factsScript, args...)
 	if err != nil {
 		return nil, fmt.Errorf("gather facts about the host: %w", err)
 	}
@@ -130,6 +130,7 @@ func parseFacts(out string) (*Facts, error) {
 	f := &Facts{
 		Traits: map[Trait]bool{}, Programs: map[string]bool{}, Modules: map[string]ModuleState{},
 		Sysctls: map[string]int{}, Configured: map[string]int{}, Files: map[string]string{},
+		SELinux: selinux.Parse(out),
 	}
 	texts := map[string]*string{
 		"name": &f.System.Name, "id": &f.System.ID, "version": &f.System.Version, "kernel": &f.System.Kernel,

@@ -89,8 +89,8 @@ func planSysctls(h hostPlan, loadsModules bool) error {
 				h.System.Kernel, s.Name)
 		}
 		if value < s.AtLeast {
-			raised = append(raised, fmt.Sprintf("%s=%d", s.Name, s.AtLeast))
-			args = append(args, "/proc/sys/"+strings.ReplaceAll(s.Name, ".", "/"), strconv.Itoa(s.AtLeast))
+			raised = append(raised, s.String())
+			args = append(args, s.Path(), strconv.Itoa(s.AtLeast))
 		}
 	}
 	if raised != nil {

@@ -37,7 +37,7 @@ func planPackages(h hostPlan) error {
 		need(strings.Join(modules, ", "), d.extraModules)
 		fix += "; if the running kernel's modules are no longer offered, update the kernel and reboot"
 	}
-	lacksPolicy := h.Traits[hasSELinux] && !h.Traits[hasContainerPolicy]
+	lacksPolicy := h.SELinux.Enabled && !h.SELinux.ContainerPolicy
 	if lacksPolicy && known && d.containerPolicy != "" {
 		need("SELinux policy for containers", d.containerPolicy)
 	}

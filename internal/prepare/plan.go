@@ -75,7 +75,8 @@ func Plan(c *config.Config, seen Cluster) (plan.Plan, error) {
 			}
 		}
 	}
-	planHosts(desired.SortedNodes(c), planPackages, planDocker, planKernel, planNetworkManager, firewalls.plan)
+	planHosts(desired.SortedNodes(c),
+		planPackages, planDocker, planKernel, planSELinux, planNetworkManager, firewalls.plan)
 	planHosts(seen.Departing, firewalls.plan)
 	for at, name := range stageNames() {
 		all.Add(name, all.steps[stage(at)]...)

@@ -2,6 +2,7 @@ package prepare
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"net/netip"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/selinux"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/services"
 	"github.com/slipway-k8s/slipway/test/phasetest"
@@ -136,7 +138,7 @@ func TestAHostGetsOnlyWhatItLacks(t *testing.T) {
 		"Docker runs from elsewhere":   {func(f *Facts) { f.Programs["dockerd"] = false }, ""},
 		"the user is root":             {func(f *Facts) { f.User, f.Groups = "root", nil }, ""},
 		"the socket has another group": {func(f *Facts) { f.SocketGroup = "ops" }, "h1 add admin to the group ops"},
-		"the distribution is unknown":  {func(f *Facts) { f.System.ID, f.Traits[hasSELinux] = "other", true }, ""},
+		"the distribution is unknown":  {func(f *Facts) { f.System.ID, f.SELinux.Enabled = "other", true }, ""},
 		"the modules are built in": {func(f *Facts) {
 			f.Modules["overlay"], f.Modules["br_netfilter"] = builtIn, unlisted
 			delete(f.Files, modulesFile)
@@ -250,5 +252,27 @@ func TestVaryingTextIsOnlyInArguments(t *testing.T) {
 		if !slices.Contains(given, want) {
 			t.Errorf("want %q in %q", want, given)
 		}
+	}
+}
+
+func TestOnlyAPolicyThatAllowsTooLittleGetsTheModule(t *testing.T) {
+	lacking := selinux.Status{Enabled: true, ContainerPolicy: true}
+	enforcing := selinux.Status{Enabled: true, Enforcing: true, ContainerPolicy: true}
+	for _, test := range []struct {
+		distribution string
+		status       selinux.Status
+		want         string
+	}{
+		{"debian", selinux.Status{}, ""},
+		{"debian", lacking, selinux.Module},
+		{"debian", selinux.Status{Enabled: true, Enforcing: true, ContainerPolicy: true, CanConfine: true}, ""},
+		{"flatcar", lacking, ""},
+		{"flatcar", enforcing, selinux.Module},
+	} {
+		f := prepared(t, "192.0.2.1")
+		f.System.ID, f.SELinux = test.distribution, test.status
+		p, err := planOne(t, f, "")
+		phasetest.WantError(t, err, "")
+		same(t, fmt.Sprintf("%s with %+v", test.distribution, test.status), commands(p, loadPolicyScript), test.want)
 	}
 }

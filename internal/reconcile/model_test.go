@@ -21,6 +21,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/controlplane/onhosts"
 	"github.com/slipway-k8s/slipway/internal/desired"
 	"github.com/slipway-k8s/slipway/internal/etcd"
+	"github.com/slipway-k8s/slipway/internal/kernel"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/observe"
 	"github.com/slipway-k8s/slipway/internal/phase"
@@ -28,6 +29,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase/backup"
 	"github.com/slipway-k8s/slipway/internal/phase/component"
 	"github.com/slipway-k8s/slipway/internal/phase/image"
+	"github.com/slipway-k8s/slipway/internal/phase/inotify"
 	"github.com/slipway-k8s/slipway/internal/phase/member"
 	"github.com/slipway-k8s/slipway/internal/phase/node"
 	"github.com/slipway-k8s/slipway/internal/phase/persist"
@@ -220,6 +222,9 @@ func (m *model) apply(c *config.Config, s plan.Step) {
 		m.write(s.Host, s.Files...)
 	case component.Reload:
 		m.write(s.Host, s.Files...)
+	case inotify.RaiseLimit:
+		m.write(s.Host, s.File())
+		m.Hosts[s.Host].Facts.Contents[kernel.InotifyInstances().Path()] = "8192\n"
 	case component.InstallPlugins:
 		m.write(s.Host, s.Plugins.Receipt)
 		for _, path := range services.PluginPaths() {

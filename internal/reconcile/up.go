@@ -13,6 +13,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase/backup"
 	"github.com/slipway-k8s/slipway/internal/phase/component"
 	"github.com/slipway-k8s/slipway/internal/phase/image"
+	"github.com/slipway-k8s/slipway/internal/phase/inotify"
 	"github.com/slipway-k8s/slipway/internal/phase/member"
 	"github.com/slipway-k8s/slipway/internal/phase/node"
 	"github.com/slipway-k8s/slipway/internal/phase/persist"
@@ -73,6 +74,7 @@ func etcdPhases(cp controlplane.Planner) phase.Func {
 		persist.State,
 		adopt.KeepMoreFiles,
 		persist.HostFiles,
+		inotify.RaiseLimits,
 		component.UpdatePlugins,
 		cp.StartEtcd,
 		recordEstablished,

@@ -118,9 +118,10 @@ type Node struct {
 	Name            string        `json:"name"`
 	InternalAddress string        `json:"internalAddress"`
 	Roles           []config.Role `json:"roles"`
-	// IPs are the host's addresses, as last seen. They are used while the host cannot be reached.
+	// IPs, Cores and SELinux are as last seen. They are used while the host cannot be reached.
 	IPs          []netip.Addr `json:"ips,omitempty"`
 	Cores        int          `json:"cores,omitempty"`
+	SELinux      bool         `json:"selinux,omitempty"`
 	DockerSocket string       `json:"dockerSocket"`
 	// EdgePods is the range of an edge node's pods.
 	// CAPhase is the last phase of the current CA rotation that the node has reached.

@@ -63,6 +63,10 @@ spec:
             requests: {cpu: 50m, memory: 50Mi}
           securityContext:
             capabilities: {add: [NET_ADMIN, NET_RAW]}
+            {{- if .SELinux}}
+            # A confined pod may not write the host's CNI configuration, or take the lock of its iptables.
+            seLinuxOptions: {type: spc_t}
+            {{- end}}
           volumeMounts:
             - {name: config, mountPath: /etc/kube-flannel, readOnly: true}
             - {name: lease, mountPath: /run/flannel}

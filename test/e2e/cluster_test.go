@@ -194,5 +194,5 @@ awk '{ print $2 }' /proc/mounts | grep -E 'kube|slipway|cni' | sort
 ip -br link | awk '{ print $1 }' | sort; ip route
 { iptables-save; ip6tables-save; } | grep -E '^-A|^:[^ ]* -' | sed 's/ \[.*//' | sort
 find /etc/kubernetes /etc/cni /opt/cni /opt/slipway /opt/rke /var/lib/etcd /var/lib/kubelet /var/lib/slipway /var/lib/cni \
-	/run/slipway /run/netns/* /var/log/pods 2>/dev/null | sort
+	/run/slipway /run/netns/* /var/log/pods /etc/sysctl.d 2>/dev/null | sort
 find /sys/fs/cgroup -maxdepth 2 -name 'kubepods*' -o -maxdepth 2 -name 'slipway*'`

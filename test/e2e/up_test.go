@@ -28,7 +28,8 @@ func (c *cluster) mainScenario(t *testing.T) {
 	on(t, 4, `docker run -d --name theirs `+busybox+` sleep 86400
 		mkdir -p /var/lib/etcd/member /opt/rke/etcd-snapshots /opt/cni/bin /etc/cni/net.d /etc/kubernetes/ssl
 		touch /opt/rke/etcd-snapshots/old.zip /opt/cni/bin/theirs /etc/cni/net.d/theirs.txt /etc/kubernetes/ssl/oidc.pem
-		iptables -N THEIRS; iptables -A INPUT -j THEIRS`)
+		iptables -N THEIRS; iptables -A INPUT -j THEIRS
+		mkdir -p /etc/sysctl.d; echo 128 >/proc/sys/fs/inotify/max_user_instances`)
 	t.Cleanup(func() {
 		on(t, 4, "docker rm -f theirs; rm -rf /var/lib/etcd /opt/rke /opt/cni/bin/theirs /etc/cni/net.d/theirs.txt /etc/kubernetes/ssl/oidc.pem; iptables -D INPUT -j THEIRS; iptables -X THEIRS")
 	})
@@ -50,6 +51,8 @@ func (c *cluster) mainScenario(t *testing.T) {
 		same(t, "Ready", "True True True True",
 			c.kubectl("get", "nodes", "-o", `jsonpath={.items[*].status.conditions[?(@.type=="Ready")].status}`).ok(t))
 		contains(t, c.slipway("version").ok(t), "Server Version: v1.")
+		same(t, "the inotify limit", "8192\nfs.inotify.max_user_instances=8192",
+			on(t, 4, "cat /proc/sys/fs/inotify/max_user_instances /etc/sysctl.d/50-slipway-inotify.conf"))
 		c.deploy(t, busybox, 4, 2)
 	})
 	s.do("workloads", func(t *testing.T) { c.checkWorkloads(t, 4) })

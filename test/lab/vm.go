@@ -132,7 +132,8 @@ func (h host) labelFiles(ctx context.Context, root string) error {
 }
 
 func (h host) kernelArguments() string {
-	arguments := "root=/dev/vda rw console=ttyS0"
+	// An emulated processor does not speculate, so the kernel's defences against that would only cost time.
+	arguments := "root=/dev/vda rw console=ttyS0 mitigations=off"
 	if exists(h.path("selinux")) {
 		arguments += " security=selinux enforcing=1"
 	}

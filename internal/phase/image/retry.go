@@ -28,8 +28,11 @@ func retry(ctx context.Context, report plan.Report, request func(progress func(d
 	}
 	for attempt, pause := 1, firstPause; ; attempt, pause = attempt+1, 2*pause {
 		err := request(progress)
+		if err != nil && ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
 		mayPass := errors.Is(err, docker.ErrTemporary) || errors.Is(err, docker.ErrRateLimit)
-		if !mayPass || ctx.Err() != nil {
+		if !mayPass {
 			return err
 		}
 		exhausted := attempt == maxAttempts || time.Since(advanced) > patience

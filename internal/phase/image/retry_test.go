@@ -91,3 +91,14 @@ func TestPullsAndChecksPauseAfterARateLimit(t *testing.T) {
 		}
 	}
 }
+
+func TestAnInterruptedPullDoesNotBlameTheRegistry(t *testing.T) {
+	ctx, cancel := context.WithCancelCause(t.Context())
+	err := withHint(retry(ctx, nil, func(func(done, total int64)) error {
+		cancel(plan.ErrInterrupted)
+		return errors.New("the connection was closed")
+	}))
+	if err == nil || err.Error() != plan.ErrInterrupted.Error() {
+		t.Errorf("got %v", err)
+	}
+}

@@ -52,8 +52,8 @@ func (s Check) Run(ctx context.Context, env *plan.Env, report plan.Report) error
 // withHint adds what to do to the error of a pull.
 func withHint(err error) error {
 	switch {
-	case err == nil:
-		return nil
+	case err == nil, errors.Is(err, plan.ErrInterrupted):
+		return err
 	case errors.Is(err, docker.ErrRateLimit):
 		return fmt.Errorf("%w\n%s", err, docker.RateLimitFix)
 	case errors.Is(err, docker.ErrNoImage):

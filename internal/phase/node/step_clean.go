@@ -17,6 +17,7 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/internal/firewall"
+	"github.com/slipway-k8s/slipway/internal/phase/inotify"
 	"github.com/slipway-k8s/slipway/internal/phase/member"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/services"
@@ -92,10 +93,11 @@ func (s Clean) Run(ctx context.Context, env *plan.Env, report plan.Report) error
 		return fmt.Errorf("clean the firewall: %w", err)
 	}
 	report(0, 0, "files")
+	keep := append([]string{path.Dir(inotify.SysctlFile)}, s.Marker.Existed...)
 	_, err = engine.Script(ctx, cleanFilesScript,
 		services.HomeDir, services.RunDir, docker.Ledger, services.PluginList, services.MarkerPath,
 		f.Kubelet, f.Containerd, f.Etcd, f.EtcdWAL, f.Config,
-		strings.Join(s.Marker.Existed, "\n"), services.InitialSnapshot(s.Marker.ClusterID))
+		strings.Join(keep, "\n"), services.InitialSnapshot(s.Marker.ClusterID))
 	if err != nil {
 		return fmt.Errorf("delete files: %w", err)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/internal/phase"
+	"github.com/slipway-k8s/slipway/internal/phase/inotify"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/services"
 )
@@ -101,7 +102,8 @@ func DeleteUnusedFiles(b *plan.Builder, in phase.Input) error {
 }
 
 func usedPaths(in phase.Input, n config.Node) []string {
-	used := append(ComponentPaths(in, n.Name), services.MarkerPath, in.Desired.Plugins().Receipt.Path)
+	used := append(ComponentPaths(in, n.Name),
+		services.MarkerPath, in.Desired.Plugins().Receipt.Path, inotify.SysctlFile)
 	if n.Is(config.ControlPlane) {
 		used = append(used, services.StatePath)
 	}

@@ -27,6 +27,7 @@ func hostChecks(in phase.Input) []hostCheck {
 		checkDocker, checkSnap, checkClock(medianClock(in)), warnOfHiddenProxy,
 		withFacts(checkMounts), withFacts(checkImageStore), withFacts(checkIPFamilies),
 		withFacts(checkCertificateFolder), withFacts(warnInCluster(checkResolver)),
+		withFacts(warnInCluster(checkSELinuxPolicy)),
 		withFacts(unlessShared(checkPortsFree)), withFacts(unlessShared(checkFilesFree)),
 		checkFirewalls(in),
 	}
@@ -43,6 +44,7 @@ func CheckHosts(b *plan.Builder, in phase.Input) error {
 			}
 		}
 	}
+	warnOfConfinement(b, in)
 	return errors.Join(append(errs, checkMachines(b, in), checkDuplicates(b, in))...)
 }
 

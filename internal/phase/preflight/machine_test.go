@@ -11,6 +11,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/actual"
 	"github.com/slipway-k8s/slipway/internal/phase"
 	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/selinux"
 	"github.com/slipway-k8s/slipway/services"
 	"github.com/slipway-k8s/slipway/test/phasetest"
 )
@@ -76,6 +77,14 @@ func TestWhatIsFoundOnANewHost(t *testing.T) {
 		"Docker starts by its socket": {
 			harm: unit(actual.DockerUnit, "disabled", "active"), refusal: "systemctl enable docker.service",
 		},
+		"SELinux with no policy for containers": {
+			harm: func(h *actual.Host) { h.Facts.SELinux.Enforcing = true }, refusal: "container-selinux",
+		},
+		"SELinux with the reference policy": {
+			harm:    func(h *actual.Host) { h.Facts.SELinux = selinux.Status{Enforcing: true, ContainerPolicy: true} },
+			refusal: "adds a module to the policy",
+		},
+		"permissive SELinux": {harm: func(h *actual.Host) { h.Facts.SELinux.ContainerPolicy = true }},
 		"no memory cgroup": {
 			harm: func(h *actual.Host) { h.Machine.Cgroups = []string{"cpu", "cpuset"} }, refusal: "`cgroup_enable=memory`",
 		},

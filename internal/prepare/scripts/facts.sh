@@ -41,8 +41,6 @@ has docker-at-boot starts_at_boot
 has snap-docker is_snap
 has podman-docker installed podman-docker
 has docker-repository test -e "$repository"
-has selinux test -e /sys/fs/selinux/enforce
-has container-selinux installed container-selinux
 has extra-modules has_extra_modules
 has NetworkManager systemctl is-active NetworkManager.service
 has wicked systemctl is-active wicked.service
