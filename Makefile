@@ -4,7 +4,7 @@ export CGO_ENABLED = 0
 # Beside its own two tests, test-latest has those that depend most on etcd's and containerd's versions.
 LATEST = ^(TestDefaultVersion|TestUpgradeThroughEveryMinor|TestFaults|TestOwnRegistryAndAirGap|TestMirrorsHelpersAndProxies)$$
 
-.PHONY: build install demo test test-short test-race golden test-long test-vm test-latest test-conformance test-release bench dist lint clean help
+.PHONY: build install demo test test-short test-race test-arm64 golden test-long test-vm test-latest test-conformance test-release bench dist lint clean help
 
 build: ## build bin/slipway and bin/lab
 	go build -o bin/ ./cmd/slipway ./test/lab
@@ -31,6 +31,9 @@ test-short: ## unit tests only, with a sample of each sweep
 test-race: ## the same, with the race detector
 	@test/race.sh
 
+test-arm64: ## the same, as arm64 programs under QEMU (Linux 6.7 or later)
+	@test/arm64.sh
+
 golden: ## write the golden files anew; review their diff
 	go test ./internal/reconcile -run Golden -update
 	go test ./cmd -run Reference -update
@@ -40,7 +43,7 @@ test-long: ## every end-to-end test, with the rare and slow cases (Linux, root, 
 	@$(MAKE) --no-print-directory build
 	go test -tags lab -count 1 -timeout 240m -v ./test/e2e
 
-test-vm: ## end-to-end test on a Debian virtual machine (Linux, root, slow)
+test-vm: ## end-to-end tests on a Debian virtual machine, with AppArmor and with SELinux (Linux, root, slow)
 	@test/can-run-lab.sh
 	@$(MAKE) --no-print-directory build
 	LAB_NAME=vm go test -tags lab,vm -count 1 -timeout 120m -v -run VirtualMachine ./test/e2e

@@ -70,6 +70,19 @@ func (p Proxy) Masked() bool { return strings.Contains(p.HTTP+p.HTTPS, "@") }
 
 // Connect negotiates an API version with the Engine behind dial, and reads its information, containers and images.
 func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) (*Engine, error) {
+	// Even a busy Docker answers a ping at once.
+	// Each idle connection holds buffers at several layers, which adds up over a thousand hosts.
+	return connect(ctx, dial, timeouts{ping: 8 * time.Second, idle: 2 * time.Second})
+}
+
+// ConnectByCommand is [Connect] for a dial that starts a program on the host, which takes seconds on a small, busy one.
+func ConnectByCommand(ctx context.Context, dial func(context.Context) (net.Conn, error)) (*Engine, error) {
+	return connect(ctx, dial, timeouts{ping: 30 * time.Second, idle: 15 * time.Second})
+}
+
+type timeouts struct{ ping, idle time.Duration }
+
+func connect(ctx context.Context, dial func(context.Context) (net.Conn, error), limits timeouts) (*Engine, error) {
 	transport := &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			if take, early := ctx.Value(dialledEarly{}).(func() (net.Conn, error)); early {
@@ -77,8 +90,7 @@ func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) 
 			}
 			return dial(ctx)
 		},
-		// Each idle connection holds buffers at several layers, which adds up over a thousand hosts.
-		MaxIdleConnsPerHost: 8, IdleConnTimeout: 2 * time.Second,
+		MaxIdleConnsPerHost: 8, IdleConnTimeout: limits.idle,
 	}
 	newClient := func(version client.Opt) (*client.Client, error) {
 		return client.NewClientWithOpts(client.WithHost("tcp://docker"),
@@ -97,7 +109,7 @@ func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) 
 	firstRead, stopReading := context.WithCancel(ctx)
 	defer stopReading()
 	reading.Go(func() error { return e.readAll(firstRead) })
-	if err = negotiate(ctx, agreed); err != nil {
+	if err = negotiate(ctx, agreed, limits.ping); err != nil {
 		stopReading()
 	}
 	readErr := reading.Wait()
@@ -115,14 +127,11 @@ func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) 
 	return e, nil
 }
 
-// pingTimeout is short, since even a busy Docker answers a ping at once.
-const pingTimeout = 8 * time.Second
-
 // ErrSilent means that Docker accepts connections, but does not answer requests.
 var ErrSilent = errors.New("its Docker does not answer")
 
-func negotiate(ctx context.Context, api *client.Client) error {
-	limited, cancel := context.WithTimeout(ctx, pingTimeout)
+func negotiate(ctx context.Context, api *client.Client, timeout time.Duration) error {
+	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	ping, err := api.Ping(limited)
 	if err == nil {

@@ -50,7 +50,7 @@ func (d *Dialer) Connect(ctx context.Context, target Target, dockerSocket string
 func connectByCommand(ctx context.Context, l *link, socket string) (*docker.Engine, error) {
 	l.dialer.log.Debugf("sshd on %s does not open %s: trying docker system dial-stdio", l.route.Address, socket)
 	stdio := &dockerStdio{sessions: newSessionPool(l), user: l.route.User, socket: socket}
-	engine, err := docker.Connect(ctx, func(ctx context.Context) (net.Conn, error) {
+	engine, err := docker.ConnectByCommand(ctx, func(ctx context.Context) (net.Conn, error) {
 		conn, err := stdio.dial(ctx)
 		if err != nil {
 			return nil, err

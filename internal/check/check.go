@@ -17,8 +17,8 @@ var errNoAnswer = errors.New("no answer in time")
 
 // limits are the times that a run waits.
 type limits struct {
-	start   time.Duration // for one more pod to run
-	claim   time.Duration // for a pod with a claim to end
+	takeUp  time.Duration // for a kubelet to report on a new pod
+	start   time.Duration // for one more pod to run, which takes a slow or busy host long
 	request time.Duration // for a log, an exec or an HTTP request
 	network time.Duration // for a path between two pods to work
 	settle  time.Duration // for a Service, an Ingress or a policy to take effect
@@ -29,7 +29,7 @@ type limits struct {
 
 func defaultLimits() limits {
 	return limits{
-		start: 30 * time.Second, claim: 90 * time.Second, request: 10 * time.Second, network: 5 * time.Second,
+		takeUp: 30 * time.Second, start: 2 * time.Minute, request: 10 * time.Second, network: 5 * time.Second,
 		settle: 12 * time.Second, renewal: 2 * time.Second, stale: 20 * time.Second, removal: 15 * time.Second,
 	}
 }
@@ -46,7 +46,7 @@ type run struct {
 
 // lifetime is how long a run, and so its pods, may last. It grows with the rounds that the nodes are worked in.
 func (r *run) lifetime() time.Duration {
-	return 5*time.Minute + time.Duration(len(r.Config.Nodes)/r.Parallel)*2*time.Minute
+	return 10*time.Minute + time.Duration(len(r.Config.Nodes)/r.Parallel)*2*time.Minute
 }
 
 // Run checks a cluster. A check that fails is no error. Run deletes what it made, even if the context is cancelled;

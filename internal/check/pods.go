@@ -8,6 +8,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -170,13 +171,15 @@ func cannotStart(p corev1.Pod) bool {
 func waitForPods(ctx context.Context, r *run, count int) (map[string]corev1.Pod, error) {
 	live := map[string]corev1.Pod{}
 	var listErr error
+	began := time.Now()
 	err := poll.WhileAdvancing(ctx, r.limits.start, func(_ context.Context, reached func(int)) error {
 		var pods []corev1.Pod
 		pods, listErr = r.API.Pods(ctx, r.namespace, metav1.ListOptions{})
 		settled := 0
 		for _, p := range pods {
 			live[p.Name] = p
-			if isRunning(p) || cannotStart(p) {
+			ignored := len(p.Status.ContainerStatuses) == 0 && time.Since(began) > r.limits.takeUp
+			if isRunning(p) || cannotStart(p) || ignored {
 				settled++
 			}
 		}
@@ -196,7 +199,7 @@ func explainStuck(ctx context.Context, r *run, n config.Node, live corev1.Pod) P
 	if len(live.Status.ContainerStatuses) == 0 && !kube.Ended(live) {
 		return orHostMTU(ctx, r, n, Problem{
 			To:    n.Name,
-			Cause: fmt.Sprintf("the kubelet of %s did not take up its pod within %s", n.Name, r.limits.start),
+			Cause: fmt.Sprintf("the kubelet of %s did not take up its pod within %s", n.Name, r.limits.takeUp),
 			Fix:   "check that the host reaches the API servers, and " + readKubeletLog(n.Name),
 		})
 	}

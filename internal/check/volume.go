@@ -33,11 +33,11 @@ func checkVolume(ctx context.Context, r *run, running []*pod) Result {
 		f.failWith(err)
 		return f.result(0, "")
 	}
-	tried, limit := "a ConfigMap and an emptyDir", r.limits.start
+	tried := "a ConfigMap and an emptyDir"
 	if class == "" {
 		f.skip("no claim was tried: " + whyNot)
 	} else {
-		tried, limit = "a ConfigMap, an emptyDir and a claim of the StorageClass "+class, r.limits.claim
+		tried = "a ConfigMap, an emptyDir and a claim of the StorageClass " + class
 	}
 	for _, o := range volumeObjects(r, class, running) {
 		if err := apply(ctx, r.API, o); err != nil {
@@ -46,7 +46,7 @@ func checkVolume(ctx context.Context, r *run, running []*pod) Result {
 		}
 	}
 	var live corev1.Pod
-	err = poll.Until(ctx, limit, func(ctx context.Context) error {
+	err = poll.Until(ctx, r.limits.start, func(ctx context.Context) error {
 		pods, err := r.API.Pods(ctx, r.namespace, metav1.ListOptions{LabelSelector: podLabel + "=" + volumeName})
 		if len(pods) > 0 {
 			live = pods[0]

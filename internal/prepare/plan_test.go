@@ -256,6 +256,7 @@ func TestVaryingTextIsOnlyInArguments(t *testing.T) {
 }
 
 func TestOnlyAPolicyThatAllowsTooLittleGetsTheModule(t *testing.T) {
+	module := strings.ReplaceAll(selinux.Module, "\n", " ")
 	lacking := selinux.Status{Enabled: true, ContainerPolicy: true}
 	enforcing := selinux.Status{Enabled: true, Enforcing: true, ContainerPolicy: true}
 	for _, test := range []struct {
@@ -264,10 +265,10 @@ func TestOnlyAPolicyThatAllowsTooLittleGetsTheModule(t *testing.T) {
 		want         string
 	}{
 		{"debian", selinux.Status{}, ""},
-		{"debian", lacking, selinux.Module},
+		{"debian", lacking, module},
 		{"debian", selinux.Status{Enabled: true, Enforcing: true, ContainerPolicy: true, CanConfine: true}, ""},
 		{"flatcar", lacking, ""},
-		{"flatcar", enforcing, selinux.Module},
+		{"flatcar", enforcing, module},
 	} {
 		f := prepared(t, "192.0.2.1")
 		f.System.ID, f.SELinux = test.distribution, test.status

@@ -2,6 +2,7 @@ package prepare
 
 import (
 	_ "embed"
+	"strings"
 
 	"github.com/slipway-k8s/slipway/internal/selinux"
 )
@@ -14,8 +15,9 @@ func planSELinux(h hostPlan) error {
 	// A system such as Flatcar may not take modules, and in permissive mode its nodes run without.
 	_, known := distributionOf(h.Facts)
 	if h.SELinux.NeedsModule() && (known || h.SELinux.Enforcing) {
+		lines := strings.Split(selinux.Module, "\n")
 		h.add(settingStage, newStep("install", "the SELinux module slipway", "it lets containerd confine pods",
-			"check that `semodule -l` works on the host", loadPolicyScript, selinux.Module))
+			"check that `semodule -l` works on the host", loadPolicyScript, lines...))
 	}
 	return nil
 }

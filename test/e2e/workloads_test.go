@@ -75,7 +75,8 @@ spec:
 // deploy starts a server pod with volumes on one host, and a client pod on another.
 func (c *cluster) deploy(t *testing.T, image string, server, client int) {
 	t.Helper()
-	on(t, server, "rm -rf /srv/host /srv/local; mkdir -p /srv/host /srv/local")
+	on(t, server, `rm -rf /srv/host /srv/local; mkdir -p /srv/host /srv/local
+		[ ! -e /sys/fs/selinux/enforce ] || chcon -t container_file_t /srv/host`)
 	// A pod that the scheduler tries while its claim is being bound may not be tried again for five minutes.
 	all := fmt.Sprintf(workloads, image, server, client)
 	volumes, _, _ := strings.Cut(all, "---\napiVersion: v1\nkind: Pod\n")

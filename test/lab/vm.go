@@ -23,7 +23,10 @@ func (l *lab) upVM(ctx context.Context) error {
 	if err := l.prepare(ctx); err != nil {
 		return err
 	}
-	if err := install(ctx, map[string]string{"qemu-system-x86_64": "qemu-system-x86", "mkfs.ext4": "e2fsprogs"}); err != nil {
+	if err := install(ctx, map[string]string{"mkfs.ext4": "e2fsprogs"}); err != nil {
+		return err
+	}
+	if err := l.once(ctx, qemuDir, l.buildQEMU); err != nil {
 		return err
 	}
 	if err := l.once(ctx, vmDir, l.buildVMRoot); err != nil {
@@ -147,14 +150,14 @@ func (h host) startVM(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return h.init().spawn(h.path("console.log"), 0, inNetns(h.lab.netns(), "qemu-system-x86_64",
+	return h.init().spawn(h.path("console.log"), 0, inNetns(h.lab.netns(), h.lab.qemu(
 		"-accel", "tcg,thread=multi", "-cpu", "Nehalem", "-smp", "2", "-m", "4096",
 		"-nodefaults", "-display", "none", "-serial", "stdio",
 		"-kernel", h.lab.cached(vmDir, "vmlinuz"), "-initrd", h.lab.cached(vmDir, "initrd.img"),
 		"-append", h.kernelArguments(),
 		"-drive", "file="+h.path("disk.img")+",format=raw,if=virtio,cache=unsafe",
 		"-netdev", "tap,id=lab,script=no,downscript=no,ifname="+h.port(),
-		"-device", "virtio-net-pci,netdev=lab,mac="+h.mac(), "-device", "virtio-rng-pci")...)
+		"-device", "virtio-net-pci,netdev=lab,romfile=,mac="+h.mac(), "-device", "virtio-rng-pci")...)...)
 }
 
 // overSSH runs a command as root in the virtual machine. Its shell parses the line, so each word is quoted.

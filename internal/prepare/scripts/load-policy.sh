@@ -1,6 +1,6 @@
 # Adds a module to the host's SELinux policy, now and for each boot. semodule names the module after its file.
-# Arguments: the module's text.
+# Arguments: the module's lines.
 dir=$(mktemp -d)
 trap 'rm -rf "$dir"' EXIT
-printf %s "$1" >"$dir/slipway.cil"
+printf '%s\n' "$@" >"$dir/slipway.cil"
 semodule -i "$dir/slipway.cil"
