@@ -242,7 +242,7 @@ func TestVaryingTextIsOnlyInArguments(t *testing.T) {
 	n.InternalAddress = "node.example"
 	var given []string
 	_, err := readFacts(t.Context(), func(_ context.Context, script string, args ...string) (string, error) {
-		if script == factsScript {
+		if script == selinux.Script+factsScript {
 			given = args
 		}
 		return "", nil

@@ -26,7 +26,8 @@ func TestVirtualMachineWithSELinux(t *testing.T) {
 	s.do("a policy that allows too little", func(t *testing.T) {
 		on(t, 1, "semodule -r slipway")
 		c.slipway("up").fails(t, "h1: check: SELinux is enforcing", "slipway prepare")
-		contains(t, c.slipway("prepare").ok(t), "install the SELinux module slipway")
+		contains(t, c.slipway("prepare", "--dry-run").ok(t), "install the SELinux module slipway")
+		c.slipway("prepare").ok(t)
 	})
 	c.virtualMachineScenario(t, c.checkConfinedBySELinux)
 }
@@ -40,9 +41,7 @@ func newVirtualMachine(t *testing.T) *cluster {
 	c.write(t, "cluster.yml", lab(t, "config", "ecw"))
 	steps{t}.do("prepare", func(t *testing.T) {
 		c.slipway("up").fails(t, "h1: ", "no Docker installed", "slipway prepare")
-		prepared := c.slipway("prepare").ok(t)
-		t.Log(prepared)
-		contains(t, prepared, "The hosts are prepared")
+		contains(t, c.slipway("prepare").ok(t), "The hosts are prepared")
 	})
 	return c
 }

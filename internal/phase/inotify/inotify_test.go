@@ -18,7 +18,7 @@ func TestOnlyALowLimitIsRaised(t *testing.T) {
 	if err := RaiseLimits(&b, in); err != nil {
 		t.Fatal(err)
 	}
-	const want = "h1 set fs.inotify.max_user_instances=8192 (128 is too low for a node's containers)"
+	const want = "h1 set fs.inotify.max_user_instances=8192"
 	if got := phasetest.Steps(b.Plan); got != want {
 		t.Errorf("got %q", got)
 	}
