@@ -111,7 +111,8 @@ type containerdPatch struct {
 	GRPC        struct{ Address string }
 	Plugins     struct {
 		CRI struct {
-			Registry struct {
+			EnableSELinux *bool `toml:"enable_selinux"`
+			Registry      struct {
 				Mirrors map[string]struct{}
 				Configs map[string]struct{ TLS *struct{} }
 			}
@@ -133,6 +134,13 @@ func (c Containerd) PatchesRegistries() bool {
 	var patch containerdPatch
 	_ = toml.Unmarshal([]byte(c.ConfigPatch), &patch) // validation has checked it
 	return patch.setsTLS() || len(patch.Plugins.CRI.Registry.Mirrors) > 0
+}
+
+// PatchedSELinux returns the value that config_patch gives enable_selinux, or nil if it gives none.
+func (c Containerd) PatchedSELinux() *bool {
+	var patch containerdPatch
+	_ = toml.Unmarshal([]byte(c.ConfigPatch), &patch) // validation has checked it
+	return patch.Plugins.CRI.EnableSELinux
 }
 
 func (c Containerd) validate(r *report, ownImage bool) {

@@ -54,9 +54,13 @@ func TestMoreLongConnectionsToDockerThanMaxSessions(t *testing.T) {
 
 func TestAForbiddenTunnelGoesThroughTheHelper(t *testing.T) {
 	const output = "connected\nhello\n"
-	for reason, want := range map[ssh.RejectionReason]string{ssh.Prohibited: "", ssh.ConnectionFailed: "no route"} {
+	for refusal, want := range map[ssh.OpenChannelError]string{
+		{Reason: ssh.Prohibited}:                               "",
+		{Reason: ssh.ConnectionFailed, Message: "open failed"}: "", // as under SELinux
+		{Reason: ssh.ConnectionFailed}:                         "no route",
+	} {
 		s := hardened(t, output)
-		s.refusal = reason
+		s.refusal, s.cause = refusal.Reason, refusal.Message
 		host, err := newHome(t).dialer(Options{}).Connect(t.Context(), s.start(t), socket)
 		check(t, err)
 		conn, err := host.Dial(t.Context(), "service.invalid:80")

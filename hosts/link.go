@@ -246,7 +246,7 @@ func (l *link) open(ctx context.Context) (conn net.Conn, stderrOf func() string,
 	switch {
 	case err == nil || errors.As(err, new(*bindError)):
 		return conn, nil, err
-	case isForbidden(err):
+	case isProhibited(err):
 		return nil, nil, fmt.Errorf("%w at %s%s: %w\n"+
 			"allow TCP forwarding to that address in the bastion's sshd_config", ErrUnreachable, address, from, err)
 	}

@@ -101,7 +101,7 @@ func parseMachine(out string) (Machine, error) {
 			enabled, active, _ := strings.Cut(second, " ")
 			m.Units[first] = Unit{Enabled: enabled, Active: active}
 		case "route":
-			if route, ok := parseRoute(rest); ok {
+			if route, ok := ParseRoute(rest); ok {
 				m.Routes = append(m.Routes, route)
 			}
 		case "legacy-iptables":
@@ -145,8 +145,18 @@ func parseFolder(line string, mounts []Mount) (folder string, holder Mount, err 
 	return folder, holder, nil
 }
 
-// parseRoute reads a line of `ip route`. It is false for the default route, and for one that leads nowhere.
-func parseRoute(line string) (Route, bool) {
+// OfPodNetwork reports whether a pod network has made the route: on one of its devices, or through another node.
+func (r Route) OfPodNetwork(nodes []netip.Addr) bool {
+	for _, prefix := range []string{"cni0", "flannel", "cali", "tunl", "vxlan.calico", "vxlan-v6.calico"} {
+		if strings.HasPrefix(r.Device, prefix) {
+			return true
+		}
+	}
+	return slices.Contains(nodes, r.Gateway)
+}
+
+// ParseRoute reads a line of `ip route`. It is false for the default route, and for one that leads nowhere.
+func ParseRoute(line string) (Route, bool) {
 	words := strings.Fields(line)
 	if len(words) == 0 {
 		return Route{}, false

@@ -4,6 +4,7 @@ package hosts
 
 import (
 	"bufio"
+	"cmp"
 	"crypto/ed25519"
 	"crypto/rand"
 	"encoding/binary"
@@ -128,6 +129,7 @@ type sshd struct {
 	accepted ssh.PublicKey     // the user's key, unless a test sets a certificate
 	routes   map[string]string // the stand-in's address for each address or socket that may be asked for
 	refusal  ssh.RejectionReason
+	cause    string // of a refusal
 	config   ssh.Config
 	// A command prints greeting. Then it fails with the complaint, if there is one, or else leads to stdioDocker.
 	greeting, complaint, stdioDocker string
@@ -240,7 +242,7 @@ func (s *sshd) forward(asked ssh.NewChannel) {
 		Rest []byte `ssh:"rest"`
 	}
 	if ssh.Unmarshal(asked.ExtraData(), &to) != nil || s.routes[to.Name] == "" {
-		_ = asked.Reject(s.refusal, "no route")
+		_ = asked.Reject(s.refusal, cmp.Or(s.cause, "no route"))
 		return
 	}
 	conn, err := net.Dial("tcp", s.routes[to.Name])

@@ -22,10 +22,17 @@ type tunnels struct {
 func (t *tunnels) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	if _, known := t.forbidden.Load(address); !known {
 		conn, err := t.link.dial(ctx, network, address)
-		if !isForbidden(err) {
+		refusal, refused := errors.AsType[*ssh.OpenChannelError](err)
+		switch {
+		case !refused:
 			return conn, err
+		case isProhibited(err):
+			t.forbidden.Store(address, true)
+		case refusal.Message == noCauseGiven:
+			return t.tryHelper(ctx, address, err)
+		default:
+			return nil, err
 		}
-		t.forbidden.Store(address, true)
 	}
 	conn, err := t.engine.Dial(ctx, address)
 	if errors.Is(err, docker.ErrNoHelper) {
@@ -34,8 +41,21 @@ func (t *tunnels) dial(ctx context.Context, network, address string) (net.Conn, 
 	return conn, err
 }
 
-// isForbidden reports whether sshd's configuration, or SELinux, keeps sshd from opening a TCP connection.
-func isForbidden(err error) bool {
+// isProhibited reports whether sshd's configuration forbids a TCP connection.
+func isProhibited(err error) bool {
 	refusal, ok := errors.AsType[*ssh.OpenChannelError](err)
-	return ok && (refusal.Reason == ssh.Prohibited || refusal.Message == "Permission denied")
+	return ok && refusal.Reason == ssh.Prohibited
+}
+
+// noCauseGiven is what sshd says of a connection that fails at once: SELinux forbids it, or there is no route.
+const noCauseGiven = "open failed"
+
+// tryHelper finds out whether only sshd cannot reach an address.
+func (t *tunnels) tryHelper(ctx context.Context, address string, refusal error) (net.Conn, error) {
+	conn, err := t.engine.Dial(ctx, address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; through the helper container: %w", refusal, err)
+	}
+	t.forbidden.Store(address, true)
+	return conn, nil
 }

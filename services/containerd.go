@@ -88,7 +88,7 @@ func (h host) containerdConfig() table {
 		}}},
 	}
 	if h.facts.SELinux {
-		cri["enable_selinux"] = !h.facts.Unconfined
+		cri["enable_selinux"] = true
 	}
 	// containerd 2 has both on, and refuses them below Linux 4.11.
 	if kernel, err := version.ParseGeneric(h.facts.Kernel); err == nil && kernel.LessThan(version.MajorMinor(4, 11)) {

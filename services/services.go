@@ -97,13 +97,11 @@ type Facts struct {
 	ResolvConf   string // for pods that use the host's DNS
 	// ConfigClosed is true if etcd's user may not enter the host's /etc/kubernetes.
 	ConfigClosed bool
-	// SELinux is true if SELinux is on, also in permissive mode, and its policy can confine pods.
-	SELinux bool
-	// Unconfined keeps SELinux from confining the pods all the same.
-	Unconfined bool
-	Cores      int
-	Proxy      docker.Proxy
-	EdgePods   netip.Prefix // the range of an edge node's pods
+	// SELinux is true if SELinux can confine the pods, also in permissive mode.
+	SELinux  bool
+	Cores    int
+	Proxy    docker.Proxy
+	EdgePods netip.Prefix // the range of an edge node's pods
 }
 
 // A Component is one container, with all that it needs.

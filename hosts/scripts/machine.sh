@@ -31,7 +31,8 @@ if cat "$root"/etc/sysctl.conf "$root"/etc/sysctl.d/*.conf "$root"/usr/lib/sysct
 	grep -Eq '^[[:space:]]*net[./]ipv4[./](ip_forward|conf[./]all[./]forwarding)[[:space:]]*=[[:space:]]*1'; then
 	echo "forwards-at-boot"
 fi
-cat "$root"/etc/NetworkManager/NetworkManager.conf "$root"/etc/NetworkManager/conf.d/*.conf 2>/dev/null |
+cat "$root"/etc/NetworkManager/NetworkManager.conf "$root"/etc/NetworkManager/conf.d/*.conf \
+	"$root"/run/NetworkManager/conf.d/*.conf "$root"/usr/lib/NetworkManager/conf.d/*.conf 2>/dev/null |
 	sed -En 's/^[[:space:]]*(unmanaged-devices|match-device)[[:space:]]*\+?=/unmanaged /p'
 
 modules=$root/lib/modules/$(uname -r)
@@ -70,6 +71,10 @@ check_unit() {
 	# Both fail for a unit that is off, and say so in a word.
 	enabled=$(timeout 10 "$systemctl" is-enabled "$1" 2>/dev/null) || true
 	active=$(timeout 10 "$systemctl" is-active "$1" 2>/dev/null) || true
+	# A unit that names no target can still be wanted by one.
+	for dir in /etc /usr/lib; do
+		[ ! -L "$root$dir/systemd/system/multi-user.target.wants/$1" ] || [ "$enabled" = masked ] || enabled=enabled
+	done
 	echo "unit $1 ${enabled:-unknown} ${active:-unknown}"
 }
 

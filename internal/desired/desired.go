@@ -77,13 +77,8 @@ type Constraints struct {
 	KeepNodeLabels bool
 	// KeepKubeconfig leaves a kubeconfig that works as it is.
 	KeepKubeconfig bool
-	// ConfineAsDocker is set if the pods have run under Docker. They may depend on what Docker let them do.
+	// ConfineAsDocker is set if the pods have run under Docker. Where Docker had SELinux confine them, they stay so.
 	ConfineAsDocker bool
-}
-
-// LeavesUnconfined reports whether SELinux is not to confine a host's pods, though it could.
-func (c Constraints) LeavesUnconfined(h *actual.Host) bool {
-	return c.ConfineAsDocker && h != nil && !h.Info.SELinux
 }
 
 // Keeps reports whether an add-on stays as someone else installed it.
@@ -155,7 +150,7 @@ func (d *Cluster) buildComponents(seen actual.Cluster, facts map[string]services
 	d.Components = map[string][]services.Component{}
 	for _, n := range d.Nodes {
 		own := facts[n.Name]
-		own.Unconfined = d.Constraints.LeavesUnconfined(seen.Hosts[n.Name])
+		own.SELinux = own.SELinux && !d.LeavesUnconfined(seen.Hosts[n.Name])
 		components, err := d.ForHost(n, own)
 		if err != nil {
 			return err
@@ -169,6 +164,13 @@ func (d *Cluster) buildComponents(seen actual.Cluster, facts map[string]services
 		d.Components[n.Name] = components
 	}
 	return nil
+}
+
+// LeavesUnconfined reports whether SELinux must not confine a host's pods unless cluster.yml says so.
+// A pod that has always run unconfined would lose its hostPath volumes when its container next restarts.
+func (d *Cluster) LeavesUnconfined(h *actual.Host) bool {
+	wereConfined := d.Constraints.ConfineAsDocker && h != nil && h.Info.SELinux
+	return !d.State.ConfinesPods && !wereConfined
 }
 
 // Component returns one of a node's components.

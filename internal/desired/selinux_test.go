@@ -43,7 +43,10 @@ func TestWherePodsAreConfined(t *testing.T) {
 	seen.Hosts["h2"].Facts.SELinux.CanConfine, seen.Hosts["h3"].Facts.SELinux.CanConfine = true, true
 	seen.Hosts["h3"].Info.SELinux = true
 	expect("on two hosts", false, "h2h3", true)
+	seen.State.Established, seen.State.ConfinesPods = true, false
+	expect("in an older cluster", false, "", true)
 	expect("after Docker ran the pods", true, "h3", true)
+	seen.State.ConfinesPods = true
 	delete(seen.Hosts, "h2")
 	delete(seen.Hosts, "h3")
 	expect("while those hosts are down", false, "h2h3", true)

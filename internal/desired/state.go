@@ -56,6 +56,7 @@ func setFirstIdentity(c *config.Config, s *state.State) {
 	s.Identity = services.Identity{
 		TokenIssuer: issuer, TokenAudiences: []string{issuer}, EtcdCA: pki.EtcdCA, ExternalEtcd: ExternalEtcdPath(c),
 	}
+	s.ConfinesPods = true
 	enabled := c.Services.KubeAPI.SecretsEncryption.Enabled
 	switch disabled := enabled != nil && !*enabled; {
 	case disabled || s.CustomEncryption != "":

@@ -28,8 +28,9 @@ func (f Firewall) Blocked(needs Needs, node Peer) []Block {
 		}
 	}
 	// A NetworkPolicy controller accepts the pods' traffic before any other rule in iptables sees that traffic.
+	// But kube-router's rules are always in nftables, and a packet must also pass a host's legacy rules.
 	network := needs.config.Network
-	hasOnlyFlannel := network.Plugin == config.Flannel && !*network.Policy
+	hasOnlyFlannel := network.Plugin == config.Flannel && (!*network.Policy || f.legacy)
 	if f.inIptables && (node.Edge || !hasOnlyFlannel) {
 		return blocks
 	}

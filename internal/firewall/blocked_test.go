@@ -102,3 +102,9 @@ func TestRulesAreReadAsTheKernelReadsThem(t *testing.T) {
 		}
 	}
 }
+
+func TestKubeRouterDoesNotLetPodsPassLegacyRules(t *testing.T) {
+	needs, peers := cluster(t, fourNodes, noIngress)
+	legacy := recorded(t, "ufw-hosts-only", "@addresses", "@legacy iptables\n@addresses")
+	same(t, "blocks", fmt.Sprint(legacy.Blocked(needs, peers[0])), "[{6443/tcp from pods [] } {10250/tcp from pods [] }]")
+}

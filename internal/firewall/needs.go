@@ -129,6 +129,11 @@ func (n Needs) podRanges(node Peer) []netip.Prefix {
 	return []netip.Prefix{edge.Masked()}
 }
 
+// TrustedRanges lists the ranges that a node's firewall is wholly opened to.
+func (n Needs) TrustedRanges(node Peer) []netip.Prefix {
+	return slices.Concat(n.podRanges(node), n.config.ServiceCIDRs())
+}
+
 // routesToPods is true if a host reaches the pods of another host from its own address. Through a tunnel, a host
 // uses an address from the pod range.
 func (n Needs) routesToPods(node Peer) bool {

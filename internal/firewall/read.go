@@ -29,6 +29,7 @@ type Firewall struct {
 	ipv4, ipv6 ruleset
 	// inIptables is set if the rules share their chains with the cluster's own rules, which then come first.
 	inIptables     bool
+	legacy         bool                  // the host's iptables does not use nftables
 	devices        map[netip.Addr]string // by the host's addresses
 	defaultDevices []string
 }
@@ -57,6 +58,7 @@ func Parse(out string) []Firewall {
 		f := Firewall{Kind: kind, devices: devices, defaultDevices: strings.Fields(parts["default devices"])}
 		nftables, inNftables := parts[string(kind)+" nftables"]
 		_, f.inIptables = parts[string(kind)+" iptables"]
+		_, f.legacy = parts["legacy iptables"]
 		switch {
 		case inNftables:
 			f.ipv4 = parseNftables(nftables)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/firewall"
 	"github.com/slipway-k8s/slipway/internal/kernel"
 	"github.com/slipway-k8s/slipway/internal/selinux"
@@ -43,6 +44,8 @@ type Facts struct {
 	Addresses           []Address
 	Resolved            []netip.Addr // what internal_address resolves to, if it is a name
 	DefaultDevices      []string
+	Routes              []hosts.Route
+	AcceptRA            []string // the devices that take IPv6 router advertisements
 	Marker              services.Marker
 	State               []byte // the host's copy
 	Firewalls           []firewall.Settings
@@ -165,6 +168,12 @@ func parseFacts(out string) (*Facts, error) {
 			}
 		case "default":
 			f.DefaultDevices = append(f.DefaultDevices, rest)
+		case "route":
+			if route, ok := hosts.ParseRoute(rest); ok {
+				f.Routes = append(f.Routes, route)
+			}
+		case "accepts-ra":
+			f.AcceptRA = append(f.AcceptRA, rest)
 		case "content":
 			if err := f.addFile(subject, value); err != nil {
 				return nil, fmt.Errorf("read %s: %w", subject, err)

@@ -12,8 +12,9 @@ import (
 
 // firewalls plans the hosts' firewalls.
 type firewalls struct {
-	needs firewall.Needs
-	peers map[string]firewall.Peer
+	needs     firewall.Needs
+	peers     map[string]firewall.Peer
+	addresses []netip.Addr // of all peers
 	// mayClose is set if every node of the cluster, and each of its addresses, is known.
 	mayClose bool
 	// anyActive is set if some host has a firewall that is on.
@@ -35,6 +36,7 @@ func newFirewalls(c *config.Config, seen Cluster) firewalls {
 			f.mayClose = f.mayClose && n.Edge
 		}
 		f.peers[n.Name], all = peer, append(all, peer)
+		f.addresses = append(f.addresses, peer.Addresses...)
 	}
 	for _, n := range c.Nodes {
 		add(n)
@@ -101,6 +103,9 @@ func (f firewalls) plan(h hostPlan) error {
 		return fmt.Errorf("the firewalls cannot be opened to this host, since %s is not known as an IP address\n"+
 			"set internal_address to the host's IP address", h.node.InternalAddress)
 	}
+	if err := f.checkRanges(h); err != nil {
+		return err
+	}
 	for _, settings := range h.Firewalls {
 		changes, err := settings.Changes(f.needs, peer, f.mayClose)
 		if err != nil {
@@ -114,6 +119,31 @@ func (f firewalls) plan(h hostPlan) error {
 		}
 		if h.config.Network.Plugin == config.None && len(changes.List) > 0 {
 			h.all.Warn("Slipway does not know the ports of your own pod network: open them in the firewalls yourself")
+		}
+	}
+	return nil
+}
+
+// checkRanges keeps a firewall from being opened to a real network that lies in the pod or Service range.
+func (f firewalls) checkRanges(h hostPlan) error {
+	if len(h.Firewalls) == 0 || h.Marker.ClusterID != "" {
+		return nil
+	}
+	for _, trusted := range f.needs.TrustedRanges(f.peers[h.node.Name]) {
+		var inside string
+		if i := slices.IndexFunc(f.addresses, trusted.Contains); i >= 0 {
+			inside = "the node at " + f.addresses[i].String()
+		}
+		for _, route := range h.Routes {
+			within := route.To.Bits() >= trusted.Bits() && trusted.Contains(route.To.Addr())
+			if within && !route.OfPodNetwork(f.addresses) {
+				inside = fmt.Sprintf("the network %s on %s", route.To, route.Device)
+			}
+		}
+		if inside != "" {
+			return fmt.Errorf("%s is inside the cluster's range %s, to which the firewall would open every port\n"+
+				"set cluster_cidr and service_cluster_ip_range to ranges that your network does not use",
+				inside, trusted)
 		}
 	}
 	return nil

@@ -110,3 +110,20 @@ func TestAnEdgeNodeKeepsOnlyItsBridgeFromNetworkManager(t *testing.T) {
 	got := podDevices(config.Network{Plugin: config.Calico}, config.Node{Edge: true})
 	same(t, "the devices", strings.Join(got, " "), "cni0")
 }
+
+func TestAFirewallIsNotOpenedToARealNetwork(t *testing.T) {
+	for _, test := range []struct{ route, want string }{
+		{route: "10.42.8.0/24 dev tun0", want: "10.42.8.0/24 on tun0 is inside the cluster's range 10.42.0.0/16"},
+		{route: "10.43.0.0/16 via 192.0.2.254 dev eth0", want: "inside the cluster's range 10.43.0.0/16"},
+		{route: "10.0.0.0/8 via 192.0.2.254 dev eth0"},
+		{route: "10.42.1.0/24 dev flannel.1"},
+		{route: "10.42.1.0/24 via 192.0.2.2 dev eth0"},
+	} {
+		seen := Cluster{Hosts: map[string]*Facts{"h1": prepared(t, "192.0.2.1"), "h2": prepared(t, "192.0.2.2")}}
+		routes, err := parseFacts("route " + test.route + "\n")
+		phasetest.WantError(t, err, "")
+		seen.Hosts["h1"].Firewalls, seen.Hosts["h1"].Routes = preparedUFW(t), routes.Routes
+		_, err = Plan(phasetest.Config(t, "ecw w", ""), seen)
+		phasetest.WantError(t, err, test.want)
+	}
+}

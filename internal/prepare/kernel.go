@@ -73,9 +73,23 @@ func planKernel(h hostPlan) error {
 func wickedSysctls(c *config.Config) []kernel.Sysctl {
 	settings := []kernel.Sysctl{{Name: "net.ipv4.conf.all.forwarding", AtLeast: 1}}
 	if slices.ContainsFunc(c.PodCIDRs(), func(pods netip.Prefix) bool { return pods.Addr().Is6() }) {
-		settings = append(settings, kernel.Sysctl{Name: "net.ipv6.conf.all.forwarding", AtLeast: 1})
+		settings = append(settings, kernel.Sysctl{Name: ipv6Forwarding, AtLeast: 1})
 	}
 	return settings
+}
+
+const ipv6Forwarding = "net.ipv6.conf.all.forwarding"
+
+// keepIPv6Route returns the settings with which a host that forwards still takes its default route from its router.
+func (f *Facts) keepIPv6Route() []string {
+	var lines []string
+	for _, device := range f.AcceptRA {
+		if slices.Contains(f.DefaultDevices, device) {
+			// In a sysctl's name, a slash stands for a dot.
+			lines = append(lines, "net.ipv6.conf."+strings.ReplaceAll(device, ".", "/")+".accept_ra=2")
+		}
+	}
+	return lines
 }
 
 func planSysctls(h hostPlan, loadsModules bool) error {
@@ -101,6 +115,9 @@ func planSysctls(h hostPlan, loadsModules bool) error {
 		settings = append(settings, wickedSysctls(h.config)...)
 	}
 	var lines []string
+	if slices.Contains(settings, kernel.Sysctl{Name: ipv6Forwarding, AtLeast: 1}) {
+		lines = h.keepIPv6Route()
+	}
 	for _, s := range settings {
 		// A setting that another file makes high enough is left to that file, which Slipway's would override.
 		if h.Configured[s.Name] < s.AtLeast {

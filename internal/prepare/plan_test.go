@@ -277,3 +277,17 @@ func TestOnlyAPolicyThatAllowsTooLittleGetsTheModule(t *testing.T) {
 		same(t, fmt.Sprintf("%s with %+v", test.distribution, test.status), commands(p, loadPolicyScript), test.want)
 	}
 }
+
+func TestAWickedHostKeepsItsIPv6Route(t *testing.T) {
+	const dualStack = "services: {kube-api: {service_cluster_ip_range: '10.43.0.0/16,fd43::/112'}, " +
+		"kube-controller: {cluster_cidr: '10.42.0.0/16,fd42::/56'}}"
+	f := prepared(t, "192.0.2.1")
+	f.Traits[hasWicked], f.Sysctls["net.bridge.bridge-nf-call-ip6tables"] = true, 1
+	f.DefaultDevices, f.AcceptRA = []string{"eth0.7"}, []string{"all", "eth0.7", "eth1"}
+	p, err := planOne(t, f, dualStack)
+	phasetest.WantError(t, err, "")
+	written := commands(p, writeScript)
+	if !strings.Contains(written, " net.ipv6.conf.eth0/7.accept_ra=2 ") || strings.Count(written, "accept_ra") != 1 {
+		t.Errorf("got %s", written)
+	}
+}

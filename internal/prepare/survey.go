@@ -60,10 +60,24 @@ func survey(ctx context.Context, s *observe.Session, password passwordSource) (C
 		return seen, errors.Join(unreachable, refusals)
 	}
 	s.Unreachable = unreachable
+	leaveOtherHostsAlone(s, &seen)
 	if seen.State != nil && seen.State.Established {
 		readDeparting(ctx, s, &seen, password)
 	}
 	return seen, nil
+}
+
+// leaveOtherHostsAlone drops a state whose cluster is on none of the hosts of cluster.yml.
+// These hosts may be meant for a restore, while the old hosts still run the original cluster.
+func leaveOtherHostsAlone(s *observe.Session, seen *Cluster) {
+	if seen.State == nil || seen.holdsCluster() {
+		return
+	}
+	if seen.State.Established && len(observe.RemovedNodes(s.Config, seen.State)) > 0 {
+		s.WarnOnce("no host of cluster.yml is in the cluster of the state file, so that cluster's hosts are left alone; " +
+			"to open their firewalls to the new hosts, run `slipway prepare` with the old and the new hosts listed")
+	}
+	seen.State = nil
 }
 
 func (c Cluster) holdsCluster() bool {

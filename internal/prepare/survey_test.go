@@ -50,3 +50,18 @@ func TestOnlyTheClustersOwnCopyShowsThatAStateIsCurrent(t *testing.T) {
 		same(t, "the serial, and whether it is current", fmt.Sprint(seen.State.Serial, seen.Current), want)
 	}
 }
+
+func TestHostsForARestoreLeaveTheOldHostsAlone(t *testing.T) {
+	old := &state.State{ClusterID: "a", Established: true, Nodes: []state.Node{
+		{Name: "old", InternalAddress: "192.0.2.9", Login: state.Login{Address: "192.0.2.9"}},
+	}}
+	for id, wantKept := range map[string]bool{"": false, "a": true} {
+		log, logged := test.NewNullLogger()
+		s := &observe.Session{Config: phasetest.Config(t, "ecw", ""), Options: observe.Options{Log: log}}
+		seen := Cluster{State: old, Hosts: map[string]*Facts{"h1": {Marker: services.Marker{ClusterID: id}}}}
+		leaveOtherHostsAlone(s, &seen)
+		if kept := seen.State != nil; kept != wantKept || (len(logged.Entries) == 0) != wantKept {
+			t.Errorf("with the marker %q, the state is kept: %t, with %d warnings", id, kept, len(logged.Entries))
+		}
+	}
+}

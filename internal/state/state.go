@@ -51,6 +51,8 @@ type State struct {
 	Releases []Release `json:"releases,omitempty"`
 	// AddOnStamp is in the add-ons' pod templates, so that changing it restarts them.
 	AddOnStamp string `json:"addOnStamp,omitempty"`
+	// ConfinesPods is set in a cluster whose pods have been confined from the start, wherever SELinux can.
+	ConfinesPods bool `json:"confinesPods,omitempty"`
 	// EtcdMinor is the minor version of etcd 3 that the data is stored in, if known.
 	// An upgrade changes it early, and changes Version last.
 	EtcdMinor uint `json:"etcdMinor,omitempty"`

@@ -40,6 +40,8 @@ kind: Pod
 metadata: {name: server, labels: {app: server}}
 spec:
   nodeSelector: {kubernetes.io/hostname: h%[2]d}
+  # Under SELinux, the files in its hostPath get this level, which it must have again after a reboot.
+  securityContext: {seLinuxOptions: {level: "s0:c1,c2"}}
   terminationGracePeriodSeconds: 1
   containers:
     - name: main

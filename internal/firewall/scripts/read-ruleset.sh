@@ -25,6 +25,7 @@ if [ -e /etc/ufw/ufw.conf ] && iptables -w -S ufw-user-input >/dev/null 2>&1; th
 fi
 
 [ -n "$active" ] || exit 0
+case $(iptables --version 2>/dev/null) in *nf_tables* | '') ;; *) echo "@legacy iptables" ;; esac
 echo "@addresses"
 ip -o addr | awk '{ sub("/.*", "", $4); print $4, $2 }'
 echo "@default devices"

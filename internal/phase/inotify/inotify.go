@@ -4,6 +4,7 @@ package inotify
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -64,5 +65,12 @@ func (s RaiseLimit) Run(ctx context.Context, env *plan.Env, _ plan.Report) error
 		return err
 	}
 	_, err := engine.Script(ctx, `echo "$2" >"$1"`, limit.Path(), strconv.Itoa(limit.AtLeast))
+	// A host that is itself a container may not write the limit. That must not keep its cluster from being repaired.
+	if exit, refused := errors.AsType[*docker.ExitError](err); refused {
+		env.Log.Warnf("%s: could not set %s (%s), so the node may fail at about 60 pods; "+
+			"if the host is a container, set it on the machine that runs the container",
+			s.Host, limit, strings.TrimSpace(exit.Output))
+		return nil
+	}
 	return err
 }

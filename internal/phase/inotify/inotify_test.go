@@ -3,6 +3,10 @@ package inotify
 import (
 	"testing"
 
+	"github.com/sirupsen/logrus/hooks/test"
+
+	"github.com/sirupsen/logrus/hooks/test"
+
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/test/phasetest"
 )
@@ -31,5 +35,14 @@ func TestTheLimitIsRaisedOnlyOnceItIsSetForTheNextBoot(t *testing.T) {
 		if raised := engine.Got(SysctlFile, limitPath+" 8192"); raised != wantsRaised || (err == nil) != wantsRaised {
 			t.Errorf("when %q fails: raised is %t, and the error is %v", fails, raised, err)
 		}
+	}
+}
+
+func TestALimitThatCannotBeWrittenOnlyWarns(t *testing.T) {
+	engine := phasetest.NewDocker(t, limitPath)
+	log, logged := test.NewNullLogger()
+	engine.Env.Log = log
+	if err := (RaiseLimit{Host: "h1"}).Run(t.Context(), engine.Env, nil); err != nil || len(logged.Entries) != 1 {
+		t.Errorf("got %v, and %d warnings", err, len(logged.Entries))
 	}
 }

@@ -26,7 +26,7 @@ func hostChecks(in phase.Input) []hostCheck {
 	return []hostCheck{
 		checkDocker, checkSnap, checkClock(medianClock(in)), warnOfHiddenProxy,
 		withFacts(checkMounts), withFacts(checkImageStore), withFacts(checkIPFamilies),
-		withFacts(checkCertificateFolder), withFacts(warnInCluster(checkResolver)),
+		withFacts(warnInCluster(checkCertificateFolder)), withFacts(warnInCluster(checkResolver)),
 		withFacts(warnInCluster(checkSELinuxPolicy)),
 		withFacts(unlessShared(checkPortsFree)), withFacts(unlessShared(checkFilesFree)),
 		checkFirewalls(in),
@@ -44,7 +44,7 @@ func CheckHosts(b *plan.Builder, in phase.Input) error {
 			}
 		}
 	}
-	warnOfConfinement(b, in)
+	warnOfUnconfinedPods(b, in)
 	return errors.Join(append(errs, checkMachines(b, in), checkDuplicates(b, in))...)
 }
 

@@ -110,7 +110,8 @@ func checkPrograms(c candidate) error {
 		return nil
 	}
 	return fmt.Errorf("the host lacks programs that the kubelet and the pod network run: %s\n"+
-		"run `slipway prepare` for iptables; the others are in the package util-linux", strings.Join(c.Machine.MissingPrograms, ", "))
+		"run `slipway prepare` for iptables; the others are in the package util-linux",
+		strings.Join(c.Machine.MissingPrograms, ", "))
 }
 
 const mebibyte, gibibyte = 1 << 20, 1 << 30
@@ -142,9 +143,14 @@ func checkMemory(c candidate) error {
 }
 
 func checkDockerAtBoot(c candidate) error {
-	if c.Machine.Units[actual.DockerUnit].Enabled != "disabled" {
-		return nil
+	switch c.Machine.Units[actual.DockerUnit].Enabled {
+	case "disabled":
+		return c.refuseOrWarn(errors.New("docker.service is not enabled, so the node would stay down after a reboot\n" +
+			"run `slipway prepare`, or on the host: sudo systemctl enable docker.service"))
+	case "static", "indirect":
+		return risk{errors.New("docker.service starts only when something needs it, " +
+			"so the node may stay down after a reboot\n" +
+			"run `slipway prepare`, or on the host: sudo systemctl add-wants multi-user.target docker.service")}
 	}
-	return c.refuseOrWarn(errors.New("docker.service is not enabled, so the node would stay down after a reboot\n" +
-		"run `slipway prepare`, or on the host: sudo systemctl enable docker.service"))
+	return nil
 }

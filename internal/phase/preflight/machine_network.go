@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -70,17 +71,11 @@ func (c candidate) overlap(ours clusterRange, route hosts.Route) error {
 
 // isOfPodNetwork is true of a route that an earlier pod network has left on the host.
 func (c candidate) isOfPodNetwork(route hosts.Route) bool {
-	for _, prefix := range []string{"cni0", "flannel", "cali", "tunl", "vxlan.calico", "vxlan-v6.calico"} {
-		if strings.HasPrefix(route.Device, prefix) {
-			return true
-		}
-	}
+	var nodes []netip.Addr
 	for _, n := range c.in.State.Nodes {
-		if slices.Contains(n.IPs, route.Gateway) {
-			return true
-		}
+		nodes = append(nodes, n.IPs...)
 	}
-	return false
+	return route.OfPodNetwork(nodes)
 }
 
 func (c candidate) runs(unit string) bool { return c.Machine.Units[unit].Active == "active" }
@@ -94,10 +89,13 @@ func checkWicked(c candidate) error {
 		"run `slipway prepare`, or put `net.ipv4.ip_forward = 1` in a file in /etc/sysctl.d"))
 }
 
+// coversCalico matches a list of NetworkManager's devices that has Calico's devices, all veth devices, or all devices.
+var coversCalico = regexp.MustCompile(`cali|(^|[,;])\s*(\*|type:veth|driver:veth)\s*($|[,;])`)
+
 func checkNetworkManager(c candidate) error {
 	plugin := c.in.Config.Network.Plugin
 	hasCalico := !c.node.Edge && (plugin == config.Calico || plugin == config.Canal)
-	leavesAlone := strings.Contains(strings.Join(c.Machine.UnmanagedDevices, " "), "cali")
+	leavesAlone := slices.ContainsFunc(c.Machine.UnmanagedDevices, coversCalico.MatchString)
 	if !hasCalico || !c.runs(actual.NetworkManagerUnit) || leavesAlone {
 		return nil
 	}

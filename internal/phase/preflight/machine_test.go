@@ -63,6 +63,7 @@ func both(a, b harm) harm { return func(h *actual.Host) { a(h); b(h) } }
 func TestWhatIsFoundOnANewHost(t *testing.T) {
 	const calico, noPolicy = "network: {plugin: calico}", "network: {policy: false}"
 	fullDisk := mounted("/var/lib/slipway/containerd", hosts.Mount{Point: "/var", Size: 100 * gibibyte, Free: 12 * gibibyte})
+	const patch = `services: {containerd: {config_patch: "plugins.'io.containerd.grpc.v1.cri'.enable_selinux = `
 	legacy := func(h *actual.Host) { h.Machine.LegacyIptables = true }
 	vmware := func(h *actual.Host) { h.Machine.Vendor = "VMware, Inc." }
 	wicked, manager := unit(actual.WickedUnit, "enabled", "active"), unit(actual.NetworkManagerUnit, "enabled", "active")
@@ -84,7 +85,19 @@ func TestWhatIsFoundOnANewHost(t *testing.T) {
 			harm:    func(h *actual.Host) { h.Facts.SELinux = selinux.Status{Enforcing: true, ContainerPolicy: true} },
 			refusal: "adds a module to the policy",
 		},
-		"permissive SELinux": {harm: func(h *actual.Host) { h.Facts.SELinux.ContainerPolicy = true }},
+		"permissive SELinux":   {harm: func(h *actual.Host) { h.Facts.SELinux.ContainerPolicy = true }},
+		"Docker has no target": {harm: unit(actual.DockerUnit, "static", "active"), warning: "add-wants"},
+		"SELinux with no policy, and pods to be confined": {
+			more: patch + "true\"}}", harm: func(h *actual.Host) { h.Facts.SELinux.Enforcing = true },
+			refusal: "enable_selinux = false",
+		},
+		"SELinux with no policy, and pods to be unconfined": {
+			more: patch + "false\"}}", harm: func(h *actual.Host) { h.Facts.SELinux.Enforcing = true },
+		},
+		"NetworkManager, told to leave nearly all": {
+			more: calico,
+			harm: both(manager, func(h *actual.Host) { h.Machine.UnmanagedDevices = []string{"*,except:type:wifi"} }),
+		},
 		"no memory cgroup": {
 			harm: func(h *actual.Host) { h.Machine.Cgroups = []string{"cpu", "cpuset"} }, refusal: "`cgroup_enable=memory`",
 		},

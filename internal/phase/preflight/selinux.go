@@ -2,7 +2,6 @@ package preflight
 
 import (
 	"errors"
-	"strings"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/phase"
@@ -12,47 +11,36 @@ import (
 // checkSELinuxPolicy refuses an enforcing host whose policy cannot confine pods.
 func checkSELinuxPolicy(_ *plan.Builder, in phase.Input, n config.Node) error {
 	selinux := in.Host(n.Name).Facts.SELinux
+	chosen := in.Config.Services.Containerd.PatchedSELinux()
+	turnedOff := chosen != nil && !*chosen
 	switch {
 	case selinux.Enforcing && selinux.NeedsModule():
 		return errors.New("SELinux is enforcing, and its policy does not let containerd start confined pods\n" +
 			"run `slipway prepare`, which adds a module to the policy")
-	case selinux.Enforcing && !selinux.ContainerPolicy && !choosesSELinux(in.Config):
+	case selinux.Enforcing && !selinux.ContainerPolicy && !turnedOff:
 		return errors.New("SELinux is enforcing, and its policy has no type container_t to confine pods with\n" +
-			"run `slipway prepare`, or install the package container-selinux on the host")
+			"run `slipway prepare`, which installs container-selinux where the distribution has that package; " +
+			"or leave pods unconfined, with enable_selinux = false in services.containerd.config_patch")
 	}
 	return nil
 }
 
-// warnOfConfinement names the enforcing hosts where pods have run unconfined, and says whether that ends.
-func warnOfConfinement(b *plan.Builder, in phase.Input) {
-	if choosesSELinux(in.Config) {
+// warnOfUnconfinedPods names the enforcing hosts of a cluster whose pods have always run unconfined.
+func warnOfUnconfinedPods(b *plan.Builder, in phase.Input) {
+	if in.Config.Services.Containerd.PatchedSELinux() != nil {
 		return
 	}
-	var begins, stays []string
+	var names []string
 	for _, n := range in.Online {
 		h := in.Host(n.Name)
-		if h.Facts == nil || !h.Facts.SELinux.Enforcing || !h.Facts.SELinux.CanConfine {
-			continue
-		}
-		before, _ := in.Actual.State.Node(n.Name)
-		switch {
-		case in.Desired.Constraints.LeavesUnconfined(h):
-			stays = append(stays, n.Name)
-		case h.ClusterID() != "" && !before.SELinux:
-			begins = append(begins, n.Name)
+		couldConfine := h.Facts != nil && h.Facts.SELinux.Enforcing && h.Facts.SELinux.CanConfine
+		if couldConfine && in.Desired.LeavesUnconfined(h) {
+			names = append(names, n.Name)
 		}
 	}
-	if begins != nil {
-		b.Warn(plan.ShortList(begins) + ": SELinux will confine each pod that is created from now on. " +
-			"A pod that uses a hostPath volume then needs seLinuxOptions; see \"SELinux\" in docs/hosts.md")
+	if names != nil {
+		b.Warn(plan.ShortList(names) + ": SELinux is enforcing, but this cluster's pods have always run unconfined, " +
+			"and may depend on that; set enable_selinux to true or false in services.containerd.config_patch, " +
+			"as docs/hosts.md describes")
 	}
-	if stays != nil {
-		b.Warn(plan.ShortList(stays) + ": SELinux is enforcing, but pods stay unconfined, as they were under Docker. " +
-			"Set enable_selinux to true or false in services.containerd.config_patch; see \"SELinux\" in docs/hosts.md")
-	}
-}
-
-// choosesSELinux reports whether cluster.yml says itself whether pods are confined.
-func choosesSELinux(c *config.Config) bool {
-	return strings.Contains(c.Services.Containerd.ConfigPatch, "enable_selinux")
 }

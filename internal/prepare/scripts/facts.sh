@@ -47,7 +47,8 @@ has wicked systemctl is-active wicked.service
 
 ip -o addr 2>/dev/null | awk '!/ temporary / { sub("/.*", "", $4); print "address", $4, $2 }'
 { ip route || true; ip -6 route || true; } 2>/dev/null |
-	awk '$1 == "default" { for (i = 2; i < NF; i++) if ($i == "dev") print "default", $(i + 1) }'
+	awk '{ print "route", $0 } $1 == "default" { for (i = 2; i < NF; i++) if ($i == "dev") print "default", $(i + 1) }'
+grep -slx '[12]' /proc/sys/net/ipv6/conf/*/accept_ra | awk -F / '{ print "accepts-ra", $(NF - 1) }'
 
 module_state() {
 	if [ ! -e "/lib/modules/$kernel/modules.dep" ]; then
