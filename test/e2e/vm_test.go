@@ -39,6 +39,9 @@ func newVirtualMachine(t *testing.T) *cluster {
 	lab(t, "vm")
 	c := &cluster{dir: t.TempDir(), hosts: 1}
 	c.write(t, "cluster.yml", lab(t, "config", "ecw"))
+	// On an emulated processor, the API can take longer to answer than the controllers' usual lease lasts.
+	const patient = "{extra_args: {leader-elect-lease-duration: 120s, leader-elect-renew-deadline: 100s}}"
+	c.merge(t, "services: {kube-controller: "+patient+", scheduler: "+patient+"}")
 	steps{t}.do("prepare", func(t *testing.T) {
 		c.slipway("up").fails(t, "h1: ", "no Docker installed", "slipway prepare")
 		contains(t, c.slipway("prepare").ok(t), "The hosts are prepared")
