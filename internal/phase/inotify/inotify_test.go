@@ -5,8 +5,6 @@ import (
 
 	"github.com/sirupsen/logrus/hooks/test"
 
-	"github.com/sirupsen/logrus/hooks/test"
-
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/test/phasetest"
 )
