@@ -15,6 +15,7 @@ func TestVirtualMachineWithAppArmor(t *testing.T) {
 		c.slipway("up").fails(t, "h1: check: docker.service is not enabled")
 		c.slipway("prepare").ok(t)
 	})
+	contains(t, on(t, 1, "docker info -f '{{.SecurityOptions}}'"), "apparmor")
 	c.virtualMachineScenario(t, func(t *testing.T) {
 		contains(t, c.inPod(t, "server", "cat /proc/1/attr/current"), "cri-containerd.apparmor.d (enforce)")
 	})
@@ -45,6 +46,7 @@ func newVirtualMachine(t *testing.T) *cluster {
 	steps{t}.do("prepare", func(t *testing.T) {
 		c.slipway("up").fails(t, "h1: ", "no Docker installed", "slipway prepare")
 		contains(t, c.slipway("prepare").ok(t), "The hosts are prepared")
+		contains(t, c.slipway("prepare").ok(t), "Nothing to do")
 	})
 	return c
 }
