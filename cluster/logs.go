@@ -51,12 +51,7 @@ func findNode(c *config.Config, host string) (config.Node, error) {
 			return n, nil
 		}
 	}
-	if c.Hosted != nil {
-		return config.Node{}, fmt.Errorf(
-			"cluster.yml has no node %s; "+
-				"for the control plane, use `kubectl -n %s logs` in the host cluster", host, c.Hosted.Namespace)
-	}
-	return config.Node{}, fmt.Errorf("cluster.yml has no node %s: give its hostname_override or address", host)
+	return config.Node{}, fmt.Errorf("cluster.yml has no node %s: %s", host, reconcile.KindOf(c).LogAdvice())
 }
 
 func checkHasComponent(name string, h *actual.Host, component string) error {

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/reconcile"
@@ -46,17 +45,11 @@ func PreviewRecoverEtcd(ctx context.Context, c *config.Config, o Options, host s
 }
 
 func recoverEtcd(ctx context.Context, c *config.Config, o Options, host string, apply bool) (Plan, error) {
-	if c.Hosted != nil {
-		return Plan{}, errors.New(
-			"a hosted etcd cannot be rebuilt from one member: run `slipway etcd snapshot-restore`")
+	survivor, err := reconcile.KindOf(c).Survivor(host)
+	if err != nil {
+		return Plan{}, err
 	}
-	for _, n := range c.NodesWith(config.Etcd) {
-		if n.Name == host || n.Address == host {
-			return restore(ctx, c, o, reconcile.FromSurvivor(n.Name), apply)
-		}
-	}
-	return Plan{}, fmt.Errorf(
-		"cluster.yml has no etcd node %q: set --from to the hostname_override or address of an etcd node", host)
+	return restore(ctx, c, o, reconcile.FromSurvivor(survivor), apply)
 }
 
 func restore(ctx context.Context, c *config.Config, o Options, fetch reconcile.Fetch, apply bool) (Plan, error) {

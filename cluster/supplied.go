@@ -43,13 +43,9 @@ func generateCSRs(ctx context.Context, s *observe.Session, dir string, askHosts 
 			return nil, errors.Join(err, s.Unreachable)
 		}
 	}
-	endpoint := cmp.Or(s.Actual.State, &state.State{}).Hosted.Endpoint
-	if c.Hosted != nil {
-		endpoint.Address = cmp.Or(c.Hosted.AdvertiseAddress, endpoint.Address)
-		if endpoint.Address == "" {
-			return nil, errors.New("the control plane's address is not known yet, and its certificate needs it: " +
-				"set hosted.advertise_address")
-		}
+	endpoint, err := s.Kind.Endpoint(s.Actual)
+	if err != nil {
+		return nil, err
 	}
 
 	if err := os.MkdirAll(dir, 0o700); err != nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase/backup"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/services"
 )
 
 // A Kind is one place for the control plane. Its methods use no client.
@@ -29,6 +30,12 @@ type Kind interface {
 	CheckLocation(seen actual.Cluster, restoring bool) error
 	// EtcdFolder is where a member has its data, as its shell sees it.
 	EtcdFolder() string
+	// Endpoint is the Service at which nodes reach the control plane. It is zero if they reach its hosts.
+	Endpoint(actual.Cluster) (services.Endpoint, error)
+	// Survivor returns the name of the node from whose etcd member the cluster is to be rebuilt.
+	Survivor(nameOrAddress string) (string, error)
+	// LogAdvice says how to read a log, for a name that is not a node's.
+	LogAdvice() string
 	Planner(*desired.Cluster) (Planner, error)
 	Access(*plan.Env) Access
 }

@@ -30,3 +30,35 @@ func TestAControlPlaneMovesOnlyByARestoreOntoEmptyHosts(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAnEtcdNodeCanBeTheSurvivor(t *testing.T) {
+	c := &config.Config{Nodes: []config.Node{
+		{Name: "a", Address: "192.0.2.1", Roles: []config.Role{config.Etcd}},
+		{Name: "b", Address: "192.0.2.2", Roles: []config.Role{config.Worker}},
+	}}
+	for given, want := range map[string]string{"a": "a", "192.0.2.1": "a", "b": "", "": ""} {
+		got, err := onhosts.Kind{Config: c}.Survivor(given)
+		if got != want || (err == nil) != (want != "") {
+			t.Errorf("%q: got %q, %v", given, got, err)
+		}
+	}
+	if _, err := (hosted.Kind{Config: c}).Survivor("a"); err == nil {
+		t.Error("a hosted etcd was to be rebuilt from a node")
+	}
+}
+
+func TestAHostedEndpointComesFromClusterYmlOrElseTheState(t *testing.T) {
+	for _, tc := range []struct{ advertised, stored, want string }{
+		{"192.0.2.1", "192.0.2.2", "192.0.2.1"},
+		{"", "192.0.2.2", "192.0.2.2"},
+		{"", "", ""},
+	} {
+		kind := hosted.Kind{Config: &config.Config{Hosted: &config.Hosted{AdvertiseAddress: tc.advertised}}}
+		seen := actual.Cluster{State: &state.State{}}
+		seen.State.Hosted.Endpoint.Address = tc.stored
+		got, err := kind.Endpoint(seen)
+		if got.Address != tc.want || (err == nil) != (tc.want != "") {
+			t.Errorf("%+v: got %q, %v", tc, got.Address, err)
+		}
+	}
+}

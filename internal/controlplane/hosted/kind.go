@@ -3,6 +3,7 @@ package hosted
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/slipway-k8s/slipway/config"
@@ -13,6 +14,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase/preflight"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/services"
 )
 
 // Kind is the [controlplane.Kind] of a cluster.yml that has the key hosted.
@@ -52,6 +54,27 @@ func (k Kind) CheckLocation(seen actual.Cluster, restoring bool) error {
 
 // EtcdFolder implements [controlplane.Kind].
 func (Kind) EtcdFolder() string { return config.EtcdMount }
+
+// Endpoint implements [controlplane.Kind].
+func (k Kind) Endpoint(seen actual.Cluster) (services.Endpoint, error) {
+	endpoint := cmp.Or(seen.State, &state.State{}).Hosted.Endpoint
+	endpoint.Address = cmp.Or(k.Config.Hosted.AdvertiseAddress, endpoint.Address)
+	if endpoint.Address == "" {
+		return endpoint, errors.New("the control plane's address is not known yet, and its certificate needs it: " +
+			"set hosted.advertise_address")
+	}
+	return endpoint, nil
+}
+
+// Survivor implements [controlplane.Kind].
+func (Kind) Survivor(string) (string, error) {
+	return "", errors.New("a hosted etcd cannot be rebuilt from one member: run `slipway etcd snapshot-restore`")
+}
+
+// LogAdvice implements [controlplane.Kind].
+func (k Kind) LogAdvice() string {
+	return fmt.Sprintf("for the control plane, use `kubectl -n %s logs` in the host cluster", k.Config.Hosted.Namespace)
+}
 
 // Planner implements [controlplane.Kind].
 func (k Kind) Planner(d *desired.Cluster) (controlplane.Planner, error) {

@@ -3,6 +3,7 @@ package onhosts
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/actual"
@@ -32,6 +33,23 @@ func (Kind) CheckLocation(seen actual.Cluster, restoring bool) error {
 
 // EtcdFolder implements [controlplane.Kind].
 func (k Kind) EtcdFolder() string { return services.FoldersOf(k.Config).Etcd }
+
+// Endpoint implements [controlplane.Kind].
+func (Kind) Endpoint(actual.Cluster) (services.Endpoint, error) { return services.Endpoint{}, nil }
+
+// Survivor implements [controlplane.Kind].
+func (k Kind) Survivor(nameOrAddress string) (string, error) {
+	for _, n := range k.Config.NodesWith(config.Etcd) {
+		if n.Name == nameOrAddress || n.Address == nameOrAddress {
+			return n.Name, nil
+		}
+	}
+	return "", fmt.Errorf(
+		"cluster.yml has no etcd node %q: set --from to the hostname_override or address of an etcd node", nameOrAddress)
+}
+
+// LogAdvice implements [controlplane.Kind].
+func (Kind) LogAdvice() string { return "give its hostname_override or address" }
 
 // Planner implements [controlplane.Kind].
 func (Kind) Planner(*desired.Cluster) (controlplane.Planner, error) { return planner{}, nil }

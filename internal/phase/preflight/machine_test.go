@@ -229,6 +229,16 @@ func TestEtcdGetsItsCertificatesThoughItsUserMayNotEnterTheConfiguration(t *test
 	}
 }
 
+func TestCertificatesThatEtcdCannotReachOnlyWarnOnAHostOfACluster(t *testing.T) {
+	in, b := soundMachines(t, "services: {etcd: {uid: 52, gid: 52}}"), new(plan.Builder)
+	in.Desired.Constraints.SharedHosts = map[string]bool{"h1": true}
+	in.Host("h1").Facts.Access = map[string]hosts.Access{"/etc/kubernetes/ssl": {Mode: 0o700}}
+	phasetest.WantError(t, CheckHosts(b, in), "")
+	if len(b.Warnings) != 1 || !strings.Contains(b.Warnings[0], "chmod a+x /etc/kubernetes/ssl") {
+		t.Errorf("%q", b.Warnings)
+	}
+}
+
 func TestASlowDiskUnderEtcdIsWarnedOf(t *testing.T) {
 	step := CheckDisk{Host: "h1", Folder: t.TempDir()}
 	for out, want := range map[string]string{"30 100.00 100.12": "", "30 100.00 101.50": "takes 50ms"} {
