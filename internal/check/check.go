@@ -19,7 +19,8 @@ var errNoAnswer = errors.New("no answer in time")
 type limits struct {
 	takeUp  time.Duration // for a kubelet to report on a new pod
 	start   time.Duration // for one more pod to run, which takes a slow or busy host long
-	request time.Duration // for a log, an exec or an HTTP request
+	kubelet time.Duration // for a log or an exec from a kubelet that accepts connections, which is as slow as its host
+	request time.Duration // for an HTTP request
 	network time.Duration // for a path between two pods to work
 	settle  time.Duration // for a Service, an Ingress or a policy to take effect
 	renewal time.Duration // between two renewals of the namespace
@@ -29,8 +30,9 @@ type limits struct {
 
 func defaultLimits() limits {
 	return limits{
-		takeUp: 30 * time.Second, start: 2 * time.Minute, request: 10 * time.Second, network: 5 * time.Second,
-		settle: 12 * time.Second, renewal: 2 * time.Second, stale: 20 * time.Second, removal: 15 * time.Second,
+		takeUp: 30 * time.Second, start: 2 * time.Minute, kubelet: 30 * time.Second,
+		request: 10 * time.Second, network: 5 * time.Second, settle: 12 * time.Second,
+		renewal: 2 * time.Second, stale: 20 * time.Second, removal: 15 * time.Second,
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/observe"
@@ -47,19 +48,23 @@ func checkKubelets(ctx context.Context, r *run, pods []*pod) Result {
 
 func tryKubelet(ctx context.Context, r *run, p *pod) kubeletTrial {
 	t := kubeletTrial{pod: p}
-	var requests sync.WaitGroup
-	requests.Go(func() { t.logErr = readLog(ctx, r, p) })
-	requests.Go(func() { p.mtu, t.execErr = readMTU(ctx, r, p) })
-	// Those requests go through one API server, and a user's request may go through any.
+	// The requests below go through one API server, and a user's request may go through any.
 	if !r.Config.ReachedByTunnel(p.node) {
 		t.blocked, t.dialErr = dialKubelet(ctx, r, p.node.Name)
 	}
+	limit := r.limits.kubelet
+	if len(t.blocked) > 0 {
+		limit = r.limits.network
+	}
+	var requests sync.WaitGroup
+	requests.Go(func() { t.logErr = readLog(ctx, r, p, limit) })
+	requests.Go(func() { p.mtu, t.execErr = readMTU(ctx, r, p, limit) })
 	requests.Wait()
 	return t
 }
 
-func readLog(ctx context.Context, r *run, p *pod) error {
-	return poll.Until(ctx, r.limits.request, func(ctx context.Context) error {
+func readLog(ctx context.Context, r *run, p *pod, limit time.Duration) error {
+	return poll.Until(ctx, limit, func(ctx context.Context) error {
 		log, err := r.API.Log(ctx, kube.PodRef{Namespace: r.namespace, Name: p.name})
 		if err == nil && !strings.Contains(log, p.greeting) {
 			return poll.NotYet(fmt.Errorf("the log lacks what the pod printed: %q", oneLine(log)))
@@ -68,8 +73,8 @@ func readLog(ctx context.Context, r *run, p *pod) error {
 	})
 }
 
-func readMTU(ctx context.Context, r *run, p *pod) (int, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, r.limits.request, errNoAnswer)
+func readMTU(ctx context.Context, r *run, p *pod, limit time.Duration) (int, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, errNoAnswer)
 	defer cancel()
 	ref := kube.PodRef{Namespace: r.namespace, Name: p.name}
 	output, err := r.API.Run(ctx, ref, []string{"/bin/cat", "/sys/class/net/eth0/mtu"})

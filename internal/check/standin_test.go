@@ -80,7 +80,7 @@ func newStandIn(t *testing.T, roles string, f faults) *standIn {
 func (s *standIn) check(ctx context.Context) ([]Result, error) {
 	const brief = time.Millisecond
 	return runWithin(ctx, s.Cluster, limits{
-		takeUp: brief, start: brief, request: time.Minute, network: brief, settle: brief,
+		takeUp: brief, start: brief, kubelet: time.Minute, request: time.Minute, network: brief, settle: brief,
 		renewal: 5 * brief, stale: 200 * brief, removal: brief,
 	})
 }
