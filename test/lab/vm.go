@@ -136,7 +136,8 @@ func (h host) labelFiles(ctx context.Context, root string) error {
 
 func (h host) kernelArguments() string {
 	// An emulated processor does not speculate, so the kernel's defences against that would only cost time.
-	arguments := "root=/dev/vda rw console=ttyS0 mitigations=off"
+	// Its time stamp counter is this machine's. Any other clock is an emulated device, which is slow to read.
+	arguments := "root=/dev/vda rw console=ttyS0 mitigations=off tsc=reliable"
 	if exists(h.path("selinux")) {
 		arguments += " security=selinux enforcing=1"
 	}
