@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/slipway-k8s/slipway/config"
 )
@@ -32,14 +33,16 @@ func TestConformance(t *testing.T) {
 	t.Setenv("LAB_KUBERNETES", cmp.Or(os.Getenv("LAB_KUBERNETES"), fmt.Sprint("1.", config.DefaultVersion().Minor)))
 	t.Setenv("LAB_ADDONS", "1")
 	t.Setenv("LAB_CONFORMANCE", "1")
-	c := newCluster(t, "ecw", "w", "w")
+	// Beside the tests' pods, the control plane would get too little of two cores to delete their namespaces in time.
+	c := newCluster(t, "ec", "w", "w")
 	lacks(t, c.read(t, "cluster.yml"), "provider: none", "policy: false")
 	c.up(t)
 
 	var run, passed int
 	// Most tests only wait, so many run at once. Ginkgo runs the serial tests by themselves.
-	for name, labels := range map[string]string{"parallel": "Conformance && !Serial", "serial": "Conformance && Serial"} {
-		for _, r := range c.runUpstream(t, name, labels) {
+	for _, labels := range []string{"Conformance && !Serial", "Conformance && Serial"} {
+		c.waitForDeletedNamespaces(t)
+		for _, r := range c.runUpstream(t, labels) {
 			run++
 			if r.State == "passed" {
 				passed++
@@ -56,16 +59,26 @@ func TestConformance(t *testing.T) {
 	c.settled(t)
 }
 
-// runUpstream returns the result of each test that has these labels.
-func (c *cluster) runUpstream(t *testing.T, name, labels string) (results []specResult) {
+// waitForDeletedNamespaces keeps the pods of earlier tests from counting in the scheduler's tests.
+func (c *cluster) waitForDeletedNamespaces(t *testing.T) {
 	t.Helper()
-	const script = `exec ginkgo --no-color --procs=10 --timeout=44m --json-report="$1.json" --label-filter="$2" --focus="$3" \
-		"$(command -v e2e.test)" -- --provider=skeleton --kubeconfig="$PWD/kube_config_cluster.yml"`
-	r := c.run("", "sh", "-c", script, "sh", name, labels, os.Getenv("CONFORMANCE_FOCUS"))
+	eventually(t, 15*time.Minute, func() result { return c.kubectl("get", "namespaces") },
+		func(list string) bool { return !strings.Contains(list, "Terminating") })
+}
+
+// runUpstream returns the result of each test that has these labels. Their progress is in ginkgo.log.
+func (c *cluster) runUpstream(t *testing.T, labels string) (results []specResult) {
+	t.Helper()
+	const script = `rm -f report.json
+		ginkgo --no-color --procs=8 --timeout=44m --json-report=report.json --label-filter="$1" --focus="$2" \
+			"$(command -v e2e.test)" -- --provider=skeleton --kubeconfig="$PWD/kube_config_cluster.yml" \
+			--non-blocking-taints=node-role.kubernetes.io/controlplane,node-role.kubernetes.io/etcd 2>&1 | tee ginkgo.log`
+	r := c.run("", "sh", "-c", script, "sh", labels, os.Getenv("CONFORMANCE_FOCUS"))
 	var suites []struct{ SpecReports []specResult }
-	if !c.has(name+".json") || json.Unmarshal([]byte(c.read(t, name+".json")), &suites) != nil {
+	if !c.has("report.json") || json.Unmarshal([]byte(c.read(t, "report.json")), &suites) != nil || len(suites) == 0 {
 		t.Fatal("there is no report:", r)
 	}
+	t.Logf("%s: %s", labels, r.took.Round(time.Second))
 	for _, spec := range suites[0].SpecReports {
 		isTest := spec.LeafNodeType == "It"
 		if isTest && spec.State != "skipped" || !isTest && spec.State != "passed" {

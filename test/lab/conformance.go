@@ -3,6 +3,7 @@
 package main
 
 import (
+	"archive/tar"
 	"context"
 	"errors"
 	"os"
@@ -82,6 +83,15 @@ http {
 }
 `
 
+// busyBoxShell stands in for the published BusyBox's sh, whose messages and whose variables the tests both rely on.
+// Debian's BusyBox has the messages, but drops a variable with a name such as data-1, which bash keeps.
+const busyBoxShell = `#!/bin/bash
+while IFS= read -r -d '' variable; do
+	[[ ${variable%%=*} != *[!A-Za-z0-9_]* ]] || exec -a "$0" /bin/bash "$@"
+done </proc/self/environ
+exec -a "$0" /bin/busybox "$@"
+`
+
 // conformanceImages are look-alikes of the images that upstream's conformance tests run, under the tags that they ask for.
 func (l *lab) conformanceImages(ctx context.Context, from sources, busybox func(*layer)) ([]image, error) {
 	if !withConformance() {
@@ -117,13 +127,16 @@ func (l *lab) lookAlikes(from sources, busybox func(*layer)) (map[string]image, 
 		}
 		etcd = l.cached("etcd-"+version, "bin", "etcd")
 	}
-	// The tests pass variables with names such as data-1, which Debian's BusyBox sh would drop.
 	shell := func(y *layer) {
 		y.debian = l.cached(conformanceDebianDir)
 		y.program(y.debian+"/usr/bin/bash", "/bin/bash")
 		y.symlink("bash", "/bin/sh")
 		y.text("/etc/group", "root:x:0:\n")
 		busybox(y)
+	}
+	busyBoxAlone := func(y *layer) {
+		y.add(tar.Header{Name: "/bin/sh", Mode: 0o755}, []byte(busyBoxShell))
+		shell(y)
 	}
 	dnsTools := func(y *layer) {
 		shell(y)
@@ -147,6 +160,8 @@ func (l *lab) lookAlikes(from sources, busybox func(*layer)) (map[string]image, 
 	animal := func(name string) image {
 		return image{config: agnhostDoing("test-webserver"), fill: func(y *layer) {
 			agnhost(y)
+			// The test of image volumes mounts this image, and reads the name of the published image's system.
+			y.text("/etc/os-release", "NAME=\"A look-alike of Alpine Linux\"\n")
 			for _, file := range []string{"data.json", name + ".jpg"} {
 				y.file(path.Join(built, "images", name, "html", file), "/"+file, 0o644)
 			}
@@ -157,7 +172,7 @@ func (l *lab) lookAlikes(from sources, busybox func(*layer)) (map[string]image, 
 		"agnhost":           {config: agnhostDoing("pause"), fill: agnhost},
 		"kitten":            animal("kitten"),
 		"nautilus":          animal("nautilus"),
-		"busybox":           {config: oci.ImageConfig{Cmd: []string{"sh"}}, fill: shell},
+		"busybox":           {config: oci.ImageConfig{Cmd: []string{"sh"}}, fill: busyBoxAlone},
 		"nonroot":           {config: oci.ImageConfig{User: "1234", Cmd: []string{"sh"}}, fill: shell},
 		"glibc-dns-testing": {config: oci.ImageConfig{Cmd: []string{"bash"}}, fill: dnsTools},
 		"pause":             {config: entrypoint("65535:65535", "/pause"), fill: only(from.own+"/pause", "/pause")},
