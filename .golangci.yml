@@ -18,7 +18,7 @@ linters:
           files: ["**/config/*.go", "**/pki/*.go", "**/docker/*.go", "!$test"]
           deny: [{pkg: github.com/slipway-k8s/slipway, desc: "this package imports nothing of ours"}]
         below-cluster:
-          files: ["**/internal/**", "**/services/*.go", "**/templates/*.go", "**/hosts/*.go"]
+          files: ["**/internal/**", "**/services/*.go", "**/templates/**", "**/hosts/*.go"]
           deny:
             - {pkg: github.com/slipway-k8s/slipway/cluster, desc: "imports go downwards"}
             - {pkg: github.com/slipway-k8s/slipway/cmd, desc: "imports go downwards"}
@@ -35,7 +35,10 @@ linters:
             - {pkg: github.com/slipway-k8s/slipway/internal/controlplane, desc: "a phase asks Input.ControlPlane"}
             - {pkg: github.com/slipway-k8s/slipway/internal/hosting, desc: "a phase asks Input.ControlPlane"}
             - {pkg: github.com/slipway-k8s/slipway/internal/adopt, desc: "a phase sees an adoption as desired.Constraints"}
-            - {pkg: github.com/slipway-k8s/slipway/internal/rke, desc: "a phase sees an adoption as desired.Constraints"}
+
+        only-adopt-knows-rke:
+          files: ["!**/internal/adopt/**", "!$test"]
+          deny: [{pkg: github.com/slipway-k8s/slipway/internal/rke, desc: "ask adopt, adopt/guard or adopt/recognize"}]
         control-plane-is-chosen-once:
           files: ["!**/internal/reconcile/*.go", "!**/internal/controlplane/**"]
           deny:

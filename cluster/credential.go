@@ -58,8 +58,12 @@ func (who Credential) issue(c *config.Config, s *observe.Session) (string, error
 		return "", err
 	}
 	keys, policy := keysOf(c, s.Actual.State), services.Policy(c)
+	server, err := adminServer(keys, c.NodesWith(config.ControlPlane))
+	if err != nil {
+		return "", err
+	}
 	// The admin's kubeconfig names a server that has been seen to work.
-	server := cmp.Or(serverOf(s.Actual.Kubeconfig, c), keys.AdminServers(c.NodesWith(config.ControlPlane))[0])
+	server = cmp.Or(serverOf(s.Actual.Kubeconfig, c), server)
 	if who.StaticToken && keys.StaticToken == "" {
 		return "", errors.New(
 			"the cluster has no static token: set authentication.strategy to x509|token, and run `slipway up`")
@@ -152,4 +156,13 @@ func MergeKubeconfig(c *config.Config, issued string) (string, error) {
 		return "", fmt.Errorf("write your kubeconfig: %w", err)
 	}
 	return name, nil
+}
+
+// adminServer is the first URL at which admins reach the API.
+func adminServer(keys services.Cluster, preferred []config.Node) (string, error) {
+	servers := keys.AdminServers(preferred)
+	if len(servers) == 0 {
+		return "", errors.New("the control plane has no address yet\nrun `slipway up` first")
+	}
+	return servers[0], nil
 }

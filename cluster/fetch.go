@@ -61,9 +61,9 @@ func rebuild(applied kube.Applied) (text string, warnings []string, err error) {
 			warn("the node %s is in the stored file, but not in the API", n.Name)
 		}
 	}
-	serversAreNodes := len(c.NodesWith(config.ControlPlane)) > 0
+
 	for _, address := range applied.APIServers {
-		if serversAreNodes && !addresses[address] {
+		if c.APIServersAreNodes() && !addresses[address] {
 			warn("there is an API server at %s, but no control-plane node has that address", address)
 		}
 	}

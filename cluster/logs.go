@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/actual"
+	"github.com/slipway-k8s/slipway/internal/adopt/guard"
 	"github.com/slipway-k8s/slipway/internal/observe"
 	"github.com/slipway-k8s/slipway/internal/reconcile"
 	"github.com/slipway-k8s/slipway/services"
@@ -47,7 +49,7 @@ func Logs(ctx context.Context, c *config.Config, o Options, q LogQuery, to io.Wr
 
 func findNode(c *config.Config, host string) (config.Node, error) {
 	for _, n := range c.Nodes {
-		if n.Name == host || n.Address == host {
+		if n.IsCalled(host) {
 			return n, nil
 		}
 	}
@@ -57,11 +59,9 @@ func findNode(c *config.Config, host string) (config.Node, error) {
 func checkHasComponent(name string, h *actual.Host, component string) error {
 	has := slices.DeleteFunc(services.Names(), func(one string) bool { return !h.Containers[one].Ours() })
 	switch {
-	case len(has) == 0 && h.HasRKE():
-		return fmt.Errorf("%s: RKE runs this host, so use `docker logs` there; "+
-			"`slipway adopt --check` shows what is needed to adopt the cluster", name)
 	case len(has) == 0:
-		return fmt.Errorf("%s runs none of Slipway's components: run `slipway up` first", name)
+		return cmp.Or(guard.CheckLogs(name, h),
+			fmt.Errorf("%s runs none of Slipway's components: run `slipway up` first", name))
 	case !slices.Contains(has, component):
 		return fmt.Errorf("%s has no component %s; it has: %s", name, component, strings.Join(has, ", "))
 	}

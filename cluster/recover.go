@@ -33,7 +33,11 @@ func RecoverKubeconfig(ctx context.Context, c *config.Config, o Options) (string
 		running := phase.Nodes(s.Nodes).Where(func(n config.Node) bool {
 			return s.Actual.Hosts[n.Name].Containers[services.APIServer].Running
 		})
-		content, err := keys.AdminKubeconfig(keys.AdminServers(append(running, c.NodesWith(config.ControlPlane)...))[0])
+		server, err := adminServer(keys, append(running, c.NodesWith(config.ControlPlane)...))
+		if err != nil {
+			return "", err
+		}
+		content, err := keys.AdminKubeconfig(server)
 		if err == nil {
 			err = setAside(s, path)
 		}

@@ -89,3 +89,14 @@ func TestABundleSaysWhatIsMissing(t *testing.T) {
 		}
 	}
 }
+
+func TestNoKubeconfigIsIssuedForAControlPlaneWithoutAnAddress(t *testing.T) {
+	c := parse(t, "hosted: {kubeconfig: /no/such/file, namespace: a}")
+	if _, err := Init(c, Options{}); err != nil {
+		t.Fatal(err)
+	}
+	_, err := IssueKubeconfig(t.Context(), c, Options{}, Credential{User: "a", TTL: time.Hour})
+	if err == nil || !strings.Contains(err.Error(), "no address yet") {
+		t.Errorf("got %v", err)
+	}
+}

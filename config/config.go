@@ -93,6 +93,11 @@ type Node struct {
 // Is reports whether the node has a role.
 func (n Node) Is(role Role) bool { return slices.Contains(n.Roles, role) }
 
+// IsCalled reports whether a user who gives this name or address means the node.
+func (n Node) IsCalled(nameOrAddress string) bool {
+	return n.Name == nameOrAddress || n.Address == nameOrAddress
+}
+
 // A Login holds the SSH settings of a host.
 type Login struct {
 	Port         string   `json:"port" doc:"SSH port. Default: Port in ~/.ssh/config, else 22."`

@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-func TestNginxOptionsBecomeTraefikFlags(t *testing.T) {
+func TestIngressOptionsBecomeTraefikFlags(t *testing.T) {
 	const provider = "providers.kubernetesingressnginx."
 	flags, lost := Ingress{
 		Options: map[string]string{

@@ -155,3 +155,6 @@ func (c *Config) validateHostedServices(r *report) {
 func (c *Config) KeepsEtcdVolumes() bool {
 	return c.Hosted != nil && c.Hosted.Etcd.Storage.Type != EmptyDir
 }
+
+// APIServersAreNodes is false if the API servers are pods of a host cluster.
+func (c *Config) APIServersAreNodes() bool { return c.Hosted == nil }

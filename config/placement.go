@@ -1,6 +1,9 @@
 package config
 
-import "regexp"
+import (
+	"cmp"
+	"regexp"
+)
 
 // Placement is where an add-on's pods run, and how they are replaced.
 type Placement struct {
@@ -18,6 +21,9 @@ type Toleration struct {
 	Seconds    *int   `json:"tolerationSeconds" doc:"How long a NoExecute taint is tolerated."`
 	RKESeconds *int   `json:"tolerationseconds" doc:"RKE's spelling of tolerationSeconds."`
 }
+
+// TolerationSeconds is the value of either spelling. It is nil if the taint is tolerated for ever.
+func (t Toleration) TolerationSeconds() *int { return cmp.Or(t.Seconds, t.RKESeconds) }
 
 // UpdateStrategy is how a workload's pods are replaced.
 type UpdateStrategy struct {

@@ -82,7 +82,7 @@ func AddressFrom(from, to config.Node) string {
 
 // ControlPlaneFrom lists where a node finds the API servers, and the Konnectivity servers.
 func (c Cluster) ControlPlaneFrom(from config.Node) (api, tunnel []string) {
-	if e := c.Endpoint; c.Config.Hosted != nil {
+	if e := c.Endpoint; e.Exists() {
 		return []string{hostPort(e.Address, e.APIPort)}, []string{hostPort(e.Address, e.TunnelPort)}
 	}
 	for _, n := range c.Config.NodesWith(config.ControlPlane) {

@@ -23,6 +23,17 @@ type Endpoint struct {
 // Host is the name, or else the address.
 func (e Endpoint) Host() string { return cmp.Or(e.Name, e.Address) }
 
+// Exists is false if nodes reach the API servers' own hosts, and while the Service has no address yet.
+func (e Endpoint) Exists() bool { return e != Endpoint{} }
+
+// hostedCertificates lists the certificates that only a hosted control plane has.
+func hostedCertificates(c *config.Config, apiNames []string, e Endpoint) []pki.Row {
+	if c.Hosted == nil {
+		return nil
+	}
+	return pki.HostedRows(append(apiNames, inHostCluster(c, APIServer), e.Name, e.Address), MemberName(c, "*"))
+}
+
 // PodName is a placeholder, in a hosted component's command, for the name of its pod.
 const PodName = "$(POD_NAME)"
 

@@ -43,7 +43,8 @@ func (b *builder) kubeconfig(leaf string) string {
 func (c Cluster) AdminServers(nodes []config.Node) (urls []string) {
 	if host, port := c.Config.Endpoint(); host != "" && !c.EndpointUnproven {
 		return []string{"https://" + net.JoinHostPort(host, port)}
-	} else if c.Config.Hosted != nil {
+	}
+	if c.Endpoint.Exists() {
 		return []string{"https://" + hostPort(c.Endpoint.Host(), c.Endpoint.APIPort)}
 	}
 	for _, n := range nodes {

@@ -59,7 +59,7 @@ type Cluster struct {
 	Identity Identity
 	// Established is set once etcd holds data. From then on, no member may start a new cluster.
 	Established bool
-	// UnverifiedKubelets is set while some of RKE's kubelets run, which sign their own certificates.
+	// UnverifiedKubelets is set while some kubelets sign their own certificates.
 	UnverifiedKubelets bool
 	Encryption         []EncryptionKey // the first key writes; with no keys, Secrets are not encrypted
 	StaticToken        string          // empty if there is none
@@ -210,12 +210,7 @@ func Certificates(c *config.Config, facts map[string]Facts, hosted Endpoint) []p
 	if c.Tunnels() {
 		rows = append(rows, pki.TunnelRows(agents)...)
 	}
-	if c.Hosted != nil {
-		rows = append(rows,
-			pki.HostedRows(append(names, inHostCluster(c, APIServer), hosted.Name, hosted.Address),
-				MemberName(c, "*"))...)
-	}
-	return rows
+	return append(rows, hostedCertificates(c, names, hosted)...)
 }
 
 // nodeIPs picks the host's first address in each IP family of the Service network.

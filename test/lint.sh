@@ -22,7 +22,7 @@ shellcheck --severity=warning .ci/run release/*.sh test/*.sh
 # The scripts for hosts and pods run in BusyBox's shell, which is closest to dash.
 # An edit to these two, even a directive, would restart a container in every cluster.
 shellcheck --severity=warning --shell=dash --exclude=SC2046,SC2155 services/scripts/snapshots.sh
-shellcheck --severity=warning --shell=dash --exclude=SC1007,SC1090 templates/manifests/flannel.sh
+shellcheck --severity=warning --shell=dash --exclude=SC1007,SC1090 templates/addons/flannel.sh
 find docker hosts internal services templates -name '*.sh' ! -name snapshots.sh ! -name flannel.sh \
 	-exec shellcheck --severity=warning --shell=dash {} +
 

@@ -37,7 +37,7 @@ type Cluster struct {
 	Archive        *images.Archive // nil if the run has no image archive
 	// ChartObjects are the objects that the charts would make. They are rendered only to find their images.
 	ChartObjects []templates.Object
-	RKE          RKE
+	Adoption     Adoption
 }
 
 // API is what the API server showed.

@@ -20,8 +20,10 @@ import (
 type Host struct {
 	Info       docker.Info
 	Containers map[string]docker.Container
-	Images     docker.ImageSet
-	Pinned     []string // images in the host's containerd; read only if the plan can depend on them
+	// Adoptable names the containers that another tool made, and that an adoption takes over.
+	Adoptable map[string]bool
+	Images    docker.ImageSet
+	Pinned    []string // images in the host's containerd; read only if the plan can depend on them
 	// Facts is nil if the helper container is not running. A preview does not start the helper.
 	Facts *hosts.Facts
 	// Machine is read only on a host that has none of a cluster's containers yet, and whose helper is running.

@@ -113,7 +113,7 @@ func checkIngresses(b *plan.Builder, in phase.Input) error {
 	if !replacesNginx(in) {
 		return nil
 	}
-	seen := in.Actual.RKE.AddOns
+	seen := in.Actual.Adoption.AddOns
 	var needed []string
 	for _, ingress := range seen.Ingresses {
 		if classOf(ingress) != "nginx" {
@@ -128,13 +128,13 @@ func checkIngresses(b *plan.Builder, in phase.Input) error {
 			needed = append(needed, name+" is guarded by "+strings.Join(guards, ", "))
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(seen.NginxOptions)) {
-		if guardsAccess(in.Config.Ingress, key, seen.NginxOptions[key]) {
+	for _, key := range slices.Sorted(maps.Keys(seen.IngressOptions)) {
+		if guardsAccess(in.Config.Ingress, key, seen.IngressOptions[key]) {
 			needed = append(needed, "the ConfigMap ingress-nginx/ingress-nginx-controller guards access with "+key)
 		}
 	}
-	if seen.NginxPorts != nil {
-		needed = append(needed, "nginx forwards the ports "+plan.ShortList(seen.NginxPorts))
+	if seen.IngressPorts != nil {
+		needed = append(needed, "nginx forwards the ports "+plan.ShortList(seen.IngressPorts))
 	}
 	if needed == nil {
 		return nil
@@ -221,7 +221,7 @@ func DeleteReplacedAddOns(b *plan.Builder, in phase.Input) error {
 
 func leftoverObjects(in phase.Input, addOn templates.AddOn) []templates.Ref {
 	var old []templates.Ref
-	for _, o := range slices.Backward(in.Actual.RKE.AddOns.Objects[addOn]) {
+	for _, o := range slices.Backward(in.Actual.Adoption.AddOns.Objects[addOn]) {
 		if !o.HoldsData() && !hasSuccessor(in, o.Ref) {
 			old = append(old, o.Ref)
 		}
@@ -249,8 +249,8 @@ func hasSuccessor(in phase.Input, old templates.Ref) bool {
 
 // ObserveAddOns reads the objects and settings of the RKE add-ons that are to be replaced.
 func ObserveAddOns(ctx context.Context, s *observe.Session, d *desired.Cluster) (err error) {
-	replaced, seen := d.Constraints.ReplacedAddOns, &s.Actual.RKE.AddOns
-	*seen = actual.RKEAddOns{Objects: map[templates.AddOn][]templates.Object{}}
+	replaced, seen := d.Constraints.ReplacedAddOns, &s.Actual.Adoption.AddOns
+	*seen = actual.KeptAddOns{Objects: map[templates.AddOn][]templates.Object{}}
 	if s.Actual.API == nil {
 		return nil
 	}
@@ -269,10 +269,10 @@ func ObserveAddOns(ctx context.Context, s *observe.Session, d *desired.Cluster) 
 			return err
 		}
 		for _, port := range slices.Sorted(maps.Keys(ports)) {
-			seen.NginxPorts = append(seen.NginxPorts, port+"/"+protocol)
+			seen.IngressPorts = append(seen.IngressPorts, port+"/"+protocol)
 		}
 	}
-	seen.NginxOptions, err = s.Env.API.ConfigMap(ctx, rke.NginxNamespace, "ingress-nginx-controller")
+	seen.IngressOptions, err = s.Env.API.ConfigMap(ctx, rke.NginxNamespace, "ingress-nginx-controller")
 	if err != nil {
 		return err
 	}

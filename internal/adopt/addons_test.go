@@ -44,17 +44,17 @@ type noStateCopies struct{ phase.ControlPlane }
 func (noStateCopies) CopyState(*plan.Builder, phase.Input, *state.State) []plan.Step { return nil }
 
 func TestNginxStaysWhileItDoesSomethingThatTraefikCannot(t *testing.T) {
-	ingress := func(class, annotation string) actual.RKEAddOns {
+	ingress := func(class, annotation string) actual.KeptAddOns {
 		one := networkingv1.Ingress{Spec: networkingv1.IngressSpec{IngressClassName: &class}}
 		one.Annotations = map[string]string{"nginx.ingress.kubernetes.io/" + annotation: "x"}
-		return actual.RKEAddOns{Ingresses: []networkingv1.Ingress{one}}
+		return actual.KeptAddOns{Ingresses: []networkingv1.Ingress{one}}
 	}
-	option := func(key, value string) actual.RKEAddOns {
-		return actual.RKEAddOns{NginxOptions: map[string]string{key: value}}
+	option := func(key, value string) actual.KeptAddOns {
+		return actual.KeptAddOns{IngressOptions: map[string]string{key: value}}
 	}
 	in := replacingNginx(t)
 	for name, c := range map[string]struct {
-		seen     actual.RKEAddOns
+		seen     actual.KeptAddOns
 		err      string
 		warnings int
 	}{
@@ -64,10 +64,10 @@ func TestNginxStaysWhileItDoesSomethingThatTraefikCannot(t *testing.T) {
 		"another class":          {seen: ingress("haproxy", "auth-snippet")},
 		"a global guard":         {seen: option("whitelist-source-range", "10.0.0.0/8"), err: "guards access"},
 		"an empty guard":         {seen: option("whitelist-source-range", "")},
-		"a TCP port":             {seen: actual.RKEAddOns{NginxPorts: []string{"53/tcp"}}, err: "53/tcp"},
+		"a TCP port":             {seen: actual.KeptAddOns{IngressPorts: []string{"53/tcp"}}, err: "53/tcp"},
 	} {
 		var b plan.Builder
-		in.Actual.RKE.AddOns = c.seen
+		in.Actual.Adoption.AddOns = c.seen
 		wantError(t, name, CheckAddOns(&b, in), c.err)
 		if len(b.Warnings) != c.warnings {
 			t.Errorf("%s: got the warnings %q", name, b.Warnings)
@@ -78,7 +78,7 @@ func TestNginxStaysWhileItDoesSomethingThatTraefikCannot(t *testing.T) {
 func TestReplacingAnAddOnKeepsItsDataAndWhatSlipwayApplies(t *testing.T) {
 	in := replacingNginx(t)
 	namespace := templates.Ref{APIVersion: "v1", Kind: "Namespace", Name: rke.NginxNamespace}
-	in.Actual.RKE.AddOns.Objects = map[templates.AddOn][]templates.Object{
+	in.Actual.Adoption.AddOns.Objects = map[templates.AddOn][]templates.Object{
 		templates.Ingress: {{Ref: namespace}, {Ref: rke.Nginx()}, in.Desired.AddOns[0]},
 	}
 	b := plan.Builder{State: in.State}

@@ -26,7 +26,7 @@ import (
 // Constrain returns what an adopted cluster imposes on the desired cluster. For any other cluster it imposes nothing.
 func Constrain(c *config.Config, seen actual.Cluster, request desired.Request) desired.Constraints {
 	s := seen.State
-	limits := desired.Constraints{Config: WithRKEDefaults(c, s)}
+	limits := desired.Constraints{Config: WithDefaults(c, s)}
 	if !s.Adopted() {
 		return limits
 	}
@@ -37,18 +37,18 @@ func Constrain(c *config.Config, seen actual.Cluster, request desired.Request) d
 	limits.BeginEtcdCA = limits.MovesEtcdCA && s.SharesEtcdCA() && s.Rotations.CA.Phase == ""
 	limits.UnverifiedKubelets = next.Mixed() && s.Adoption.UnverifiedKubelets
 	// An adoption leaves the nodes as it found them, though RKE may have failed to apply a taint.
-	limits.KeepNodeLabels = seen.RKE.MayTakeOver && next.Phase == state.Converted
+	limits.KeepNodeLabels = seen.Adoption.MayTakeOver && next.Phase == state.Converted
 	// RKE's kubeconfig may have been pointed at a load balancer since.
 	limits.KeepKubeconfig = next.Reversible() && c.APIEndpoint == ""
 	limits.SharedHosts = map[string]bool{}
 	for name, h := range seen.Hosts {
-		limits.SharedHosts[name] = h.HasRKE()
+		limits.SharedHosts[name] = h.HasAdoptable()
 	}
 	return limits
 }
 
-// WithRKEDefaults returns the configuration with RKE's defaults, where they differ from Slipway's defaults.
-func WithRKEDefaults(c *config.Config, s *state.State) *config.Config {
+// WithDefaults returns the configuration with RKE's defaults, where they differ from Slipway's defaults.
+func WithDefaults(c *config.Config, s *state.State) *config.Config {
 	if !s.Adopted() {
 		return c
 	}
@@ -97,7 +97,7 @@ func CheckChanges(_ *plan.Builder, in phase.Input) error {
 	switch {
 	case err != nil:
 		return err
-	case old.Adoption.Mixed() && !in.Actual.RKE.MayTakeOver:
+	case old.Adoption.Mixed() && !in.Actual.Adoption.MayTakeOver:
 		return errors.New("an adoption was interrupted\n" +
 			"`slipway adopt` continues it, and `slipway adopt --rollback` undoes it")
 	case old.Adoption.Mixed() && len(in.Unreachable) > 0:
@@ -130,7 +130,7 @@ func CheckRotation(in phase.Input) error {
 func KeepMoreFiles(b *plan.Builder, in phase.Input) error {
 	var steps []plan.Step
 	for _, n := range in.Online {
-		if in.Host(n.Name).HasRKE() && preflight.ForeignFile(in, n.Name) != "" {
+		if in.Host(n.Name).HasAdoptable() && preflight.ForeignFile(in, n.Name) != "" {
 			steps = append(steps, KeepFiles{Host: n.Name, Paths: persist.ComponentPaths(in, n.Name)})
 		}
 	}

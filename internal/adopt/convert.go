@@ -31,7 +31,7 @@ func Convert(b *plan.Builder, in phase.Input) error {
 			"remove the node from cluster.yml until the cluster is adopted", joining[0].Describe().Host)
 	}
 	for _, n := range in.Online {
-		if !in.Host(n.Name).HasRKE() && !conversionBegun(in, n) {
+		if !in.Host(n.Name).HasAdoptable() && !conversionBegun(in, n) {
 			return plan.Refuse(n.Name, errors.New("RKE has not set this host up\n"+
 				"remove the node from cluster.yml until the cluster is adopted"))
 		}

@@ -95,7 +95,7 @@ const (
 
 func readHost(ctx context.Context, s *observe.Session, n config.Node) (*RKEHost, error) {
 	seen, engine := s.Actual.Hosts[n.Name], s.Env.Hosts[n.Name].Docker
-	if !seen.HasRKE() || !seen.Containers[services.Kubelet].Running {
+	if !seen.HasAdoptable() || !seen.Containers[services.Kubelet].Running {
 		return nil, errors.New("RKE's kubelet is not running on this host\n" +
 			"cluster.yml must list only the hosts of a running RKE cluster; " +
 			"to restore a dead cluster, run `slipway etcd snapshot-restore`")

@@ -7,6 +7,7 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/internal/actual"
+	"github.com/slipway-k8s/slipway/internal/adopt/recognize"
 	"github.com/slipway-k8s/slipway/internal/observe"
 	"github.com/slipway-k8s/slipway/pki"
 	"github.com/slipway-k8s/slipway/test/fakehost"
@@ -24,7 +25,8 @@ func TestAHostIsReadOnlyThroughRKEsRunningKubelet(t *testing.T) {
 			return "the CA", nil
 		}
 		s := &observe.Session{Env: envOf(h)}
-		s.Actual.Hosts = map[string]*actual.Host{"h1": {Containers: map[string]docker.Container{kubelet.Name: kubelet}}}
+		containers := map[string]docker.Container{kubelet.Name: kubelet}
+		s.Actual.Hosts = map[string]*actual.Host{"h1": {Containers: containers, Adoptable: recognize.Containers(containers)}}
 		got, err := readHost(t.Context(), s, config.Node{Name: "h1"})
 		wantError(t, "read", err, want)
 		if err == nil && (got.Files[SSLFile(pki.KubernetesCA)] != "the CA" || !got.Has["/sbin/mount.nfs"]) {

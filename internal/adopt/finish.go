@@ -41,7 +41,7 @@ func Finish(b *plan.Builder, in phase.Input) error {
 	default:
 		deleteInsecureObjects(b)
 		hasLeftovers := func(n config.Node) bool {
-			return in.Host(n.Name).HasRKE() || in.Host(n.Name).Exists(docker.KeptDir)
+			return in.Host(n.Name).HasAdoptable() || in.Host(n.Name).Exists(docker.KeptDir)
 		}
 		removeRKE(b, in, in.Online.Where(hasLeftovers).Names())
 		persist.RecordAndReplan(b, in, "the adoption is finished", func(s *state.State) {
@@ -85,7 +85,7 @@ func deleteInsecureObjects(b *plan.Builder) {
 func CleanDeparting(b *plan.Builder, in phase.Input) error {
 	var hosts []string
 	for _, n := range in.State.LeavingNodes() {
-		if h := in.Host(n.Name); h != nil && h.HasRKE() {
+		if h := in.Host(n.Name); h != nil && h.HasAdoptable() {
 			hosts = append(hosts, n.Name)
 		}
 	}
@@ -95,7 +95,7 @@ func CleanDeparting(b *plan.Builder, in phase.Input) error {
 
 // CleanForRestore removes RKE from every host, before a restore replaces the data.
 func CleanForRestore(b *plan.Builder, in phase.Input) error {
-	removeRKE(b, in, in.Online.Where(func(n config.Node) bool { return in.Host(n.Name).HasRKE() }).Names())
+	removeRKE(b, in, in.Online.Where(func(n config.Node) bool { return in.Host(n.Name).HasAdoptable() }).Names())
 	return nil
 }
 
@@ -104,7 +104,7 @@ func CleanForRemoval(b *plan.Builder, seen actual.Cluster) {
 	var steps []plan.Step
 	for _, name := range slices.Sorted(maps.Keys(seen.Hosts)) {
 		h := seen.Hosts[name]
-		if marker := h.Marker(); marker != nil && h.HasRKE() {
+		if marker := h.Marker(); marker != nil && h.HasAdoptable() {
 			steps = append(steps, RemoveRKE{Host: name, Folders: marker.Folders, Unconverted: !h.Has(services.Kubelet)})
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/observe"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/rke"
+	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/pki"
 	"github.com/slipway-k8s/slipway/services"
 )
@@ -49,8 +50,8 @@ func TestRKEsStateIsUsedOnlyIfItHasTheHostsKeys(t *testing.T) {
 	file, ours := rkeCluster(t)
 	_, other := rkeCluster(t)
 	s := &observe.Session{Config: &config.Config{}, Env: &plan.Env{}}
-	s.Env.Files.RKEState = filepath.Join(t.TempDir(), "cluster.rkestate")
-	wantError(t, "write", os.WriteFile(s.Env.Files.RKEState, file, 0o600), "")
+	s.Env.Files = state.FilesBeside(filepath.Join(t.TempDir(), "cluster.yml"))
+	wantError(t, "write", os.WriteFile(rke.StateFile(s.Env.Files), file, 0o600), "")
 	for name, want := range map[string]string{
 		pki.KubernetesCA: "its CA differs", pki.FrontProxyCA: "front-proxy CA",
 		rke.TokenKey + "-key": "service-account key",

@@ -43,7 +43,7 @@ func findRKEState(
 			inherited, unfit := inventory.State(theirs)
 			err = cmp.Or(err, unfit)
 			if unfit == nil {
-				if s.Actual.RKE.StateFile != "" && from.name != s.Actual.RKE.StateFile {
+				if s.Actual.Adoption.StateFile != "" && from.name != s.Actual.Adoption.StateFile {
 					s.Options.Log.Warnf("%v; so the state in %s is used", errs[0], from.name)
 				}
 				inventory.RKE = theirs
@@ -57,8 +57,8 @@ func findRKEState(
 
 func rkeSources(ctx context.Context, s *observe.Session, inventory *Inventory) iter.Seq[rkeSource] {
 	return func(yield func(rkeSource) bool) {
-		readFile := func() ([]byte, error) { return os.ReadFile(s.Env.Files.RKEState) }
-		if !yield(rkeSource{s.Env.Files.RKEState, readFile}) {
+		file := rke.StateFile(s.Env.Files)
+		if !yield(rkeSource{file, func() ([]byte, error) { return os.ReadFile(file) }}) {
 			return
 		}
 		for _, kind := range []string{"Secret", "ConfigMap"} {

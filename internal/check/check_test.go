@@ -119,7 +119,7 @@ func TestWhatDoesNotApplyIsSkippedWithItsReason(t *testing.T) {
 		{"ecw w", func(s *standIn) { s.Config.DNS.Provider = config.None }, "-dns", "dns.provider is none"},
 		{"ecw w", func(s *standIn) { s.Config.Network.Policy = new(false) }, "-network-policy", "policy is false"},
 		{"ecw w", func(s *standIn) { s.Config.Network.Plugin = config.None }, "-network-policy", "plugin is none"},
-		{"ecw w", func(s *standIn) { s.KeptAddOns = templates.AddOns() }, "-ingress, -network-policy", "RKE's"},
+		{"ecw w", func(s *standIn) { s.KeptAddOns = templates.AddOns() }, "-ingress, -network-policy", "adoption"},
 		{"ecw w", func(s *standIn) { s.Config.Nodes[1].Edge = true }, unpaired, "h2: pods on an edge node"},
 		{"ecw w", func(s *standIn) { s.HostProblems["h2"] = down }, "pods >h2, " + unpaired, "cannot be reached"},
 		{

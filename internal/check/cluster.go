@@ -21,7 +21,7 @@ type Cluster struct {
 	Config *config.Config
 	// Image has BusyBox.
 	Image string
-	// KeptAddOns are the add-ons that RKE installed.
+	// KeptAddOns are the add-ons that the cluster had when it was adopted, and still has.
 	KeptAddOns []templates.AddOn
 	// HostProblems has the hosts that cannot be reached, or whose kubelet or containerd is stopped.
 	HostProblems map[string]Problem

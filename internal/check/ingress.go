@@ -29,7 +29,7 @@ func checkIngress(ctx context.Context, r *run, m mesh, found paths) Result {
 	f := newFindings("ingress")
 	switch {
 	case r.keeps(templates.Ingress):
-		return f.skipAll("the cluster still has RKE's ingress controller")
+		return f.skipAll("the cluster still has the ingress controller from before its adoption")
 	case r.Config.Ingress.Provider == config.None:
 		return f.skipAll("ingress.provider is none")
 	case len(m.pods) == 0:

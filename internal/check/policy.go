@@ -17,7 +17,7 @@ func whyNoPolicy(c Cluster) string {
 	case network.Plugin != config.Flannel:
 		return ""
 	case c.keeps(templates.Network):
-		return "RKE's Flannel does not enforce policies"
+		return "the Flannel from before the cluster's adoption does not enforce policies"
 	case !*network.Policy:
 		return "network.policy is false"
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/slipway-k8s/slipway/pki"
 	"github.com/slipway-k8s/slipway/services"
 	"github.com/slipway-k8s/slipway/templates"
+	"github.com/slipway-k8s/slipway/templates/addons"
 )
 
 // A Cluster is the cluster as it should be.
@@ -121,7 +122,7 @@ func Build(
 	if err := d.buildComponents(seen, facts); err != nil {
 		return nil, err
 	}
-	d.AppliedFile, err = templates.Applied(file)
+	d.AppliedFile, err = addons.Applied(file)
 	if err != nil || s.Rehearsal {
 		return d, err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/slipway-k8s/slipway/pki"
 	"github.com/slipway-k8s/slipway/services"
 	"github.com/slipway-k8s/slipway/templates"
+	"github.com/slipway-k8s/slipway/templates/addons"
 )
 
 // WithKeptAddOns returns the cluster with no add-on replaced in this run.
@@ -22,7 +23,7 @@ func (d *Cluster) WithKeptAddOns(seen actual.Cluster) (*Cluster, error) {
 
 // buildObjects renders the built-in add-ons. A user's object replaces the built-in object of the same name.
 func (d *Cluster) buildObjects(seen actual.Cluster) error {
-	builtIn, err := templates.Render(d.addOnValues(seen))
+	builtIn, err := addons.Render(d.addOnValues(seen))
 	d.UserObjects, d.Overrides = slices.Clone(seen.Sources.Objects), map[string]bool{}
 	for i, ours := range builtIn {
 		theirs := slices.IndexFunc(d.UserObjects, func(o templates.Object) bool { return o.Key() == ours.Key() })
@@ -39,9 +40,9 @@ func (d *Cluster) buildObjects(seen actual.Cluster) error {
 	return err
 }
 
-func (d *Cluster) addOnValues(seen actual.Cluster) templates.Values {
+func (d *Cluster) addOnValues(seen actual.Cluster) addons.Values {
 	c, s := d.Config, d.State
-	values := templates.Values{
+	values := addons.Values{
 		Config: c, Images: c.Images(d.Version), KubeletClient: pki.KubeletClient, Taints: unavoidableTaints(d.Nodes),
 		Stamp: s.AddOnStamp, Calico: seen.Sources.Calico, Kept: d.Constraints.KeptAddOns, Adopted: s.Adopted(),
 	}

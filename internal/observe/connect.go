@@ -12,6 +12,7 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/actual"
+	"github.com/slipway-k8s/slipway/internal/adopt/recognize"
 	"github.com/slipway-k8s/slipway/internal/etcd"
 	"github.com/slipway-k8s/slipway/internal/images"
 	"github.com/slipway-k8s/slipway/internal/kube"
@@ -61,6 +62,7 @@ func (s *Session) Connect(ctx context.Context, nodes []config.Node) ([]config.No
 		}
 		seen := &actual.Host{Info: host.Docker.Info()}
 		seen.Containers, seen.Images = host.Docker.Found()
+		seen.Adoptable = recognize.Containers(seen.Containers)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.Env.Hosts[n.Name], s.Actual.Hosts[n.Name] = host, seen

@@ -12,6 +12,7 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/internal/actual"
+	"github.com/slipway-k8s/slipway/internal/adopt/recognize"
 	"github.com/slipway-k8s/slipway/internal/desired"
 	"github.com/slipway-k8s/slipway/internal/etcd"
 	"github.com/slipway-k8s/slipway/internal/hosting"
@@ -51,7 +52,11 @@ func (s *Session) ReadHosts(ctx context.Context, nodes []config.Node) error {
 			})
 		}
 		// Another run may have ended between the first listing and this run's lock.
-		g.Go(func() (err error) { seen.Containers, err = host.Docker.Containers(ctx); return err })
+		g.Go(func() (err error) {
+			seen.Containers, err = host.Docker.Containers(ctx)
+			seen.Adoptable = recognize.Containers(seen.Containers)
+			return err
+		})
 		// This run may have pulled some images.
 		if s.Env.Saved != nil {
 			g.Go(func() (err error) { seen.Images, err = host.Docker.Images(ctx); return err })

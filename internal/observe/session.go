@@ -17,6 +17,8 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/actual"
+	"github.com/slipway-k8s/slipway/internal/adopt/guard"
+	"github.com/slipway-k8s/slipway/internal/adopt/recognize"
 	"github.com/slipway-k8s/slipway/internal/controlplane"
 	"github.com/slipway-k8s/slipway/internal/desired"
 	"github.com/slipway-k8s/slipway/internal/fence"
@@ -106,9 +108,7 @@ func OpenWithoutState(c *config.Config, kind controlplane.Kind, o Options) (*Ses
 		return nil, err
 	}
 	s.Actual = actual.Cluster{Hosts: map[string]*actual.Host{}, Archive: env.Archive}
-	if _, err := os.Stat(env.Files.RKEState); err == nil {
-		s.Actual.RKE.StateFile = env.Files.RKEState
-	}
+	s.Actual.Adoption.StateFile = recognize.StateFile(env.Files)
 	return s, nil
 }
 
@@ -192,10 +192,7 @@ func (s *Session) NeedState() error {
 	if s.Actual.State != nil {
 		return nil
 	}
-	otherwise := "`slipway up` makes a new cluster"
-	if s.Actual.RKE.StateFile != "" {
-		otherwise = "a cluster that RKE still runs needs `slipway adopt` first"
-	}
+	otherwise := cmp.Or(guard.AdviceWithoutState(s.Actual), "`slipway up` makes a new cluster")
 	return fmt.Errorf("there is no state at %s\nif the state file is lost, run `slipway util get-state-file`; %s",
 		s.Env.Files.State, otherwise)
 }

@@ -175,7 +175,7 @@ func chooseState(ctx context.Context, s *observe.Session, seen *Cluster) error {
 			add(n.Name, facts.State)
 		}
 	}
-	if s.Config.Hosted != nil && seen.holdsCluster() {
+	if seen.holdsCluster() {
 		if err := s.ReadControlPlane(ctx); err != nil {
 			s.WarnOnce(fmt.Sprintf("no port is closed, since the cluster's state cannot be read: %v", err))
 		}

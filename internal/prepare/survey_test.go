@@ -1,6 +1,7 @@
 package prepare
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"testing"
@@ -10,6 +11,8 @@ import (
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/controlplane"
+	"github.com/slipway-k8s/slipway/internal/hosting"
 	"github.com/slipway-k8s/slipway/internal/observe"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/state"
@@ -31,6 +34,13 @@ func TestAHostThatIsDownDiffersFromAHostThatRefuses(t *testing.T) {
 	same(t, "the warnings", fmt.Sprint(len(logged.Entries)), "1")
 }
 
+// noHostCluster is a control plane on the hosts, which keeps no state of its own.
+type noHostCluster struct{ controlplane.Access }
+
+func (noHostCluster) Observe(context.Context, *state.State) (hosting.Status, error) {
+	return hosting.Status{}, nil
+}
+
 func TestOnlyTheClustersOwnCopyShowsThatAStateIsCurrent(t *testing.T) {
 	local, err := state.New(pki.Policy{}, time.Now())
 	phasetest.WantError(t, err, "")
@@ -43,7 +53,7 @@ func TestOnlyTheClustersOwnCopyShowsThatAStateIsCurrent(t *testing.T) {
 		"0 false": {Marker: member},
 		"1 true":  {Marker: member, State: []byte(newer.Encode())},
 	} {
-		s := &observe.Session{Config: c, Nodes: c.Nodes}
+		s := &observe.Session{Config: c, Nodes: c.Nodes, ControlPlane: noHostCluster{}}
 		s.Actual.State = local
 		seen := Cluster{Hosts: map[string]*Facts{"h1": facts}}
 		phasetest.WantError(t, chooseState(t.Context(), s, &seen), "")

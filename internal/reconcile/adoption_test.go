@@ -10,6 +10,7 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/internal/adopt"
+	"github.com/slipway-k8s/slipway/internal/adopt/recognize"
 	"github.com/slipway-k8s/slipway/internal/phase/node"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/rke"
@@ -32,7 +33,7 @@ func madeByRKE(t *testing.T, c *config.Config) *model {
 		Phase: state.Converting, UnverifiedKubelets: true,
 		AddOns: map[templates.AddOn]string{templates.Network: "flannel", templates.DNS: "coredns"},
 	}
-	m.State, m.RKE.MayTakeOver, m.objects = &s, true, map[string]string{}
+	m.State, m.Adoption.MayTakeOver, m.objects = &s, true, map[string]string{}
 	for _, h := range m.Hosts {
 		ours := h.Containers
 		h.Containers, h.Facts.Files = map[string]docker.Container{}, map[string]string{}
@@ -44,6 +45,7 @@ func madeByRKE(t *testing.T, c *config.Config) *model {
 				}
 			}
 		}
+		h.Adoptable = recognize.Containers(h.Containers)
 	}
 	return m
 }

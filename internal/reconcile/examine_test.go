@@ -18,6 +18,7 @@ import (
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/internal/actual"
 	"github.com/slipway-k8s/slipway/internal/adopt"
+	"github.com/slipway-k8s/slipway/internal/adopt/recognize"
 	"github.com/slipway-k8s/slipway/internal/desired"
 	"github.com/slipway-k8s/slipway/internal/etcd"
 	"github.com/slipway-k8s/slipway/internal/kube"
@@ -44,7 +45,7 @@ func recorded(t *testing.T, more string) (*config.Config, actual.Cluster, adopt.
 		t.Fatal(err)
 	}
 	seen := actual.Cluster{
-		Hosts: map[string]*actual.Host{}, RKE: actual.RKE{MayTakeOver: true},
+		Hosts: map[string]*actual.Host{}, Adoption: actual.Adoption{MayTakeOver: true},
 		API: &actual.API{Readiness: kube.Readiness{Nodes: map[string]*corev1.Node{}}},
 	}
 	inventory, keys := adopt.Inventory{
@@ -86,6 +87,7 @@ func recorded(t *testing.T, more string) (*config.Config, actual.Cluster, adopt.
 			}
 			h.Containers[status.Name], theirs.Containers[status.Name] = status.Container, status
 		}
+		h.Adoptable = recognize.Containers(h.Containers)
 		seen.Hosts[n.Name], inventory.Hosts[n.Name], seen.API.Nodes[n.Name] = h, theirs, &nodes.Items[i]
 		if n.Is(config.Etcd) {
 			seen.Etcd = append(seen.Etcd, etcd.Member{

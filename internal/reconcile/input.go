@@ -131,7 +131,7 @@ func ListImages(ctx context.Context, s *observe.Session) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := *adopt.WithRKEDefaults(s.Config, s.Actual.State)
+	c := *adopt.WithDefaults(s.Config, s.Actual.State)
 	if err := errors.Join(observe.RenderCharts(ctx, s, version), readPlugin(ctx, s, c.Network.Plugin)); err != nil {
 		return nil, err
 	}

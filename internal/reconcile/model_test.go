@@ -18,6 +18,7 @@ import (
 	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/actual"
 	"github.com/slipway-k8s/slipway/internal/adopt"
+	"github.com/slipway-k8s/slipway/internal/adopt/recognize"
 	"github.com/slipway-k8s/slipway/internal/controlplane/onhosts"
 	"github.com/slipway-k8s/slipway/internal/desired"
 	"github.com/slipway-k8s/slipway/internal/etcd"
@@ -153,6 +154,9 @@ func (m *model) plan(c *config.Config) (plan.Plan, error) {
 		if m.Hosts[n.Name] == nil && m.down[n.Name] == nil {
 			m.Hosts[n.Name] = bareHost(n.Address)
 		}
+	}
+	for _, h := range m.Hosts {
+		h.Adoptable = recognize.Containers(h.Containers)
 	}
 	m.Etcd = m.etcd()
 	if len(m.Etcd.Dead()) == len(m.Etcd) {

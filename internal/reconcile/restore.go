@@ -124,7 +124,7 @@ func prepareState(c *config.Config, seen actual.Cluster, from backup.Source, now
 	if err != nil {
 		return err
 	}
-	policy := services.Policy(adopt.WithRKEDefaults(c, s))
+	policy := services.Policy(adopt.WithDefaults(c, s))
 	if err := adopt.FinishAtOnce(s, policy, now); err != nil {
 		return err
 	}

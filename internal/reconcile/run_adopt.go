@@ -29,7 +29,7 @@ func Adopt(ctx context.Context, r *Run, command adopt.Command, apply bool) (done
 	if err != nil {
 		return done, err
 	}
-	s.Actual.RKE.MayTakeOver, r.options.Plan.CheckBackups = true, !command.Rollback
+	s.Actual.Adoption.MayTakeOver, r.options.Plan.CheckBackups = true, !command.Rollback
 	usersAddOns := !r.options.SkipAddOns && !command.Rollback
 	if err := errors.Join(readSupplied(r), ReadSources(ctx, r, usersAddOns)); err != nil {
 		return done, err

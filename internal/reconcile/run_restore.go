@@ -53,7 +53,7 @@ func Restore(ctx context.Context, r *Run, fetch Fetch, apply bool) (Result, erro
 
 func surveyForRestore(ctx context.Context, r *Run, lock bool) (context.Context, error) {
 	s := r.Session
-	s.Actual.RKE.MayTakeOver = true
+	s.Actual.Adoption.MayTakeOver = true
 	if err := errors.Join(readSupplied(r), ReadSources(ctx, r, false)); err != nil {
 		return ctx, err
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -196,4 +197,9 @@ func (s *State) bundle() pki.Bundle {
 		Leaves: map[string]pki.Pair{pki.Admin: s.pair(pki.Admin)},
 		Tokens: pki.TokenKeys{Signing: s.pair(TokenKey).Key}.DropOld(),
 	}
+}
+
+// StateFile is where RKE keeps the state of the cluster that these files belong to.
+func StateFile(files state.Files) string {
+	return strings.TrimSuffix(files.State, filepath.Ext(files.State)) + ".rkestate"
 }

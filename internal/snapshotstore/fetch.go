@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/adopt/recognize"
 	"github.com/slipway-k8s/slipway/internal/observe"
 	"github.com/slipway-k8s/slipway/internal/phase/backup"
-	"github.com/slipway-k8s/slipway/internal/rke"
 	"github.com/slipway-k8s/slipway/internal/snapshot"
 	"github.com/slipway-k8s/slipway/internal/state"
 )
@@ -141,17 +141,13 @@ func (q Query) download(
 	}
 	stored, err := file.Verify()
 	if errors.Is(err, snapshot.ErrNoState) {
-		if s.Actual.RKE.StateFile == "" || !q.UseLocalState {
-			return nil, fmt.Errorf("%w\nif RKE made the snapshot, put RKE's .rkestate file beside cluster.yml, "+
-				"and add --use-local-state", err)
-		}
-		stored, err = os.ReadFile(s.Actual.RKE.StateFile)
+		stored, err = recognize.MissingState(s.Actual, q.UseLocalState)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if theirs, err := rke.Parse(stored); err == nil {
-		return theirs[0].Convert()
+	if converted, err := recognize.SnapshotState(stored); converted != nil || err != nil {
+		return converted, err
 	}
 	return q.decodeState(s, stored)
 }

@@ -14,9 +14,9 @@ import (
 // Files are the workstation's files of one cluster.
 type Files struct {
 	State, Kubeconfig string
-	RKEState          string
-	Certificates      string // a folder
-	Seal              Seal
+
+	Certificates string // a folder
+	Seal         Seal
 }
 
 // FilesBeside names the files that belong to a cluster.yml.
@@ -24,8 +24,7 @@ func FilesBeside(configPath string) Files {
 	dir, name := filepath.Split(configPath)
 	stem := filepath.Join(dir, strings.TrimSuffix(name, filepath.Ext(name)))
 	return Files{
-		State: stem + ".slipstate", Kubeconfig: filepath.Join(dir, "kube_config_"+name), RKEState: stem + ".rkestate",
-		Certificates: stem + "_certs",
+		State: stem + ".slipstate", Kubeconfig: filepath.Join(dir, "kube_config_"+name), Certificates: stem + "_certs",
 	}
 }
 

@@ -17,8 +17,7 @@ import (
 
 func TestFileNames(t *testing.T) {
 	want := Files{
-		State: "d/prod.eu.slipstate", Kubeconfig: "d/kube_config_prod.eu.yaml", RKEState: "d/prod.eu.rkestate",
-		Certificates: "d/prod.eu_certs",
+		State: "d/prod.eu.slipstate", Kubeconfig: "d/kube_config_prod.eu.yaml", Certificates: "d/prod.eu_certs",
 	}
 	if got := FilesBeside("d/prod.eu.yaml"); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)

@@ -20,17 +20,17 @@ const fix = "nothing was changed; `slipway adopt --check` shows what is needed t
 // CheckHosts refuses RKE's hosts and RKE's state file, unless the run may take the cluster over or has begun to.
 func CheckHosts(seen actual.Cluster) error {
 	adopting := seen.State.Adopted() && seen.State.Adoption.Phase != state.Finished && !seen.Empty()
-	if seen.RKE.MayTakeOver || adopting {
+	if seen.Adoption.MayTakeOver || adopting {
 		return nil
 	}
-	if seen.RKE.StateFile != "" && seen.State == nil && seen.Empty() {
+	if seen.Adoption.StateFile != "" && seen.State == nil && seen.Empty() {
 		return fmt.Errorf("%s belongs to a cluster that RKE made\n%s; if the cluster is gone, move the file away",
-			seen.RKE.StateFile, fix)
+			seen.Adoption.StateFile, fix)
 	}
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(seen.Hosts)) {
 		h := seen.Hosts[name]
-		ofRKE := func(component string) bool { return h.Adoptable(h.Containers[component]) }
+		ofRKE := func(component string) bool { return h.Adoptable[component] }
 		if slices.ContainsFunc(services.Names(), ofRKE) {
 			errs = append(errs, plan.Refuse(name, errors.New("this host runs a cluster that RKE made\n"+fix)))
 		}
@@ -65,4 +65,21 @@ func CheckUploads(keys *state.State) error {
 			"or set services.etcd.backup_config.allow_unencrypted_keys to true")
 	}
 	return nil
+}
+
+// CheckLogs says where the logs are, if RKE runs the host.
+func CheckLogs(name string, h *actual.Host) error {
+	if !h.HasAdoptable() {
+		return nil
+	}
+	return fmt.Errorf("%s: RKE runs this host, so use `docker logs` there; "+
+		"`slipway adopt --check` shows what is needed to adopt the cluster", name)
+}
+
+// AdviceWithoutState is empty unless RKE's state file is where Slipway's is missing.
+func AdviceWithoutState(seen actual.Cluster) string {
+	if seen.Adoption.StateFile == "" {
+		return ""
+	}
+	return "a cluster that RKE still runs needs `slipway adopt` first"
 }

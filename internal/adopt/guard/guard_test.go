@@ -9,6 +9,7 @@ import (
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/actual"
+	"github.com/slipway-k8s/slipway/internal/adopt/recognize"
 	"github.com/slipway-k8s/slipway/internal/rke"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/pki"
@@ -16,8 +17,8 @@ import (
 )
 
 func hostWith(labels map[string]string) map[string]*actual.Host {
-	kubelet := docker.Container{Name: "kubelet", Labels: labels}
-	return map[string]*actual.Host{"h1": {Containers: map[string]docker.Container{"kubelet": kubelet}}}
+	containers := map[string]docker.Container{"kubelet": {Name: "kubelet", Labels: labels}}
+	return map[string]*actual.Host{"h1": {Containers: containers, Adoptable: recognize.Containers(containers)}}
 }
 
 func inPhase(p state.AdoptionPhase) *state.State {
@@ -33,11 +34,11 @@ func TestOnlyAnAdoptionMayTouchRKEsHosts(t *testing.T) {
 	}{
 		"a host without RKE":      {actual.Cluster{Hosts: hostWith(nil)}, false},
 		"a host of RKE":           {actual.Cluster{Hosts: ofRKE}, true},
-		"the command adopt":       {actual.Cluster{Hosts: ofRKE, RKE: actual.RKE{MayTakeOver: true}}, false},
+		"the command adopt":       {actual.Cluster{Hosts: ofRKE, Adoption: actual.Adoption{MayTakeOver: true}}, false},
 		"an adoption in progress": {actual.Cluster{Hosts: marked, State: inPhase(state.Converting)}, false},
 		"after a rollback":        {actual.Cluster{Hosts: ofRKE, State: inPhase(state.Reverting)}, true},
 		"after the finish":        {actual.Cluster{Hosts: marked, State: inPhase(state.Finished)}, true},
-		"only RKE's state file":   {actual.Cluster{RKE: actual.RKE{StateFile: "cluster.rkestate"}}, true},
+		"only RKE's state file":   {actual.Cluster{Adoption: actual.Adoption{StateFile: "cluster.rkestate"}}, true},
 	} {
 		if err := CheckHosts(c.seen); (err != nil) != c.refused {
 			t.Errorf("%s: got %v", name, err)
@@ -52,7 +53,7 @@ func TestAHostWithAnotherCAIsNotTakenOver(t *testing.T) {
 	}
 	c := &config.Config{PrefixPath: "/", Nodes: []config.Node{{Name: "h1"}, {Name: "unreachable"}}}
 	seen := actual.Cluster{State: s, Hosts: hostWith(map[string]string{rke.Label: "kubelet"})}
-	seen.RKE.MayTakeOver = true
+	seen.Adoption.MayTakeOver = true
 	for ca, refused := range map[string]bool{pki.KubernetesCA: false, pki.FrontProxyCA: true} {
 		contents := map[string]string{services.CAPath(c): s.PKI.Authorities[ca].Issuer.Certificate}
 		seen.Hosts["h1"].Facts = &hosts.Facts{Contents: contents}

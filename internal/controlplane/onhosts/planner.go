@@ -40,7 +40,7 @@ func (Kind) Endpoint(actual.Cluster) (services.Endpoint, error) { return service
 // Survivor implements [controlplane.Kind].
 func (k Kind) Survivor(nameOrAddress string) (string, error) {
 	for _, n := range k.Config.NodesWith(config.Etcd) {
-		if n.Name == nameOrAddress || n.Address == nameOrAddress {
+		if n.IsCalled(nameOrAddress) {
 			return n.Name, nil
 		}
 	}

@@ -28,7 +28,7 @@ func CheckNameConflicts(seen actual.Cluster) error {
 					"or remove the node from cluster.yml")))
 		}
 		for _, container := range append(services.Names(), docker.HelperName) {
-			if c, exists := h.Containers[container]; exists && !c.Ours() && !h.Adoptable(c) {
+			if c, exists := h.Containers[container]; exists && !c.Ours() && !h.Adoptable[container] {
 				errs = append(errs, plan.Refuse(name, fmt.Errorf(
 					"the host has a container named %s that Slipway did not make\nrename or remove that container",
 					container)))

@@ -1,4 +1,4 @@
-package templates
+package addons
 
 import (
 	"cmp"
@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/slipway-k8s/slipway/templates"
 )
 
 // Validation admits only domains, addresses and ranges to what is filled in here.
@@ -34,20 +36,9 @@ const (
     cache 30
 }
 `
-	// Over TCP, no answer is lost to a race in connection tracking.
-	cacheZone = `.:53 {
-    errors
-    bind %s
-    health %[1]s:9254
-    forward . %s {
-        force_tcp
-    }
-    cache 30
-}
-`
 )
 
-func coreDNS(v Values) ([]Object, error) {
+func coreDNS(v Values) ([]templates.Object, error) {
 	dns, kubelet := v.Config.DNS, v.Config.Services.Kubelet
 	corefile := fmt.Sprintf(clusterZone, kubelet.ClusterDomain,
 		cmp.Or(strings.Join(dns.ReverseCIDRs, " "), "in-addr.arpa ip6.arpa"), cmp.Or(strings.Join(dns.Upstream, " "),
@@ -63,18 +54,5 @@ func coreDNS(v Values) ([]Object, error) {
 	}{
 		v.place(v.Images.CoreDNS, priorityClass, "25%", dns.Placement),
 		kubelet.ClusterDNSServer, corefile, hashOf(corefile), v.DNSReplicas,
-	})
-}
-
-func nodeLocalDNS(v Values) ([]Object, error) {
-	local := v.Config.DNS.NodeLocal
-	corefile := fmt.Sprintf(cacheZone, local.Address, v.Config.Services.Kubelet.ClusterDNSServer)
-	priorityClass := cmp.Or(local.PriorityClass, "system-node-critical")
-	return render("node-local-dns.yaml", struct {
-		pods
-		Helper, Address, Corefile, Hash string
-	}{
-		v.place(v.Images.CoreDNS, priorityClass, "1", local.Placement).tolerateAll(),
-		v.Images.Helper, local.Address, corefile, hashOf(corefile),
 	})
 }

@@ -1,8 +1,7 @@
-package templates
+package addons
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/templates"
 )
 
 const dualStack = `services:
@@ -54,7 +54,7 @@ func valuesOf(t *testing.T, settings string) Values {
 	return v
 }
 
-func renderWith(t *testing.T, v Values, addOn func(Values) ([]Object, error)) []Object {
+func renderWith(t *testing.T, v Values, addOn func(Values) ([]templates.Object, error)) []templates.Object {
 	t.Helper()
 	objects, err := addOn(v)
 	if err != nil {
@@ -63,12 +63,12 @@ func renderWith(t *testing.T, v Values, addOn func(Values) ([]Object, error)) []
 	return objects
 }
 
-func workloadsOf(objects []Object) []Object {
-	return slices.DeleteFunc(objects, func(o Object) bool { return len(o.Images()) == 0 })
+func workloadsOf(objects []templates.Object) []templates.Object {
+	return slices.DeleteFunc(objects, func(o templates.Object) bool { return len(o.Images()) == 0 })
 }
 
 // podsOf reads a Deployment, or the same fields of a DaemonSet.
-func podsOf(t *testing.T, o Object) appsv1.DeploymentSpec {
+func podsOf(t *testing.T, o templates.Object) appsv1.DeploymentSpec {
 	t.Helper()
 	var workload appsv1.Deployment
 	if err := json.Unmarshal(o.JSON, &workload); err != nil {
@@ -80,13 +80,13 @@ func podsOf(t *testing.T, o Object) appsv1.DeploymentSpec {
 func TestOnlyWantedAddOnsThatNobodyElseInstalledAreRendered(t *testing.T) {
 	for _, c := range []struct {
 		settings string
-		kept     []AddOn
+		kept     []templates.AddOn
 		want     string
 	}{
 		{"", nil, "kube-flannel kube-router coredns traefik metrics-server"},
-		{"", AddOns(), ""},
-		{"network: {policy: false}", []AddOn{DNS, Ingress, Monitoring}, "kube-flannel"},
-		{"network: {plugin: none}\ndns: {provider: none}\ningress: {provider: none}", []AddOn{Monitoring}, ""},
+		{"", templates.AddOns(), ""},
+		{"network: {policy: false}", []templates.AddOn{templates.DNS, templates.Ingress, templates.Monitoring}, "kube-flannel"},
+		{"network: {plugin: none}\ndns: {provider: none}\ningress: {provider: none}", []templates.AddOn{templates.Monitoring}, ""},
 	} {
 		v := valuesOf(t, c.settings)
 		v.Kept = c.kept
@@ -110,7 +110,7 @@ func TestEveryPodHasTheStampAndComesFromTheDefaultRegistry(t *testing.T) {
 		t.Errorf("got %d workloads", len(workloads))
 	}
 	for _, o := range workloads {
-		if podsOf(t, o).Template.Annotations[StampAnnotation] != "the-stamp" {
+		if podsOf(t, o).Template.Annotations[templates.StampAnnotation] != "the-stamp" {
 			t.Errorf("%s has no stamp, so a rotation would not restart its pods", o.Ref)
 		}
 		for _, image := range o.Images() {
@@ -124,7 +124,7 @@ func TestEveryPodHasTheStampAndComesFromTheDefaultRegistry(t *testing.T) {
 func TestSettingsReachTheirManifest(t *testing.T) {
 	for name, c := range map[string]struct {
 		settings     string
-		addOn        func(Values) ([]Object, error)
+		addOn        func(Values) ([]templates.Object, error)
 		want, absent string
 	}{
 		"Flannel's MTU includes VXLAN's header": {"network: {mtu: 1400}", flannel, `\"MTU\":1450`, ""},
@@ -177,7 +177,7 @@ func TestSettingsReachTheirManifest(t *testing.T) {
 }
 
 func TestAChangeInAConfigMapRestartsItsPods(t *testing.T) {
-	for settings, addOn := range map[string]func(Values) ([]Object, error){
+	for settings, addOn := range map[string]func(Values) ([]templates.Object, error){
 		"dns: {upstreamnameservers: [192.0.2.53]}":         coreDNS,
 		"network: {options: {flannel_backend_port: 4789}}": flannel,
 	} {
@@ -206,26 +206,5 @@ func TestTheStoredClusterFileHasNoSecret(t *testing.T) {
 	if text := string(stored.JSON); err != nil || strings.Contains(text, "hunter2") ||
 		!strings.Contains(text, "r.example") {
 		t.Errorf("got %s, %v", text, err)
-	}
-}
-
-func TestAnObjectsKeyIgnoresItsVersionAndTheDefaultNamespace(t *testing.T) {
-	key := Ref{"apps/v1", "Deployment", "default", "a"}.Key()
-	for ref, same := range map[Ref]bool{
-		{"apps/v2", "Deployment", "", "a"}:      true,
-		{"other/v1", "Deployment", "", "a"}:     false,
-		{"apps/v1", "Deployment", "other", "a"}: false,
-	} {
-		if (ref.Key() == key) != same {
-			t.Errorf("%s has the key %s", ref, ref.Key())
-		}
-	}
-}
-
-func TestImagesAreFoundInACronJob(t *testing.T) {
-	const pod = `{"initContainers": [{"image": "a"}], "containers": [{"image": "b"}]}`
-	o := Object{JSON: []byte(`{"spec": {"jobTemplate": {"spec": {"template": {"spec": ` + pod + `}}}}}`)}
-	if got := fmt.Sprint(o.Images()); got != "[a b]" {
-		t.Errorf("got %s", got)
 	}
 }

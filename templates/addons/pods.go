@@ -1,4 +1,4 @@
-package templates
+package addons
 
 import (
 	"cmp"
@@ -44,7 +44,7 @@ func (v Values) place(image, priorityClass, maxUnavailable string, p config.Plac
 			Key: t.Key, Operator: corev1.TolerationOperator(t.Operator), Value: t.Value,
 			Effect: corev1.TaintEffect(t.Effect),
 		}
-		if seconds := cmp.Or(t.Seconds, t.RKESeconds); seconds != nil {
+		if seconds := t.TolerationSeconds(); seconds != nil {
 			toleration.TolerationSeconds = new(int64(*seconds))
 		}
 		placed.Tolerations = append(placed.Tolerations, toleration)

@@ -1,4 +1,4 @@
-package templates
+package addons
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/templates"
 )
 
 // flannelNetwork is Flannel's net-conf.json.
@@ -39,9 +40,9 @@ func netConf(c *config.Config) string {
 	return string(encoded)
 }
 
-func flannel(v Values) ([]Object, error) {
+func flannel(v Values) ([]templates.Object, error) {
 	network := v.Config.Network
-	script, _ := manifests.ReadFile("manifests/flannel.sh") // it is embedded
+	script, _ := manifests.ReadFile("flannel.sh") // it is embedded
 	conf := netConf(v.Config)
 	priorityClass := cmp.Or(network.Options["kube_flannel_priority_class_name"], "system-node-critical")
 	return render("flannel.yaml", struct {
@@ -54,33 +55,5 @@ func flannel(v Values) ([]Object, error) {
 		string(script), conf, hashOf(string(script), conf), "--iface=" + cmp.Or(network.Iface(), "$(HOST_IP)"),
 		strings.TrimPrefix(strconv.Itoa(network.MTU), "0"),
 		v.Adopted, v.SELinux,
-	})
-}
-
-func kubeRouter(v Values) ([]Object, error) {
-	c := v.Config
-	flags := map[string]string{
-		"run-firewall": "true", "run-router": "false", "run-service-proxy": "false", "enable-cni": "false",
-		"enable-ipv4":             "false",
-		"service-node-port-range": c.Services.KubeAPI.ServiceNodePortRange,
-	}
-	var ranges []string
-	for _, services := range c.ServiceCIDRs() {
-		if services.Addr().Is4() {
-			flags["enable-ipv4"] = "true"
-		} else {
-			flags["enable-ipv6"] = "true"
-		}
-		ranges = append(ranges, services.String())
-	}
-	flags["service-cluster-ip-range"] = strings.Join(ranges, ",")
-	script, _ := manifests.ReadFile("manifests/kube-router.sh") // it is embedded
-	return render("kube-router.yaml", struct {
-		pods
-		Args         []string
-		Script, Hash string
-	}{
-		v.place(v.Images.KubeRouter, "system-node-critical", "25%", c.Network.Placement).tolerateAll(),
-		args(flags, nil), string(script), hashOf(string(script)),
 	})
 }

@@ -1,4 +1,4 @@
-package templates
+package addons
 
 import (
 	"cmp"
@@ -15,11 +15,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/templates"
 )
 
 // calico adjusts Calico's published manifest, for the plugin calico or canal.
-func calico(v Values) ([]Object, error) {
-	objects, err := Parse(v.Calico)
+func calico(v Values) ([]templates.Object, error) {
+	objects, err := templates.Parse(v.Calico)
 	for i := 0; err == nil && i < len(objects); i++ {
 		switch o := &objects[i]; o.Kind {
 		case "ConfigMap":
@@ -36,7 +37,7 @@ func calico(v Values) ([]Object, error) {
 	return objects, nil
 }
 
-func edit[T any](o *Object, change func(*T)) (err error) {
+func edit[T any](o *templates.Object, change func(*T)) (err error) {
 	var typed T
 	if err := json.Unmarshal(o.JSON, &typed); err != nil {
 		return err
@@ -130,7 +131,7 @@ func (v Values) calicoControllers(d *appsv1.Deployment) {
 }
 
 func (v Values) calicoPods(template *corev1.PodTemplateSpec, placed pods) {
-	template.Annotations = map[string]string{StampAnnotation: placed.Stamp}
+	template.Annotations = map[string]string{templates.StampAnnotation: placed.Stamp}
 	spec := &template.Spec
 	spec.PriorityClassName = cmp.Or(placed.PriorityClass, spec.PriorityClassName)
 	images := map[string]string{

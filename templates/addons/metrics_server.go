@@ -1,12 +1,13 @@
-package templates
+package addons
 
 import (
 	"cmp"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/templates"
 )
 
-func metricsServer(v Values) ([]Object, error) {
+func metricsServer(v Values) ([]templates.Object, error) {
 	m := v.Config.Monitoring
 	return render("metrics-server.yaml", struct {
 		pods

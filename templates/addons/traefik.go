@@ -1,4 +1,4 @@
-package templates
+package addons
 
 import (
 	"cmp"
@@ -8,9 +8,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/templates"
 )
 
-func traefik(v Values) ([]Object, error) {
+func traefik(v Values) ([]templates.Object, error) {
 	i := v.Config.Ingress
 	values := struct {
 		pods
