@@ -8,6 +8,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/adopt"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/reconcile"
+	"github.com/slipway-k8s/slipway/internal/state"
 )
 
 // An Adoption says what to do with a cluster that RKE created. The zero value starts the adoption, or continues it.
@@ -22,6 +23,11 @@ type Adoption struct {
 	Ignore []string
 	// Check changes nothing. It returns the report, or the plan once the adoption has begun.
 	Check bool
+	// Problems are those of the [config.InvalidError] that came with the configuration.
+	// With any, nothing is changed, and the report lists them among the cluster's other blockers.
+	Problems config.Problems
+	// Terraform is the address that [ImportTerraform] has returned. With it, the adoption needs a yes.
+	Terraform string
 }
 
 // AdoptableAddOns are the names that [Adoption.AddOns] takes.
@@ -42,10 +48,39 @@ type Adopted struct {
 // An AdoptionReport says what taking a cluster over would mean. It holds no secret.
 type AdoptionReport struct {
 	// Source is where RKE's state was read.
-	Source   string    `json:"source"`
-	Kept     []string  `json:"kept"`
-	Changes  []string  `json:"changes"`
+	Source  string   `json:"source"`
+	Kept    []string `json:"kept"`
+	Changes []string `json:"changes"`
+	// Down lists the workloads that will have no ready pod, each with about how long, and why.
+	Down     []string  `json:"down"`
 	Blockers []Blocker `json:"blockers"`
+	// Upgrades lead a cluster that is too old to a version that can be adopted.
+	Upgrades []RKEUpgrade `json:"upgrades,omitempty"`
+	// First is what the user must do before the adoption, and Slipway cannot check.
+	First string `json:"first,omitempty"`
+}
+
+// An RKEUpgrade is one run of `rke up`.
+type RKEUpgrade struct {
+	RKE               string `json:"rke"`
+	KubernetesVersion string `json:"kubernetesVersion"`
+	// Before lists what must change before that run.
+	Before []string `json:"before"`
+}
+
+// A Leftover is something that an adopted cluster still has from RKE.
+type Leftover struct {
+	What string `json:"what"`
+	// Next is the command that replaces it.
+	Next string `json:"next"`
+}
+
+func leftoversOf(s *state.State) []Leftover {
+	var all []Leftover
+	for _, left := range adopt.Leftovers(s) {
+		all = append(all, Leftover(left))
+	}
+	return all
 }
 
 // A Blocker keeps a cluster from being adopted.
@@ -68,26 +103,41 @@ func Adopt(ctx context.Context, c *config.Config, o Options, a Adoption) (Adopte
 		return nothing, errors.New("cluster.yml has a hosted control plane or edge nodes, " +
 			"which RKE does not support: adopt with the cluster.yml that RKE last used")
 	}
-	if err := c.CheckBucket(); err != nil && !a.Rollback {
+	if err := c.CheckBucket(); err != nil && !a.Rollback && a.Problems == nil {
 		return nothing, err
 	}
-	command := adopt.Command{Finish: a.Finish, Rollback: a.Rollback, AddOns: a.AddOns, Ignore: a.Ignore}
+	command := adopt.Command{
+		Finish: a.Finish, Rollback: a.Rollback, AddOns: a.AddOns, Ignore: a.Ignore,
+		Problems: a.Problems, Terraform: a.Terraform,
+	}
 	done, err := withRun(ctx, c, o, func(run *reconcile.Run) (reconcile.Adopted, error) {
 		return reconcile.Adopt(ctx, run, command, !a.Check)
 	})
 	shown := preview(plan.Plan{Stages: done.Stages, Later: done.Later})
-	return Adopted{Report: reportOf(done.Report), Plan: shown, Finished: done.Finished}, err
+	return Adopted{Report: reportOf(done.Report, a), Plan: shown, Finished: done.Finished}, err
 }
 
-func reportOf(found *adopt.Report) *AdoptionReport {
+func reportOf(found *adopt.Report, a Adoption) *AdoptionReport {
 	if found == nil {
 		return nil
 	}
-	report := &AdoptionReport{Source: found.Source, Kept: found.Kept, Changes: found.Changes, Blockers: []Blocker{}}
+	report := &AdoptionReport{
+		Source: found.Source, Kept: orEmpty(found.Kept), Changes: orEmpty(found.Changes), Down: orEmpty(found.Down),
+		Blockers: []Blocker{},
+	}
 	for _, b := range found.Blockers {
 		report.Blockers = append(report.Blockers, Blocker{
 			Topic: b.Topic, Problem: b.Problem, Cure: b.Fix, Ignored: b.Ignored,
 		})
 	}
+	for _, u := range found.Upgrades {
+		report.Upgrades = append(report.Upgrades, RKEUpgrade{u.Release, u.Version, orEmpty(u.Before)})
+	}
+	if a.Terraform != "" {
+		report.First = adopt.TerraformAdvice(a.Terraform)
+	}
 	return report
 }
+
+// orEmpty keeps a list from being null in JSON.
+func orEmpty(list []string) []string { return append([]string{}, list...) }

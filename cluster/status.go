@@ -34,6 +34,8 @@ type Status struct {
 	Rehearsal bool `json:"rehearsal,omitempty"`
 	// Adoption is, for a cluster that RKE made, "converting", "reverting", "converted", "finishing" or "finished".
 	Adoption string `json:"adoption,omitempty"`
+	// Leftovers are what a finished adoption has left to replace. They do not make the cluster unhealthy.
+	Leftovers []Leftover `json:"leftovers,omitempty"`
 }
 
 // A HostStatus describes the health of one node.
@@ -102,7 +104,7 @@ func readStatus(ctx context.Context, run *reconcile.Run) (Status, error) {
 	status := Status{
 		Problems: []string{}, Hosts: []HostStatus{}, Etcd: membersOf(s.Actual.Etcd),
 		Rotations: rotationsOf(keys.Rotations),
-		Rehearsal: keys.Rehearsal, Adoption: string(keys.Adoption.Phase),
+		Rehearsal: keys.Rehearsal, Adoption: string(keys.Adoption.Phase), Leftovers: leftoversOf(keys),
 	}
 	status.addProblems(health.Causes(s.Config, s.Actual)...)
 	status.addProblems(s.ControlPlane.Problems(s.Actual.HostCluster)...)
@@ -112,7 +114,7 @@ func readStatus(ctx context.Context, run *reconcile.Run) (Status, error) {
 	status.addHosts(ctx, s, d)
 	status.addAPI(ctx, s, d)
 	status.addProblems(health.OfEtcd(s.Config, s.Actual)...)
-	if keys.Adoption.Mixed() {
+	if keys.Adoption.Mixed() || keys.Adoption.Baseline != nil {
 		status.addProblems(
 			"an adoption was interrupted: `slipway adopt` continues it, and `slipway adopt --rollback` undoes it")
 	}

@@ -3,18 +3,18 @@ package cmd
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/slipway-k8s/slipway/cluster"
-	"github.com/slipway-k8s/slipway/config"
 )
 
 func (p *program) adoptCommand() *cli.Command {
 	return &cli.Command{
 		Name: "adopt", Usage: "take over a running cluster that was created by RKE",
-		Flags: append(hostFlags(),
+		Flags: append(slices.Concat(hostFlags(), importFlags()),
 			&cli.BoolFlag{
 				Name: "check", Aliases: []string{"dry-run"},
 				Usage: "report what is kept, what changes and what blocks the adoption, " +
@@ -35,14 +35,18 @@ func (p *program) adoptCommand() *cli.Command {
 			skipAddOnsFlag(), outputFlag("text, json"), strictFlag(), yesFlag(), archiveFlag(), customCertsFlag(),
 			certDirFlag(),
 		),
-		Action: p.withFile(p.adopt),
+		Action: p.adopt,
 	}
 }
 
-func (p *program) adopt(c *cli.Context, file *config.Config) error {
+func (p *program) adopt(c *cli.Context) error {
 	a := cluster.Adoption{
 		Check: c.Bool("check"), Finish: c.Bool("finish"), Rollback: c.Bool("rollback"), AddOns: c.StringSlice("addon"),
 		Ignore: c.StringSlice("ignore"),
+	}
+	file, err := p.fileForAdoption(c, &a)
+	if err != nil {
+		return err
 	}
 	done, err := cluster.Adopt(c.Context, file, p.options(c), a)
 	switch blocked := errors.Is(err, cluster.ErrBlocked); {
@@ -61,7 +65,8 @@ func (p *program) adopt(c *cli.Context, file *config.Config) error {
 			"Under RKE, any node could read the CA's key and the key that signs tokens, so replace both:\n" +
 			"  slipway cert rotate --rotate-ca\n  slipway cert rotate --service-account\n" +
 			"Each rotation may pause so that you can restart pods. " +
-			"The old key stays valid until you run the same command with --finish.\n")
+			"The old key stays valid until you run the same command with --finish.\n" +
+			"`slipway status` lists all that is left from RKE, each with its next command.\n")
 	case len(done.Plan.Stages) == 0 && done.Finished:
 		return p.result(nothingToDo)
 	case done.Finished:
@@ -74,8 +79,20 @@ func (p *program) adopt(c *cli.Context, file *config.Config) error {
 
 func renderReport(r cluster.AdoptionReport) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "RKE's state is read from %s.\n\nCarries over:\n  - %s\n\nChanges:\n  - %s\n\n", r.Source,
-		strings.Join(r.Kept, "\n  - "), strings.Join(r.Changes, "\n  - "))
+	list := func(title string, items []string) {
+		if len(items) > 0 {
+			fmt.Fprintf(&text, "%s:\n  - %s\n\n", title, strings.Join(items, "\n  - "))
+		}
+	}
+	if r.Source != "" {
+		fmt.Fprintf(&text, "RKE's state is read from %s.\n\n", r.Source)
+	}
+	list("Carries over", r.Kept)
+	list("Changes", r.Changes)
+	list("Will be down", r.Down)
+	if r.First != "" {
+		text.WriteString(r.First + "\n\n")
+	}
 	if len(r.Blockers) == 0 {
 		return text.String() + "Nothing blocks the adoption: run `slipway adopt`.\n"
 	}
@@ -88,6 +105,22 @@ func renderReport(r cluster.AdoptionReport) string {
 			fix += " (or --ignore " + b.Topic + ")"
 		}
 		text.WriteString(strings.TrimRight("  - "+b.Problem+"\n    "+fix, "\n ") + "\n")
+	}
+	return text.String() + renderUpgrades(r.Upgrades)
+}
+
+func renderUpgrades(upgrades []cluster.RKEUpgrade) string {
+	if len(upgrades) == 0 {
+		return ""
+	}
+	var text strings.Builder
+	text.WriteString("\nUpgrades. Remove system_images from cluster.yml first, since it overrides the version.\n" +
+		"For each step, run `rke etcd snapshot-save`, set kubernetes_version, and run `rke up`:\n")
+	for i, u := range upgrades {
+		fmt.Fprintf(&text, "  %d. rke %s, kubernetes_version: %s\n", i+1, u.RKE, u.KubernetesVersion)
+		for _, change := range u.Before {
+			text.WriteString("     before: " + change + "\n")
+		}
 	}
 	return text.String()
 }

@@ -126,6 +126,12 @@ func statusText(s cluster.Status) string {
 	case "finishing":
 		text.WriteString("Adoption: partly finished. Run `slipway adopt --finish` again\n")
 	}
+	if len(s.Leftovers) > 0 {
+		text.WriteString("\nLeft from RKE:\n")
+	}
+	for _, left := range s.Leftovers {
+		fmt.Fprintf(&text, "  %s\n    next: %s\n", left.What, left.Next)
+	}
 	if s.Healthy {
 		return text.String() + "\nThe cluster is healthy.\n"
 	}

@@ -1,6 +1,7 @@
 package hosts
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"encoding/base64"
@@ -39,17 +40,20 @@ type Facts struct {
 	Addresses []netip.Addr
 	// OtherAddresses are those of the other interfaces.
 	OtherAddresses []netip.Addr
-	MachineID      string
-	SELinux        selinux.Status
-	Listening      map[Port]bool
-	Nameservers    map[string][]string // by the file that names them
-	Access         map[string]Access   // of each folder that was asked about, if it exists
-	PrivateMounts  []string            // mount points that hold a folder in Shared, and do not propagate
-	FileSystems    map[string]string   // the type, such as ext4, for each folder that was asked about
-	Exists         map[string]bool
-	Contents       map[string]string
-	Files          map[string]string // the [docker.File.Summary] of each file that Slipway wrote
-	Uncommitted    map[string]bool   // Slipway's files whose previous content is still kept
+	// Device is the interface that has Address. DefaultDevice is that of the default route, if there is one.
+	Device, DefaultDevice string
+	MTUs                  map[string]int // by interface
+	MachineID             string
+	SELinux               selinux.Status
+	Listening             map[Port]bool
+	Nameservers           map[string][]string // by the file that names them
+	Access                map[string]Access   // of each folder that was asked about, if it exists
+	PrivateMounts         []string            // mount points that hold a folder in Shared, and do not propagate
+	FileSystems           map[string]string   // the type, such as ext4, for each folder that was asked about
+	Exists                map[string]bool
+	Contents              map[string]string
+	Files                 map[string]string // the [docker.File.Summary] of each file that Slipway wrote
+	Uncommitted           map[string]bool   // Slipway's files whose previous content is still kept
 }
 
 // Access is the mode and the owner of a folder.
@@ -110,7 +114,8 @@ func parseFacts(out, name string) (Facts, error) {
 	f := Facts{
 		Listening: map[Port]bool{}, Exists: map[string]bool{}, Contents: map[string]string{},
 		Files: map[string]string{}, Uncommitted: map[string]bool{}, FileSystems: map[string]string{},
-		Nameservers: map[string][]string{}, Access: map[string]Access{}, SELinux: selinux.Parse(out),
+		Nameservers: map[string][]string{}, Access: map[string]Access{}, MTUs: map[string]int{},
+		SELinux: selinux.Parse(out),
 	}
 	network := network{wanted: []string{name}}
 	for line := range strings.Lines(out) {
@@ -121,7 +126,10 @@ func parseFacts(out, name string) (Facts, error) {
 			if ip, err := netip.ParseAddr(value); err == nil && ip.IsGlobalUnicast() {
 				network.own = append(network.own, ownAddress{ip, subject})
 			}
+		case "mtu":
+			f.MTUs[subject], _ = strconv.Atoi(value) // 0 is unknown
 		case "default":
+			f.DefaultDevice = cmp.Or(f.DefaultDevice, value)
 			network.defaultDevices = append(network.defaultDevices, value)
 		case "resolved":
 			network.wanted = append(network.wanted, value)
@@ -162,6 +170,9 @@ func parseFacts(out, name string) (Facts, error) {
 	}
 	f.Address, f.Addresses = network.choose()
 	for _, own := range network.own {
+		if own.ip == f.Address {
+			f.Device = own.device
+		}
 		if !slices.Contains(f.Addresses, own.ip) {
 			f.OtherAddresses = append(f.OtherAddresses, own.ip)
 		}

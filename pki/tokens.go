@@ -41,6 +41,19 @@ func (t TokenKeys) DropOld() TokenKeys {
 // KeyID is the "kid" that Kubernetes puts in the tokens that the signing key signs.
 func (t TokenKeys) KeyID() string {
 	public, _ := t.Signing.public()
+	return keyID(public)
+}
+
+// AcceptedIDs has the [TokenKeys.KeyID] of every key whose tokens are valid.
+func (t TokenKeys) AcceptedIDs() []string {
+	var ids []string
+	for _, public := range t.Accepted {
+		ids = append(ids, keyID(public))
+	}
+	return ids
+}
+
+func keyID(public string) string {
 	block, _ := pem.Decode([]byte(public))
 	if block == nil {
 		return ""

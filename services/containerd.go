@@ -90,6 +90,10 @@ func (h host) containerdConfig() table {
 	if h.facts.SELinux {
 		cri["enable_selinux"] = true
 	}
+	// Docker lets any user in a pod listen on a low port, and ping. containerd 1 does not unless it is told to.
+	if h.DockerDefaults {
+		cri["enable_unprivileged_ports"], cri["enable_unprivileged_icmp"] = true, true
+	}
 	// containerd 2 has both on, and refuses them below Linux 4.11.
 	if kernel, err := version.ParseGeneric(h.facts.Kernel); err == nil && kernel.LessThan(version.MajorMinor(4, 11)) {
 		cri["enable_unprivileged_ports"], cri["enable_unprivileged_icmp"] = false, false

@@ -61,9 +61,11 @@ type Cluster struct {
 	Established bool
 	// UnverifiedKubelets is set while some kubelets sign their own certificates.
 	UnverifiedKubelets bool
-	Encryption         []EncryptionKey // the first key writes; with no keys, Secrets are not encrypted
-	StaticToken        string          // empty if there is none
-	Endpoint           Endpoint        // of a hosted control plane
+	// DockerDefaults is set if the pods have run under Docker, and must keep what Docker allows them.
+	DockerDefaults bool
+	Encryption     []EncryptionKey // the first key writes; with no keys, Secrets are not encrypted
+	StaticToken    string          // empty if there is none
+	Endpoint       Endpoint        // of a hosted control plane
 	// EndpointUnproven is set while api_endpoint may still lead to the cluster that this one is a copy of.
 	EndpointUnproven bool
 }

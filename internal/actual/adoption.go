@@ -6,6 +6,7 @@ import (
 
 	networkingv1 "k8s.io/api/networking/v1"
 
+	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/services"
 	"github.com/slipway-k8s/slipway/templates"
 )
@@ -17,6 +18,8 @@ type Adoption struct {
 	MayTakeOver bool
 	// AddOns is read only if one of that tool's add-ons is to be replaced.
 	AddOns KeptAddOns
+	// Baseline is read only before hosts are converted or rolled back, and only if the state has none.
+	Baseline *state.Baseline
 }
 
 // KeptAddOns is what the API showed of the add-ons that a cluster had when it was adopted.

@@ -45,7 +45,8 @@ type API struct {
 	kube.Readiness
 	Objects   map[string]kube.Seen // by the object's Key
 	Releases  map[helm.Release]*helm.Installed
-	Consumers Consumers // read only at a rotation's pause
+	Consumers Consumers      // read only at a rotation's pause
+	Workloads kube.Workloads // read only if the run may drain nodes to replace their kubelets
 }
 
 // Consumers are the pods and Secrets that may depend on an old key.

@@ -80,6 +80,7 @@ func runByRKE(in phase.Input, addOn templates.AddOn) bool {
 // CheckAddOns refuses changes that RKE's add-ons, or the add-ons that replace them, do not support.
 func CheckAddOns(b *plan.Builder, in phase.Input) error {
 	limits := in.Desired.Constraints
+	b.Warnings = append(b.Warnings, limits.Warnings...)
 	if recorded, err := config.ParseVersion(in.State.Version); err == nil && in.Desired.Version.Minor > recorded.Minor {
 		for _, addOn := range limits.KeptAddOns {
 			if runByRKE(in, addOn) {

@@ -31,7 +31,7 @@ func Constrain(c *config.Config, seen actual.Cluster, request desired.Request) d
 		return limits
 	}
 	next := state.Adoption{Phase: nextPhase(s.Adoption, request.Phase)}
-	limits.Adoption, limits.ConfineAsDocker = next.Phase, true
+	limits.Adoption, limits.RanUnderDocker = next.Phase, true
 	limits.ReplacedAddOns, limits.KeptAddOns = sortAddOns(c, seen, request)
 	limits.MovesEtcdCA = next.Phase == state.Finishing
 	limits.BeginEtcdCA = limits.MovesEtcdCA && s.SharesEtcdCA() && s.Rotations.CA.Phase == ""
@@ -40,6 +40,7 @@ func Constrain(c *config.Config, seen actual.Cluster, request desired.Request) d
 	limits.KeepNodeLabels = seen.Adoption.MayTakeOver && next.Phase == state.Converted
 	// RKE's kubeconfig may have been pointed at a load balancer since.
 	limits.KeepKubeconfig = next.Reversible() && c.APIEndpoint == ""
+	keepTunnel(&limits, c, seen)
 	limits.SharedHosts = map[string]bool{}
 	for name, h := range seen.Hosts {
 		limits.SharedHosts[name] = h.HasAdoptable()
@@ -56,6 +57,7 @@ func WithDefaults(c *config.Config, s *state.State) *config.Config {
 	if c.Unset("network.plugin") {
 		own.Network.Plugin = s.Network.Plugin
 	}
+	own.Network.Options = networkOptions(c, s)
 	// RKE's Flannel never enforced NetworkPolicies, so enforcing them now could block traffic.
 	if c.Unset("network.policy") && own.Network.Plugin == config.Flannel {
 		enforces := func(o state.Object) bool { return o.Kind == "DaemonSet" && o.Name == templates.PolicyDaemonSet }

@@ -34,7 +34,13 @@ type Report struct {
 	// Source is where RKE's state was read.
 	Source        string
 	Kept, Changes []string
-	Blockers      []Blocker
+	// Down lists the workloads that will have no ready pod for some time.
+	Down []string
+	// Warnings are about the hosts and cluster.yml, and block nothing.
+	Warnings []string
+	Blockers []Blocker
+	// Upgrades lead a cluster that is too old to a version that can be adopted.
+	Upgrades []Upgrade
 }
 
 type checker struct {
@@ -50,34 +56,47 @@ func (e *checker) block(topic, fix, format string, args ...any) {
 // Check compares cluster.yml, RKE's state and the live cluster. It uses no client.
 func Check(in phase.Input, inventory Inventory) Report {
 	e, b := &checker{in: in, Inventory: inventory}, new(plan.Builder)
+	e.checkOrigin()
 	e.checkKind()
 	for _, n := range e.in.Online {
 		e.checkHost(n)
 	}
 	e.checkHealth()
-	e.checkDocker()
-	e.checkPods()
-	e.checkVolumes()
-	e.checkHiddenData()
-	refusals := errors.Join(CheckChanges(b, in), preflight.CheckImmutable(in), preflight.CheckHosts(b, in),
-		snapshotstore.CheckSchedule(in.Config, in.State))
-	for _, err := range plan.Flatten(refusals) {
-		problem, fix, _ := strings.Cut(err.Error(), "\n")
-		e.block("", fix, "%s", problem)
-	}
+	e.checkWorkloads()
+	e.checkImages()
+	e.blockErrors(CheckChanges(b, in), preflight.CheckImmutable(in), preflight.CheckHosts(b, in),
+		snapshotstore.CheckSchedule(in.Config, in.State), errors.Join(e.FullDisks...))
+	e.Warnings = append(b.Warnings, in.Desired.Constraints.Warnings...)
 	e.describe()
 	return e.Report
 }
 
-func (e *checker) checkKind() {
-	if plugin := e.in.Actual.State.Network.Plugin; plugin == "weave" || plugin == "aci" {
-		e.block("", "move the cluster to another pod network first, or build a new cluster",
+func (e *checker) checkWorkloads() {
+	e.checkDocker()
+	e.checkPods()
+	e.checkVolumes()
+	e.checkHiddenData()
+	e.checkDrains()
+}
+
+const moveWorkloads = "make a new cluster with `slipway up`, and move the workloads to it"
+
+// checkOrigin finds the kinds of cluster that Slipway does not take over.
+func (e *checker) checkOrigin() {
+
+	if plugin := e.RKE.Config.Network.Plugin; plugin == "weave" || plugin == "aci" {
+		e.block("", "RKE cannot change a cluster's pod network, so "+moveWorkloads,
 			"its pod network is %s, which Slipway does not support", plugin)
 	}
-	if name := e.RKE.Config.CloudProvider.Name; name != "" && !(config.CloudProvider{Name: name}).External() {
+	if name := e.RKE.Config.CloudProvider.Name; isInTree(name) {
 		e.block("", "move to the cloud's external provider with RKE first",
 			"it uses the in-tree cloud provider %s", name)
-	} else if (name != "") != e.in.Config.CloudProvider.External() {
+	}
+
+}
+
+func (e *checker) checkKind() {
+	if name := e.RKE.Config.CloudProvider.Name; !isInTree(name) && (name != "") != e.in.Config.CloudProvider.External() {
 		e.block("", "set cloud_provider to the value that RKE used",
 			"the cloud_provider in cluster.yml differs from the cluster's cloud provider")
 	}
@@ -130,8 +149,9 @@ func (e *checker) checkHost(n config.Node) {
 	}
 }
 
+const repairFirst = "repair the cluster first; to restore a dead cluster, run `slipway etcd snapshot-restore`"
+
 func (e *checker) checkHealth() {
-	const repairFirst = "repair the cluster first; to restore a dead cluster, run `slipway etcd snapshot-restore`"
 	dead := e.in.Actual.Etcd.Dead()
 	unhealthy := dead != nil || e.in.Actual.Etcd == nil
 	if unhealthy && !e.in.Config.Services.Etcd.External() {

@@ -22,6 +22,7 @@ import (
 func Topics() []string {
 	return []string{
 		"docker-settings", "docker-pods", "log-collectors", "local-images", "volume-tools", "hidden-data", "rancher",
+		"webhooks", WorkloadsTopic,
 	}
 }
 
@@ -96,13 +97,11 @@ func (e *checker) checkPods() {
 	found := map[string][]string{}
 	for _, pod := range e.Pods {
 		if h := e.in.Actual.Hosts[pod.Spec.NodeName]; h != nil && !kube.Ended(pod) {
-			drainNeeds := kube.DrainNeeds(pod, e.in.Config.UpgradeStrategy.DrainInput)
-			for _, trouble := range append(troublesOf(pod, h.Info), drainNeeds) {
+			for _, trouble := range troublesOf(pod, h.Info) {
 				found[trouble] = append(found[trouble], pod.Namespace+"/"+pod.Name)
 			}
 		}
 	}
-	const input = "upgrade_strategy.node_drain_input."
 	for _, kind := range []struct{ trouble, topic, problem, fix string }{
 		{
 			"docker", "docker-pods", "these pods depend on Docker as their runtime",
@@ -113,20 +112,7 @@ func (e *checker) checkPods() {
 			"logs", "log-collectors", "these pods read logs in Docker's folder",
 			"configure the pods to read /var/log/pods, and to parse both the CRI's log format and Docker's",
 		},
-		{
-			"rancher", "rancher", "a Rancher server manages the cluster, through",
-			"detach the cluster from Rancher, or Rancher will start RKE's containers again; " +
-				"if the cluster was only imported into Rancher, ignore this blocker",
-		},
-		{
-			"force", "", "a drain would not evict these pods, which no controller would recreate",
-			"delete the pods, or set " + input + "force",
-		},
-		{
-			"delete_local_data", "", "a drain would not evict these pods, whose emptyDir volumes would be lost",
-			"set " + input + "delete_local_data",
-		},
-		{"ignore_daemonsets", "", "a drain would stop at these DaemonSets' pods", "set " + input + "ignore_daemonsets"},
+		{"rancher", "rancher", "a Rancher server manages the cluster, through", e.rancherFix()},
 	} {
 		if pods := found[kind.trouble]; pods != nil {
 			e.block(kind.topic, kind.fix, "%s: %s", kind.problem, plan.ShortList(slices.Compact(pods)))
@@ -137,6 +123,14 @@ func (e *checker) checkPods() {
 			"Slipway copies it to containerd only on the hosts that have it, and other nodes cannot pull it",
 			"the image %s is only in Docker, on %s", image, plan.ShortList(e.OnlyLocal[image]))
 	}
+}
+
+func (e *checker) rancherFix() string {
+	if e.RKE.LaunchedByRancher() {
+		return "Rancher launched this cluster, cannot detach it, and would start RKE's containers again, " +
+			"so adopting it is not supported: " + moveWorkloads
+	}
+	return "if Rancher lists the cluster as imported, it can be adopted, and stays in Rancher: ignore this blocker"
 }
 
 func troublesOf(pod corev1.Pod, info docker.Info) (troubles []string) {

@@ -1,12 +1,14 @@
 package adopt
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/rke"
 	"github.com/slipway-k8s/slipway/services"
 )
 
@@ -38,7 +40,7 @@ func TestPodsThatDependOnDockerOrOnRKEsKubeletBlockAnAdoption(t *testing.T) {
 		pod.Spec.Volumes = []corev1.Volume{{Name: "v", VolumeSource: c.volume}}
 		pod.Spec.Containers = []corev1.Container{{VolumeMounts: []corev1.VolumeMount{{Name: "v", SubPath: c.subPath}}}}
 		pod.OwnerReferences[0].Kind = "ReplicaSet"
-		e := &checker{in: in}
+		e := &checker{in: in, Inventory: Inventory{RKE: &rke.State{}}}
 		e.Pods, e.Volumes = []corev1.Pod{pod}, []corev1.PersistentVolume{local}
 		e.Hosts = map[string]*RKEHost{"h1": {
 			Has:        map[string]bool{c.hostHas: true},
@@ -53,6 +55,19 @@ func TestPodsThatDependOnDockerOrOnRKEsKubeletBlockAnAdoption(t *testing.T) {
 		}
 		if strings.Join(topics, ",") != c.topic {
 			t.Errorf("%s: got %+v", name, e.Blockers)
+		}
+	}
+}
+
+func TestOnlyAClusterThatRancherImportedCanBeAdopted(t *testing.T) {
+	for nodeName, want := range map[string]string{"": "can be adopted", "c-abcde:m-12345": "is not supported"} {
+		e := checkerAt(t, "v1.30.5-rancher1-1")
+		wantError(t, "decode", json.Unmarshal([]byte(`{"nodes": [{"nodeName": "`+nodeName+`"}]}`), &e.RKE.Config), "")
+		e.Pods = []corev1.Pod{readyPod("cattle-cluster-agent-1", "h1")}
+		e.Pods[0].Namespace = "cattle-system"
+		e.checkPods()
+		if len(e.Blockers) != 1 || !strings.Contains(e.Blockers[0].Fix, want) {
+			t.Errorf("with the nodeName %q: %+v", nodeName, e.Blockers)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/desired"
 	"github.com/slipway-k8s/slipway/internal/observe"
 	"github.com/slipway-k8s/slipway/internal/plan"
@@ -19,6 +20,10 @@ type Command struct {
 	Finish, Rollback bool
 	// AddOns names the add-ons to replace. Ignore names the topics of the blockers to ignore.
 	AddOns, Ignore []string
+	// Problems are the mistakes in cluster.yml. With any, the command only reports.
+	Problems config.Problems
+	// Terraform is the address of the resource whose files the command was given, if any.
+	Terraform string
 }
 
 // AddOnNames lists the names that [Command.AddOns] takes.
@@ -66,6 +71,9 @@ func (c Command) follows(s *state.State) error {
 			"if you meant another cluster, move the state file away")
 	case needsConversion && (s == nil || s.Adoption.Mixed()):
 		return errors.New("not every host is converted\nrun `slipway adopt` first")
+	case needsConversion && s.Adoption.Baseline != nil:
+		return errors.New("the workloads have not been seen to be ready since the hosts were converted\n" +
+			"run `slipway adopt` first")
 	case c.Rollback && !s.Adoption.Reversible():
 		return errors.New("`slipway adopt --finish` has begun, or a snapshot was restored, " +
 			"so there is no way back to RKE")
@@ -116,5 +124,21 @@ func FinishQuestion() plan.Plan {
 	return plan.Plan{
 		Notes:  []string{"After this, the cluster cannot go back to RKE."},
 		Stages: []plan.Stage{{Name: "Remove RKE", Steps: []plan.Step{removal}}},
+	}
+}
+
+// TerraformAdvice says how to keep Terraform off a cluster that is about to be adopted.
+func TerraformAdvice(address string) string {
+	return "Terraform made this cluster. Before you adopt it, run `terraform state rm '" + address + "'`, " +
+		"and delete that resource from your Terraform files. Otherwise the next `terraform apply` starts RKE's " +
+		"containers over Slipway's, and `terraform destroy` wipes the hosts and etcd's data."
+}
+
+// TerraformQuestion is what the user agrees to before Slipway takes a cluster from Terraform.
+func TerraformQuestion(address string) plan.Plan {
+	takeOver := plan.Announcement{Action: "take over", Subject: "the cluster from Terraform", Destroys: true}
+	return plan.Plan{
+		Notes:  []string{TerraformAdvice(address)},
+		Stages: []plan.Stage{{Name: "Adopt", Steps: []plan.Step{takeOver}}},
 	}
 }

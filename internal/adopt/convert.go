@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/actual"
@@ -44,6 +45,7 @@ func Convert(b *plan.Builder, in phase.Input) error {
 		snapshotBefore,
 		keepFiles,
 		persist.HostFiles,
+		recordBaseline,
 		component.UpdatePlugins,
 		allowKubeletCalls,
 		member.RemoveDead,
@@ -156,6 +158,7 @@ func beforeTheDrain() []string {
 }
 
 func convertHosts(b *plan.Builder, in phase.Input) error {
+	var begun bool
 	for _, n := range controlPlaneFirst(in.Online) {
 		steps := takeOver(in, n.Name, beforeTheDrain()...)
 		movesPods := !in.Host(n.Name).Has(services.Kubelet)
@@ -167,7 +170,13 @@ func convertHosts(b *plan.Builder, in phase.Input) error {
 		if movesPods || mayBeCordoned(in, n.Name) {
 			steps = append(steps, UncordonWhenReady{Host: n.Name, Containerd: true})
 		}
+		// A workload that does not run under containerd stops the run before it loses the pods on the next node.
+		// A host that an earlier run left half way is finished first, since pods may be waiting for that host.
+		if movesPods && begun && !conversionBegun(in, n) {
+			b.Add("Wait for the workloads", awaitWorkloads(in)...)
+		}
 		b.AddInOrder("Convert "+n.Name, steps...)
+		begun = true
 	}
 	persist.RecordAndReplan(b, in, "every host is converted", func(s *state.State) {
 		s.Adoption.Phase = state.Converted
@@ -209,7 +218,13 @@ func handover(in phase.Input, host, name string) Handover {
 }
 
 func drain(in phase.Input, host string) plan.Step {
-	return DrainGradually{Host: host, Input: in.Config.UpgradeStrategy.DrainInput}
+	input := in.Config.UpgradeStrategy.DrainInput
+	// A rollback is the way out for a workload that does not get ready.
+	pace := kube.Pace{Limit: time.Duration(input.Timeout) * time.Second, GoOn: true}
+	if was := baseline(in); was != nil && in.State.Adoption.Phase == state.Converting {
+		pace = kube.Pace{Limit: patience(input), Missing: was.Missing}
+	}
+	return DrainGradually{Host: host, Input: input, Pace: pace}
 }
 
 // mayBeCordoned is true if an earlier run has left a node cordoned, or if that cannot be seen.

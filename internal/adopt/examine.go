@@ -10,10 +10,6 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/internal/desired"
@@ -21,10 +17,10 @@ import (
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/observe"
 	"github.com/slipway-k8s/slipway/internal/phase"
-	"github.com/slipway-k8s/slipway/internal/phase/image"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/rke"
 	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/pki"
 	"github.com/slipway-k8s/slipway/services"
 	"github.com/slipway-k8s/slipway/templates"
 )
@@ -45,6 +41,10 @@ func Examine(
 	if err != nil {
 		return nil, nil, err
 	}
+	if isTooOld(inventory.RKE) {
+		report, err := ExamineUnfit(ctx, s, c)
+		return report, nil, err
+	}
 	local := s.Actual.State
 	s.Actual.State = inherited
 	defer func() { s.Actual.State = local }()
@@ -55,17 +55,27 @@ func Examine(
 	if err != nil {
 		return nil, nil, err
 	}
+	inventory.MissingImages = findMissingImages(ctx, s, in)
 	report := Check(in, inventory)
 	report.Source = source
-	for i, b := range report.Blockers {
-		report.Blockers[i].Ignored = slices.Contains(c.Ignore, b.Topic)
-		if !report.Blockers[i].Ignored {
+	for _, warning := range report.Warnings {
+		s.WarnOnce(warning)
+	}
+
+	// RSA keys take long to make, so the run keeps those that the check has made.
+	inherited.PKI.Leaves = in.State.PKI.Leaves
+	return &report, inherited, report.ignore(c.Ignore)
+}
+
+// ignore marks the blockers of some topics. It returns [ErrBlocked] if any other blocker is left.
+func (r *Report) ignore(topics []string) (err error) {
+	for i, b := range r.Blockers {
+		r.Blockers[i].Ignored = slices.Contains(topics, b.Topic)
+		if !r.Blockers[i].Ignored {
 			err = ErrBlocked
 		}
 	}
-	// RSA keys take long to make, so the run keeps those that the check has made.
-	inherited.PKI.Leaves = in.State.PKI.Leaves
-	return &report, inherited, err
+	return err
 }
 
 func readHosts(ctx context.Context, s *observe.Session) (Inventory, error) {
@@ -108,6 +118,10 @@ func readHost(ctx context.Context, s *observe.Session, n config.Node) (*RKEHost,
 		}
 	}
 	component, paths := h.KeyFiles()
+	// The node's certificate reads RKE's state from the API. Any host has it, and a proxy to the API.
+	if n.Is(config.ControlPlane) {
+		paths = append(paths, SSLFile(pki.Node), SSLFile(pki.Node+"-key"))
+	}
 	for _, file := range paths {
 		var content strings.Builder
 		if err := peek(ctx, s, n.Name, &content, catScript, h.HostPath(component, file)); err != nil {
@@ -134,12 +148,10 @@ func readCluster(ctx context.Context, s *observe.Session, d *desired.Cluster, in
 	if s.Actual.API == nil {
 		return nil
 	}
-	if inventory.Pods, err = s.Env.API.Pods(ctx, "", metav1.ListOptions{}); err != nil {
+	if inventory.Workloads, err = kube.ReadWorkloads(ctx, s.Env.API); err != nil {
 		return err
 	}
-	if inventory.Volumes, err = s.Env.API.Volumes(ctx); err != nil {
-		return err
-	}
+	inventory.FullDisks = findFullDisks(ctx, s, inventory.Pods)
 	// RKE deleted these objects when they were removed from cluster.yml. Slipway records them, to do the same.
 	theirs, err := appliedByRKE(ctx, s, rke.UserManifests())
 	for _, o := range d.UserObjects {
@@ -148,42 +160,4 @@ func readCluster(ctx context.Context, s *observe.Session, d *desired.Cluster, in
 		}
 	}
 	return errors.Join(err, findLocalImages(ctx, s, inventory))
-}
-
-// findLocalImages finds the pods' images that no registry has.
-// It asks the registry only about an image that Docker did not pull, or that a pod may not pull.
-func findLocalImages(ctx context.Context, s *observe.Session, inventory *Inventory) error {
-	inventory.OnlyLocal = map[string][]string{}
-	var mu sync.Mutex
-	var g errgroup.Group
-	g.SetLimit(s.Options.Parallel)
-	for _, n := range s.Nodes {
-		mayPull := map[string]bool{}
-		for _, pod := range inventory.Pods {
-			for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-				// RKE's own add-ons are replaced, not pushed.
-				if pod.Spec.NodeName == n.Name && !kube.Ended(pod) && !strings.Contains("/"+c.Image, "/rancher/") {
-					mayPull[c.Image] = c.ImagePullPolicy != corev1.PullNever
-				}
-			}
-		}
-		g.Go(func() error {
-			engine := s.Env.Hosts[n.Name].Docker
-			for reference, may := range mayPull {
-				local, err := engine.LocalImage(ctx, reference)
-				if err != nil {
-					return fmt.Errorf("%s: %w", n.Name, err)
-				}
-				mayBeLocal := local.Size > 0 && (!may || !local.Pulled)
-				if mayBeLocal && engine.Lookup(ctx, image.Resolve(s.Config, reference)) != nil {
-					mu.Lock()
-					hosts := append(inventory.OnlyLocal[reference], n.Name)
-					inventory.OnlyLocal[reference] = slices.Sorted(slices.Values(hosts))
-					mu.Unlock()
-				}
-			}
-			return nil
-		})
-	}
-	return g.Wait()
 }

@@ -62,6 +62,7 @@ func FinishAtOnce(s *state.State, policy pki.Policy, now time.Time) error {
 		}
 	}
 	s.PKI, s.Adoption.Phase, s.Rotations.CA = s.PKI.Promote(), state.Finished, state.Rotation{}
+	s.Adoption.Baseline = nil
 	s.DropOldEtcdCA()
 	return nil
 }

@@ -9,9 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/rke"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/pki"
@@ -20,14 +19,18 @@ import (
 
 // An Inventory is what was read of RKE's cluster, in addition to the [actual.Cluster].
 type Inventory struct {
-	RKE     *rke.State
-	Hosts   map[string]*RKEHost
-	Pods    []corev1.Pod
-	Volumes []corev1.PersistentVolume
+	RKE   *rke.State
+	Hosts map[string]*RKEHost
+	kube.Workloads
 	// KeyNames names the encryption keys that the stored Secrets use.
 	KeyNames []string
 	// OnlyLocal lists, for each image that no registry is seen to have, the hosts that run it.
-	OnlyLocal map[string][]string
+	OnlyLocal     map[string][]string
+	MissingImages []MissingImage
+	// DeprecatedAPIs is read only in a cluster that cannot be adopted as it is.
+	DeprecatedAPIs []kube.DeprecatedAPI
+	// FullDisks has an error for each host that has no room for a copy of the pods' images.
+	FullDisks []error
 }
 
 // An RKEHost is one host as RKE runs it.
@@ -57,10 +60,7 @@ func (h *RKEHost) KeyFiles() (component string, paths []string) {
 	if !h.Containers[services.APIServer].Exists {
 		return services.Kubelet, []string{SSLFile(pki.KubernetesCA)}
 	}
-	paths = []string{
-		SSLFile(pki.KubernetesCA), SSLFile(pki.FrontProxyCA), SSLFile(rke.TokenKey + "-key"), SSLFile(pki.Node),
-		SSLFile(pki.Node + "-key"),
-	}
+	paths = []string{SSLFile(pki.KubernetesCA), SSLFile(pki.FrontProxyCA), SSLFile(rke.TokenKey + "-key")}
 	if file := h.flags(services.APIServer)["encryption-provider-config"]; file != "" {
 		paths = append(paths, file)
 	}

@@ -3,11 +3,9 @@ package adopt
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"iter"
-	"net"
 	"os"
 	"path"
 	"strings"
@@ -19,13 +17,21 @@ import (
 	"github.com/slipway-k8s/slipway/internal/snapshot"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/pki"
-	"github.com/slipway-k8s/slipway/services"
 )
 
 // An rkeSource is one place where RKE keeps its state.
 type rkeSource struct {
 	name string
 	read func() ([]byte, error)
+}
+
+// FindState returns RKE's state, and where it was, for a session that has connected to some of the cluster's hosts.
+func FindState(ctx context.Context, s *observe.Session) (source string, theirs *rke.State, err error) {
+	inventory, err := readHosts(ctx, s)
+	if err == nil {
+		source, _, err = findRKEState(ctx, s, &inventory)
+	}
+	return source, inventory.RKE, err
 }
 
 // findRKEState returns the first copy of RKE's state whose keys match the hosts.
@@ -94,13 +100,8 @@ func storedByRKE(
 			Authorities: map[string]pki.Authority{pki.KubernetesCA: ca},
 			Leaves:      map[string]pki.Pair{pki.Node: client},
 		}
-		var credentials *tls.Config
 		var api *kube.Client
-		if credentials, err = keys.ClientTLS(pki.KubernetesCA, pki.Node); err == nil {
-			api, err = kube.New(credentials, []kube.Dial{func(ctx context.Context) (net.Conn, error) {
-				return s.Env.Hosts[n.Name].Dial(ctx, services.LocalAPI)
-			}})
-		}
+		api, err = apiOn(s, n.Name, keys, pki.Node)
 		if err == nil {
 			if stored, err = api.Stored(ctx, kind, rke.StateObject); err == nil {
 				break

@@ -30,7 +30,7 @@ func RollBack(b *plan.Builder, in phase.Input) error {
 	if old := in.Actual.State; old.Adoption.Phase != state.Reverting {
 		b.State = old
 		persist.Record(b, in, "the adoption is being rolled back", func(s *state.State) {
-			s.Adoption.Phase = state.Reverting
+			s.Adoption.Phase, s.Adoption.Baseline = state.Reverting, baseline(in)
 		})
 	}
 	if err := member.RemoveDead(b, in); err != nil {
@@ -53,6 +53,7 @@ func RollBack(b *plan.Builder, in phase.Input) error {
 	for _, n := range nodes {
 		b.AddInOrder("Roll back the node "+n.Name, rollBackNode(in, n.Name)...)
 	}
+	b.Add("Wait for the workloads", awaitWorkloads(in)...)
 	ours := []templates.Ref{in.Desired.AppliedFile.Ref}
 	for _, o := range in.Desired.AddOns {
 		if o.Kind == "ClusterRoleBinding" && strings.HasPrefix(o.Name, "slipway:") {

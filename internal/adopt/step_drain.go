@@ -24,6 +24,7 @@ import (
 type DrainGradually struct {
 	Host  string
 	Input config.DrainInput
+	Pace  kube.Pace
 }
 
 // Describe implements [plan.Step].
@@ -44,7 +45,10 @@ func (s DrainGradually) Run(ctx context.Context, env *plan.Env, report plan.Repo
 		return err
 	}
 	if err = env.API.AwaitControllers(ctx); err == nil {
-		err = env.API.DrainGradually(ctx, s.Host, s.Input, func(note string) { report(0, 0, note) })
+		err = env.API.DrainGradually(ctx, s.Host, s.Input, s.Pace, func(note string) { report(0, 0, note) })
+	}
+	if errors.Is(err, kube.ErrReplicasNotReady) {
+		err = fmt.Errorf("%w\n%s", err, workloadsFix)
 	}
 	if err != nil {
 		return errors.Join(err, env.API.Uncordon(context.WithoutCancel(ctx), s.Host))

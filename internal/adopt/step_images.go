@@ -30,7 +30,11 @@ func (s CopyImages) Describe() plan.Description {
 // Run implements [plan.Step]. Other nodes' pods count too, since a drain may send them here.
 func (s CopyImages) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
 	engine := env.Hosts[s.Host].Docker
-	wanted, err := podImagesInDocker(ctx, env, s.Host)
+	pods, err := env.API.Pods(ctx, "", metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	wanted, err := podImagesInDocker(ctx, engine, pods)
 	if err != nil {
 		return err
 	}
@@ -51,24 +55,35 @@ func (s CopyImages) Run(ctx context.Context, env *plan.Env, report plan.Report) 
 
 // podImagesInDocker finds the pods' images that a host's Docker has.
 // The value is true if a pod has imagePullPolicy Never.
-func podImagesInDocker(ctx context.Context, env *plan.Env, host string) (map[string]bool, error) {
-	pods, err := env.API.Pods(ctx, "", metav1.ListOptions{})
-	if err != nil {
-		return nil, err
-	}
-	inDocker, err := env.Hosts[host].Docker.Images(ctx)
+func podImagesInDocker(ctx context.Context, engine *docker.Engine, pods []corev1.Pod) (map[string]bool, error) {
+	inDocker, err := engine.Images(ctx)
 	neverPulled := map[string]bool{}
-	for _, pod := range pods {
-		for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-			if name := docker.FullName(c.Image); inDocker.Has(name) {
-				neverPulled[name] = neverPulled[name] || c.ImagePullPolicy == corev1.PullNever
-			}
+	for reference, never := range pullPolicies(pods) {
+		if name := docker.FullName(reference); inDocker.Has(name) {
+			neverPulled[name] = neverPulled[name] || never
 		}
 	}
 	return neverPulled, err
 }
 
-// CheckImageRoom finds a disk that is too small for [CopyImages] before any host is converted.
+// roomForImages is how many bytes [CopyImages] needs on a host.
+func roomForImages(ctx context.Context, engine *docker.Engine, pods []corev1.Pod) (int64, error) {
+	names, err := podImagesInDocker(ctx, engine, pods)
+	if err != nil {
+		return 0, err
+	}
+	var size int64
+	for name := range names {
+		local, err := engine.LocalImage(ctx, name)
+		if err != nil {
+			return 0, err
+		}
+		size += local.Size
+	}
+	return 2 * size, nil
+}
+
+// CheckImageRoom finds a disk that is too small for [CopyImages], now that Slipway's own images are on that disk.
 type CheckImageRoom struct {
 	Host    string
 	Folders services.Folders
@@ -82,19 +97,15 @@ func (s CheckImageRoom) Describe() plan.Description {
 // Run implements [plan.Step].
 func (s CheckImageRoom) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
 	engine := env.Hosts[s.Host].Docker
-	names, err := podImagesInDocker(ctx, env, s.Host)
+	pods, err := env.API.Pods(ctx, "", metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
-	var size int64
-	for name := range names {
-		local, err := engine.LocalImage(ctx, name)
-		if err != nil {
-			return err
-		}
-		size += local.Size
+	room, err := roomForImages(ctx, engine, pods)
+	if err != nil {
+		return err
 	}
-	return engine.CheckRoom(ctx, s.Folders.Containerd, 2*size)
+	return engine.CheckRoom(ctx, s.Folders.Containerd, room)
 }
 
 // copiedLabel is set once an image's copy is complete.

@@ -78,8 +78,13 @@ type Constraints struct {
 	KeepNodeLabels bool
 	// KeepKubeconfig leaves a kubeconfig that works as it is.
 	KeepKubeconfig bool
-	// ConfineAsDocker is set if the pods have run under Docker. Where Docker had SELinux confine them, they stay so.
-	ConfineAsDocker bool
+	// RanUnderDocker is set if the pods have run under Docker. They keep what Docker allowed them, and where Docker had
+	// SELinux confine them, they stay confined.
+	RanUnderDocker bool
+	// TunnelOnDefaultRoute keeps pod traffic on the interface of each host's default route.
+	TunnelOnDefaultRoute bool
+	// Warnings name the settings of cluster.yml that Config leaves out.
+	Warnings []string
 }
 
 // Keeps reports whether an add-on stays as someone else installed it.
@@ -102,7 +107,9 @@ func Build(
 	}
 	s := d.State
 	s.Adoption.Phase, s.Hosted = limits.Adoption, limits.Hosted
+	s.Adoption.TunnelOnDefaultRoute = limits.TunnelOnDefaultRoute
 	s.Nodes = stateNodes(c, seen, facts)
+	noteMTUs(c, seen, s)
 	if !s.Established {
 		s.Version = version.String()
 	}
@@ -118,6 +125,7 @@ func Build(
 		ID: s.ClusterID, Config: c, Version: version, PKI: s.PKI, Identity: s.Identity, Encryption: s.Encryption,
 		Established: s.Established, StaticToken: s.StaticToken, Endpoint: s.Hosted.Endpoint,
 		EndpointUnproven: s.EndpointUnproven, UnverifiedKubelets: limits.UnverifiedKubelets,
+		DockerDefaults: limits.RanUnderDocker,
 	}
 	if err := d.buildComponents(seen, facts); err != nil {
 		return nil, err
@@ -170,7 +178,7 @@ func (d *Cluster) buildComponents(seen actual.Cluster, facts map[string]services
 // LeavesUnconfined reports whether SELinux must not confine a host's pods unless cluster.yml says so.
 // A pod that has always run unconfined would lose its hostPath volumes when its container next restarts.
 func (d *Cluster) LeavesUnconfined(h *actual.Host) bool {
-	wereConfined := d.Constraints.ConfineAsDocker && h != nil && h.Info.SELinux
+	wereConfined := d.Constraints.RanUnderDocker && h != nil && h.Info.SELinux
 	return !d.State.ConfinesPods && !wereConfined
 }
 

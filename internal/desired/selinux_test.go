@@ -19,7 +19,7 @@ func TestWherePodsAreConfined(t *testing.T) {
 	}
 	expect := func(when string, asDocker bool, wantConfined string, wantFlannel bool) {
 		t.Helper()
-		limits := desired.Constraints{Config: c, ConfineAsDocker: asDocker}
+		limits := desired.Constraints{Config: c, RanUnderDocker: asDocker}
 		d, err := desired.Build(c, seen, desired.Request{}, limits, time.Now())
 		phasetest.WantError(t, err, "")
 		seen.State = d.State

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -16,16 +17,30 @@ import (
 	"github.com/slipway-k8s/slipway/templates"
 )
 
+// A Pace says how a gradual drain waits for a workload's other pods, before it evicts the next pod.
+type Pace struct {
+	Limit time.Duration
+	// Missing is how many pods each workload lacked before the run, by its [WorkloadOf]. Those are not waited for.
+	Missing map[string]int
+	// GoOn evicts the next pod when the limit is up, and does not wait for a pod that has been broken for that long.
+	GoOn bool
+}
+
+// ErrReplicasNotReady means that a gradual drain stopped, so as not to evict a workload's remaining pods.
+var ErrReplicasNotReady = errors.New("the drain has stopped, to keep the workload's remaining pods running")
+
 // DrainGradually is [Client.Drain] for workloads that may have no disruption budget.
 // It evicts one pod of each workload at a time, and only once the workload's other pods are ready.
-func (c *Client) DrainGradually(ctx context.Context, node string, in config.DrainInput, note func(string)) error {
+func (c *Client) DrainGradually(
+	ctx context.Context, node string, in config.DrainInput, pace Pace, note func(string),
+) error {
 	// Only these pods are evicted. The new pod of a workload that tolerates every taint may come right back.
 	pods, err := c.Pods(ctx, "", onNode(node))
 	if err != nil {
 		return err
 	}
 	for more := true; more; {
-		if err := c.waitForReplicas(ctx, node, time.Duration(in.Timeout)*time.Second, note); err != nil {
+		if err := pace.waitForReplicas(ctx, c, node, note); err != nil {
 			return err
 		}
 		more = false
@@ -51,8 +66,7 @@ func (c *Client) DrainGradually(ctx context.Context, node string, in config.Drai
 }
 
 // waitForReplicas waits until each workload with a ready pod on the node has its other pods ready too.
-// It goes on without error when the timeout is over: only a disruption budget is a reason to stop a drain.
-func (c *Client) waitForReplicas(ctx context.Context, node string, timeout time.Duration, note func(string)) error {
+func (p Pace) waitForReplicas(ctx context.Context, c *Client, node string, note func(string)) error {
 	pods, err := c.Pods(ctx, "", onNode(node))
 	if err != nil {
 		return err
@@ -62,13 +76,19 @@ func (c *Client) waitForReplicas(ctx context.Context, node string, timeout time.
 		if !Serves(pod) {
 			continue
 		}
-		err := poll.Until(ctx, timeout+retryTimeout, func(ctx context.Context) error {
-			starting, err := c.hasReplicasStarting(ctx, pod, timeout)
-			if err != nil || !starting || time.Since(began) > timeout {
+		err := poll.Until(ctx, p.Limit+retryTimeout, func(ctx context.Context) error {
+			why, err := p.whyWait(ctx, c, pod)
+			switch timeIsUp := time.Since(began) > p.Limit; {
+			case err != nil || why == "":
 				return err
+			case timeIsUp && p.GoOn:
+				return nil
+			case timeIsUp:
+				return fmt.Errorf("timed out after %s waiting for the other pods of the %s: %s; %w",
+					p.Limit, WorkloadOf(pod), why, ErrReplicasNotReady)
 			}
-			note("waiting for the other replicas of the pod " + pod.Namespace + "/" + pod.Name)
-			return poll.NotYet(errors.New("the workload's other pods are not ready"))
+			note("waiting for the other pods of the " + WorkloadOf(pod))
+			return poll.NotYet(errors.New(why))
 		})
 		if err != nil {
 			return err
@@ -77,39 +97,47 @@ func (c *Client) waitForReplicas(ctx context.Context, node string, timeout time.
 	return nil
 }
 
-// hasReplicasStarting reports whether a pod's workload is about to have more ready pods.
-func (c *Client) hasReplicasStarting(ctx context.Context, pod corev1.Pod, timeout time.Duration) (bool, error) {
+// whyWait is empty unless a pod's workload should have more ready pods before it loses this pod.
+// A pod that no node has room for is not waited for: it may need the node that is being drained.
+func (p Pace) whyWait(ctx context.Context, c *Client, pod corev1.Pod) (string, error) {
 	owner := metav1.GetControllerOf(&pod)
 	if owner == nil || owner.APIVersion != "apps/v1" || owner.Kind == "DaemonSet" {
-		return false, nil
+		return "", nil
 	}
 	ref := templates.Ref{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name}
 	live, err := c.get(ctx, ref)
 	if live == nil {
-		return false, poll.NotYet(err)
+		return "", poll.NotYet(err)
 	}
 	w, err := workloadOf(live)
 	if err != nil {
-		return false, err
+		return "", err
 	}
 	options := metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(w.Spec.Selector)}
 	replicas, err := c.Pods(ctx, pod.Namespace, options)
-	settled := 0
+	settled, why := p.Missing[WorkloadOf(pod)], "its controller has not created them"
 	for _, replica := range replicas {
-		if Serves(replica) || isStuck(replica, timeout) {
+		givenUp := isUnschedulable(replica) || p.GoOn && IsStuck(replica, p.Limit)
+		if Serves(replica) || givenUp {
 			settled++
+		} else if trouble := PodTrouble(replica); trouble != "" {
+			why = trouble
 		}
 	}
-	return settled < w.Spec.Replicas, err
+	if settled >= w.Spec.Replicas {
+		return "", err
+	}
+	return why, err
 }
 
-// isStuck is true of a pod that no node has room for, or that has not been ready for longer than timeout.
-func isStuck(pod corev1.Pod, timeout time.Duration) bool {
+func isUnschedulable(pod corev1.Pod) bool {
 	scheduled := podCondition(&pod, corev1.PodScheduled)
-	if scheduled != nil && scheduled.Reason == corev1.PodReasonUnschedulable {
-		return true
-	}
-	return !Ended(pod) && LongBroken(pod, timeout)
+	return scheduled != nil && scheduled.Reason == corev1.PodReasonUnschedulable
+}
+
+// IsStuck is true of a pod that no node has room for, or that has not been ready for longer than timeout.
+func IsStuck(pod corev1.Pod, timeout time.Duration) bool {
+	return isUnschedulable(pod) || !Ended(pod) && LongBroken(pod, timeout)
 }
 
 // MarkUnready takes a node's pods out of their Services, as the node's kubelet would if it had not stopped.

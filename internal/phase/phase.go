@@ -42,7 +42,9 @@ type Options struct {
 	PruneData bool
 	// CheckBackups ends the run with a snapshot, if none has been seen to arrive where snapshots go now.
 	CheckBackups bool
-	Rotate       Rotate
+	// IgnoreWorkloads lets an adoption go on, and end, though workloads that were ready are not.
+	IgnoreWorkloads bool
+	Rotate          Rotate
 }
 
 // Rotate says which rotations a run continues. Every run continues a rotation of the encryption key.

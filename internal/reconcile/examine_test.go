@@ -150,7 +150,8 @@ func TestBlockers(t *testing.T) {
 		"https://mirror.example",
 	}, []string{"plain.example:5000"}
 	info.Proxy.HTTPS = "http://xxxxx:xxxxx@proxy.example"
-	inventory.RKE.Config.CloudProvider.Name, seen.State.Network.Plugin = "vsphere", "weave"
+	inventory.RKE.Config.CloudProvider.Name, inventory.RKE.Config.Network.Plugin = "vsphere", "weave"
+
 	inventory.KeyNames = []string{"key-lost"}
 	seen.API.Nodes["h9"], seen.Etcd[1].Healthy = seen.API.Nodes["h1"], false
 	delete(seen.Hosts["h3"].Containers, services.Scheduler)

@@ -189,6 +189,10 @@ func (m *model) planFor(d *desired.Cluster) (plan.Plan, error) {
 			m.API.Objects[key] = seen
 		}
 	}
+	m.Adoption.Baseline = nil
+	if d.State.Adoption.Mixed() && m.API != nil {
+		m.Adoption.Baseline = &state.Baseline{}
+	}
 	return PlanUp(d, m.Cluster, m.options)
 }
 
@@ -318,7 +322,7 @@ func (m *model) apply(c *config.Config, s plan.Step) {
 		m.Hosts[s.Host].Pinned = append(m.Hosts[s.Host].Pinned, docker.FullName(s.Image.Reference))
 	// These only check or wait.
 	case preflight.CheckPaths, preflight.CheckDatagram, preflight.CheckFlags, preflight.CheckDisk,
-		image.Check, adopt.CheckImageRoom,
+		image.Check, adopt.CheckImageRoom, adopt.AwaitWorkloads,
 		node.AwaitReady, node.AwaitKubelet, component.AwaitLeader, addon.AwaitRollout, tunnel.AwaitKubelet,
 		rotation.AwaitMounts:
 	// These change what no plan reads: pods, etcd's log and values, the hosts' firewalls, and who manages an

@@ -15,6 +15,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/observe"
 	"github.com/slipway-k8s/slipway/internal/phase"
+	"github.com/slipway-k8s/slipway/internal/phase/node"
 	"github.com/slipway-k8s/slipway/internal/phase/rotation"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/snapshotstore"
@@ -177,7 +178,7 @@ func (r *Run) Inspect(ctx context.Context, objects bool) (*desired.Cluster, erro
 	if err := observe.Inspect(ctx, s, d, depth); err != nil || !objects {
 		return d, err
 	}
-	return d, adopt.ObserveAddOns(ctx, s, d)
+	return d, errors.Join(adopt.ObserveAddOns(ctx, s, d), adopt.ObserveBaseline(ctx, s, d))
 }
 
 func (r *Run) planUp(ctx context.Context) (plan.Plan, error) {
@@ -204,6 +205,12 @@ func (r *Run) planUp(ctx context.Context) (plan.Plan, error) {
 	}
 	if s.Actual.API != nil && rotation.NeedsConsumers(r.options.Plan.Rotate, d.State) {
 		if err := readConsumers(ctx, s); err != nil {
+			return plan.Plan{}, err
+		}
+	}
+	if s.Actual.API != nil && node.MayDrain(d, s.Actual) {
+		s.Actual.API.Workloads, err = kube.ReadWorkloads(ctx, s.Env.API)
+		if err != nil {
 			return plan.Plan{}, err
 		}
 	}

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
+	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/adopt"
 	"github.com/slipway-k8s/slipway/internal/phase"
 	"github.com/slipway-k8s/slipway/internal/plan"
@@ -30,6 +32,14 @@ func Adopt(ctx context.Context, r *Run, command adopt.Command, apply bool) (done
 		return done, err
 	}
 	s.Actual.Adoption.MayTakeOver, r.options.Plan.CheckBackups = true, !command.Rollback
+	r.options.Plan.IgnoreWorkloads = slices.Contains(command.Ignore, adopt.WorkloadsTopic)
+	if adopt.IsUnfit(s, command) {
+		done.Report, err = adopt.ExamineUnfit(ctx, s, command)
+		return done, err
+	}
+	if command.Problems != nil {
+		return done, &config.InvalidError{File: s.Config.Path(), Problems: command.Problems}
+	}
 	usersAddOns := !r.options.SkipAddOns && !command.Rollback
 	if err := errors.Join(readSupplied(r), ReadSources(ctx, r, usersAddOns)); err != nil {
 		return done, err
@@ -43,6 +53,11 @@ func Adopt(ctx context.Context, r *Run, command adopt.Command, apply bool) (done
 	if s.Actual.Empty() && !command.Rollback {
 		done.Report, inherited, err = adopt.Examine(ctx, s, command, r.inputForCheck)
 		if err != nil || !apply {
+			return done, err
+		}
+	}
+	if apply && inherited != nil && command.Terraform != "" {
+		if err := r.options.Confirm(adopt.TerraformQuestion(command.Terraform), false); err != nil {
 			return done, err
 		}
 	}

@@ -28,6 +28,7 @@ import (
 // upPhases plans a cluster that runs, or a new cluster with a tunnel.
 func upPhases(cp controlplane.Planner) phase.Func {
 	return phase.Sequence(
+		node.CheckDrains,
 		etcdPhases(cp),
 		component.MakeWayForAPIServers,
 		tunnel.StartServers,
@@ -111,6 +112,7 @@ func finishingPhases(cp controlplane.Planner) phase.Func {
 		image.UnpinUnused,
 		addon.AwaitWorkloads,
 		backup.Verify,
+		adopt.ConfirmWorkloads,
 	)
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -25,6 +26,8 @@ type State struct {
 	Config       settings               `json:"rkeConfig"`
 	Certificates map[string]certificate `json:"certificatesBundle"`
 	Encryption   string                 `json:"encryptionConfig"` // in YAML
+	// wholeConfig is all that Config is a part of.
+	wholeConfig json.RawMessage
 }
 
 type certificate struct {
@@ -38,6 +41,7 @@ type settings struct {
 	Nodes             []struct {
 		Address, InternalAddress, HostnameOverride string
 		Role                                       []config.Role
+		NodeName                                   string // of the machine in Rancher, if Rancher launched the cluster
 	}
 	Services struct {
 		Etcd struct {
@@ -48,6 +52,7 @@ type settings struct {
 		KubeAPI struct {
 			service
 			ServiceClusterIPRange string
+			PodSecurityPolicy     bool
 		}
 		KubeController struct {
 			service
@@ -76,9 +81,14 @@ var ErrNotState = errors.New("it is not an RKE state")
 // Parse returns the state that RKE last reached, and then the one that it was on its way to.
 func Parse(data []byte) ([]*State, error) {
 	var both struct{ CurrentState, DesiredState State }
-	if err := json.Unmarshal(data, &both); err != nil {
+	var whole struct {
+		CurrentState, DesiredState struct{ RKEConfig json.RawMessage }
+	}
+	if err := cmp.Or(json.Unmarshal(data, &both), json.Unmarshal(data, &whole)); err != nil {
 		return nil, fmt.Errorf("%w, or is damaged: %w", ErrNotState, err)
 	}
+	both.CurrentState.wholeConfig = whole.CurrentState.RKEConfig
+	both.DesiredState.wholeConfig = whole.DesiredState.RKEConfig
 	lacksCA := func(s *State) bool { return s.pair(pki.KubernetesCA).Parsed() == nil }
 	states := slices.DeleteFunc([]*State{&both.CurrentState, &both.DesiredState}, lacksCA)
 	if len(states) == 0 {
@@ -103,10 +113,21 @@ func (s *State) ExtraArgs() map[string]map[string]string {
 	}
 }
 
+// LaunchedByRancher is false of a cluster that was made with the rke program, even if it was then imported into Rancher.
+func (s *State) LaunchedByRancher() bool {
+	for _, n := range s.Config.Nodes {
+		if n.NodeName != "" {
+			return true
+		}
+	}
+	return false
+}
+
 // Convert returns the same cluster as a state of Slipway's, with none of its own certificates yet.
+// Its version may be older than any that Slipway runs.
 // Every state of one cluster gets the same id, so that a snapshot can be matched to its cluster.
 func (s *State) Convert() (*state.State, error) {
-	version, err := config.ParseVersion(s.Config.KubernetesVersion)
+	version, err := ParseVersion(s.Config.KubernetesVersion)
 	if err != nil {
 		return nil, fmt.Errorf("the cluster's version: %w", err)
 	}
@@ -129,7 +150,7 @@ func (s *State) Convert() (*state.State, error) {
 	if err := converted.PKI.Check(); err != nil {
 		return nil, fmt.Errorf("RKE's state is damaged: %w", err)
 	}
-	converted.ClusterID = "rke-" + docker.Sum(converted.PKI.Tokens.KeyID())[:22]
+	converted.ClusterID = clusterID(converted.PKI.Tokens.KeyID())
 	if etcd := s.Config.Services.Etcd; len(etcd.ExternalURLs) > 0 {
 		converted.Identity.ExternalEtcd = etcd.Path
 	}
@@ -166,10 +187,18 @@ func SetEncryption(s *state.State, text string) error {
 	return nil
 }
 
+// UsedOptions leaves out the network options that RKE accepts, and does not give to Canal.
+func UsedOptions(options map[string]string) map[string]string {
+	used := maps.Clone(options)
+	delete(used, "canal_flannel_backend_port")
+	delete(used, "canal_flannel_backend_vni")
+	return used
+}
+
 func (s *State) network() state.Network {
 	var c config.Config
 	from, to := s.Config.Services, &c.Services
-	c.Network.Plugin, c.Network.Options = cmp.Or(s.Config.Network.Plugin, config.Canal), s.Config.Network.Options
+	c.Network.Plugin, c.Network.Options = cmp.Or(s.Config.Network.Plugin, config.Canal), UsedOptions(s.Config.Network.Options)
 	to.KubeAPI.ServiceClusterIPRange = from.KubeAPI.ServiceClusterIPRange
 	to.KubeController.ClusterCIDR = from.KubeController.ClusterCIDR
 	to.Kubelet.ClusterDomain = strings.TrimSuffix(from.Kubelet.ClusterDomain, ".")
@@ -202,4 +231,21 @@ func (s *State) bundle() pki.Bundle {
 // StateFile is where RKE keeps the state of the cluster that these files belong to.
 func StateFile(files state.Files) string {
 	return strings.TrimSuffix(files.State, filepath.Ext(files.State)) + ".rkestate"
+}
+
+func clusterID(tokenKeyID string) string { return "rke-" + docker.Sum(tokenKeyID)[:22] }
+
+// AcceptsTokenKey reports whether an adopted cluster still accepts the tokens that RKE's key signs.
+func AcceptsTokenKey(s *state.State) bool {
+	return slices.ContainsFunc(s.PKI.Tokens.AcceptedIDs(), func(keyID string) bool {
+		return s.ClusterID == clusterID(keyID) || slices.Contains(s.Ancestors, clusterID(keyID))
+	})
+}
+
+// AcceptsCA reports whether an adopted cluster still accepts a CA that RKE made. Such a CA has the serial number 0.
+func AcceptsCA(s *state.State) bool {
+	return slices.ContainsFunc(s.PKI.Authorities[pki.KubernetesCA].Accepted, func(chain string) bool {
+		ca := pki.Pair{Certificate: chain}.Parsed()
+		return ca != nil && ca.SerialNumber.Sign() == 0 && ca.Subject.CommonName == pki.KubernetesCA
+	})
 }

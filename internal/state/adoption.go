@@ -2,7 +2,10 @@ package state
 
 import (
 	"slices"
+	"strings"
+	"time"
 
+	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/pki"
 	"github.com/slipway-k8s/slipway/templates"
 )
@@ -28,6 +31,19 @@ type Adoption struct {
 	AddOns map[templates.AddOn]string `json:"addOns,omitempty"`
 	// Replacing lists the add-ons that are being replaced with Slipway's add-ons.
 	Replacing []templates.AddOn `json:"replacing,omitempty"`
+	// TunnelOnDefaultRoute is set if pod traffic uses the default route's interface, as it did before the adoption,
+	// and not the interface that has internal_address.
+	TunnelOnDefaultRoute bool `json:"tunnelOnDefaultRoute,omitempty"`
+	// Baseline is set from before the first host changes, until the workloads are seen to be as ready as they were.
+	Baseline *Baseline `json:"baseline,omitempty"`
+}
+
+// A Baseline is how ready the cluster's workloads were.
+type Baseline struct {
+	// Newest is when the newest workload was created. A later workload was not there to be ready.
+	Newest time.Time `json:"newest"`
+	// Missing is how many ready pods a workload lacked, if it lacked any.
+	Missing map[string]int `json:"missing,omitempty"`
 }
 
 // Adopted reports whether RKE made the cluster.
@@ -47,4 +63,13 @@ func (a Adoption) Keeps(addOn templates.AddOn) bool {
 // SharesEtcdCA reports whether etcd uses the Kubernetes CA, so that any node's certificate gives access to etcd.
 func (s *State) SharesEtcdCA() bool {
 	return s.PKI.Authorities[pki.EtcdCA].Issuer.Alone() == s.PKI.Authorities[pki.KubernetesCA].Issuer.Alone()
+}
+
+// forgetIgnoredBackend corrects a state of the first release. That release recorded the VXLAN port and VNI of
+// cluster.yml for an adopted Canal, which runs with the defaults whatever cluster.yml says.
+func (s *State) forgetIgnoredBackend() {
+	keepsCanal := s.Network.Plugin == config.Canal && s.Adoption.Keeps(templates.Network)
+	if keepsCanal && strings.HasPrefix(s.Network.Backend, "vxlan") {
+		s.Network.Backend = ""
+	}
 }

@@ -62,6 +62,7 @@ func Decode(data []byte) (*State, error) {
 		return nil, fmt.Errorf("it is damaged: %w", err)
 	}
 	s.Format = Format
+	s.forgetIgnoredBackend()
 	return &s, nil
 }
 

@@ -125,6 +125,8 @@ type Node struct {
 	Cores        int          `json:"cores,omitempty"`
 	SELinux      bool         `json:"selinux,omitempty"`
 	DockerSocket string       `json:"dockerSocket"`
+	// MTU is that of the interface for pod traffic, as last seen. It is kept only with Canal, which cannot find it out.
+	MTU int `json:"mtu,omitempty"`
 	// EdgePods is the range of an edge node's pods.
 	// CAPhase is the last phase of the current CA rotation that the node has reached.
 	EdgePods netip.Prefix `json:"edgePods,omitzero"`

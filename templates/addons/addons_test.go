@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/templates"
@@ -21,7 +22,7 @@ const dualStack = `services:
 const standInCalico = `apiVersion: v1
 kind: ConfigMap
 metadata: {name: calico-config}
-data: {cni_network_config: '{"type": "calico-ipam"}'}
+data: {cni_network_config: '[{"type": "calico-ipam"}, {"capabilities": {"portMappings": true}}]'}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -206,5 +207,25 @@ func TestTheStoredClusterFileHasNoSecret(t *testing.T) {
 	if text := string(stored.JSON); err != nil || strings.Contains(text, "hunter2") ||
 		!strings.Contains(text, "r.example") {
 		t.Errorf("got %s, %v", text, err)
+	}
+}
+
+func TestAnAdoptedNetworkKeepsItsBandwidthPluginAndItsInterface(t *testing.T) {
+	v := valuesOf(t, "network: {plugin: canal}")
+	v.Adopted, v.TunnelOnDefaultRoute, v.CanalMTU = true, true, 1400
+	objects := renderWith(t, v, calico)
+	var settings corev1.ConfigMap
+	var plugins []struct{ Type string }
+	if err := json.Unmarshal(objects[0].JSON, &settings); err != nil {
+		t.Fatal(err)
+	}
+	err := json.Unmarshal([]byte(settings.Data["cni_network_config"]), &plugins)
+	if err != nil || plugins[len(plugins)-1].Type != "bandwidth" || settings.Data["veth_mtu"] != "1400" {
+		t.Errorf("got %v, %v", settings.Data, err)
+	}
+	for _, o := range append(objects, renderWith(t, v, flannel)...) {
+		if strings.Contains(string(o.JSON), "--iface") {
+			t.Errorf("%s names an interface", o)
+		}
 	}
 }

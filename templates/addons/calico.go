@@ -49,7 +49,13 @@ func edit[T any](o *templates.Object, change func(*T)) (err error) {
 
 func (v Values) calicoSettings(settings *corev1.ConfigMap) {
 	network := v.Config.Network
-	settings.Data["veth_mtu"] = strconv.Itoa(network.MTU)
+	settings.Data["veth_mtu"] = v.vethMTU()
+	// RKE's list of plugins has this one, which enforces the pods' bandwidth annotations.
+	if plugins := settings.Data["cni_network_config"]; v.Adopted && !strings.Contains(plugins, `"bandwidth"`) {
+		const last = `"capabilities": {"portMappings": true}`
+		settings.Data["cni_network_config"] = strings.Replace(plugins, last,
+			last+`}, {"type": "bandwidth", "capabilities": {"bandwidth": true}`, 1)
+	}
 	if network.Plugin == config.Canal {
 		settings.Data["net-conf.json"], settings.Data["canal_iface"] = netConf(v.Config), network.Iface()
 	}
@@ -58,6 +64,14 @@ func (v Values) calicoSettings(settings *corev1.ConfigMap) {
 		settings.Data["cni_network_config"] = strings.Replace(settings.Data["cni_network_config"], ipam,
 			fmt.Sprintf(`%s, "assign_ipv4": "%t", "assign_ipv6": "true"`, ipam, v4 != ""), 1)
 	}
+}
+
+// vethMTU is 0 if Calico is to find the MTU out, which it can only for a tunnel of its own.
+func (v Values) vethMTU() string {
+	if network := v.Config.Network; network.Plugin == config.Canal {
+		return strconv.Itoa(cmp.Or(network.MTU, v.CanalMTU))
+	}
+	return strconv.Itoa(v.Config.Network.MTU)
 }
 
 func (v Values) podRanges() (v4, v6 string) {
@@ -76,8 +90,7 @@ func (v Values) calicoNode(set *appsv1.DaemonSet) {
 	placed := v.place("", network.Options[strings.ReplaceAll(set.Name, "-", "_")+"_priority_class_name"], "1",
 		network.Placement)
 	v.calicoPods(&set.Spec.Template, placed)
-	set.Spec.Template.Annotations[configAnnotation] = hashOf(netConf(v.Config), network.Iface(),
-		strconv.Itoa(network.MTU))
+	set.Spec.Template.Annotations[configAnnotation] = hashOf(netConf(v.Config), network.Iface(), v.vethMTU())
 	spec.NodeSelector, spec.Affinity = placed.NodeSelector, placed.Affinity
 	set.Spec.UpdateStrategy = appsv1.DaemonSetUpdateStrategy{
 		Type:          appsv1.DaemonSetUpdateStrategyType(placed.Strategy.Type),
@@ -87,7 +100,7 @@ func (v Values) calicoNode(set *appsv1.DaemonSet) {
 		switch c := &spec.Containers[i]; {
 		case c.Name == "calico-node" && network.Plugin == config.Calico:
 			setEnv(c, v.calicoPools())
-		case c.Name == "kube-flannel" && network.Iface() == "":
+		case c.Name == "kube-flannel" && network.Iface() == "" && !v.TunnelOnDefaultRoute:
 			c.Env = append(c.Env, corev1.EnvVar{
 				Name:      "HOST_IP",
 				ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.hostIP"}},

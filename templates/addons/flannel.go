@@ -40,6 +40,14 @@ func netConf(c *config.Config) string {
 	return string(encoded)
 }
 
+// ifaceFlag tells flanneld its interface. With no flag, flanneld takes the interface of the default route.
+func (v Values) ifaceFlag() []string {
+	if name := v.Config.Network.Iface(); name != "" || !v.TunnelOnDefaultRoute {
+		return []string{"--iface=" + cmp.Or(name, "$(HOST_IP)")}
+	}
+	return nil
+}
+
 func flannel(v Values) ([]templates.Object, error) {
 	network := v.Config.Network
 	script, _ := manifests.ReadFile("flannel.sh") // it is embedded
@@ -47,12 +55,14 @@ func flannel(v Values) ([]templates.Object, error) {
 	priorityClass := cmp.Or(network.Options["kube_flannel_priority_class_name"], "system-node-critical")
 	return render("flannel.yaml", struct {
 		pods
-		Script, Network, Hash, Iface, MTU string
-		Adopted, SELinux                  bool
+		Script, Network, Hash string
+		Args                  []string
+		MTU                   string
+		Adopted, SELinux      bool
 	}{
 		// Traffic flows while a pod is replaced, so many pods may be replaced at a time.
 		v.place(v.Images.Flannel, priorityClass, "25%", network.Placement).tolerateAll(),
-		string(script), conf, hashOf(string(script), conf), "--iface=" + cmp.Or(network.Iface(), "$(HOST_IP)"),
+		string(script), conf, hashOf(string(script), conf), append([]string{"--kube-subnet-mgr", "--ip-masq"}, v.ifaceFlag()...),
 		strings.TrimPrefix(strconv.Itoa(network.MTU), "0"),
 		v.Adopted, v.SELinux,
 	})

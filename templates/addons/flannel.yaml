@@ -46,7 +46,7 @@ spec:
         - name: flannel
           image: {{json .Image}}
           command: [/bin/sh, /etc/kube-flannel/start.sh]
-          args: [--kube-subnet-mgr, --ip-masq, {{json .Iface}}]
+          args: {{json .Args}}
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}

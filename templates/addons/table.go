@@ -33,6 +33,10 @@ type Values struct {
 	Kept []templates.AddOn
 	// Adopted is set if the pods have their addresses from an adopted Flannel, whose leases must carry on.
 	Adopted bool
+	// TunnelOnDefaultRoute lets Flannel choose its interface, unless cluster.yml names one.
+	TunnelOnDefaultRoute bool
+	// CanalMTU is the pods' MTU with Canal, unless cluster.yml sets one.
+	CanalMTU int
 	// SELinux is set if any node confines its pods.
 	SELinux bool
 	// Calico is Calico's published manifest, for the plugins that need one.

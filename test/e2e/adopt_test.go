@@ -105,10 +105,13 @@ const troublemakers = `---
 func TestAdoptAndFinish(t *testing.T) {
 	c, s := newRKECluster(t, "ec", "w"), steps{t}
 	c.keepSecret(t)
-	asRKE := c.asRKE(t)
+	c.apply(t, lowPort)
+	c.kubectl("rollout", "status", "deployment/low", "--timeout=2m").ok(t)
+	asRKE, underDocker := c.asRKE(t), c.podDefaults(t)
 	s.do("up stops, and the check changes nothing", func(t *testing.T) {
 		c.slipway("up").fails(t, "cluster.rkestate", "slipway adopt --check")
-		c.adopt(t, "--check")
+		c.checkFindsWhatWouldStopIt(t)
+		c.checkWorksWithoutTheFiles(t)
 		same(t, "the hosts", asRKE, c.asRKE(t))
 	})
 	s.do("an adoption that was killed is rolled back", func(t *testing.T) {
@@ -118,6 +121,8 @@ func TestAdoptAndFinish(t *testing.T) {
 	})
 	s.do("adopt", func(t *testing.T) {
 		c.adopt(t)
+		same(t, "ready pods", "1", c.kubectl("get", "deployment/low", "-o", "jsonpath={.status.readyReplicas}").ok(t))
+		same(t, "a pod's defaults", underDocker, c.podDefaults(t))
 		c.hasSecret(t)
 		c.runsPodsIn(t, "containerd")
 		eventually(t, time.Minute, func() result { return c.port80(2) }, is("nginx"))
@@ -126,6 +131,8 @@ func TestAdoptAndFinish(t *testing.T) {
 		c.slipway("adopt", "--finish").fails(t, "nothing was changed", "--yes")
 		c.adopt(t, "--finish", "--yes")
 		c.members(t, "h1", "h1 h2")
+		contains(t, c.slipway("status").ok(t), "Left from RKE", "slipway adopt --addon ingress", "cert rotate --rotate-ca",
+			"cert rotate --service-account", `kubernetes_version to "1.31"`)
 		lacks(t, on(t, 1, "docker ps -a --format {{.Names}}")+on(t, 2, "docker ps -a --format {{.Names}}"), "-rke", "sidekick")
 	})
 }

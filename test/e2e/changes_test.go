@@ -186,6 +186,18 @@ func TestUpgrade(t *testing.T) {
 		c.withoutOutage(t, servers, func() { c.slipway("up").fails(t, "h1: replace kube-apiserver", "NoSuchPlugin", "put back") })
 		same(t, "the API servers", before, ids())
 	})
+	s.do("a budget that allows no eviction refuses the upgrade", func(t *testing.T) {
+		defer c.set(t, "/kubernetes_version", "v1.34.3")()
+		setBudget := func(needed, allowed string) {
+			c.kubectl("patch", "pdb/web", "-p", `{"spec": {"minAvailable": `+needed+`}}`).ok(t)
+			c.kubectl("wait", "pdb/web", "--for=jsonpath={.status.disruptionsAllowed}="+allowed).ok(t)
+		}
+		setBudget("2", "0")
+		before := c.containers(t)
+		c.slipway("up").fails(t, "PodDisruptionBudget default/web allows no eviction")
+		same(t, "the containers", before, c.containers(t))
+		setBudget("1", "1")
+	})
 	s.do("to 1.34 with no outage", func(t *testing.T) {
 		c.kubectl("cordon", "h3").ok(t)
 		c.set(t, "/kubernetes_version", "v1.34.3")

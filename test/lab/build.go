@@ -21,7 +21,7 @@ import (
 // Cache folders. Raise a number when its recipe changes.
 const (
 	debianDir    = "debian-2"
-	manifestsDir = "manifests-3"
+	manifestsDir = "manifests-4"
 	iptablesDir  = "iptables-1"
 )
 

@@ -105,17 +105,23 @@ func (r *rkeCluster) state() string {
 	type object = map[string]any
 	var nodes []object
 	for _, h := range r.with("") {
-		nodes = append(nodes, object{"address": h.ip4(), "internalAddress": h.ip4(), "hostnameOverride": h.name(), "role": r.roleNames(h)})
+		nodes = append(nodes, object{
+			"address": h.ip4(), "internalAddress": h.ip4(), "hostnameOverride": h.name(), "role": r.roleNames(h),
+			"user": "admin", "port": "22",
+		})
 	}
 	provider := func(name string, wanted bool) object {
 		return object{"provider": map[bool]string{true: name, false: "none"}[wanted]}
 	}
 	state := object{"certificatesBundle": r.keys, "encryptionConfig": r.encryption, "rkeConfig": object{
 		"kubernetesVersion": "v1.30.3-rancher1-1", "nodes": nodes, "network": object{"plugin": "flannel"},
-		"dns": provider("coredns", true), "ingress": provider("nginx", true), "monitoring": provider("metrics-server", withAddOns()),
+		"clusterName": r.lab.name, "sshKeyPath": r.lab.keyPath(),
+		"privateRegistries": []object{{"url": registryName, "isDefault": true}},
+		"dns":               provider("coredns", true), "ingress": provider("nginx", true), "monitoring": provider("metrics-server", withAddOns()),
 		"services": object{
-			"kubeApi": object{"serviceClusterIpRange": "10.43.0.0/16"}, "kubeController": object{"clusterCidr": "10.42.0.0/16"},
-			"kubelet": object{"clusterDomain": "cluster.local", "clusterDnsServer": "10.43.0.10"},
+			"kubeApi":        object{"serviceClusterIpRange": "10.43.0.0/16", "secretsEncryptionConfig": object{"enabled": true}},
+			"kubeController": object{"clusterCidr": "10.42.0.0/16"},
+			"kubelet":        object{"clusterDomain": "cluster.local", "clusterDnsServer": "10.43.0.10"},
 		},
 	}}
 	encoded, _ := json.MarshalIndent(object{"desiredState": state, "currentState": state}, "", "  ")

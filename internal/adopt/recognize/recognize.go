@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/internal/actual"
 	"github.com/slipway-k8s/slipway/internal/rke"
@@ -42,10 +43,14 @@ func StateFile(files state.Files) string {
 
 // SnapshotState converts the state that was in a snapshot. It is nil if RKE did not write that state.
 func SnapshotState(stored []byte) (*state.State, error) {
-	if theirs, err := rke.Parse(stored); err == nil {
-		return theirs[0].Convert()
+	theirs, _ := rke.Parse(stored) // what is not RKE's is left to the caller
+	if theirs == nil {
+		return nil, nil
 	}
-	return nil, nil
+	if _, err := config.ParseVersion(theirs[0].Config.KubernetesVersion); err != nil {
+		return nil, fmt.Errorf("the cluster's version: %w", err)
+	}
+	return theirs[0].Convert()
 }
 
 // MissingState stands in for the state of a snapshot that has none. Only RKE made such snapshots.

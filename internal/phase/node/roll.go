@@ -59,12 +59,7 @@ func replacements(in phase.Input) map[string]replacement {
 
 func (r replacement) step(in phase.Input) Replace {
 	target, strategy := in.Desired.Version, in.Config.UpgradeStrategy
-	was, err := config.ParseVersion(in.Host(r.Host).LastHealthy(services.Kubelet).Labels[services.VersionLabel])
-	drains := err == nil && was.Minor != target.Minor
-	if strategy.Drain != nil {
-		drains = *strategy.Drain && r.disturbs
-	}
-	if drains {
+	if drainsFor(in.Desired, in.Host(r.Host), r.disturbs) {
 		r.Drain = &strategy.DrainInput
 	}
 	// An image of the user's may hold any version.
