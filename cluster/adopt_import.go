@@ -10,6 +10,9 @@ import (
 	"github.com/slipway-k8s/slipway/internal/reconcile"
 )
 
+// AdoptionHasBegun reports whether it is too late to write the cluster.yml at path from RKE's state.
+func AdoptionHasBegun(path string) bool { return importer.HasBegun(path) }
+
 // ImportTerraform writes a cluster.yml at path, and RKE's state beside it, from an rke_cluster resource in Terraform's
 // state. The resource's address may be empty if there is one such resource. It returns the address, for
 // [Adoption.Terraform]. It writes over no file.

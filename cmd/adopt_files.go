@@ -49,10 +49,15 @@ func checkImportFlags(c *cli.Context) error {
 // fileForAdoption writes cluster.yml if a flag asks for that, and reads it. It notes in the adoption what it has found.
 func (p *program) fileForAdoption(c *cli.Context, a *cluster.Adoption) (*config.Config, error) {
 	err := checkImportFlags(c)
-	if err == nil && c.IsSet("tfstate") {
+	switch {
+	case err != nil:
+	case !c.IsSet("tfstate") && !c.IsSet("from-host"):
+	case cluster.AdoptionHasBegun(c.String("config")):
+		p.log.Warnf("Slipway has a state for %s already, so the run goes on with that file and that state",
+			c.String("config"))
+	case c.IsSet("tfstate"):
 		a.Terraform, err = p.importTerraform(c)
-	}
-	if err == nil && c.IsSet("from-host") {
+	case c.IsSet("from-host"):
 		err = p.importFromHost(c)
 	}
 	if err != nil {

@@ -27,6 +27,8 @@ func (e *checker) checkDrains() {
 		// A webhook's matchConditions are not read, so it may leave the pods alone after all.
 		if p.Kind == disruption.Webhook {
 			topic = "webhooks"
+		} else if p.MayPass {
+			topic = "budgets"
 		}
 		e.block(topic, p.Fix, "%s", p.Cause)
 	}

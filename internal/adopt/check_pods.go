@@ -22,7 +22,7 @@ import (
 func Topics() []string {
 	return []string{
 		"docker-settings", "docker-pods", "log-collectors", "local-images", "volume-tools", "hidden-data", "rancher",
-		"webhooks", WorkloadsTopic,
+		"budgets", "webhooks", WorkloadsTopic,
 	}
 }
 

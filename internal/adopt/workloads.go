@@ -27,6 +27,9 @@ const workloadsFix = "repair the workload or scale it to 0, and run the same com
 	"to go on without the workload, add --ignore workloads to `slipway adopt`; " +
 	"`slipway adopt --rollback` gives the hosts back to RKE"
 
+const rollbackFix = "RKE's containers run again; repair the workload or scale it to 0, and run the same command again; " +
+	"to end the rollback without the workload, run `slipway adopt --rollback --ignore workloads`"
+
 // patience is how long a pod that has moved may take to be ready.
 func patience(in config.DrainInput) time.Duration {
 	return max(5*time.Minute, time.Duration(in.Timeout)*time.Second)
@@ -74,10 +77,15 @@ func recordBaseline(b *plan.Builder, in phase.Input) error {
 
 // awaitWorkloads returns the step that waits for the workloads, if the run waits for any.
 func awaitWorkloads(in phase.Input) []plan.Step {
-	if was := baseline(in); was != nil {
-		return []plan.Step{AwaitWorkloads{*was, patience(in.Config.UpgradeStrategy.DrainInput)}}
+	was := baseline(in)
+	if was == nil {
+		return nil
 	}
-	return nil
+	step := AwaitWorkloads{Baseline: *was, Limit: patience(in.Config.UpgradeStrategy.DrainInput), Fix: workloadsFix}
+	if in.State.Adoption.Phase == state.Reverting {
+		step.Fix = rollbackFix
+	}
+	return []plan.Step{step}
 }
 
 // ConfirmWorkloads ends an adoption only when every workload that was ready before it is ready.
@@ -95,6 +103,7 @@ type AwaitWorkloads struct {
 	Baseline state.Baseline
 	// Limit counts from the last time that fewer pods were missing.
 	Limit time.Duration
+	Fix   string // if the limit is up
 }
 
 // Describe implements [plan.Step].
@@ -115,7 +124,7 @@ func (s AwaitWorkloads) Run(ctx context.Context, env *plan.Env, report plan.Repo
 	if err == nil || len(behind) == 0 || ctx.Err() != nil {
 		return err
 	}
-	return fmt.Errorf("%w%s\n%s", err, podTrouble(ctx, env.API, behind[0]), workloadsFix)
+	return fmt.Errorf("%w%s\n%s", err, podTrouble(ctx, env.API, behind[0]), s.Fix)
 }
 
 // await returns the workloads that were behind when it last looked.

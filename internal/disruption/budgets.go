@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slipway-k8s/slipway/internal/kube"
 )
@@ -37,10 +37,19 @@ func (m *model) budgetsOf(p *corev1.Pod) []*policyv1.PodDisruptionBudget {
 
 func (m *model) hasBudget(p *corev1.Pod) bool { return m.budgetsOf(p) != nil }
 
-func (all budgets) note(name, fix, format string, args ...any) {
+func (all budgets) note(name string, p Problem) {
 	if _, noted := all.found[name]; !noted {
-		all.found[name] = Problem{Kind: Budget, Cause: fmt.Sprintf(format, args...), Fix: fix}
+		p.Kind = Budget
+		all.found[name] = p
 	}
+}
+
+// hasOperator is true if an operator manages the budget or the pod. Longhorn's and CloudNativePG's, for example, allow
+// no eviction until the node is cordoned, and then make way.
+func hasOperator(b *policyv1.PodDisruptionBudget, p *corev1.Pod) bool {
+	owner := metav1.GetControllerOf(p)
+	builtIn := owner == nil || slices.Contains([]string{"v1", "apps/v1", "batch/v1"}, owner.APIVersion)
+	return len(b.OwnerReferences) > 0 || !builtIn
 }
 
 func (all budgets) problems() []Problem {
@@ -61,8 +70,11 @@ func (all budgets) check(node string, evicted []eviction) {
 			guarded[own[0]] = append(guarded[own[0]], e)
 		case len(own) > 1:
 			both := nameOf(own[0]) + " and " + nameOf(own[1])
-			all.note(both, "delete one of the budgets, or change its selector",
-				"the PodDisruptionBudgets %s both select the pod %s, so Kubernetes refuses to evict it", both, e.Name)
+			all.note(both, Problem{
+				Cause: fmt.Sprintf("the PodDisruptionBudgets %s both select the pod %s, "+
+					"so Kubernetes refuses to evict it", both, e.Name),
+				Fix: "delete one of the budgets, or change its selector",
+			})
 		}
 	}
 	for budget, pods := range guarded {
@@ -74,23 +86,33 @@ func (all budgets) checkOne(node string, b *policyv1.PodDisruptionBudget, pods [
 	name, allowed, status := nameOf(b), all.allowed(b), b.Status
 	pods = slices.DeleteFunc(pods, func(e eviction) bool { return !e.ready && evictsUnhealthyPods(b) })
 	waiting := slices.DeleteFunc(slices.Clone(pods), func(e eviction) bool { return e.noPlace == "" })
-	relax := "relax or delete the budget until the run is over: " +
-		strings.Join([]string{"kubectl -n", b.Namespace, "edit pdb", b.Name}, " ")
+	relax := fmt.Sprintf("relax the budget until the run is over, with `kubectl -n %s edit pdb %s`", b.Namespace, b.Name)
 	switch {
 	case len(pods) == 0:
+	case allowed == 0 && hasOperator(b, pods[0].Pod):
+		all.note(name, Problem{
+			Cause:   fmt.Sprintf("the PodDisruptionBudget %s allows no eviction now, and has pods on %s", name, node),
+			Fix:     "an operator manages them: make sure that it lifts the budget when a node is cordoned",
+			MayPass: true,
+		})
 	case allowed == 0:
 		more := "add a replica"
 		if status.CurrentHealthy < status.ExpectedPods {
 			more = "make its other pods ready"
 		}
-		all.note(name, more+", or "+relax,
-			"the PodDisruptionBudget %s allows no eviction, so %s cannot be drained: %d of its %d pods are ready, "+
-				"and it needs %d", name, node, status.CurrentHealthy, status.ExpectedPods, status.DesiredHealthy)
+		all.note(name, Problem{
+			Cause: fmt.Sprintf("the PodDisruptionBudget %s allows no eviction, so %s cannot be drained: "+
+				"%d of its %d pods are ready, and it needs %d",
+				name, node, status.CurrentHealthy, status.ExpectedPods, status.DesiredHealthy),
+			Fix: more + ", or " + relax,
+		})
 	// The pods that wait for this node use the budget up, and the drain may reach them first.
 	case len(pods) > allowed && len(waiting) >= allowed:
-		all.note(name, "give the pods another node to run on, or "+relax,
-			"the PodDisruptionBudget %s lets %d of its %d pods on %s be down, and %s cannot move: %s",
-			name, allowed, len(pods), node, waiting[0].workload, waiting[0].noPlace)
+		all.note(name, Problem{
+			Cause: fmt.Sprintf("the PodDisruptionBudget %s lets %d of its %d pods on %s be down, and %s cannot move: %s",
+				name, allowed, len(pods), node, waiting[0].workload, waiting[0].noPlace),
+			Fix: "give the pods another node to run on, or " + relax, MayPass: all.drains.NodesAreAdded,
+		})
 	}
 }
 

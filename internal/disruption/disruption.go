@@ -26,6 +26,8 @@ type Drains struct {
 	NodeTime time.Duration
 	// CountStartingPods lets a budget count on the pods that are about to be ready.
 	CountStartingPods bool
+	// NodesAreAdded is set if the run adds nodes before it drains any. What pods those will take is not known.
+	NodesAreAdded bool
 }
 
 // A Kind is one way in which a run would stop half way.
@@ -42,6 +44,8 @@ const (
 type Problem struct {
 	Kind       Kind
 	Cause, Fix string
+	// MayPass is set if the outcome depends on what the model does not know.
+	MayPass bool
 }
 
 // An Outage is a workload that has no ready pod for some time.

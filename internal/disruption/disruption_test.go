@@ -48,7 +48,7 @@ func newScene(t *testing.T) *scene {
 func (s *scene) run(app, nodes, spec string) {
 	for i, node := range strings.Fields(nodes) {
 		p := fill(s.t, &corev1.Pod{}, fmt.Sprintf(`{metadata: {name: %s%d, namespace: shop,
-			labels: {app: %[1]s, pod-template-hash: x}, ownerReferences: [{kind: ReplicaSet, name: %[1]s-x, controller: true}]},
+			labels: {app: %[1]s, pod-template-hash: x}, ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: %[1]s-x, controller: true}]},
 			spec: {%[3]s}, status: {phase: Running, containerStatuses: [{state: {running: {startedAt: "2026-01-01T00:00:00Z"}}}],
 			conditions: [{type: Ready, status: "True", lastTransitionTime: "2026-01-01T00:00:20Z"}]}}`, app, i, spec))
 		p.Spec.NodeName = node
@@ -226,7 +226,36 @@ func TestWhatWouldStopADrain(t *testing.T) {
 			s.webhook(newPods).NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{"mesh": "on"}}
 		},
 		"a webhook that is down => has no ready pod": func(s *scene) { s.run("web", "a b", ""); s.webhook(newPods) },
-		"a webhook of nodes => a could not be uncordoned": func(s *scene) {
+		"a webhook of evictions => must admit evictions": func(s *scene) {
+			s.run("hook", "a", onA)
+			s.run("web", "a", "")
+			s.webhook(`{operations: [CREATE], apiGroups: [""], resources: [pods/eviction]}`)
+		},
+		"a webhook that two pods on its node need => must admit the pods of Deployment shop/web": func(s *scene) {
+			s.run("hook", "a", onA)
+			s.run("web", "a a", "")
+			s.webhook(newPods).ObjectSelector = &metav1.LabelSelector{MatchLabels: map[string]string{"app": "web"}}
+		},
+		"a webhook of namespaced objects": func(s *scene) {
+			s.run("hook", "a", onA)
+			s.webhook(`{operations: [UPDATE], apiGroups: ["*"], resources: ["*"], scope: Namespaced}`)
+		},
+		"a webhook that is down, and only a DaemonSet": func(s *scene) {
+			s.run("web", "a", "")
+			s.Pods[0].OwnerReferences[0].Kind = "DaemonSet"
+			s.webhook(newPods)
+		},
+		"an operator's budget => lifts the budget when a node is cordoned true}": func(s *scene) {
+			s.run("web", "a", "")
+			s.Pods[0].OwnerReferences[0].APIVersion = "storage.example/v1"
+			s.budget("web", 1, 1, 1)
+		},
+		"pods that may move to a new node => edit pdb web` true}": func(s *scene) {
+			s.NodesAreAdded = true
+			s.run("web", "a a", onA)
+			s.budget("web", 2, 1, 2)
+		},
+		"a webhook of nodes => must admit changes to nodes, and Deployment shop/hook is down until a is uncordoned": func(s *scene) {
 			s.run("hook", "a", onA)
 			s.webhook(`{operations: [UPDATE], apiGroups: ["*"], resources: [nodes]}`)
 		},

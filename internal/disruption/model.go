@@ -15,11 +15,12 @@ import (
 // A model is where each pod runs, as the drains go by.
 type model struct {
 	kube.Workloads
-	nodes     []*node // sorted by name
-	named     map[string]*node
-	inSpace   map[string][]*pod                   // by namespace
-	readyPods map[string]int                      // by workload
-	claimed   map[string]*corev1.PersistentVolume // by the claim's namespace and name
+	nodes       []*node // sorted by name
+	named       map[string]*node
+	inSpace     map[string][]*pod                   // by namespace
+	readyPods   map[string]int                      // by workload
+	claimed     map[string]*corev1.PersistentVolume // by the claim's namespace and name
+	evictedFrom map[string][]*pod                   // by node, in the drains so far
 }
 
 type node struct {
@@ -47,7 +48,7 @@ type eviction struct {
 func newModel(w kube.Workloads, nodes map[string]*corev1.Node) *model {
 	m := &model{
 		Workloads: w, named: map[string]*node{}, inSpace: map[string][]*pod{}, readyPods: map[string]int{},
-		claimed: map[string]*corev1.PersistentVolume{},
+		claimed: map[string]*corev1.PersistentVolume{}, evictedFrom: map[string][]*pod{},
 	}
 	for _, name := range slices.Sorted(maps.Keys(nodes)) {
 		m.named[name] = &node{Node: nodes[name], free: inThousandths(nodes[name].Status.Allocatable)}
@@ -118,7 +119,7 @@ func (m *model) drain(name string) []eviction {
 			from.remove(p)
 			to.add(p)
 		}
-		evicted = append(evicted, eviction{p, noPlace})
+		evicted, m.evictedFrom[name] = append(evicted, eviction{p, noPlace}), append(m.evictedFrom[name], p)
 	}
 	return evicted
 }

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -115,16 +116,22 @@ func (p Pace) whyWait(ctx context.Context, c *Client, pod corev1.Pod) (string, e
 	}
 	options := metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(w.Spec.Selector)}
 	replicas, err := c.Pods(ctx, pod.Namespace, options)
-	settled, why := p.Missing[WorkloadOf(pod)], "its controller has not created them"
+	var serving, givenUp int
+	why := "its controller has not created them"
 	for _, replica := range replicas {
-		givenUp := isUnschedulable(replica) || p.GoOn && IsStuck(replica, p.Limit)
-		if Serves(replica) || givenUp {
-			settled++
-		} else if trouble := PodTrouble(replica); trouble != "" {
-			why = trouble
+		switch {
+		case Serves(replica):
+			serving++
+		case isUnschedulable(replica), p.GoOn && IsStuck(replica, p.Limit):
+			givenUp++
+		default:
+			why = cmp.Or(PodTrouble(replica), why)
 		}
 	}
-	if settled >= w.Spec.Replicas {
+	// A StatefulSet may create no further pod until the pod that waits is ready.
+	heldUp := owner.Kind == "StatefulSet" && givenUp > 0 && len(replicas) < w.Spec.Replicas
+	// The pods that were missing before the run may be those that are given up.
+	if heldUp || serving+max(givenUp, p.Missing[WorkloadOf(pod)]) >= w.Spec.Replicas {
 		return "", err
 	}
 	return why, err

@@ -1,7 +1,9 @@
 package kube
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -10,36 +12,47 @@ import (
 
 func TestADrainStopsRatherThanEvictAWorkloadsLastReadyPod(t *testing.T) {
 	const (
-		metadata = `"metadata": {"name": "p", "namespace": "shop", "labels": {"pod-template-hash": "x"},
-			"ownerReferences": [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-x", "controller": true}]}`
 		ready    = `{"type": "Ready", "status": "True"}`
 		broken   = `{"type": "Ready", "status": "False", "lastTransitionTime": "2020-01-01T00:00:00Z"}`
 		homeless = `{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}`
 	)
-	pod := func(condition string) string {
-		return `{` + metadata + `, "status": {"conditions": [` + condition + `]}}`
-	}
+	oneMissing := Pace{Missing: map[string]int{"Deployment shop/web": 1}}
+	// The workload wants three pods. One is ready, and is on the node.
 	for name, c := range map[string]struct {
-		other string
-		pace  Pace
-		stops bool
+		kind   string
+		others []string
+		pace   Pace
+		stops  bool
 	}{
-		"the other pod is ready":           {other: ready},
-		"the other pod never gets ready":   {other: broken, stops: true},
-		"it was not ready before the run":  {other: broken, pace: Pace{Missing: map[string]int{"Deployment shop/web": 1}}},
-		"it waits for the drained node":    {other: homeless},
-		"the user has chosen to go on now": {other: broken, pace: Pace{GoOn: true}},
+		"the others are ready":                      {others: []string{ready, ready}},
+		"one never gets ready":                      {others: []string{ready, broken}, stops: true},
+		"one was not ready before the run":          {others: []string{ready, broken}, pace: oneMissing},
+		"one waits for the drained node":            {others: []string{ready, homeless}},
+		"one had no node before, and one is broken": {others: []string{broken, homeless}, pace: oneMissing, stops: true},
+		"one is not created":                        {others: []string{homeless}, stops: true},
+		"one is not created before the first runs":  {kind: "StatefulSet", others: []string{homeless}},
+		"the user has chosen to go on":              {others: []string{broken, broken}, pace: Pace{GoOn: true}},
 	} {
+		kind := cmp.Or(c.kind, "ReplicaSet")
+		resource := strings.ToLower(kind) + "s"
+		list := func(conditions ...string) string {
+			for i, condition := range conditions {
+				conditions[i] = fmt.Sprintf(`{"metadata": {"name": "p", "namespace": "shop", "labels": {"pod-template-hash": "x"},
+					"ownerReferences": [{"apiVersion": "apps/v1", "kind": %q, "name": "web-x", "controller": true}]},
+					"status": {"conditions": [%s]}}`, kind, condition)
+			}
+			return `{"items": [` + strings.Join(conditions, ",") + `]}`
+		}
 		api := standIn(t, func(r *http.Request) (int, string) {
 			switch {
 			case r.URL.Path == "/apis/apps/v1":
-				return 200, `{"groupVersion": "apps/v1", "resources": [{"name": "replicasets", "kind": "ReplicaSet", "namespaced": true}]}`
-			case strings.Contains(r.URL.Path, "replicasets"):
-				return 200, `{"apiVersion": "apps/v1", "kind": "ReplicaSet", "spec": {"replicas": 2, "selector": {"matchLabels": {"a": "b"}}}}`
+				return 200, fmt.Sprintf(`{"groupVersion": "apps/v1", "resources": [{"name": %q, "kind": %q, "namespaced": true}]}`, resource, kind)
+			case strings.Contains(r.URL.Path, resource):
+				return 200, `{"apiVersion": "apps/v1", "kind": "` + kind + `", "spec": {"replicas": 3, "selector": {"matchLabels": {"a": "b"}}}}`
 			case r.URL.Query().Has("fieldSelector"):
-				return 200, `{"items": [` + pod(ready) + `]}`
+				return 200, list(ready)
 			}
-			return 200, `{"items": [` + pod(ready) + `, ` + pod(c.other) + `]}`
+			return 200, list(append([]string{ready}, c.others...)...)
 		})
 		c.pace.Limit = 20 * time.Millisecond
 		err := c.pace.waitForReplicas(t.Context(), api, "h1", func(string) {})

@@ -8,12 +8,17 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/actual"
+	"github.com/slipway-k8s/slipway/internal/desired"
 	"github.com/slipway-k8s/slipway/internal/phase/component"
 	"github.com/slipway-k8s/slipway/internal/phase/image"
 	"github.com/slipway-k8s/slipway/internal/phase/member"
+	"github.com/slipway-k8s/slipway/internal/phase/node"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/services"
 )
@@ -184,6 +189,27 @@ func TestUpgradesThatAreRefused(t *testing.T) {
 		m.up(t, file("ecw", c[0]))
 		if _, err := m.plan(file("ecw", c[1])); err == nil || !strings.Contains(err.Error(), c[2]) {
 			t.Errorf("want %q, got %v", c[2], err)
+		}
+	}
+}
+
+func TestOnlyARunThatDrainsAsksAboutTheWorkloads(t *testing.T) {
+	for to, refused := range map[string]bool{
+		at("1.34"): true, at("1.34") + "upgrade_strategy: {drain: false}": false,
+		at("1.33.9"): false, at("1.33.9") + "upgrade_strategy: {drain: true}": true,
+		at("1.33.1") + "upgrade_strategy: {drain: true}": false,
+	} {
+		m, c := &model{}, file("ecw w", to)
+		m.up(t, file("ecw w", at("1.33.1")))
+		m.API.Workloads.Pods = []corev1.Pod{{Spec: corev1.PodSpec{NodeName: "h2"}}}
+		d, err := BuildDesired(c, m.Cluster, desired.Request{}, time.Now())
+		if err != nil || node.MayDrain(d, m.Cluster) != refused {
+			t.Errorf("%s: the workloads are read: %t, %v", to, !refused, err)
+		}
+		if _, err := m.plan(c); refused {
+			wantError(t, err, "no controller would recreate", "would drain h1, h2")
+		} else if err != nil {
+			t.Errorf("%s: %v", to, err)
 		}
 	}
 }

@@ -24,6 +24,12 @@ import (
 
 const maxTerraformState = 256 << 20
 
+// HasBegun reports whether Slipway has a state for the cluster.yml at path. RKE's state is then out of date.
+func HasBegun(path string) bool {
+	_, err := os.Stat(state.FilesBeside(path).State)
+	return err == nil
+}
+
 // FromTerraform writes cluster.yml and RKE's state file from Terraform's state. It returns the resource's address.
 func FromTerraform(path string, from io.Reader, address string) (string, error) {
 	// PowerShell's > writes UTF-16.

@@ -45,6 +45,9 @@ func CheckDrains(b *plan.Builder, in phase.Input) error {
 	drains := disruption.Drains{
 		Input: in.Config.UpgradeStrategy.DrainInput, NodeTime: 30 * time.Second, CountStartingPods: true,
 	}
+	drains.NodesAreAdded = slices.ContainsFunc(in.Online, func(n config.Node) bool {
+		return n.Is(config.Worker) && in.Actual.API.Node(n.Name) == nil
+	})
 	work := replacements(in)
 	for _, role := range []config.Role{config.ControlPlane, config.Worker} {
 		for _, n := range in.Online {
@@ -66,7 +69,11 @@ func CheckDrains(b *plan.Builder, in phase.Input) error {
 	}
 	var errs []error
 	for _, p := range forecast.Problems {
-		errs = append(errs, errors.New(p.Cause+"\n"+p.Fix))
+		if p.MayPass {
+			b.Warn(p.Cause + "; " + p.Fix)
+		} else {
+			errs = append(errs, errors.New(p.Cause+"\n"+p.Fix))
+		}
 	}
 	if errs == nil {
 		return nil

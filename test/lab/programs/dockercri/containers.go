@@ -28,9 +28,9 @@ type creation struct {
 	Entrypoint, Cmd, Env              []string
 	Labels                            map[string]string
 	HostConfig                        struct {
-		NetworkMode, CgroupParent string
-		Binds, CapAdd, GroupAdd   []string
-		Privileged                bool
+		NetworkMode, CgroupParent            string
+		Binds, CapAdd, GroupAdd, SecurityOpt []string
+		Privileged                           bool
 	}
 }
 
@@ -97,6 +97,10 @@ func (s *server) CreateContainer(ctx context.Context, r *cri.CreateContainerRequ
 	c.Labels[sandboxLabel], c.Labels[logLabel] = r.PodSandboxId, filepath.Join(pod.LogDirectory, asked.LogPath)
 	c.HostConfig.NetworkMode, c.HostConfig.CgroupParent = "container:"+r.PodSandboxId, pod.Linux.CgroupParent
 	c.HostConfig.Privileged, c.HostConfig.CapAdd = security.GetPrivileged(), security.GetCapabilities().GetAddCapabilities()
+	// As cri-dockerd does, and unlike `docker run`.
+	if profile := security.GetSeccomp(); profile == nil || profile.ProfileType == cri.SecurityProfile_Unconfined {
+		c.HostConfig.SecurityOpt = []string{"seccomp=unconfined"}
+	}
 	c.User = security.GetRunAsUsername()
 	if user := security.GetRunAsUser(); user != nil {
 		c.User = strconv.FormatInt(user.Value, 10)
