@@ -28,11 +28,11 @@ func rkeState(t *testing.T, version string) string {
 		keys.Authorities[pki.KubernetesCA].Issuer.Certificate, version)
 }
 
-func terraformState(t *testing.T, file, state string, keys ...string) string {
+func terraformState(t *testing.T, state string, keys ...string) string {
 	var instances []map[string]any
 	for _, key := range keys {
 		instances = append(instances, map[string]any{
-			"index_key": key, "attributes": map[string]any{"rke_cluster_yaml": file, "rke_state": state, "dind": false},
+			"index_key": key, "attributes": map[string]any{"rke_cluster_yaml": oldFile, "rke_state": state, "dind": false},
 		})
 	}
 	encoded, err := json.Marshal(map[string]any{"version": 4, "resources": []map[string]any{
@@ -68,14 +68,14 @@ func TestAnOldClusterGetsItsUpgradesAndAllItsBlockersThoughAHostIsDown(t *testin
 
 func TestTerraformsStateGivesTheFilesAndWritesOverNone(t *testing.T) {
 	s, state := emptyFolder(t), rkeState(t, "v1.29.9-rancher1-1")
-	asPowerShell, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(terraformState(t, oldFile, state, "eu"))
+	asPowerShell, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(terraformState(t, state, "eu"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	s.write("one", asPowerShell)
-	s.write("two", terraformState(t, oldFile, state, "eu", "us"))
-	s.write("none", terraformState(t, oldFile, state))
-	s.write("unapplied", terraformState(t, oldFile, "", "eu"))
+	s.write("two", terraformState(t, state, "eu", "us"))
+	s.write("none", terraformState(t, state))
+	s.write("unapplied", terraformState(t, "", "eu"))
 	s.write("main.tf", `resource "rke_cluster" "main" {}`)
 	for args, says := range map[string]string{
 		"missing": "terraform state pull", "main.tf": "is not Terraform's state", "-": "is not Terraform's state",

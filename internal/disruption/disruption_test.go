@@ -65,9 +65,9 @@ func (s *scene) budget(name string, ready, needed, expected int32) {
 	s.Budgets = append(s.Budgets, b)
 }
 
-func (s *scene) unready(pod int, since time.Duration) {
-	s.Pods[pod].Status.Conditions[0].Status = corev1.ConditionFalse
-	s.Pods[pod].Status.Conditions[0].LastTransitionTime = metav1.NewTime(time.Now().Add(-since))
+func (s *scene) firstPodUnready(since time.Duration) {
+	s.Pods[0].Status.Conditions[0].Status = corev1.ConditionFalse
+	s.Pods[0].Status.Conditions[0].LastTransitionTime = metav1.NewTime(time.Now().Add(-since))
 }
 
 func (s *scene) webhook(rule string) *kube.Webhook {
@@ -110,7 +110,7 @@ func TestWhichWorkloadsAreDownAndForHowLong(t *testing.T) {
 			s.run("web", "b", "")
 		},
 		"one replica on a node that is not drained": func(s *scene) { s.run("web", "c", ""); s.Nodes = s.Nodes[:2] },
-		"one replica that is not ready":             func(s *scene) { s.run("web", "a", ""); s.unready(0, time.Hour) },
+		"one replica that is not ready":             func(s *scene) { s.run("web", "a", ""); s.firstPodUnready(time.Hour) },
 		"two replicas, evicted in turn":             func(s *scene) { s.run("web", "a a", "") },
 		"two replicas, evicted at once => no PodDisruptionBudget": func(s *scene) {
 			s.Gradual = false
@@ -168,19 +168,19 @@ func TestWhatWouldStopADrain(t *testing.T) {
 		"such a budget, of no pod": func(s *scene) { s.run("other", "a", ""); s.budget("web", 0, 1, 0) },
 		"a pod that is starting => make its other pods ready": func(s *scene) {
 			s.run("web", "a b", "")
-			s.unready(0, time.Second)
+			s.firstPodUnready(time.Second)
 			s.budget("web", 1, 1, 2)
 		},
 		"a pod that is starting, and may count": func(s *scene) {
 			s.CountStartingPods = true
 			s.run("web", "a b", "")
-			s.unready(0, time.Second)
+			s.firstPodUnready(time.Second)
 			s.budget("web", 1, 1, 2)
 		},
 		"a pod that is broken => allows no eviction": func(s *scene) {
 			s.CountStartingPods = true
 			s.run("web", "a b", "")
-			s.unready(0, time.Hour)
+			s.firstPodUnready(time.Hour)
 			s.budget("web", 1, 1, 2)
 		},
 		"a pod that waits for an earlier run's cordon": func(s *scene) {
@@ -191,12 +191,12 @@ func TestWhatWouldStopADrain(t *testing.T) {
 		},
 		"a broken pod that its budget guards => allows no eviction": func(s *scene) {
 			s.run("web", "a", "")
-			s.unready(0, time.Hour)
+			s.firstPodUnready(time.Hour)
 			s.budget("web", 0, 1, 1)
 		},
 		"a broken pod that its budget lets go": func(s *scene) {
 			s.run("web", "a", "")
-			s.unready(0, time.Hour)
+			s.firstPodUnready(time.Hour)
 			s.budget("web", 0, 1, 1)
 			s.Budgets[0].Spec.UnhealthyPodEvictionPolicy = new(policyv1.AlwaysAllow)
 		},
