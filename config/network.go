@@ -18,7 +18,7 @@ const (
 
 // Network is the pod network.
 type Network struct {
-	Plugin   string            `json:"plugin" default:"flannel" doc:"flannel, canal, calico, or none to install your own; with none, slipway up does not wait for Ready nodes."`
+	Plugin   string            `json:"plugin" default:"flannel" doc:"flannel, canal, calico, or none to install your own; with none, slipway up does not wait for Ready nodes. A running cluster can change only from canal to flannel."`
 	Policy   *bool             `json:"policy" default:"true" doc:"With flannel, enforce NetworkPolicy with kube-router. canal and calico always enforce it."`
 	MTU      int               `json:"mtu" doc:"MTU of the pods' interfaces. Default: the largest that the hosts' interfaces allow."`
 	Options  map[string]string `json:"options" doc:"flannel_iface, flannel_backend_type (vxlan or host-gw), flannel_backend_port, flannel_backend_vni; canal_iface, canal_flannel_backend_type, _port and _vni; calico_iface; and kube_flannel, canal, calico_node or calico_kube_controllers with _priority_class_name."`

@@ -47,6 +47,16 @@ type API struct {
 	Releases  map[helm.Release]*helm.Installed
 	Consumers Consumers      // read only at a rotation's pause
 	Workloads kube.Workloads // read only if the run may drain nodes to replace their kubelets
+	Canal     *Canal         // nil unless the cluster is moving from Canal to Flannel
+}
+
+// Canal is what the API has of Canal.
+type Canal struct {
+	// Confined is set if Canal runs only on the nodes that have [templates.CanalLabel].
+	Confined    bool
+	Definitions []templates.Ref
+	// InUse names the objects and settings of Calico that Flannel and kube-router would not act on.
+	InUse []string
 }
 
 // Consumers are the pods and Secrets that may depend on an old key.

@@ -36,7 +36,8 @@ func sortAddOns(c *config.Config, seen actual.Cluster, request desired.Request) 
 	for _, addOn := range templates.AddOns() {
 		named := providers[addOn] != "" && !c.Unset(string(addOn)+".provider")
 		namesAnother := named && providers[addOn] != adoption.AddOns[addOn] && seen.Sources.Own
-		asked := namesAnother || slices.Contains(request.AddOns, addOn)
+		leavesCanal := adoption.AddOns[addOn] == config.Canal && WithDefaults(c, seen.State).Network.Plugin == config.Flannel
+		asked := namesAnother || leavesCanal || slices.Contains(request.AddOns, addOn)
 		switch {
 		case adoption.AddOns[addOn] == "":
 		case !adoption.Keeps(addOn), asked && adoption.Phase == state.Finished:

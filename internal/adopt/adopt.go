@@ -59,7 +59,7 @@ func WithDefaults(c *config.Config, s *state.State) *config.Config {
 	}
 	own.Network.Options = networkOptions(c, s)
 	// RKE's Flannel never enforced NetworkPolicies, so enforcing them now could block traffic.
-	if c.Unset("network.policy") && own.Network.Plugin == config.Flannel {
+	if c.Unset("network.policy") && s.Network.Plugin == config.Flannel && !s.WasCanal {
 		enforces := func(o state.Object) bool { return o.Kind == "DaemonSet" && o.Name == templates.PolicyDaemonSet }
 		own.Network.Policy = new(slices.ContainsFunc(s.Objects, enforces))
 	}

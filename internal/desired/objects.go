@@ -47,6 +47,7 @@ func (d *Cluster) addOnValues(seen actual.Cluster) addons.Values {
 		Stamp: s.AddOnStamp, Calico: seen.Sources.Calico, Kept: d.Constraints.KeptAddOns, Adopted: s.Adopted(),
 	}
 	values.CanalMTU, values.TunnelOnDefaultRoute = canalMTU(c, s), s.Adoption.TunnelOnDefaultRoute
+	values.WasCanal = s.WasCanal
 	values.SELinux = slices.ContainsFunc(s.Nodes, func(n state.Node) bool { return n.SELinux })
 	if len(c.Nodes) == len(c.EdgeNodes()) {
 		values.Calico = nil // no node could run its controllers

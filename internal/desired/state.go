@@ -26,6 +26,13 @@ func nextState(c *config.Config, seen actual.Cluster, now time.Time) (*state.Sta
 	}
 	s := *old
 	s.Name, s.Network = c.ClusterName, state.NetworkOf(c)
+	if s.WasCanal || leavesCanal(c, old) {
+		// The move deletes Canal's objects itself, so they are not left to be pruned.
+		s.WasCanal = true
+		s.Objects = slices.DeleteFunc(slices.Clone(s.Objects), func(o state.Object) bool {
+			return !o.Own && o.IsCanals()
+		})
+	}
 	s.EndpointUnproven = s.EndpointUnproven && !seen.EndpointProven
 	returning := seen.ReturningHosts()
 	s.LeftOut = slices.DeleteFunc(slices.Clone(s.LeftOut), func(name string) bool {
@@ -48,6 +55,13 @@ func nextState(c *config.Config, seen actual.Cluster, now time.Time) (*state.Sta
 		s.Identity.EtcdMembers[n.Name] = cmp.Or(names[n.Name], "etcd-"+n.Name)
 	}
 	return &s, nil
+}
+
+// leavesCanal is true if cluster.yml asks for the move from Canal to Flannel. Flannel as the default does not ask.
+func leavesCanal(c *config.Config, old *state.State) bool {
+	asks := c.Network.Plugin == config.Flannel && !c.Unset("network.plugin")
+	adopting := old.Adopted() && old.Adoption.Phase != state.Finished
+	return asks && old.Established && old.Network.Plugin == config.Canal && !adopting
 }
 
 // setFirstIdentity sets what cannot change once etcd holds data.

@@ -5,17 +5,25 @@ import (
 	_ "embed"
 	"slices"
 	"strings"
-
-	"github.com/slipway-k8s/slipway/docker"
 )
 
 //go:embed scripts/save-rules.sh
 var saveRulesScript string
 
-// Clean deletes the rules that undoOf selects.
-// It checks both iptables back ends, because each container chooses its own.
-func Clean(ctx context.Context, engine *docker.Engine, undoOf func(program, saved string) string) error {
-	saved, err := engine.Script(ctx, saveRulesScript)
+// A Host runs shell scripts.
+type Host interface {
+	Script(ctx context.Context, script string, args ...string) (string, error)
+	ScriptWithInput(ctx context.Context, script, input string, args ...string) (string, error)
+}
+
+// Save returns the output of iptables-save for both back ends, because each container chooses its own.
+func Save(ctx context.Context, engine Host) (string, error) {
+	return engine.Script(ctx, saveRulesScript)
+}
+
+// Clean deletes the rules that undoOf selects, in both back ends.
+func Clean(ctx context.Context, engine Host, undoOf func(program, saved string) string) error {
+	saved, err := Save(ctx, engine)
 	if err != nil {
 		return err
 	}
@@ -29,7 +37,7 @@ func Clean(ctx context.Context, engine *docker.Engine, undoOf func(program, save
 		}
 	}
 	// Sets that no rule uses do nothing, so a host with no ipset can keep them until it reboots.
-	const destroySets = `ipset list -n 2>/dev/null | grep -E '^(inet6:)?KUBE-(SRC|DST)-' | ` +
+	const destroySets = `ipset list -n 2>/dev/null | grep -E '^((inet6:)?KUBE-(SRC|DST)-|cali[46]0)' | ` +
 		`xargs -r -n 1 ipset destroy || true`
 	_, err = engine.Script(ctx, destroySets)
 	return err

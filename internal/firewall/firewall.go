@@ -23,6 +23,19 @@ func UndoPolicies(saved string) string {
 	return undo(saved, "", "KUBE-ROUTER-", "KUBE-POD-FW-", "KUBE-NWPLCY-")
 }
 
+// UndoCalico is [Undo] for Calico's rules alone.
+func UndoCalico(saved string) string { return undo(saved, "", "cali-") }
+
+// PolicedPods reads the output of iptables-save, and returns the addresses for which kube-router enforces policies.
+func PolicedPods(saved string) []string {
+	var addresses []string
+	jump := regexp.MustCompile(`(?m)^-A KUBE-ROUTER-FORWARD -d ([0-9.]+)/32 .* -j KUBE-POD-FW-`)
+	for _, m := range jump.FindAllStringSubmatch(saved, -1) {
+		addresses = append(addresses, m[1])
+	}
+	return addresses
+}
+
 // undo takes the chains with these prefixes, and the host ports of a CNI network if one is named.
 func undo(saved, network string, prefixes ...string) string {
 	return eachTable(saved, func(t table) []string { return t.undo(network, prefixes) })
@@ -79,18 +92,21 @@ func (t table) undo(network string, prefixes []string) []string {
 			shared = shared || !ours[r.target]
 		}
 	}
+	hasPrefix := func(chain string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(chain, prefix) })
+	}
 	for _, chain := range t.chains {
-		hasPrefix := slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(chain, prefix) })
-		if hasPrefix || !shared && strings.HasPrefix(chain, "CNI-HOSTPORT-") {
+		if hasPrefix(chain) || !shared && strings.HasPrefix(chain, "CNI-HOSTPORT-") {
 			ours[chain] = true
 		}
 	}
 	var unlink []string
 	for _, r := range t.rules {
 		// kube-router and Calico also put rules of their own straight into the built-in chains.
-		ofCalico := strings.Contains(r.text, `"cali:`) && slices.Contains(prefixes, "cali-")
-		marked := ofCalico || strings.Contains(r.text, "rule to explicitly ACCEPT traffic that comply")
-		if (ours[r.target] || marked) && !ours[r.chain] {
+		ofCalico := strings.Contains(r.text, `"cali:`) && hasPrefix("cali-FORWARD")
+		ofKubeRouter := strings.Contains(r.text, "rule to explicitly ACCEPT traffic that comply") &&
+			hasPrefix("KUBE-ROUTER-FORWARD")
+		if (ours[r.target] || ofCalico || ofKubeRouter) && !ours[r.chain] {
 			unlink = append(unlink, "-D "+r.text)
 		}
 	}

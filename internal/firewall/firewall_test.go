@@ -65,3 +65,30 @@ func TestUndoSandboxes(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestCalicosAndKubeRoutersRulesAreToldApart(t *testing.T) {
+	const both = `*filter
+:cali-FORWARD - [0:0]
+:KUBE-ROUTER-FORWARD - [0:0]
+-A FORWARD -j KUBE-ROUTER-FORWARD
+-A FORWARD -m comment --comment "cali:a" -j cali-FORWARD
+-A FORWARD -m comment --comment "cali:b" -m mark --mark 0x10000/0x10000 -j ACCEPT
+-A KUBE-ROUTER-FORWARD -d 10.42.0.7/32 -m comment --comment "to web" -j KUBE-POD-FW-A
+-A KUBE-ROUTER-FORWARD -s 10.42.0.8/32 -m comment --comment "from web" -j KUBE-POD-FW-B
+-A KUBE-ROUTER-FORWARD -m comment --comment "rule to explicitly ACCEPT traffic that comply to network policies" -j ACCEPT
+COMMIT
+`
+	want := `*filter
+-D FORWARD -m comment --comment "cali:a" -j cali-FORWARD
+-D FORWARD -m comment --comment "cali:b" -m mark --mark 0x10000/0x10000 -j ACCEPT
+-F cali-FORWARD
+-X cali-FORWARD
+COMMIT
+`
+	if diff := cmp.Diff(want, UndoCalico(both)) + cmp.Diff([]string{"10.42.0.7"}, PolicedPods(both)); diff != "" {
+		t.Error(diff)
+	}
+	if undo := UndoPolicies(both) + UndoServices(both); strings.Contains(undo, "cali") || strings.Contains(undo, "explicitly") {
+		t.Error(undo)
+	}
+}

@@ -61,6 +61,21 @@ func (c *Client) Apply(ctx context.Context, o templates.Object) error {
 	})
 }
 
+// Merge changes some fields of an object with a JSON merge patch. An object that does not exist is no error.
+func (c *Client) Merge(ctx context.Context, r templates.Ref, patch string) error {
+	return c.retry(ctx, func(ctx context.Context) error {
+		resource, err := c.resource(ctx, r)
+		if err == nil {
+			options := metav1.PatchOptions{FieldManager: fieldManager}
+			_, err = resource.Patch(ctx, r.Name, types.MergePatchType, []byte(patch), options)
+		}
+		if err == nil || apierrors.IsNotFound(err) {
+			return nil
+		}
+		return fmt.Errorf("change %s: %w", r, err)
+	})
+}
+
 // isTooEarly is true of the errors that follow a new definition or a new namespace for a moment:
 // the kind is not served yet, or the namespace has no service account yet.
 func isTooEarly(err error) bool {

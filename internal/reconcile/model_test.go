@@ -28,6 +28,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase"
 	"github.com/slipway-k8s/slipway/internal/phase/addon"
 	"github.com/slipway-k8s/slipway/internal/phase/backup"
+	"github.com/slipway-k8s/slipway/internal/phase/canal"
 	"github.com/slipway-k8s/slipway/internal/phase/component"
 	"github.com/slipway-k8s/slipway/internal/phase/image"
 	"github.com/slipway-k8s/slipway/internal/phase/inotify"
@@ -77,14 +78,15 @@ func bareHost(address string) *actual.Host {
 // A model stands in for hosts and an API: it gives each step the effect that the real one has.
 type model struct {
 	actual.Cluster
-	members   etcd.Members            // the truth, of which actual.Cluster.Etcd is what can be seen
-	data      map[string]bool         // hosts that have the cluster's own etcd data
-	down      map[string]*actual.Host // hosts that cannot be reached
-	objects   map[string]string
-	snapshots int
-	wish      desired.Request
-	options   phase.Options
-	loaded    map[string][]docker.File // what each HOST/CONTAINER read when it started
+	members        etcd.Members            // the truth, of which actual.Cluster.Etcd is what can be seen
+	data           map[string]bool         // hosts that have the cluster's own etcd data
+	down           map[string]*actual.Host // hosts that cannot be reached
+	objects        map[string]string
+	snapshots      int
+	wish           desired.Request
+	options        phase.Options
+	loaded         map[string][]docker.File // what each HOST/CONTAINER read when it started
+	calicoPolicies []string
 }
 
 // clone returns a copy that shares nothing which a step or a test changes. It is much quicker than a first run.
@@ -187,6 +189,10 @@ func (m *model) planFor(d *desired.Cluster) (plan.Plan, error) {
 				seen.Drift = kube.Same
 			}
 			m.API.Objects[key] = seen
+		}
+		m.API.Canal = nil
+		if d.State.WasCanal {
+			m.API.Canal = m.readCanal()
 		}
 	}
 	m.Adoption.Baseline = nil
@@ -293,6 +299,8 @@ func (m *model) apply(c *config.Config, s plan.Step) {
 	case adopt.KeepFiles, adopt.TakeOver, adopt.RestoreRKEContainer, adopt.RemoveRKE, adopt.DrainGradually,
 		adopt.UncordonWhenReady:
 		m.handOver(c, s)
+	case canal.LabelNodes, canal.MoveNode, canal.Delete:
+		m.moveFromCanal(s)
 	case addon.Prune:
 		delete(m.objects, s.Object.Key())
 	case node.UpdateLabels:

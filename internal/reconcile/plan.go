@@ -13,6 +13,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/desired"
 	"github.com/slipway-k8s/slipway/internal/phase"
 	"github.com/slipway-k8s/slipway/internal/phase/addon"
+	"github.com/slipway-k8s/slipway/internal/phase/canal"
 	"github.com/slipway-k8s/slipway/internal/phase/component"
 	"github.com/slipway-k8s/slipway/internal/phase/member"
 	"github.com/slipway-k8s/slipway/internal/phase/preflight"
@@ -53,7 +54,7 @@ func PlanUp(d *desired.Cluster, seen actual.Cluster, o phase.Options) (plan.Plan
 	in.Desired, err = adopt.PostponeAddOns(b, in)
 	if err == nil {
 		err = checkAll(b, in, preflight.CheckChanges, preflight.CheckHosts, adopt.CheckChanges,
-			addon.Check, adopt.CheckAddOns, tunnel.Check, cp.Check)
+			addon.Check, canal.Check, adopt.CheckAddOns, tunnel.Check, cp.Check)
 	}
 	if err == nil {
 		in.Members, err = cp.PlanMembers(in)

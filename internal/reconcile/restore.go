@@ -16,6 +16,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase"
 	"github.com/slipway-k8s/slipway/internal/phase/addon"
 	"github.com/slipway-k8s/slipway/internal/phase/backup"
+	"github.com/slipway-k8s/slipway/internal/phase/canal"
 	"github.com/slipway-k8s/slipway/internal/phase/component"
 	"github.com/slipway-k8s/slipway/internal/phase/persist"
 	"github.com/slipway-k8s/slipway/internal/phase/preflight"
@@ -65,7 +66,7 @@ func PlanRestore(
 	if err == nil {
 		// Whatever would stop the run afterwards must do so now, while the cluster is as it was.
 		err = errors.Join(in.Desired.IssueError, preflight.CheckImmutable(in), addon.CheckIngressGuards(in),
-			adopt.CheckEdgeNodes(in), checkAll(b, in, preflight.CheckHosts, tunnel.Check, cp.Check))
+			canal.CheckRestore(in), adopt.CheckEdgeNodes(in), checkAll(b, in, preflight.CheckHosts, tunnel.Check, cp.Check))
 	}
 	if err != nil {
 		return plan.Plan{}, fmt.Errorf("the snapshot %s cannot be restored: %w", from.Name, err)

@@ -15,6 +15,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/observe"
 	"github.com/slipway-k8s/slipway/internal/phase"
+	"github.com/slipway-k8s/slipway/internal/phase/canal"
 	"github.com/slipway-k8s/slipway/internal/phase/node"
 	"github.com/slipway-k8s/slipway/internal/phase/rotation"
 	"github.com/slipway-k8s/slipway/internal/plan"
@@ -203,22 +204,32 @@ func (r *Run) planUp(ctx context.Context) (plan.Plan, error) {
 			return plan.Plan{}, err
 		}
 	}
-	if s.Actual.API != nil && rotation.NeedsConsumers(r.options.Plan.Rotate, d.State) {
-		if err := readConsumers(ctx, s); err != nil {
-			return plan.Plan{}, err
-		}
-	}
-	if s.Actual.API != nil && node.MayDrain(d, s.Actual) {
-		s.Actual.API.Workloads, err = kube.ReadWorkloads(ctx, s.Env.API)
-		if err != nil {
-			return plan.Plan{}, err
-		}
+	if err := r.readOnDemand(ctx, d); err != nil {
+		return plan.Plan{}, err
 	}
 	p, err := PlanUp(d, s.Actual, r.options.Plan)
 	for _, warning := range p.Warnings {
 		s.WarnOnce(warning)
 	}
 	return p, err
+}
+
+// readOnDemand reads what only some plans depend on.
+func (r *Run) readOnDemand(ctx context.Context, d *desired.Cluster) (err error) {
+	s := r.Session
+	if s.Actual.API == nil {
+		return nil
+	}
+	if rotation.NeedsConsumers(r.options.Plan.Rotate, d.State) {
+		err = readConsumers(ctx, s)
+	}
+	if err == nil && node.MayDrain(d, s.Actual) {
+		s.Actual.API.Workloads, err = kube.ReadWorkloads(ctx, s.Env.API)
+	}
+	if err == nil && d.State.WasCanal {
+		s.Actual.API.Canal, err = canal.Read(ctx, s.Env.API)
+	}
+	return err
 }
 
 func checkRotation(s *observe.Session, d *desired.Cluster, o phase.Options) error {

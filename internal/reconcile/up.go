@@ -11,6 +11,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase"
 	"github.com/slipway-k8s/slipway/internal/phase/addon"
 	"github.com/slipway-k8s/slipway/internal/phase/backup"
+	"github.com/slipway-k8s/slipway/internal/phase/canal"
 	"github.com/slipway-k8s/slipway/internal/phase/component"
 	"github.com/slipway-k8s/slipway/internal/phase/image"
 	"github.com/slipway-k8s/slipway/internal/phase/inotify"
@@ -46,9 +47,11 @@ func upPhases(cp controlplane.Planner) phase.Func {
 		component.StartTier("nodes", services.NodeTier),
 		node.AwaitNewKubelets,
 		node.Roll,
+		canal.Confine,
 		adopt.PrepareAddOnReplacement,
 		addon.ApplyBuiltIn,
 		node.StopIfHeldBack,
+		canal.Move,
 		finishingPhases(cp),
 	)
 }

@@ -53,6 +53,9 @@ type State struct {
 	AddOnStamp string `json:"addOnStamp,omitempty"`
 	// ConfinesPods is set in a cluster whose pods have been confined from the start, wherever SELinux can.
 	ConfinesPods bool `json:"confinesPods,omitempty"`
+	// WasCanal is set from when a cluster begins to move from Canal to Flannel.
+	// Its pods' addresses and host ports stay under the name of Canal's network.
+	WasCanal bool `json:"wasCanal,omitempty"`
 	// EtcdMinor is the minor version of etcd 3 that the data is stored in, if known.
 	// An upgrade changes it early, and changes Version last.
 	EtcdMinor uint `json:"etcdMinor,omitempty"`
@@ -90,7 +93,7 @@ type Release struct {
 	Name      string `json:"name"`
 }
 
-// Network is what pods and Services were given, and cannot be changed later.
+// Network is what pods and Services were given. The only change that it allows is from Canal to Flannel.
 type Network struct {
 	Plugin    string `json:"plugin"`
 	Pods      string `json:"pods"`

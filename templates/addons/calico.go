@@ -50,11 +50,9 @@ func edit[T any](o *templates.Object, change func(*T)) (err error) {
 func (v Values) calicoSettings(settings *corev1.ConfigMap) {
 	network := v.Config.Network
 	settings.Data["veth_mtu"] = v.vethMTU()
-	// RKE's list of plugins has this one, which enforces the pods' bandwidth annotations.
+
 	if plugins := settings.Data["cni_network_config"]; v.Adopted && !strings.Contains(plugins, `"bandwidth"`) {
-		const last = `"capabilities": {"portMappings": true}`
-		settings.Data["cni_network_config"] = strings.Replace(plugins, last,
-			last+`}, {"type": "bandwidth", "capabilities": {"bandwidth": true}`, 1)
+		settings.Data["cni_network_config"] = withBandwidthPlugin(plugins)
 	}
 	if network.Plugin == config.Canal {
 		settings.Data["net-conf.json"], settings.Data["canal_iface"] = netConf(v.Config), network.Iface()

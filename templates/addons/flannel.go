@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/templates"
 )
@@ -48,22 +50,44 @@ func (v Values) ifaceFlag() []string {
 	return nil
 }
 
+// placeFlannel places Flannel's or kube-router's pods: on every node that Canal does not run on.
+func (v Values) placeFlannel(image, priorityClass string) pods {
+	// Traffic flows while a pod is replaced, so many pods may be replaced at a time.
+	placed := v.place(image, priorityClass, "25%", v.Config.Network.Placement).tolerateAll()
+	if v.WasCanal {
+		placed.Affinity = avoidEdgeNodes(corev1.NodeSelectorRequirement{
+			Key: templates.CanalLabel, Operator: corev1.NodeSelectorOpDoesNotExist,
+		})
+	}
+	return placed
+}
+
+// withBandwidthPlugin adds the plugin that enforces the pods' bandwidth annotations to a list of CNI plugins.
+// RKE's Canal has that plugin.
+func withBandwidthPlugin(plugins string) string {
+	const last = `"capabilities": {"portMappings": true}`
+	return strings.Replace(plugins, last, last+`}, {"type": "bandwidth", "capabilities": {"bandwidth": true}`, 1)
+}
+
 func flannel(v Values) ([]templates.Object, error) {
 	network := v.Config.Network
-	script, _ := manifests.ReadFile("flannel.sh") // it is embedded
+	embedded, _ := manifests.ReadFile("flannel.sh") // it is embedded
+	script := string(embedded)
+	if v.Adopted && v.WasCanal {
+		script = withBandwidthPlugin(script)
+	}
 	conf := netConf(v.Config)
 	priorityClass := cmp.Or(network.Options["kube_flannel_priority_class_name"], "system-node-critical")
 	return render("flannel.yaml", struct {
 		pods
-		Script, Network, Hash string
-		Args                  []string
-		MTU                   string
-		Adopted, SELinux      bool
+		Script, Network, Hash      string
+		Args                       []string
+		MTU                        string
+		Adopted, WasCanal, SELinux bool
 	}{
-		// Traffic flows while a pod is replaced, so many pods may be replaced at a time.
-		v.place(v.Images.Flannel, priorityClass, "25%", network.Placement).tolerateAll(),
-		string(script), conf, hashOf(string(script), conf), append([]string{"--kube-subnet-mgr", "--ip-masq"}, v.ifaceFlag()...),
+		v.placeFlannel(v.Images.Flannel, priorityClass),
+		script, conf, hashOf(script, conf), append([]string{"--kube-subnet-mgr", "--ip-masq"}, v.ifaceFlag()...),
 		strings.TrimPrefix(strconv.Itoa(network.MTU), "0"),
-		v.Adopted, v.SELinux,
+		v.Adopted, v.WasCanal, v.SELinux,
 	})
 }

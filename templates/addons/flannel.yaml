@@ -51,7 +51,10 @@ spec:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
             - {name: POD_MTU, value: {{json .MTU}}}
-            {{- if .Adopted}}
+            {{- if .WasCanal}}
+            - {name: CNI_NAME, value: k8s-pod-network}
+            - {name: CNI_LEASES, value: /var/lib/cni/networks}
+            {{- else if .Adopted}}
             - {name: CNI_NAME, value: cbr0}
             - {name: CNI_LEASES, value: /var/lib/cni/networks}
             - {name: CNI_REPLACES, value: 10-flannel.conflist}

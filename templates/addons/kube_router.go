@@ -29,7 +29,7 @@ func kubeRouter(v Values) ([]templates.Object, error) {
 		Args         []string
 		Script, Hash string
 	}{
-		v.place(v.Images.KubeRouter, "system-node-critical", "25%", c.Network.Placement).tolerateAll(),
+		v.placeFlannel(v.Images.KubeRouter, "system-node-critical"),
 		args(flags, nil), string(script), hashOf(string(script)),
 	})
 }

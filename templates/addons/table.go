@@ -33,6 +33,8 @@ type Values struct {
 	Kept []templates.AddOn
 	// Adopted is set if the pods have their addresses from an adopted Flannel, whose leases must carry on.
 	Adopted bool
+	// WasCanal is set if the pods have their addresses from Canal, which may still run on some nodes.
+	WasCanal bool
 	// TunnelOnDefaultRoute lets Flannel choose its interface, unless cluster.yml names one.
 	TunnelOnDefaultRoute bool
 	// CanalMTU is the pods' MTU with Canal, unless cluster.yml sets one.

@@ -14,8 +14,8 @@ import (
 	"time"
 )
 
-// newRKECluster has hosts of its own, since there is no RKE to clean them.
-func newRKECluster(t *testing.T, roles ...string) *cluster {
+// onHostsOfItsOwn is for a cluster that RKE makes, since nothing cleans its hosts. They are not started yet.
+func onHostsOfItsOwn(t *testing.T, hosts int) *cluster {
 	t.Helper()
 	t.Setenv("LAB_KUBERNETES", "1.30")
 	lab(t, "down")
@@ -24,7 +24,12 @@ func newRKECluster(t *testing.T, roles ...string) *cluster {
 			lab(t, "down")
 		}
 	})
-	c := &cluster{dir: t.TempDir(), hosts: len(roles)}
+	return &cluster{dir: t.TempDir(), hosts: hosts}
+}
+
+func newRKECluster(t *testing.T, roles ...string) *cluster {
+	t.Helper()
+	c := onHostsOfItsOwn(t, len(roles))
 	execute(context.Background(), c.dir, "", append([]string{"lab", "rke"}, roles...)...).ok(t)
 	return c
 }

@@ -55,6 +55,9 @@ func Marker(in phase.Input, n config.Node) services.Marker {
 		ClusterID: in.State.ClusterID, ClusterName: in.Config.ClusterName, Node: n.Name,
 		Folders: in.Folders().On(n), Plugin: in.Config.Network.Plugin, Adopted: in.State.Adopted(),
 	}
+	if in.State.WasCanal {
+		marker.Plugin = config.Canal // the pods' addresses and host ports are under Canal's names
+	}
 	if marker.Plugin == config.Calico || in.Config.Network.Backend().Type == "host-gw" {
 		marker.Routed = strings.Fields(in.State.Network.Pods)
 	}

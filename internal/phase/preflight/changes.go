@@ -53,9 +53,8 @@ func CheckImmutable(in phase.Input) error {
 	const fix = ": this cannot change in a running cluster, so put the old value back in cluster.yml"
 	old := in.Actual.State
 	was, now := old.Network, in.State.Network
-	var errs []error
+	errs := []error{checkPlugin(in, fix)}
 	for _, setting := range []struct{ name, was, now string }{
-		{"network.plugin", was.Plugin, now.Plugin},
 		{"cluster_cidr", was.Pods, now.Pods},
 		{"service_cluster_ip_range", was.Services, now.Services},
 		{"cluster_domain", was.Domain, now.Domain},
@@ -87,6 +86,26 @@ func CheckImmutable(in phase.Input) error {
 		}
 	}
 	return errors.Join(append(errs, checkEncryption(in))...)
+}
+
+// checkPlugin refuses every change of the pod network but the move from Canal to Flannel.
+func checkPlugin(in phase.Input, fix string) error {
+	old := in.Actual.State
+	was, now := old.Network.Plugin, in.State.Network.Plugin
+	switch {
+	case was == now, was == config.Canal && in.State.WasCanal:
+		return nil
+	case old.WasCanal && now == config.Canal:
+		return errors.New("network.plugin is canal, but the cluster has begun its move to Flannel, which cannot be " +
+			"undone\nset network.plugin to flannel")
+	case was == config.Canal && now == config.Flannel && in.Config.Unset("network.plugin"):
+		return errors.New("the cluster runs Canal, and cluster.yml has no network.plugin\n" +
+			"set network.plugin to canal, or to flannel to move the cluster to Flannel")
+	case was == config.Canal && now == config.Flannel:
+		return errors.New("the cluster can move from Canal to Flannel only once its adoption is finished\n" +
+			"set network.plugin to canal until `slipway adopt --finish` is done")
+	}
+	return fmt.Errorf("network.plugin changes from %q to %q%s", was, now, fix)
 }
 
 // checkSameNode refuses a node that changes its name or its machine in one run, since two different nodes would
