@@ -90,6 +90,26 @@ func (p Port) String() string {
 
 // Facts gathers facts about the host, with one command. The helper must be running.
 func (h *Host) Facts(ctx context.Context, q Query) (Facts, error) {
+	out, err := h.Docker.Script(ctx, selinux.Script+factsScript, q.args()...)
+	if err != nil {
+		return Facts{}, fmt.Errorf("gather facts about the host: %w", err)
+	}
+	return parseFacts(out, q.Name)
+}
+
+// PeekFacts is [Host.Facts] for a host with no helper. It runs the host's own tools, through a privileged container
+// that has the host's processes and nsenter.
+func (h *Host) PeekFacts(ctx context.Context, through string, q Query) (Facts, error) {
+	const onHost = `script=$1; shift; LC_ALL=C exec nsenter -t 1 -m -- sh -euc "$script" sh "$@"`
+	var out strings.Builder
+	args := append([]string{selinux.Script + factsScript}, q.args()...)
+	if err := h.Docker.Peek(ctx, through, &out, onHost, args...); err != nil {
+		return Facts{}, fmt.Errorf("gather facts about the host: %w", err)
+	}
+	return parseFacts(out.String(), q.Name)
+}
+
+func (q Query) args() []string {
 	args := []string{docker.Ledger, docker.PreviousSuffix}
 	questions := map[string][]string{
 		"exists": q.Exists, "list": q.List, "read": q.Read, "shared": q.Shared, "filesystem": q.FileSystems,
@@ -103,11 +123,7 @@ func (h *Host) Facts(ctx context.Context, q Query) (Facts, error) {
 	if _, err := netip.ParseAddr(q.Name); err != nil && q.Name != "" {
 		args = append(args, "resolve", q.Name)
 	}
-	out, err := h.Docker.Script(ctx, selinux.Script+factsScript, args...)
-	if err != nil {
-		return Facts{}, fmt.Errorf("gather facts about the host: %w", err)
-	}
-	return parseFacts(out, q.Name)
+	return args
 }
 
 func parseFacts(out, name string) (Facts, error) {

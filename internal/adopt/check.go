@@ -64,11 +64,24 @@ func Check(in phase.Input, inventory Inventory) Report {
 	e.checkHealth()
 	e.checkWorkloads()
 	e.checkImages()
-	e.blockErrors(CheckChanges(b, in), preflight.CheckImmutable(in), preflight.CheckHosts(b, in),
+	e.blockErrors(CheckChanges(b, in), preflight.CheckImmutable(in), preflight.CheckHosts(b, e.withFacts()),
 		snapshotstore.CheckSchedule(in.Config, in.State), errors.Join(e.FullDisks...))
 	e.Warnings = append(b.Warnings, in.Desired.Constraints.Warnings...)
 	e.describe()
 	return e.Report
+}
+
+// withFacts returns the input as the adoption will have it, once the helpers have read the hosts.
+func (e *checker) withFacts() phase.Input {
+	in := e.in
+	in.Actual.Hosts = maps.Clone(in.Actual.Hosts)
+	for name, h := range in.Actual.Hosts {
+		if read := e.Hosts[name]; h.Facts == nil && read != nil {
+			known := *h
+			known.Facts, in.Actual.Hosts[name] = read.Facts, &known
+		}
+	}
+	return in
 }
 
 func (e *checker) checkWorkloads() {
@@ -79,20 +92,17 @@ func (e *checker) checkWorkloads() {
 	e.checkDrains()
 }
 
-const moveWorkloads = "make a new cluster with `slipway up`, and move the workloads to it"
-
 // checkOrigin finds the kinds of cluster that Slipway does not take over.
 func (e *checker) checkOrigin() {
-
 	if plugin := e.RKE.Config.Network.Plugin; plugin == "weave" || plugin == "aci" {
-		e.block("", "RKE cannot change a cluster's pod network, so "+moveWorkloads,
-			"its pod network is %s, which Slipway does not support", plugin)
+		const fix = "set network.plugin to none, remove the plugin's other settings, and run `rke up`: the network " +
+			"keeps running, as your own. Then adopt the cluster, or restore its snapshot onto new hosts"
+		e.block("", fix, "its pod network is %s, which Slipway does not install or upgrade", plugin)
 	}
 	if name := e.RKE.Config.CloudProvider.Name; isInTree(name) {
 		e.block("", "move to the cloud's external provider with RKE first",
 			"it uses the in-tree cloud provider %s", name)
 	}
-
 }
 
 func (e *checker) checkKind() {

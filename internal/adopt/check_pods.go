@@ -128,7 +128,8 @@ func (e *checker) checkPods() {
 func (e *checker) rancherFix() string {
 	if e.RKE.LaunchedByRancher() {
 		return "Rancher launched this cluster, cannot detach it, and would start RKE's containers again, " +
-			"so adopting it is not supported: " + moveWorkloads
+			"so adopting it is not supported: shut its hosts down, and restore one of its snapshots onto new hosts " +
+			"with `slipway etcd snapshot-restore`. docs/adopting.md has the steps"
 	}
 	return "if Rancher lists the cluster as imported, it can be adopted, and stays in Rancher: ignore this blocker"
 }

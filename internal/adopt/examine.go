@@ -12,6 +12,7 @@ import (
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/internal/actual"
 	"github.com/slipway-k8s/slipway/internal/desired"
 	"github.com/slipway-k8s/slipway/internal/etcd"
 	"github.com/slipway-k8s/slipway/internal/kube"
@@ -133,6 +134,14 @@ func readHost(ctx context.Context, s *observe.Session, n config.Node) (*RKEHost,
 	err := peek(ctx, s, n.Name, &there, existsScript, HostPaths(seen.Info)...)
 	for file := range strings.FieldsSeq(there.String()) {
 		h.Has[file] = true
+	}
+	// This needs the host's own awk and ip, where the helper brings its own.
+	facts, unread := s.Env.Hosts[n.Name].PeekFacts(ctx, services.Kubelet, actual.Query(s.Config, n))
+	if unread == nil && facts.Address.IsValid() {
+		h.Facts = &facts
+	} else {
+		s.Options.Log.Warnf("%s: the host's mounts and addresses cannot be read through RKE's kubelet, so only "+
+			"`slipway adopt` checks them, before it changes anything", n.Name)
 	}
 	return h, err
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/slipway-k8s/slipway/docker"
+	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/rke"
 	"github.com/slipway-k8s/slipway/internal/state"
@@ -38,6 +39,7 @@ type RKEHost struct {
 	Containers map[string]docker.Status // by the name of our component
 	Files      map[string]string        // by their path in the containers
 	Has        map[string]bool          // which of [HostPaths] exist
+	Facts      *hosts.Facts             // nil if the host's own tools could not gather them
 }
 
 func (h *RKEHost) flags(component string) rke.Flags { return rke.FlagsOf(h.Containers[component].Args) }

@@ -59,7 +59,7 @@ func (e *checker) changesBefore(u rke.Upgrade) []string {
 			"install the cloud's controller manager and CSI driver, and set cloud_provider.name to external")
 	}
 	if theirs.Network.Plugin == "weave" && u.Minor == oldestMinor() {
-		changes = append(changes, "RKE refuses Weave from this version on: see the blocker about the pod network")
+		changes = append(changes, "RKE refuses Weave from this version on: set network.plugin to none, which leaves it running")
 	}
 	if apis := removedIn(e.DeprecatedAPIs, u.Minor); apis != nil {
 		changes = append(changes, "these APIs are removed, and clients have requested them: "+strings.Join(apis, ", "))

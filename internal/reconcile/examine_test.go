@@ -152,6 +152,9 @@ func TestBlockers(t *testing.T) {
 	info.Proxy.HTTPS = "http://xxxxx:xxxxx@proxy.example"
 	inventory.RKE.Config.CloudProvider.Name, inventory.RKE.Config.Network.Plugin = "vsphere", "weave"
 
+	facts := bareHost("10.78.0.14").Facts
+	facts.PrivateMounts, facts.FileSystems = []string{"/run"}, map[string]string{services.FoldersOf(c).Containerd: "nfs"}
+	inventory.Hosts["h4"].Facts = facts
 	inventory.KeyNames = []string{"key-lost"}
 	seen.API.Nodes["h9"], seen.Etcd[1].Healthy = seen.API.Nodes["h1"], false
 	delete(seen.Hosts["h3"].Containers, services.Scheduler)
@@ -171,6 +174,7 @@ func TestBlockers(t *testing.T) {
 	}
 	others := []string{
 		"in-tree cloud provider vsphere", "weave", "key-lost", "has that path: /data on h4 (/) stop",
+		"the mount /run is not shared", "a file system of type nfs",
 		"h9 is not in cluster.yml", "etcd-h2", "h3: it has no kube-scheduler",
 	}
 	for _, want := range append(settings, others...) {
