@@ -88,8 +88,8 @@ func Init(c *config.Config, o Options) (path string, err error) {
 type IncompleteError struct{ Unreachable error }
 
 func (e *IncompleteError) Error() string {
-	return e.Unreachable.Error() + "\nonly what is safe without these hosts is done; " +
-		"run the command again when they are reachable, or remove them from cluster.yml"
+	return e.Unreachable.Error() + "\nwhile a host is down, a run does only what is safe without it; " +
+		"run the command again when the host is back, or remove the host from cluster.yml"
 }
 
 func (e *IncompleteError) Unwrap() error { return e.Unreachable }

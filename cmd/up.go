@@ -148,8 +148,8 @@ func renderPlan(plan cluster.Plan) string {
 	if !plan.ChangesCluster() {
 		text.WriteString("The cluster is up to date: only files on this workstation would change.\n")
 	} else if len(plan.Destructive()) > 0 {
-		text.WriteString("\n" + plan.Losses() + "These changes need confirmation: " +
-			"answer the question on a terminal, or add --yes.\n")
+		text.WriteString("\n" + plan.Losses() + "The run will ask before it starts. " +
+			"With no terminal, it needs --yes.\n")
 	}
 	return text.String()
 }

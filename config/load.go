@@ -6,8 +6,10 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
+	"syscall"
 
 	"gopkg.in/yaml.v3"
 )
@@ -35,12 +37,16 @@ func (o Reader) Load(path string) (*Config, error) {
 	case missing && o.Local:
 		return o.Parse(path, nil)
 	case missing:
-		return nil, fmt.Errorf("%w: create the file with `slipway config`, or choose another file with --config", err)
+		return nil, fmt.Errorf("%w: go to the cluster's folder, or name its file with --config; "+
+			"for a new cluster, `slipway config` creates the file", err)
 	case err != nil:
 		return nil, err
 	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
+	if errors.Is(err, syscall.EISDIR) {
+		return nil, fmt.Errorf("%w: name the file in it, such as %s", err, filepath.Join(path, "cluster.yml"))
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slipway-k8s/slipway/internal/plan"
 )
 
 var errNoAnswer = errors.New("no answer in time")
@@ -63,6 +65,10 @@ func runWithin(ctx context.Context, c Cluster, l limits) ([]Result, error) {
 	seen, err := readNodes(ctx, r)
 	if err != nil {
 		return nil, err
+	}
+	if names := unlisted(c.Config, seen.Nodes); len(names) > 0 {
+		return nil, fmt.Errorf("these nodes are in the cluster and not in cluster.yml, so they cannot be checked: %s\n"+
+			"put them back in cluster.yml; or, if they are meant to leave, run `slipway up`", plan.ShortList(names))
 	}
 	r.nodes = seen.Nodes
 	r.down = outagesOf(c, seen.Nodes)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/templates"
+	"github.com/slipway-k8s/slipway/test/phasetest"
 )
 
 // summary lists the checks that did not pass, and the ends and the port of each problem.
@@ -278,4 +279,9 @@ func TestTheAdviceFitsTheTunnel(t *testing.T) {
 	if advice := tunnelAdvice(config.Network{Plugin: config.Canal}); !strings.Contains(advice, ".canal_flannel_") {
 		t.Error(advice)
 	}
+}
+
+func TestAClusterIsNotCalledWorkingWithANodeLeftOut(t *testing.T) {
+	_, err := newStandIn(t, "ecw w", faults{unlisted: "h9"}).check(t.Context())
+	phasetest.WantError(t, err, "not in cluster.yml, so they cannot be checked: h9")
 }

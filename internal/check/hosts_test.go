@@ -33,11 +33,14 @@ func TestAHostThatCannotRunPodsIsNamed(t *testing.T) {
 	}
 	for want, host := range map[string]*actual.Host{
 		"<nil>": hostOf("ours", true), "kubelet is not running": hostOf("ours", false),
-		"not a host of this cluster": hostOf("theirs", true), "h1 cannot be reached": nil,
+		"not a host of this cluster": hostOf("theirs", true), "start the host": nil, "check the address": nil,
 	} {
 		s := &observe.Session{Actual: actual.Cluster{
 			Hosts: map[string]*actual.Host{"h1": host}, State: &state.State{ClusterID: "ours"},
 		}}
+		if want != "check the address" {
+			s.Actual.State.Nodes = []state.Node{{Name: "h1", Login: state.Login{Address: "192.0.2.1"}}}
+		}
 		if got := fmt.Sprint(hostProblem(s, phasetest.Config(t, "ecw", "").Nodes[0])); !strings.Contains(got, want) {
 			t.Errorf("got %s, want %s", got, want)
 		}

@@ -3,6 +3,7 @@ package check
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,6 +32,13 @@ func readNodes(ctx context.Context, r *run) (seen kube.Readiness, err error) {
 		return seen, context.Cause(ctx)
 	}
 	return seen, fmt.Errorf("no API server answers: %w\nrun `slipway status` to see why", err)
+}
+
+// unlisted names the nodes that the API has and cluster.yml lacks.
+func unlisted(c *config.Config, live map[string]*corev1.Node) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(live)), func(name string) bool {
+		return slices.ContainsFunc(c.Nodes, func(n config.Node) bool { return n.Name == name })
+	})
 }
 
 func outagesOf(c Cluster, live map[string]*corev1.Node) map[string]outage {

@@ -38,6 +38,12 @@ func ClusterOf(s *observe.Session, d *desired.Cluster) (Cluster, error) {
 // hostProblem finds what keeps a host from running pods. Its node stays Ready for most of a minute after that.
 func hostProblem(s *observe.Session, n config.Node) *Problem {
 	host := s.Actual.Hosts[n.Name]
+	if known, _ := s.Actual.State.Node(n.Name); host == nil && known.Address != n.Address {
+		return &Problem{
+			To: n.Name, Cause: n.Name + " cannot be reached" + observe.WhyUnreachable(s.Unreachable, n.Name),
+			Fix: "the cluster has no node of this name at " + n.Address + ": check the address in cluster.yml",
+		}
+	}
 	if host == nil {
 		return &Problem{
 			To: n.Name, Cause: n.Name + " cannot be reached" + observe.WhyUnreachable(s.Unreachable, n.Name),

@@ -33,6 +33,7 @@ const standInServiceIP = "10.43.0.99"
 
 // faults are what is wrong with a stand-in. A pair is such as "h1 h2", and holds in both directions.
 type faults struct {
+	unlisted                                    string   // a node that only the API has
 	tunnelDropped, forwardDropped, largeDropped []string // pairs
 	// Each of these names a node.
 	kubeletBlocked, execBroken, kubeletDeaf, notReady, noImage string
@@ -151,6 +152,9 @@ func (s standInAPI) Readiness(context.Context, ...templates.Object) (kube.Readin
 			node.Status.Conditions[0].Status = corev1.ConditionFalse
 		}
 		seen.Nodes[n.Name] = node
+	}
+	if s.unlisted != "" {
+		seen.Nodes[s.unlisted] = &corev1.Node{}
 	}
 	if !s.dnsDown {
 		seen.Pods = []corev1.Pod{readyPod("coredns", "h1", "kube-dns")}

@@ -8,6 +8,7 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/firewall"
 	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/state"
 )
 
 // firewalls plans the hosts' firewalls.
@@ -32,7 +33,7 @@ func newFirewalls(c *config.Config, seen Cluster) firewalls {
 			peer.Addresses = facts.sourceAddresses(c, n.InternalAddress)
 			f.anyActive = f.anyActive || len(facts.Firewalls) > 0
 		} else {
-			peer.Addresses = lastAddresses(c, n.InternalAddress, known.IPs)
+			peer.Addresses = lastAddresses(c, known)
 			f.mayClose = f.mayClose && n.Edge
 		}
 		f.peers[n.Name], all = peer, append(all, peer)
@@ -79,12 +80,13 @@ func (f *Facts) sourceAddresses(c *config.Config, internal string) []netip.Addr 
 }
 
 // lastAddresses is sourceAddresses for a host that was not read, from what the state has of that host.
-func lastAddresses(c *config.Config, internal string, lastSeen []netip.Addr) []netip.Addr {
+// An address that only cluster.yml has may be a typo, and so another machine's.
+func lastAddresses(c *config.Config, known state.Node) []netip.Addr {
 	var addresses []netip.Addr
-	if ip, err := netip.ParseAddr(internal); err == nil {
+	if ip, err := netip.ParseAddr(known.InternalAddress); err == nil {
 		addresses = []netip.Addr{ip}
 	}
-	return withFirstOfEachFamily(c, addresses, lastSeen)
+	return withFirstOfEachFamily(c, addresses, known.IPs)
 }
 
 func withFirstOfEachFamily(c *config.Config, addresses, candidates []netip.Addr) []netip.Addr {

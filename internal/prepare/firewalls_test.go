@@ -40,6 +40,7 @@ func TestAPortIsClosedOnlyOnceTheClusterNoLongerNeedsIt(t *testing.T) {
 		"the node has left":                 {file: "ecw ecw w", cluster: "ecw ecw w", want: closed},
 		"the state may be stale":            {file: "ecw ecw w", cluster: "ecw ecw w", stale: true},
 		"another host's addresses may lack": {file: "ecw ecw w", cluster: "ecw ecw w", down: "h3"},
+		"a new host is down, or mistyped":   {file: "ecw ecw w w w", cluster: before, down: "h5"},
 		"a node replaces another": {
 			file: "ecw ecw w - w", cluster: before,
 			want: "h1 open 8472/udp in ufw to 192.0.2.5; h1 open 10250/tcp in ufw to 192.0.2.5",

@@ -11,6 +11,7 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/observe"
+	"github.com/slipway-k8s/slipway/internal/phase"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/state"
 )
@@ -189,6 +190,10 @@ func chooseState(ctx context.Context, s *observe.Session, seen *Cluster) error {
 // readDeparting reads the hosts that `up` has yet to remove. Until then, they must accept the new nodes' connections.
 func readDeparting(ctx context.Context, s *observe.Session, seen *Cluster, password passwordSource) {
 	nodes := observe.RemovedNodes(s.Config, seen.State)
+	if len(nodes) > 0 {
+		s.WarnOnce("these nodes are in the cluster and not in cluster.yml, so their firewalls are kept open to the " +
+			"others until `slipway up` removes them: " + plan.ShortList(phase.Nodes(nodes).Names()))
+	}
 	if err := logInAndRead(ctx, s, *seen, nodes, password); err != nil {
 		s.WarnOnce(fmt.Sprintf("%v\nthis node is no longer in cluster.yml, so the run goes on without it", err))
 	}

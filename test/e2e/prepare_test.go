@@ -154,7 +154,7 @@ func TestPrepare(t *testing.T) {
 	s.do("a host that is down holds up no other host", func(t *testing.T) {
 		lab(t, "kill", "3")
 		on(t, 2, "ufw delete allow from 10.43.0.0/16")
-		c.slipway("prepare").fails(t, "h3: ", "cannot reach SSH", "only what is safe without these hosts is done")
+		c.slipway("prepare").fails(t, "h3: ", "cannot reach SSH", "only what is safe")
 		contains(t, on(t, 2, "ufw status"), "10.43.0.0/16")
 	})
 }
