@@ -40,5 +40,7 @@ func (r Ref) IsCanals() bool {
 		_, group, _ := strings.Cut(r.Name, ".")
 		return IsCalicoGroup(group)
 	}
-	return slices.ContainsFunc(CanalObjects(), func(other Ref) bool { return other.Key() == r.Key() })
+	return slices.ContainsFunc(CanalObjects(), func(own Ref) bool {
+		return own.Kind == r.Kind && own.Name == r.Name && (own.Namespace == "" || own.Namespace == r.Namespace)
+	})
 }

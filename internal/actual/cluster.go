@@ -53,8 +53,9 @@ type API struct {
 // Canal is what the API has of Canal.
 type Canal struct {
 	// Confined is set if Canal runs only on the nodes that have [templates.CanalLabel].
-	Confined    bool
-	Definitions []templates.Ref
+	Confined bool
+	// Objects are Canal's objects and Calico's definitions. The DaemonSet is last.
+	Objects []templates.Ref
 	// InUse names the objects and settings of Calico that Flannel and kube-router would not act on.
 	InUse []string
 }

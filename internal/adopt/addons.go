@@ -224,11 +224,13 @@ func DeleteReplacedAddOns(b *plan.Builder, in phase.Input) error {
 func leftoverObjects(in phase.Input, addOn templates.AddOn) []templates.Ref {
 	var old []templates.Ref
 	for _, o := range slices.Backward(in.Actual.Adoption.AddOns.Objects[addOn]) {
-		if !o.HoldsData() && !hasSuccessor(in, o.Ref) {
+		// The move to Flannel deletes Canal's objects later, when no node needs them.
+		deletedLater := in.State.WasCanal && o.IsCanals()
+		if !o.HoldsData() && !hasSuccessor(in, o.Ref) && !deletedLater {
 			old = append(old, o.Ref)
 		}
 	}
-	if old == nil {
+	if in.Actual.Adoption.AddOns.Objects[addOn] == nil {
 		return nil
 	}
 	// RKE's ConfigMaps are deleted last, because they list the add-on's objects.

@@ -14,10 +14,9 @@ func podDevices(network config.Network, n config.Node) []string {
 	switch {
 	case n.Edge:
 		return []string{"cni0"}
-	case network.Plugin == config.Flannel:
-		return []string{"cni0", "flannel*"}
-	case network.Plugin == config.Canal:
-		return []string{"cali*", "flannel*"}
+	// A cluster that moves from Canal to Flannel has the devices of both.
+	case network.Plugin == config.Flannel, network.Plugin == config.Canal:
+		return []string{"cni0", "flannel*", "cali*"}
 	case network.Plugin == config.Calico:
 		return []string{"cali*", "tunl*", "vxlan.calico", "vxlan-v6.calico"}
 	}

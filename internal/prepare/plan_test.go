@@ -168,11 +168,11 @@ func TestTheFilesOfSettings(t *testing.T) {
 		},
 		"NetworkManager and Flannel": {
 			change: func(f *Facts) { f.Traits[hasNetworkManager] = true },
-			ends:   "[keyfile] unmanaged-devices+=interface-name:cni0;interface-name:flannel*",
+			ends:   "[keyfile] unmanaged-devices+=interface-name:cni0;interface-name:flannel*;interface-name:cali*",
 		},
 		"NetworkManager and Canal": {
 			change: func(f *Facts) { f.Traits[hasNetworkManager] = true }, more: "network: {plugin: canal}",
-			ends: "+=interface-name:cali*;interface-name:flannel*",
+			ends: "+=interface-name:cni0;interface-name:flannel*;interface-name:cali*",
 		},
 	} {
 		facts := prepared(t, "192.0.2.1")

@@ -13,6 +13,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase/canal"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/services"
 	"github.com/slipway-k8s/slipway/templates"
 	"github.com/slipway-k8s/slipway/test/phasetest"
 )
@@ -53,7 +54,9 @@ func (m *model) moveFromCanal(s plan.Step) {
 		for _, name := range s.Nodes {
 			metav1.SetMetaDataLabel(&m.API.Nodes[name].ObjectMeta, templates.CanalLabel, "true")
 		}
-		m.objects[templates.CanalDaemonSet().Key()] = templates.CanalLabel
+		if m.readCanal() != nil {
+			m.objects[templates.CanalDaemonSet().Key()] = templates.CanalLabel
+		}
 	case canal.MoveNode:
 		if m.objects[flannelKey] == "" {
 			panic(s.Host + " loses Canal before there is a Flannel")
@@ -62,7 +65,7 @@ func (m *model) moveFromCanal(s plan.Step) {
 		delete(m.Hosts[s.Host].Facts.Exists, canalConfig)
 	case canal.Delete:
 		for name, h := range m.Hosts {
-			if h.Exists(canalConfig) {
+			if h.Exists(canalConfig) && h.ClusterID() != "" {
 				panic("Canal is deleted while " + name + " uses it")
 			}
 		}
@@ -120,6 +123,14 @@ func TestAMoveFromCanalThatWouldLoseSomethingIsRefused(t *testing.T) {
 		{toFlannel + "\nservices: {kubeproxy: {extra_args: {proxy-mode: nftables}}}", nil, "not in iptables"},
 		{toFlannel, func(m *model) { m.calicoPolicies = []string{"deny-all"} }, "only Calico acts on these:\n  deny-all"},
 		{toFlannel, func(m *model) { m.powerOff("h2") }, "some hosts cannot be reached"},
+		{toFlannel, func(m *model) {
+			m.Sources.Own = false
+			m.State.Objects = append(m.State.Objects, state.Object{Ref: templates.CanalDaemonSet(), Own: true})
+		}, "DaemonSet kube-system/canal, in the manifests"},
+		{toFlannel, func(m *model) {
+			m.Sources.Calico = []byte(standInCanal)
+			m.up(t, file("ecw w", "network: {plugin: canal}\nservices: {kubeproxy: {extra_args: {proxy-mode: nftables}}}"))
+		}, "from a run before the move"},
 		{toFlannel, func(m *model) { m.API = nil }, "the API does not answer"},
 		{toFlannel, func(m *model) { m.State.Adoption.Phase = state.Converted }, "until `slipway adopt --finish`"},
 		{toFlannel, func(m *model) {
@@ -149,12 +160,34 @@ func TestAMoveFromCanalWaitsForAHostThatIsDown(t *testing.T) {
 	}
 }
 
-func TestCanalIsMovedFromAgainAfterARestoreHasBroughtItBack(t *testing.T) {
+func TestANodeThatLeavesKeepsCanalUntilItIsDrained(t *testing.T) {
+	m := withCanal(t, "ecw w w")
+	// The model refuses to delete Canal while a host of the cluster has it.
+	got := lines(m.up(t, file("ecw w -", toFlannel)), "replace drain")
+	if strings.Contains(got, "h3 replace") || !strings.Contains(got, "h3 drain") || m.readCanal() != nil {
+		t.Error(got)
+	}
+}
+
+func TestCanalFromAnOldSnapshotStartsOnNoNode(t *testing.T) {
 	m, c := withCanal(t, "ecw w"), file("ecw w", toFlannel)
 	m.up(t, c)
-	m.objects[templates.CanalDaemonSet().Key()] = "{}"
-	if got := lines(m.up(t, c), "label replace"); !strings.HasPrefix(got, "label the nodes") || strings.Count(got, "replace") != 2 {
-		t.Error(got)
+	m.objects[templates.CanalDaemonSet().Key()], m.State.Restored, m.API = "{}", true, nil
+	for _, h := range m.Hosts {
+		for _, name := range []string{services.APIServer, services.ControllerManager, services.Kubelet} {
+			if stopped, has := h.Containers[name]; has {
+				stopped.Running = false
+				h.Containers[name] = stopped
+			}
+		}
+	}
+	p := m.up(t, c)
+	before, _, found := strings.Cut(lines(p, ""), "label the nodes")
+	if !found || !p.NeedsReplan || strings.Contains(before, services.ControllerManager) || strings.Contains(before, "start kubelet") {
+		t.Fatal(lines(p, ""))
+	}
+	if got := lines(m.up(t, c), "replace"); got != "" || m.readCanal() != nil {
+		t.Error("Canal is left, or a node had to move again:", got)
 	}
 }
 

@@ -66,7 +66,8 @@ func PlanRestore(
 	if err == nil {
 		// Whatever would stop the run afterwards must do so now, while the cluster is as it was.
 		err = errors.Join(in.Desired.IssueError, preflight.CheckImmutable(in), addon.CheckIngressGuards(in),
-			canal.CheckRestore(in), adopt.CheckEdgeNodes(in), checkAll(b, in, preflight.CheckHosts, tunnel.Check, cp.Check))
+			canal.CheckRestore(b, in, from.State), adopt.CheckEdgeNodes(in),
+			checkAll(b, in, preflight.CheckHosts, tunnel.Check, cp.Check))
 	}
 	if err != nil {
 		return plan.Plan{}, fmt.Errorf("the snapshot %s cannot be restored: %w", from.Name, err)

@@ -43,7 +43,7 @@ spec:
       containers: [{name: calico-node, image: rancher/stale, env: [{name: STALE, value: stale}]}]
 `
 
-// Calico's images cannot be had here, so the handover is followed as far as the API.
+// This needs no images of Calico, and so follows the handover only as far as the API.
 func TestRKEOfOtherKinds(t *testing.T) {
 	long(t)
 	t.Setenv("LAB_KUBERNETES", "1.31")
@@ -58,7 +58,9 @@ func TestRKEOfOtherKinds(t *testing.T) {
 		c.kubectl("-n", "kube-system", "delete", "secret", "full-cluster-state").ok(t)
 		defer c.merge(t, "kubernetes_version: null")()
 		stateSays(t, "v1.30.3-rancher1-1", "v1.28.15-rancher1-1")
-		c.slipway("adopt", "--check").fails(t, "v1.28.15-rancher1-1 is older than 1.30", "with RKE first")
+		old := c.slipway("adopt", "--check")
+		old.fails(t, "nothing was changed")
+		contains(t, old.stdout, "Slipway adopts 1.30 and later", "upgrade it with RKE")
 		for now, says := range map[string]string{
 			`"network": {"plugin": "weave"}, "was": {`:           "its pod network is weave",
 			`"network": {"plugin": "aci"}, "was": {`:             "its pod network is aci",

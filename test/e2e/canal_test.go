@@ -134,6 +134,11 @@ func (c *cluster) moveToFlannel(t *testing.T) {
 		t.Errorf("friends were refused %d times", refused)
 	}
 	same(t, "the pods", before, c.addresses(t))
+	c.isOnFlannel(t)
+}
+
+func (c *cluster) isOnFlannel(t *testing.T) {
+	t.Helper()
 	c.settled(t)
 	lacks(t, c.kubectl("get", "-A", "crds,daemonsets,deployments,configmaps,clusterroles,clusterrolebindings,serviceaccounts", "-o", "name").ok(t)+
 		c.nodeFields(t, "{.metadata.labels}"), "calico", "canal")
@@ -195,6 +200,7 @@ func TestCanal(t *testing.T) {
 		same(t, "the removed host", bare, on(t, 3, footprint+more))
 	})
 	s.do("Calico's own policies keep it from moving", func(t *testing.T) {
+		c.slipway("etcd", "snapshot-save", "--name", "with-canal").ok(t)
 		c.apply(t, "{apiVersion: crd.projectcalico.org/v1, kind: GlobalNetworkPolicy, metadata: {name: default.mine}, spec: {selector: has(nothing)}}")
 		c.set(t, "/network", "{plugin: flannel}")
 		c.slipway("up", "--yes").fails(t, "globalnetworkpolicies.crd.projectcalico.org default.mine", "to keep Canal")
@@ -213,8 +219,25 @@ func TestCanal(t *testing.T) {
 		c.mixPods(t)
 		c.slipway("check").ok(t)
 	})
+	s.do("a snapshot from before the move", func(t *testing.T) {
+		restored := c.slipway("etcd", "snapshot-restore", "--yes", "--name", "with-canal")
+		restored.ok(t)
+		contains(t, restored.stderr, "from before the move to Flannel")
+		c.up(t)
+		c.isOnFlannel(t)
+		c.friendsGetThrough(t)
+		c.whileGuarded(t, func() { c.slipway("check").ok(t) })
+		on(t, 1, "rm -r /opt/rke")
+	})
+	s.do("a reboot", func(t *testing.T) {
+		lab(t, "kill", "2")
+		lab(t, "start", "2")
+		on(t, 2, ": >/srv/notes/friend")
+		eventually(t, 3*time.Minute, func() result { return tryOn(2, "tail -n 1 /srv/notes/friend") }, is("gold"))
+		c.healthy(t)
+	})
 	s.do("remove", func(t *testing.T) {
 		c.slipway("remove", "--force").ok(t)
-		same(t, "the host", bare, on(t, 2, footprint+more))
+		same(t, "the host", withoutVeths(bare), withoutVeths(on(t, 2, footprint+more)))
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slipway-k8s/slipway/internal/actual"
 	"github.com/slipway-k8s/slipway/internal/kube"
@@ -27,9 +28,27 @@ func Read(ctx context.Context, api *kube.Client) (*actual.Canal, error) {
 		if err != nil {
 			return nil, err
 		}
-		seen.Definitions, seen.InUse = append(seen.Definitions, d.Ref), append(seen.InUse, inUse...)
+		seen.Objects, seen.InUse = append(seen.Objects, d.Ref), append(seen.InUse, inUse...)
+	}
+	for _, r := range templates.CanalObjects() {
+		live, err := kube.Read[metav1.PartialObjectMetadata](ctx, api, r)
+		if err != nil {
+			return nil, err
+		}
+		if live != nil {
+			seen.Objects = append(seen.Objects, r)
+		}
 	}
 	return seen, nil
+}
+
+// checkUnused looks again, since someone may have written one of Calico's policies since the plan was made.
+func checkUnused(ctx context.Context, api *kube.Client) error {
+	now, err := Read(ctx, api)
+	if now == nil || err != nil {
+		return err
+	}
+	return inUseError(now.InUse)
 }
 
 const felixKind = "FelixConfiguration"

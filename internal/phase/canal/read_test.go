@@ -34,7 +34,8 @@ func standInAPI(t *testing.T, objects map[string]string, calls *phasetest.Calls)
 	answers := map[string]string{
 		"/apis/apps/v1": `{"resources": [{"name": "daemonsets", "kind": "DaemonSet", "namespaced": true}]}`,
 		"/apis/apps/v1/namespaces/kube-system/daemonsets/canal": `{"apiVersion": "apps/v1", "kind": "DaemonSet"}`,
-		"/apis/" + calicoGroup + "/v1":                          `{"resources": [{"name": "felixconfiguration", "kind": "FelixConfiguration"}]}`,
+		"/api/v1":                      `{"resources": []}`,
+		"/apis/" + calicoGroup + "/v1": `{"resources": [{"name": "felixconfiguration", "kind": "FelixConfiguration"}]}`,
 	}
 	definitions := []string{definition("example.com", "NetworkPolicy")}
 	for kind := range objects {
@@ -81,11 +82,11 @@ func TestOnlyWhatUsersAskOfCalicoIsInUse(t *testing.T) {
 		var calls phasetest.Calls
 		api := standInAPI(t, map[string]string{c.kind: c.spec}, &calls)
 		seen, err := Read(t.Context(), api)
-		if err != nil || len(seen.Definitions) != 1 || seen.Confined {
+		if err != nil || len(seen.Objects) != 2 || seen.Confined {
 			t.Fatalf("%s: got %+v, %v", c.kind, seen, err)
 		}
 		// The step looks again, so it refuses what was written after the plan.
-		phasetest.WantError(t, Delete{}.Run(t.Context(), &plan.Env{API: api}, phasetest.NoReport), c.want)
+		phasetest.WantError(t, Delete{Objects: seen.Objects}.Run(t.Context(), &plan.Env{API: api}, phasetest.NoReport), c.want)
 		calls.Want(t, map[bool]string{true: "DELETE canal"}[c.want == ""])
 	}
 }

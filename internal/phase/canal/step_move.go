@@ -47,6 +47,9 @@ func (s MoveNode) Describe() plan.Description {
 
 // Run implements [plan.Step].
 func (s MoveNode) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
+	if err := checkUnused(ctx, env.API); err != nil {
+		return err
+	}
 	return s.move(ctx, env.API, env.Hosts[s.Host].Docker, report)
 }
 

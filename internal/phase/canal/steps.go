@@ -2,8 +2,6 @@ package canal
 
 import (
 	"context"
-	"fmt"
-	"slices"
 
 	"github.com/slipway-k8s/slipway/internal/phase/addon"
 	"github.com/slipway-k8s/slipway/internal/plan"
@@ -29,7 +27,7 @@ type LabelNodes struct{ Nodes []string }
 func (s LabelNodes) Describe() plan.Description {
 	return plan.Description{
 		Action: "label", Subject: "the nodes with " + templates.CanalLabel,
-		Reason: "Canal stays on a node, and Flannel off it, until the node loses that label",
+		Reason: "this begins the move from Canal to Flannel, which cannot be undone", Destroys: true,
 	}
 }
 
@@ -46,26 +44,17 @@ func (s LabelNodes) Run(ctx context.Context, env *plan.Env, report plan.Report) 
 
 // Delete deletes Canal's objects, once it runs on no node.
 // Calico's definitions go too: a policy of those kinds would be accepted, and not enforced.
-type Delete struct{ Definitions []templates.Ref }
+type Delete struct{ Objects []templates.Ref }
 
 // Describe implements [plan.Step].
 func (s Delete) Describe() plan.Description {
-	return plan.Description{
-		Action: "delete", Reason: "network.plugin is flannel", Destroys: true,
-		Subject: fmt.Sprintf("Canal's workloads, settings and roles, and Calico's %d CustomResourceDefinitions",
-			len(s.Definitions)),
-	}
+	return addon.Delete{Objects: s.Objects, Reason: "Canal's; the objects of these definitions go with them"}.Describe()
 }
 
 // Run implements [plan.Step].
 func (s Delete) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
-	now, err := Read(ctx, env.API)
-	if now == nil || err != nil {
+	if err := checkUnused(ctx, env.API); err != nil {
 		return err
 	}
-	// Someone may have written a policy since the plan was made.
-	if err := inUseError(now.InUse); err != nil {
-		return err
-	}
-	return addon.Delete{Objects: slices.Concat(s.Definitions, templates.CanalObjects())}.Run(ctx, env, report)
+	return addon.Delete{Objects: s.Objects}.Run(ctx, env, report)
 }

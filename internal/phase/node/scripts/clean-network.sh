@@ -17,7 +17,11 @@ ip -o addr show dev lo | awk '/ lo:slipway/ { print $4 }' | xargs -r -I {} ip ad
 
 if [ "$calico" = true ]; then
 	ip addr flush dev tunl0 2>/dev/null || true
+	nft delete table ip calico 2>/dev/null || true
+	nft delete table ip6 calico 2>/dev/null || true
 	umount /run/calico/cgroup 2>/dev/null || true
+	# If that is still mounted, it holds the host's own cgroups.
+	find /run/calico /run/nodeagent -xdev -depth -delete 2>/dev/null || true
 	rm -f /etc/cni/net.d/10-calico.conflist /etc/cni/net.d/10-canal.conflist /etc/cni/net.d/calico-kubeconfig /opt/cni/bin/calico /opt/cni/bin/calico-ipam
 	rm -rf /var/lib/calico /var/log/calico /var/lib/cni/networks/k8s-pod-network /var/lib/cni/results/k8s-pod-network-*
 fi
