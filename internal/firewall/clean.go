@@ -10,6 +10,9 @@ import (
 //go:embed scripts/save-rules.sh
 var saveRulesScript string
 
+//go:embed scripts/destroy-sets.sh
+var destroySetsScript string
+
 // A Host runs shell scripts.
 type Host interface {
 	Script(ctx context.Context, script string, args ...string) (string, error)
@@ -36,9 +39,38 @@ func Clean(ctx context.Context, engine Host, undoOf func(program, saved string) 
 			}
 		}
 	}
-	// Sets that no rule uses do nothing, so a host with no ipset can keep them until it reboots.
-	const destroySets = `ipset list -n 2>/dev/null | grep -E '^((inet6:)?KUBE-(SRC|DST)-|cali[46]0)' | ` +
-		`xargs -r -n 1 ipset destroy || true`
-	_, err = engine.Script(ctx, destroySets)
+	return nil
+}
+
+// The names of kube-router's and of Calico's IP sets.
+const (
+	policySets = `^(inet6:)?KUBE-(SRC|DST)-`
+	calicoSets = `^cali[46]0`
+)
+
+func cleanWithSets(ctx context.Context, host Host, undoOf func(saved string) string, sets string) error {
+	if err := Clean(ctx, host, func(_, saved string) string { return undoOf(saved) }); err != nil {
+		return err
+	}
+	_, err := host.Script(ctx, destroySetsScript, sets)
 	return err
+}
+
+// CleanCluster deletes the rules and sets of the kubelet, kube-proxy, the pod network and our pods' host ports.
+func CleanCluster(ctx context.Context, host Host, calico bool) error {
+	sets := policySets
+	if calico {
+		sets += "|" + calicoSets
+	}
+	return cleanWithSets(ctx, host, func(saved string) string { return Undo(saved, calico) }, sets)
+}
+
+// CleanPolicies deletes kube-router's rules and sets.
+func CleanPolicies(ctx context.Context, host Host) error {
+	return cleanWithSets(ctx, host, UndoPolicies, policySets)
+}
+
+// CleanCalico deletes Calico's rules and sets.
+func CleanCalico(ctx context.Context, host Host) error {
+	return cleanWithSets(ctx, host, UndoCalico, calicoSets)
 }

@@ -153,9 +153,7 @@ func (s ClearPolicies) Describe() plan.Description {
 
 // Run implements [plan.Step].
 func (s ClearPolicies) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
-	return firewall.Clean(ctx, env.Hosts[s.Host].Docker, func(_, saved string) string {
-		return firewall.UndoPolicies(saved)
-	})
+	return firewall.CleanPolicies(ctx, env.Hosts[s.Host].Docker)
 }
 
 // Apply creates or updates an object through the API.

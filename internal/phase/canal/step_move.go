@@ -80,7 +80,7 @@ func (s MoveNode) move(ctx context.Context, api nodeAPI, host firewall.Host, rep
 		err = api.WithWarnings(ctx, err, slices.Concat(podsOf(pods, "flannel"), podsOf(pods, templates.PolicyDaemonSet)))
 		return s.giveBack(ctx, api, host, err)
 	}
-	if err := firewall.Clean(ctx, host, func(_, saved string) string { return firewall.UndoCalico(saved) }); err != nil {
+	if err := firewall.CleanCalico(ctx, host); err != nil {
 		return fmt.Errorf("delete Calico's firewall rules: %w", err)
 	}
 	if _, err := host.Script(ctx, useBridgeScript, cniConfig); err != nil {
@@ -145,7 +145,7 @@ func (s MoveNode) giveBack(ctx context.Context, api nodeAPI, host firewall.Host,
 		})
 	}
 	if err == nil {
-		err = firewall.Clean(ctx, host, func(_, saved string) string { return firewall.UndoPolicies(saved) })
+		err = firewall.CleanPolicies(ctx, host)
 	}
 	if err != nil {
 		return fmt.Errorf("%w\nnor could the node go back to Canal: %w\n"+

@@ -88,8 +88,7 @@ func (s Clean) Run(ctx context.Context, env *plan.Env, report plan.Report) error
 		return fmt.Errorf("clean the network: %w", err)
 	}
 	report(0, 0, "firewall")
-	undo := func(_, saved string) string { return firewall.Undo(saved, calico) }
-	if err := firewall.Clean(ctx, engine, undo); err != nil {
+	if err := firewall.CleanCluster(ctx, engine, calico); err != nil {
 		return fmt.Errorf("clean the firewall: %w", err)
 	}
 	report(0, 0, "files")

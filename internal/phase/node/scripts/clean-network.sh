@@ -21,7 +21,7 @@ if [ "$calico" = true ]; then
 	nft delete table ip6 calico 2>/dev/null || true
 	umount /run/calico/cgroup 2>/dev/null || true
 	# If that is still mounted, it holds the host's own cgroups.
-	find /run/calico /run/nodeagent -xdev -depth -delete 2>/dev/null || true
+	find /run/calico /run/nodeagent -xdev -depth -exec sh -c 'rm -f "$1" || rmdir "$1"' sh {} \; 2>/dev/null || true
 	rm -f /etc/cni/net.d/10-calico.conflist /etc/cni/net.d/10-canal.conflist /etc/cni/net.d/calico-kubeconfig /opt/cni/bin/calico /opt/cni/bin/calico-ipam
 	rm -rf /var/lib/calico /var/log/calico /var/lib/cni/networks/k8s-pod-network /var/lib/cni/results/k8s-pod-network-*
 fi
