@@ -23,7 +23,12 @@ if [ "$calico" = true ]; then
 	# If that is still mounted, it holds the host's own cgroups.
 	find /run/calico /run/nodeagent -xdev -depth -exec sh -c 'rm -f "$1" || rmdir "$1"' sh {} \; 2>/dev/null || true
 	rm -f /etc/cni/net.d/10-calico.conflist /etc/cni/net.d/10-canal.conflist /etc/cni/net.d/calico-kubeconfig /opt/cni/bin/calico /opt/cni/bin/calico-ipam
-	rm -rf /var/lib/calico /var/log/calico /var/lib/cni/networks/k8s-pod-network /var/lib/cni/results/k8s-pod-network-*
+	rm -rf /var/lib/calico /var/log/calico /var/lib/cni/networks/k8s-pod-network
+	for result in /var/lib/cni/results/k8s-pod-network-*; do
+		sandbox=${result##*/k8s-pod-network-}
+		rm -f "$result" "/var/lib/cni/results/cni-loopback-${sandbox%-*}-lo"
+	done
+	rmdir /var/lib/cni/networks 2>/dev/null || true
 fi
 if [ "$adopted" = true ]; then
 	rm -rf /etc/cni/net.d/10-flannel.conflist /var/lib/cni/networks/cbr0 /var/lib/cni/flannel /run/flannel
