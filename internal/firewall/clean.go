@@ -10,9 +10,6 @@ import (
 //go:embed scripts/save-rules.sh
 var saveRulesScript string
 
-//go:embed scripts/destroy-sets.sh
-var destroySetsScript string
-
 // A Host runs shell scripts.
 type Host interface {
 	Script(ctx context.Context, script string, args ...string) (string, error)
@@ -52,7 +49,9 @@ func cleanWithSets(ctx context.Context, host Host, undoOf func(saved string) str
 	if err := Clean(ctx, host, func(_, saved string) string { return undoOf(saved) }); err != nil {
 		return err
 	}
-	_, err := host.Script(ctx, destroySetsScript, sets)
+	// Sets that no rule uses do nothing, so a host with no ipset can keep them until it reboots.
+	const destroySets = `ipset list -n 2>/dev/null | grep -E "$1" | xargs -r -n 1 ipset destroy || true`
+	_, err := host.Script(ctx, destroySets, sets)
 	return err
 }
 

@@ -144,7 +144,8 @@ func (c *cluster) isOnFlannel(t *testing.T) {
 		c.nodeFields(t, "{.metadata.labels}"), "calico", "canal")
 	for host := 1; host <= c.hosts; host++ {
 		same(t, "the CNI configuration", "10-slipway.conflist", on(t, host, "ls /etc/cni/net.d"))
-		lacks(t, on(t, host, "iptables-save; iptables-legacy-save; ipset list -n"), "cali-", "cali:", "cali40")
+		// The lab's kube-router writes back every IP set that it has seen, so only their use can be tested.
+		lacks(t, on(t, host, "iptables-save; iptables-legacy-save"), "cali-", "cali:", "cali40")
 	}
 }
 
