@@ -31,9 +31,9 @@ const (
 	noInTreeCloud = "in-tree cloud providers were removed from Kubernetes: " +
 		"set name to external, put the cloud's configuration " +
 		"in customCloudProvider, and install its cloud controller manager"
-	noACI   = "Cisco ACI is not supported: use the plugin flannel, or set none and install ACI yourself"
+	noACI   = "Cisco ACI is not supported: set none and run ACI yourself, or use the plugin flannel for a new cluster"
 	noWeave = "Weave is not supported, and not maintained: " +
-		"use the plugin flannel, or set none and install another pod network"
+		"use the plugin flannel for a new cluster; in a cluster that runs Weave, set none, which leaves it running"
 )
 
 func unsupportedKeys() []unsupportedKey {

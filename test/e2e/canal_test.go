@@ -175,6 +175,9 @@ func TestCanal(t *testing.T) {
 	lab(t, "build")
 	t.Setenv("LAB_KUBERNETES", "1.34")
 	c, s := newCluster(t, "ecw", "w"), steps{t}
+	if !strings.Contains(c.read(t, "cluster.yml"), "calico_node:") {
+		t.Skip("the lab uses an archive only for its own minor: save it with kubernetes_version 1.34")
+	}
 	c.write(t, "canal.yaml", manifest)
 	c.merge(t, "{kubernetes_version: v1.33.4, network: {plugin: canal, manifest: canal.yaml}, ingress: {provider: none}, monitoring: {provider: none}}")
 	const more = "; ipset list -n; ls -d /var/lib/calico /var/log/calico /run/calico /run/nodeagent 2>/dev/null || true"
