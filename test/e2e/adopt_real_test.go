@@ -91,6 +91,18 @@ func TestAdoptTheRealRKEAndMoveToFlannel(t *testing.T) {
 
 func TestTheRealRKEsCanalGivesWayToSlipways(t *testing.T) {
 	c, s := newRealRKECluster(t, "ecw", "w"), steps{t}
+	s.do("the file is written again from one host", func(t *testing.T) {
+		elsewhere := &cluster{dir: t.TempDir()}
+		key := strings.Fields(strings.SplitN(c.read(t, "cluster.yml"), "ssh_key_path:", 2)[1])[0]
+		// RKE's state names none of the lab's own tags, so only the images block.
+		found := elsewhere.slipway("adopt", "--check", "--from-host", "admin@10.77.0.12", "--ssh-key", key)
+		found.fails(t, "wrote cluster.yml from RKE's state")
+		contains(t, found.stdout, "network: RKE's canal", "these images of Slipway's")
+		_, blockers, _ := strings.Cut(found.stdout, "Blocks:")
+		if strings.Count(blockers, "\n  - ") != 1 {
+			t.Error(found)
+		}
+	})
 	s.do("adopt", func(t *testing.T) {
 		c.whileGuarded(t, func() {
 			c.adopt(t)

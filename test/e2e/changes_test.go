@@ -148,6 +148,7 @@ func (c *cluster) whileServing(t *testing.T, work func()) {
 				}
 			}
 			if !answered {
+				t.Log("no answer at", time.Now().UTC().Format("15:04:05.000"))
 				unanswered++
 			}
 		}
