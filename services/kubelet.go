@@ -164,3 +164,6 @@ func (h host) kubeProxy() *builder {
 	b.Probe = Probe{URL: "http://" + hostPort("127.0.0.1", port) + "/livez"}
 	return b
 }
+
+// MetricsPort is where kube-proxy serves its metrics.
+func MetricsPort(kubeProxy Component) int { return kubeProxy.Ports[1] }

@@ -16,6 +16,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase/component"
 	"github.com/slipway-k8s/slipway/internal/phase/image"
 	"github.com/slipway-k8s/slipway/internal/phase/member"
+	"github.com/slipway-k8s/slipway/internal/phase/node"
 	"github.com/slipway-k8s/slipway/internal/phase/persist"
 	"github.com/slipway-k8s/slipway/internal/phase/preflight"
 	"github.com/slipway-k8s/slipway/internal/plan"
@@ -164,7 +165,7 @@ func convertHosts(b *plan.Builder, in phase.Input) error {
 		movesPods := !in.Host(n.Name).Has(services.Kubelet)
 		if movesPods {
 			steps = append(steps, CopyImages{Host: n.Name, Socket: n.DockerSocket, Folders: in.Folders()},
-				drain(in, n.Name))
+				awaitProxies(in, n), drain(in, n.Name))
 		}
 		steps = append(steps, takeOver(in, n.Name, services.KubeProxy, services.Kubelet)...)
 		if movesPods || mayBeCordoned(in, n.Name) {
@@ -215,6 +216,14 @@ func handover(in phase.Input, host, name string) Handover {
 		h.OtherAPIServers = in.OtherAPIServers(host)
 	}
 	return h
+}
+
+// awaitProxies waits for each kube-proxy that has lost the API when a host was taken over.
+func awaitProxies(in phase.Input, n config.Node) plan.Step {
+	if n.Is(config.ControlPlane) {
+		return node.AwaitProxiesOn(in, in.Online)
+	}
+	return node.AwaitProxiesOn(in, phase.Nodes{n})
 }
 
 func drain(in phase.Input, host string) plan.Step {

@@ -11,6 +11,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/observe"
 	"github.com/slipway-k8s/slipway/pki"
 	"github.com/slipway-k8s/slipway/test/fakehost"
+	"github.com/slipway-k8s/slipway/test/phasetest"
 )
 
 func TestAHostIsReadOnlyThroughRKEsRunningKubelet(t *testing.T) {
@@ -22,14 +23,17 @@ func TestAHostIsReadOnlyThroughRKEsRunningKubelet(t *testing.T) {
 			if strings.HasSuffix(script, existsScript) {
 				return "/sbin/mount.nfs\n", nil
 			}
+			if strings.Contains(script, "nsenter") {
+				return "address 192.0.2.1 eth0\ndefault eth0\nprivate /run\n", nil
+			}
 			return "the CA", nil
 		}
-		s := &observe.Session{Env: envOf(h)}
+		s := &observe.Session{Env: envOf(h), Config: phasetest.Config(t, "ecw", "")}
 		containers := map[string]docker.Container{kubelet.Name: kubelet}
 		s.Actual.Hosts = map[string]*actual.Host{"h1": {Containers: containers, Adoptable: recognize.Containers(containers)}}
 		got, err := readHost(t.Context(), s, config.Node{Name: "h1"})
 		wantError(t, "read", err, want)
-		if err == nil && (got.Files[SSLFile(pki.KubernetesCA)] != "the CA" || !got.Has["/sbin/mount.nfs"]) {
+		if err == nil && (got.Files[SSLFile(pki.KubernetesCA)] != "the CA" || !got.Has["/sbin/mount.nfs"] || got.Facts.PrivateMounts[0] != "/run") {
 			t.Errorf("got %+v", got)
 		}
 	}

@@ -47,6 +47,9 @@ func RollBack(b *plan.Builder, in phase.Input) error {
 	for _, n := range nodes {
 		b.AddInOrder("Roll back "+n.Name, rollBackSteps(in, n.Name, beforeTheDrain()...)...)
 	}
+	if slices.ContainsFunc(nodes, func(n config.Node) bool { return rollBackSteps(in, n.Name, services.Kubelet) != nil }) {
+		b.Add("Wait for kube-proxy", node.AwaitProxiesOn(in, nodes))
+	}
 	nodes = moveFirst(nodes, func(n config.Node) bool {
 		return !canDrain(in.Host(n.Name)) || in.Actual.API != nil && mayBeCordoned(in, n.Name)
 	})

@@ -331,7 +331,7 @@ func (m *model) apply(c *config.Config, s plan.Step) {
 	// These only check or wait.
 	case preflight.CheckPaths, preflight.CheckDatagram, preflight.CheckFlags, preflight.CheckDisk,
 		image.Check, adopt.CheckImageRoom, adopt.AwaitWorkloads,
-		node.AwaitReady, node.AwaitKubelet, component.AwaitLeader, addon.AwaitRollout, tunnel.AwaitKubelet,
+		node.AwaitReady, node.AwaitProxies, node.AwaitKubelet, component.AwaitLeader, addon.AwaitRollout, tunnel.AwaitKubelet,
 		rotation.AwaitMounts:
 	// These change what no plan reads: pods, etcd's log and values, the hosts' firewalls, and who manages an
 	// object's fields.

@@ -113,7 +113,10 @@ func TestTheRealRKEsCanalGivesWayToSlipways(t *testing.T) {
 		c.set(t, "/network", "{manifest: canal.yaml}")
 		c.slipway("adopt", "--addon", "network").fails(t, "needs Kubernetes 1.31")
 		c.set(t, "/kubernetes_version", "v1.31.4")
-		contains(t, c.up(t).stderr, "leaves RKE's canal behind")
+		c.whileGuarded(t, func() { contains(t, c.up(t).stderr, "leaves RKE's canal behind") })
+		// A kubelet of 1.31 restarts the containers of 1.30, and reports that late.
+		c.kubectl("rollout", "restart", "daemonset/friend", "daemonset/stranger").ok(t)
+		c.kubectl("rollout", "status", "daemonset/friend", "daemonset/stranger", "--timeout=3m").ok(t)
 		c.friendsGetThrough(t)
 	})
 	s.do("adopt --addon network", func(t *testing.T) {

@@ -3,6 +3,7 @@ package node
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/slipway-k8s/slipway/config"
@@ -36,6 +37,12 @@ func Roll(b *plan.Builder, in phase.Input) error {
 		}
 	}
 	b.Add("Lift cordons", uncordons...)
+	drains := slices.ContainsFunc(slices.Collect(maps.Values(work)), func(r replacement) bool {
+		return r.step(in).Drain != nil
+	})
+	if drains && b.Has(func(d plan.Description) bool { return d.InterruptsAPI }) {
+		b.Add("Wait for kube-proxy", AwaitProxiesOn(in, in.Online))
+	}
 	rollWithinBudget(b, in, config.ControlPlane, "Roll control-plane nodes", work)
 	rollWithinBudget(b, in, config.Worker, "Roll worker nodes", work)
 	return nil
