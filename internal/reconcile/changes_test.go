@@ -241,8 +241,12 @@ func TestAnUpgradeRollsAsTheStrategySays(t *testing.T) {
 		}
 		got := strings.NewReplacer("Roll etcd, Save the state, Copy the state, ",
 			"", "Roll etcd-rolling-snapshots, ", "").Replace(strings.Join(order, ", "))
-		const want = "Pull images, Pull images on etcd hosts, Take a snapshot, Roll kube-apiserver, " +
-			"Roll kube-controller-manager, Roll kube-scheduler, Roll control-plane nodes, Roll worker nodes"
+		want := "Pull images, Pull images on etcd hosts, Take a snapshot, Roll kube-apiserver, " +
+			"Roll kube-controller-manager, Roll kube-scheduler, "
+		if c.action == "drain and replace" {
+			want += "Wait for kube-proxy, "
+		}
+		want += "Roll control-plane nodes, Roll worker nodes"
 		if !strings.Contains(got, want) {
 			t.Error(got)
 		}
