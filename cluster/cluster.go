@@ -12,6 +12,7 @@ import (
 	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/observe"
 	"github.com/slipway-k8s/slipway/internal/reconcile"
+	"github.com/slipway-k8s/slipway/internal/review"
 	"github.com/slipway-k8s/slipway/internal/state"
 )
 
@@ -38,6 +39,11 @@ type Options struct {
 	SkipPortCheck bool
 	// UpdateOnly leaves alone the etcd and control-plane containers that exist.
 	UpdateOnly bool
+	// Limit, if it is not empty, names the only pools and nodes that [Up] changes. The add-ons stay as they are.
+	Limit []string
+	// ForApproval says that a person reads the plan before it is applied. The plan may then remove nodes that the
+	// workstation's state does not know, as in a pipeline that keeps no state.
+	ForApproval bool
 	// PruneData lets a CustomResourceDefinition, a namespace or a volume be deleted after it is removed from
 	// cluster.yml.
 	PruneData bool
@@ -97,21 +103,39 @@ func (e *IncompleteError) Unwrap() error { return e.Unreachable }
 // Preview returns what [Up] would do. It changes nothing on the hosts or in
 // the cluster. With an [IncompleteError], the plan is still returned.
 func Preview(ctx context.Context, c *config.Config, o Options) (Plan, error) {
-	return up(ctx, c, o, false)
+	var reviewed *review.Review
+	p, err := up(ctx, c, o, false, func(r *review.Review) (*review.Seal, error) {
+		reviewed = r
+		return nil, nil
+	})
+	if reviewed == nil || p.Stages == nil {
+		return p, err
+	}
+	p.Changes, p.Impact, p.Totals = reviewed.Changes, reviewed.Impact, &reviewed.Totals
+	if err == nil {
+		p.saved, p.incomplete = newSavedPlan(c, o, reviewed.Seal), reviewed.Incomplete
+	}
+	return p, err
 }
 
 // Up creates or updates the cluster to match the configuration, and returns the plan that it
 // ran. With no error, every node is Ready and cluster DNS is available, unless the pod network is left to the user.
-func Up(ctx context.Context, c *config.Config, o Options) (Plan, error) { return up(ctx, c, o, true) }
+func Up(ctx context.Context, c *config.Config, o Options) (Plan, error) {
+	return up(ctx, c, o, true, nil)
+}
 
-func up(ctx context.Context, c *config.Config, o Options, apply bool) (Plan, error) {
+func up(ctx context.Context, c *config.Config, o Options, apply bool, reviewer reconcile.Reviewer) (Plan, error) {
 	if err := c.CheckBucket(); err != nil {
 		return Plan{}, err
 	}
 	done, err := withRun(ctx, c, o, func(run *reconcile.Run) (Rotated, error) {
-		result, err := run.Up(ctx, apply)
+		run.Reviewer = reviewer
+		result, err := run.Up(ctx, apply, o.Limit)
 		return outcome(run, result, err)
 	})
+	if len(o.Limit) > 0 {
+		done.Plan.Limit = o.Limit
+	}
 	return done.Plan, err
 }
 

@@ -26,7 +26,7 @@ func FetchConfig(ctx context.Context, kubeconfig string) (text string, warnings 
 }
 
 func rebuild(applied kube.Applied) (text string, warnings []string, err error) {
-	reader := config.Reader{SSHUser: func(string) string { return "as in ~/.ssh/config" }}
+	reader := config.Reader{SSHUser: func(string) string { return "as in ~/.ssh/config" }, SkipReferences: true}
 	c, err := reader.Parse("the stored file", []byte(applied.File))
 	if c == nil {
 		return "", nil, fmt.Errorf("the ConfigMap slipway-config was edited and cannot be read: %w", err)

@@ -60,6 +60,7 @@ func (o Options) forObserving() observe.Options {
 		Log: o.Log, Watcher: watcher(o.Progress), Parallel: o.Parallel, Rename: o.Rename, ImageArchive: o.ImageArchive,
 		Passphrase: o.Passphrase, AgeKeyFile: o.AgeKeyFile, StatePassphrase: string(o.StatePassphrase),
 		SnapshotKeyFile: o.SnapshotKeyFile, SSHAgentAuth: o.SSHAgentAuth, StrictHostKeys: o.StrictHostKeys,
+		ForApproval: o.ForApproval,
 	}
 }
 

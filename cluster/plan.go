@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/review"
 )
 
 // A Plan is what a run does, in order. It has no stages if there is nothing to do. It holds no secret.
@@ -12,9 +13,28 @@ type Plan struct {
 	Stages []Stage `json:"stages"`
 	// Notes are warnings to show before asking for confirmation.
 	Notes []string `json:"notes,omitempty"`
+	// Limit is [Options.Limit].
+	Limit []string `json:"limit,omitempty"`
+	// Warnings, Changes, Impact and Totals are set by [Preview]. A new cluster has no impact.
+	Warnings []string `json:"warnings,omitempty"`
+	Changes  []Change `json:"changes,omitempty"`
+	Impact   *Impact  `json:"impact,omitempty"`
+	Totals   *Totals  `json:"totals,omitempty"`
 	// Begun is set for [Options.Confirm] if an earlier plan of the same run has been carried out.
 	Begun bool `json:"-"`
+
+	saved      *savedPlan // nil unless the plan is a preview that has no error
+	incomplete error      // says why such a plan cannot be saved
 }
+
+type (
+	// A Change is one thing that a run adds, changes, restarts or destroys, with its diff and its hosts.
+	Change = review.Change
+	// An Impact is what the users of a running cluster will notice of a run.
+	Impact = review.Impact
+	// Totals count a plan's changes.
+	Totals = review.Totals
+)
 
 // A Stage is a group of steps that run in parallel, after the previous stage has finished.
 type Stage struct {
@@ -71,7 +91,7 @@ func (p Plan) Destructive() []Step {
 // preview is a plan as the user sees it before it runs: with the notes, and with what cannot be known yet.
 func preview(p plan.Plan) Plan {
 	described := describe(p.Stages)
-	described.Notes = p.Notes
+	described.Notes, described.Warnings = p.Notes, p.Warnings
 	var unknown []Step
 	for _, d := range p.Later {
 		unknown = append(unknown, Step{Action: d.Action, Subject: d.Subject, Reason: d.Reason, Unknown: true})

@@ -12,6 +12,8 @@ import (
 	"github.com/slipway-k8s/slipway/internal/health"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/observe"
+	"github.com/slipway-k8s/slipway/internal/phase"
+	"github.com/slipway-k8s/slipway/internal/phase/limit"
 	"github.com/slipway-k8s/slipway/internal/reconcile"
 	"github.com/slipway-k8s/slipway/internal/snapshotstore"
 	"github.com/slipway-k8s/slipway/internal/state"
@@ -49,10 +51,13 @@ type HostStatus struct {
 	// Connected says whether the API reaches its kubelet through the tunnel. It is nil for a node that needs no tunnel.
 	Connected *bool `json:"connected,omitempty"`
 	// Pending is set for an edge node that is offline, which leaves the cluster healthy.
-	Pending    bool              `json:"pending,omitempty"`
-	Kubelet    string            `json:"kubeletVersion"`
-	Docker     string            `json:"dockerVersion"`
-	Containers []ContainerStatus `json:"containers"`
+	Pending bool `json:"pending,omitempty"`
+	// PendingChanges names what [Up] would change on the node: components, "files", and "labels and taints".
+	// It leaves the cluster healthy. It is empty if a secret that cluster.yml names is missing.
+	PendingChanges []string          `json:"pendingChanges,omitempty"`
+	Kubelet        string            `json:"kubeletVersion"`
+	Docker         string            `json:"dockerVersion"`
+	Containers     []ContainerStatus `json:"containers"`
 }
 
 // A ContainerStatus describes the health of one component's container.
@@ -136,6 +141,8 @@ func (status *Status) addProblems(problems ...string) {
 
 func (status *Status) addHosts(ctx context.Context, s *observe.Session, d *desired.Cluster) {
 	connected := health.Connected(ctx, s)
+	in := phase.NewInput(d, s.Actual, nil, phase.Options{})
+	canCompare := s.HasLogins && s.Config.CheckReferences(config.ForBucket, config.ForHosts) == nil
 	for _, n := range d.Nodes {
 		h, problems := hostStatus(n, d, s.Actual), health.OfHost(d, s.Actual, n.Name, s.Unreachable)
 		if reached, tunnelled := connected[n.Name]; tunnelled {
@@ -143,6 +150,9 @@ func (status *Status) addHosts(ctx context.Context, s *observe.Session, d *desir
 		}
 		if h.Connected != nil && !*h.Connected {
 			problems = append(problems, n.Name+" is not connected to the tunnel")
+		}
+		if h.Reachable && canCompare {
+			h.PendingChanges = limit.Pending(in, n)
 		}
 		h.Pending = slices.Contains(s.Deferred, n.Name)
 		if !h.Pending {

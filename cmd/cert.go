@@ -26,7 +26,7 @@ func (p *program) certCommand() *cli.Command {
 		},
 		{
 			Name: "rotate", Usage: "replace keys and certificates, with no outage", Action: p.withFile(p.rotate),
-			Flags: append(hostFlags(), dryRunFlag(), archiveFlag(), yesFlag(),
+			Flags: append(hostFlags(), dryRunFlag(), archiveFlag(), yesFlag(), p.eventsFlag(),
 				&cli.StringSliceFlag{
 					Name: "service",
 					Usage: "rotate only the certificates of a `SERVICE`: " +
@@ -98,6 +98,9 @@ func (p *program) rotate(c *cli.Context, file *config.Config) error {
 	for _, pause := range done.Pauses {
 		text += pauseText(pause)
 	}
+	if r.Preview && p.json.wanted {
+		return p.showPlan(done.Plan, nil)
+	}
 	if r.Preview {
 		return p.result(renderPlan(done.Plan) + text)
 	}
@@ -155,14 +158,16 @@ func (p *program) encryptCommand() *cli.Command {
 		plan, err := cluster.RotateEncryptionKey(c.Context, file, p.options(c), c.Bool("dry-run"))
 		if err != nil {
 			return err
+		} else if c.Bool("dry-run") {
+			return p.showPlan(plan, nil)
 		}
-		return p.result(either(c.Bool("dry-run"), renderPlan(plan),
-			"Every Secret is encrypted with the new key, and the old key is removed.\n"))
+		return p.result("Every Secret is encrypted with the new key, and the old key is removed.\n")
 	}
 	return &cli.Command{Name: "encrypt", Usage: "manage the encryption of Secrets in etcd", Subcommands: []*cli.Command{
 		{
 			Name: "rotate-key", Usage: "encrypt every Secret with a new key",
-			Flags: append(hostFlags(), dryRunFlag(), archiveFlag(), yesFlag()), Action: p.withFile(rotate),
+			Flags:  append(hostFlags(), dryRunFlag(), archiveFlag(), yesFlag(), p.eventsFlag()),
+			Action: p.withFile(rotate),
 		},
 	}}
 }

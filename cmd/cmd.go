@@ -32,6 +32,10 @@ type program struct {
 	display        display
 	interrupt      chan struct{}
 	stopsAtOnce    atomic.Bool
+	json           jsonOutput
+	// These are set once the cluster file is loaded.
+	statePath string
+	secrets   func() []string
 }
 
 // Main runs the command line, whose first word is the program's name, and returns the exit code.
@@ -46,15 +50,21 @@ func Main(args []string) int {
 	go p.watchSignals(ctx, cancel)
 
 	app := p.app()
+	p.json.wanted = asksForJSON(args)
 	err := app.RunContext(ctx, flagsFirst(app, args))
 	p.display.finish()
-	if code, ok := errors.AsType[exitCode](err); ok {
-		return int(code)
+	code, isSilent := errors.AsType[exitCode](err)
+	if isSilent {
+		err = nil
 	} else if err != nil {
-		p.log.Error(err)
+		code = 1
+		p.log.Error(p.withoutSecrets(err))
+	}
+	if err := p.finishJSON(int(code), err); err != nil {
+		p.log.Errorf("write JSON: %v", err)
 		return 1
 	}
-	return 0
+	return int(code)
 }
 
 // watchSignals handles interrupts. The first signal lets the running steps finish, the second rolls them back, and the
@@ -190,6 +200,10 @@ func (p *program) setUpOutput(c *cli.Context) error {
 // result prints to standard output, below whatever progress is showing.
 func (p *program) result(text string) error {
 	p.display.finish()
+	if events := p.json.events; events != nil {
+		events.message += text
+		return nil
+	}
 	_, err := io.WriteString(p.stdout, text)
 	return err
 }

@@ -53,6 +53,10 @@ func (p *program) configCommand() *cli.Command {
 				},
 			},
 			{
+				Name: "render", Usage: "print the cluster file with its overlays merged, without its secrets",
+				Flags: []cli.Flag{configFlag(), overlayFlag(), strictFlag()}, Action: p.withFile(p.renderConfig),
+			},
+			{
 				Name: "schema", Usage: "print a JSON Schema of cluster.yml, for editors",
 				Action: func(*cli.Context) error { return resultJSON(p, fileSchema()) },
 			},
@@ -117,6 +121,14 @@ func (p *program) fetchConfig(c *cli.Context) error {
 	}
 	for _, warning := range warnings {
 		p.log.Warn(warning)
+	}
+	return p.result(text)
+}
+
+func (p *program) renderConfig(_ *cli.Context, file *config.Config) error {
+	text, err := file.Shareable()
+	if err != nil {
+		return err
 	}
 	return p.result(text)
 }

@@ -56,7 +56,7 @@ func (p *program) etcdCommand() *cli.Command {
 				Action: p.withSnapshot(p.restoreSnapshot),
 				Flags: s3Flags(name("the snapshot's `NAME`, a local file, or s3://BUCKET/KEY"), yesFlag(),
 					archiveFlag(), customCertsFlag(), certDirFlag(),
-					previewFlag(), &cli.BoolFlag{
+					previewFlag(), p.eventsFlag(), &cli.BoolFlag{
 						Name: "rehearse",
 						Usage: "test the restore on empty hosts: the copy gets new CAs and a new service-account " +
 							"key, runs no workloads and uploads no snapshots",
@@ -68,17 +68,18 @@ func (p *program) etcdCommand() *cli.Command {
 			},
 			{
 				Name: "snapshot-remove", Usage: "delete a snapshot from the hosts and S3",
-				Flags: s3Flags(name("the snapshot's `NAME`"), yesFlag()), Action: p.withSnapshot(p.removeSnapshot),
+				Flags:  s3Flags(name("the snapshot's `NAME`"), yesFlag(), p.eventsFlag()),
+				Action: p.withSnapshot(p.removeSnapshot),
 			},
 			{
 				Name: "recover", Usage: "rebuild an etcd that has lost its quorum", Action: p.withFile(p.recoverEtcd),
-				Flags: append(hostFlags(), yesFlag(), previewFlag(), &cli.StringFlag{
+				Flags: append(hostFlags(), yesFlag(), previewFlag(), p.eventsFlag(), &cli.StringFlag{
 					Name: "from", Usage: "rebuild etcd from the data on this `HOST`",
 				}),
 			},
 			{
 				Name: "defrag", Usage: "defragment etcd one member at a time, and clear a NOSPACE alarm",
-				Flags: hostFlags(), Action: p.withFile(p.defragment),
+				Flags: append(hostFlags(), p.eventsFlag()), Action: p.withFile(p.defragment),
 			},
 		}}
 }

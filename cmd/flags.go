@@ -1,11 +1,13 @@
 package cmd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/urfave/cli/v2"
 
@@ -20,6 +22,24 @@ func configFlag() cli.Flag {
 	}
 }
 
+// A pathList is a flag that can be repeated. Unlike a list of strings, it is not split at commas.
+type pathList []string
+
+func (l *pathList) String() string { return strings.Join(*l, " ") }
+
+// Set implements [flag.Value].
+func (l *pathList) Set(path string) error {
+	*l = append(*l, path)
+	return nil
+}
+
+func overlayFlag() cli.Flag {
+	return &cli.GenericFlag{
+		Name: "overlay", Value: new(pathList), TakesFile: true,
+		Usage: "merge a `FILE` over the cluster file; can be repeated",
+	}
+}
+
 func strictFlag() cli.Flag {
 	return &cli.BoolFlag{
 		Name: "strict", Usage: "fail on keys in cluster.yml that are unknown, repeated or have no effect",
@@ -29,7 +49,7 @@ func strictFlag() cli.Flag {
 // hostFlags returns the flags of every command that connects to hosts.
 func hostFlags() []cli.Flag {
 	return []cli.Flag{
-		configFlag(),
+		configFlag(), overlayFlag(),
 		&cli.BoolFlag{Name: "ssh-agent-auth", Usage: "try every key in the SSH agent"},
 		&cli.BoolFlag{Name: "strict-host-keys", Usage: "refuse a host whose SSH host key is not known"},
 		&cli.BoolFlag{Name: "ignore-docker-version", Usage: "do not check Docker's version"},
@@ -48,6 +68,9 @@ func planFlags() []cli.Flag {
 	return []cli.Flag{
 		strictFlag(),
 		&cli.BoolFlag{Name: "disable-port-check", Usage: "do not check the ports between hosts"},
+		&cli.StringSliceFlag{
+			Name: "limit", Usage: "change only the nodes of a `POOL`, or one node; separate several with commas",
+		},
 		&cli.BoolFlag{Name: "update-only", Usage: "do not change the running etcd and control-plane containers"},
 		&cli.BoolFlag{
 			Name:  "prune-data",
@@ -99,7 +122,7 @@ func refuseFlag(message string) func(*cli.Context, bool) error {
 	}
 }
 
-func outputFlag(formats string) cli.Flag {
+func outputFlag(formats string) *cli.StringFlag {
 	return &cli.StringFlag{
 		Name: "output", Aliases: []string{"o"}, Value: "text", Usage: "`FORMAT`: " + formats,
 		Action: func(_ *cli.Context, format string) error {
@@ -113,6 +136,9 @@ func outputFlag(formats string) cli.Flag {
 
 func read(c *cli.Context) (*config.Config, error) {
 	reader := config.Reader{Strict: c.Bool("strict"), Local: c.Bool("local"), SSHUser: cluster.SSHUsers()}
+	if overlays, ok := c.Generic("overlay").(*pathList); ok {
+		reader.Overlays = *overlays
+	}
 	return reader.Load(c.String("config"))
 }
 
@@ -131,8 +157,10 @@ func (p *program) load(c *cli.Context) (*config.Config, error) {
 	file, err := read(c)
 	if file != nil {
 		saveMemory(len(file.Nodes))
+		p.statePath, p.secrets = file.Path(), sync.OnceValue(file.Secrets)
 		for _, warning := range file.Warnings() {
-			p.log.Warnf("%s: %s", file.Path(), warning)
+			warning.File = cmp.Or(warning.File, file.Origin())
+			p.log.Warn(warning)
 		}
 	}
 	return file, err
@@ -150,6 +178,7 @@ func (p *program) options(c *cli.Context) cluster.Options {
 		SSHAgentAuth:        c.Bool("ssh-agent-auth"),
 		StrictHostKeys:      c.Bool("strict-host-keys"),
 		IgnoreDockerVersion: c.Bool("ignore-docker-version"),
+		Limit:               c.StringSlice("limit"),
 		PruneData:           c.Bool("prune-data"),
 		DeleteVolumes:       c.Bool("delete-volumes"),
 		SkipAddOns:          c.Bool("skip-addons"),
@@ -160,7 +189,10 @@ func (p *program) options(c *cli.Context) cluster.Options {
 		StatePassphrase:     config.Secret(os.Getenv("SLIPWAY_STATE_PASSPHRASE")),
 	}
 	if o.CertDir == "" && c.Bool("custom-certs") {
-		o.CertDir = cluster.DefaultCertDir(c.String("config"))
+		o.CertDir = cluster.DefaultCertDir(cmp.Or(p.statePath, c.String("config")))
+	}
+	if events := p.json.events; events != nil {
+		o.Progress = func(e cluster.Event) { events.show(e); p.display.show(e) }
 	}
 	if isTerminal(p.stdin) {
 		o.Passphrase, o.Confirm = p.passphrase, p.confirmPlan

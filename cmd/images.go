@@ -28,14 +28,14 @@ func (p *program) imagesCommand() *cli.Command {
 		Subcommands: []*cli.Command{
 			{
 				Name: "list", Usage: "print the names of the images", Flags: []cli.Flag{
-					configFlag(), archiveFlag(), outputFlag("text, json"),
+					configFlag(), overlayFlag(), archiveFlag(), outputFlag("text, json"),
 				}, Action: p.withFile(p.listImages),
 			},
 			{
 				Name: "save", Usage: "write the images, remote manifests and charts to one archive",
 				Action: p.withFile(p.saveImages),
 				Flags: []cli.Flag{
-					configFlag(), arch(), &cli.StringFlag{
+					configFlag(), overlayFlag(), arch(), &cli.StringFlag{
 						Name: "output", Aliases: []string{"o"}, Value: "slipway-images.tar", TakesFile: true,
 						Usage: "the archive `FILE` to write",
 					},
@@ -43,7 +43,7 @@ func (p *program) imagesCommand() *cli.Command {
 			},
 			{
 				Name: "push", Usage: "copy the images to a registry", ArgsUsage: "REGISTRY",
-				Flags: []cli.Flag{configFlag(), arch(), archiveFlag()}, Action: p.withFile(p.pushImages),
+				Flags: []cli.Flag{configFlag(), overlayFlag(), arch(), archiveFlag()}, Action: p.withFile(p.pushImages),
 			},
 		}}
 }

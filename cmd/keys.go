@@ -39,7 +39,7 @@ func defaultsFile(minimal bool) string {
 			fmt.Fprintf(&text, "%s# %s\n%s\n", indent, key.Doc, strings.TrimRight(first+key.Name+": "+value, " "))
 			first = indent
 			switch {
-			case key.Type == "list" && key.Name != "nodes" && key.Keys != nil:
+			case key.Of == "block" && key.Name != "nodes":
 				// A list with one empty item would not be an empty list.
 				fmt.Fprintf(&text, "%s# Each item has: %s\n", indent+"  ", strings.Join(supportedNames(key.Keys), ", "))
 			case key.Type == "list":

@@ -31,9 +31,7 @@ func reference() string {
 				kind += " of " + key.Of + "s"
 			}
 			fmt.Fprintf(&honoured, "| `%s` | %s | %s | %s |\n", path, kind, key.Default, cell(key.Doc))
-			if key.Type == "list" {
-				path += "[]"
-			}
+			path += map[string]string{"list": "[]", "map": ".NAME"}[key.Type]
 			walk(key.Keys, path+".")
 		}
 	}
@@ -71,7 +69,10 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 }
 
 func TestTheManualsExamplesAreValid(t *testing.T) {
-	for _, path := range []string{"../README.md", "../docs/configuration.md", "../docs/ssh.md"} {
+	for _, path := range []string{
+		"../README.md", "../docs/configuration.md", "../docs/ssh.md", "../docs/pools.md", "../docs/files.md",
+		"../docs/secrets.md", "../docs/pull-requests.md",
+	} {
 		page, err := os.ReadFile(path)
 		_, rest, found := strings.Cut(string(page), "```yaml\n")
 		example, _, _ := strings.Cut(rest, "```")

@@ -11,7 +11,7 @@ func (p *program) kubeconfigCommand() *cli.Command {
 	return &cli.Command{
 		Name: "kubeconfig", Usage: "print a kubeconfig with a short-lived credential", Action: p.withFile(p.kubeconfig),
 		Flags: []cli.Flag{
-			configFlag(),
+			configFlag(), overlayFlag(),
 			&cli.StringFlag{Name: "user", Usage: "the user's `NAME`"},
 			&cli.StringSliceFlag{Name: "group", Usage: "a `GROUP` that the user belongs to; can be repeated"},
 			&cli.StringFlag{

@@ -12,7 +12,7 @@ const nothingToPrepare = "Nothing to do: the hosts are prepared.\n"
 func (p *program) prepareCommand() *cli.Command {
 	return &cli.Command{
 		Name: "prepare", Usage: "install Docker, set up the kernel and open the firewall on each host, with sudo",
-		Flags: append(hostFlags(), strictFlag(), previewFlag(), &cli.BoolFlag{
+		Flags: append(hostFlags(), strictFlag(), previewFlag(), p.eventsFlag(), &cli.BoolFlag{
 			Name: "yes", Aliases: []string{"y"},
 			Usage: "do not ask before closing ports that the cluster no longer needs; " +
 				"required for that when there is no terminal",
@@ -34,6 +34,8 @@ func (p *program) prepare(c *cli.Context, file *config.Config) error {
 	}
 	plan, err := run(c.Context, file, o)
 	switch {
+	case c.Bool("dry-run") && p.json.wanted:
+		return p.showPlan(plan, err)
 	case err == nil && len(plan.Stages) == 0:
 		return p.result(nothingToPrepare)
 	case c.Bool("dry-run"):

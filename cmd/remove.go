@@ -13,7 +13,7 @@ import (
 func (p *program) removeCommand() *cli.Command {
 	return &cli.Command{
 		Name: "remove", Usage: "remove the cluster and all its data from the hosts",
-		Flags: append(hostFlags(), yesFlag(), previewFlag(), archiveFlag(), dindFlag(),
+		Flags: append(hostFlags(), yesFlag(), previewFlag(), archiveFlag(), dindFlag(), p.eventsFlag(),
 			&cli.BoolFlag{Name: "force", Usage: "the same as --yes"},
 			&cli.BoolFlag{
 				Name: "delete-volumes", Usage: "for a hosted control plane, also delete etcd's data and snapshots",

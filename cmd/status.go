@@ -92,7 +92,8 @@ func statusText(s cluster.Status) string {
 	for _, h := range s.Hosts {
 		ready := either(h.Ready, "Ready", "not Ready") + either(h.Cordoned, ", cordoned", "")
 		docker := either(h.Reachable, "Docker "+h.Docker, "unreachable")
-		fmt.Fprintf(table, "%s\t%s\t%s %s%s\n", h.Name, ready, h.Roles, docker, tunnelText(h))
+		pending := either(len(h.PendingChanges) > 0, "; pending: "+strings.Join(h.PendingChanges, ", "), "")
+		fmt.Fprintf(table, "%s\t%s\t%s %s%s%s\n", h.Name, ready, h.Roles, docker, tunnelText(h), pending)
 		for _, c := range h.Containers {
 			fmt.Fprintf(table, "  %s\t%s\t%s\n", c.Name, containerText(c), path.Base(c.Image))
 		}
@@ -165,6 +166,7 @@ func statusMetrics(clusterName string, s cluster.Status) string {
 	for _, h := range s.Hosts {
 		add("host_reachable", gauge(h.Reachable), "host", h.Name)
 		add("node_ready", gauge(h.Ready), "host", h.Name)
+		add("node_pending_changes", int64(len(h.PendingChanges)), "host", h.Name)
 		if h.Connected != nil {
 			add("node_connected", gauge(*h.Connected), "host", h.Name)
 		}

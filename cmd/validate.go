@@ -12,7 +12,7 @@ import (
 func (p *program) validateCommand() *cli.Command {
 	return &cli.Command{
 		Name: "validate", Usage: "check cluster.yml and its local manifests, without connecting to any host",
-		Flags:  []cli.Flag{configFlag(), strictFlag(), outputFlag("text, json")},
+		Flags:  []cli.Flag{configFlag(), overlayFlag(), strictFlag(), outputFlag("text, json")},
 		Action: p.validate,
 	}
 }
@@ -33,7 +33,7 @@ func (p *program) validate(c *cli.Context) error {
 		if err != nil {
 			return err
 		}
-		return p.result(file.Path() + " is valid.\n")
+		return p.result(file.Origin() + " is valid.\n")
 	}
 	file, err := read(c)
 	if err == nil {

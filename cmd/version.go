@@ -15,28 +15,41 @@ import (
 func (p *program) versionCommand() *cli.Command {
 	return &cli.Command{
 		Name: "version", Usage: "show the versions of Slipway and of the running cluster",
-		Flags:  hostFlags(),
+		Flags:  append(hostFlags(), outputFlag("text, json")),
 		Action: p.version,
 	}
 }
 
+type versions struct {
+	Slipway string `json:"slipway"`
+	Server  string `json:"server,omitempty"`
+	Error   string `json:"error,omitempty"`
+}
+
 func (p *program) version(c *cli.Context) error {
+	if c.String("output") == "json" {
+		server, err := p.serverVersion(c)
+		return errors.Join(resultJSON(p, versions{buildVersion(), server, errorText(p.withoutSecrets(err))}), err)
+	}
 	if err := p.result("Slipway Version: " + buildVersion() + "\n"); err != nil {
 		return err
 	}
+	server, err := p.serverVersion(c)
+	if server == "" {
+		return err
+	}
+	return p.result("Server Version: " + server + "\n")
+}
+
+// serverVersion is empty in a folder with no cluster.yml.
+func (p *program) serverVersion(c *cli.Context) (string, error) {
 	file, err := p.load(c)
 	if errors.Is(err, fs.ErrNotExist) && !c.IsSet("config") {
-		return nil
+		return "", nil
 	} else if err != nil {
-		return err
+		return "", err
 	}
-	options := p.options(c)
-	options.Progress = nil
-	version, err := cluster.ServerVersion(c.Context, file, options)
-	if err != nil {
-		return err
-	}
-	return p.result("Server Version: " + version + "\n")
+	return cluster.ServerVersion(c.Context, file, p.quietOptions(c))
 }
 
 func buildVersion() string {

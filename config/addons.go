@@ -21,15 +21,52 @@ type Monitoring struct {
 
 // A Chart is a Helm release.
 type Chart struct {
-	Name       string `json:"name" doc:"The release's name. Required."`
-	Chart      string `json:"chart" doc:"The chart's name in repository, oci://REGISTRY/PATH, or a local folder or .tgz file. Required."`
-	Repository string `json:"repository" doc:"URL of the chart repository."`
-	Version    string `json:"version" doc:"Version of the chart. If unset, a new release gets the newest version, and an installed release keeps its version."`
-	Namespace  string `json:"namespace" default:"default" doc:"Namespace of the release. Slipway creates it if it is missing."`
-	Values     Object `json:"values" doc:"The chart's values."`
-	User       string `json:"user" doc:"User name for the repository. For an OCI registry, use private_registries."`
-	Password   Secret `json:"password" doc:"Password for the repository."`
-	CACert     string `json:"ca_cert" doc:"The repository's CA certificate, in PEM."`
+	Name         string            `json:"name" doc:"The release's name. Required."`
+	Chart        string            `json:"chart" doc:"The chart's name in repository, oci://REGISTRY/PATH, or a local folder or .tgz file. Required."`
+	Repository   string            `json:"repository" doc:"URL of the chart repository."`
+	Version      string            `json:"version" doc:"Version of the chart. If unset, a new release gets the newest version, and an installed release keeps its version."`
+	Namespace    string            `json:"namespace" default:"default" doc:"Namespace of the release. Slipway creates it if it is missing."`
+	Values       Object            `json:"values" doc:"The chart's values."`
+	ValuesFiles  []string          `json:"values_files" doc:"Files of values. They are merged in this order, and values is merged over them."`
+	ValuesEnv    map[string]string `json:"values_env" doc:"Single values from the workstation's environment, as PATH.OF.VALUE: VARIABLE. They are strings, count as secrets, and win over the other values."`
+	User         string            `json:"user" doc:"User name for the repository. For an OCI registry, use private_registries."`
+	Password     Secret            `json:"password" doc:"Password for the repository."`
+	PasswordEnv  string            `json:"password_env"`
+	PasswordFile string            `json:"password_file"`
+	CACert       string            `json:"ca_cert" doc:"The repository's CA certificate, in PEM."`
+
+	envValues map[string]Secret
+}
+
+// EnvValues returns what the variables of values_env hold, by the keys of values_env.
+func (c Chart) EnvValues() map[string]Secret { return c.envValues }
+
+// SplitValuePath splits a key of values_env at its dots. As in Helm, a dot in a name is written as \. instead.
+func SplitValuePath(key string) []string {
+	names := strings.Split(strings.ReplaceAll(key, `\.`, "\x00"), ".")
+	for i, name := range names {
+		names[i] = strings.ReplaceAll(name, "\x00", ".")
+	}
+	return names
+}
+
+func (c Chart) validateValues(r *report, at string) {
+	for key := range c.ValuesEnv {
+		if slices.Contains(SplitValuePath(key), "") || strings.ContainsAny(key, "[]") {
+			r.errorf(child(at+".values_env", key),
+				"is not the path of a value, such as database.password; an item of a list cannot be set here")
+		}
+		for other := range c.ValuesEnv {
+			if strings.HasPrefix(key, other+".") {
+				r.errorf(child(at+".values_env", key), "is inside %s, which is a single value: keep one of them", other)
+			}
+		}
+	}
+	for i, file := range c.ValuesFiles {
+		if file == "" {
+			r.errorf(item(at+".values_files", i), "is empty: name a file, or remove the item")
+		}
+	}
 }
 
 // Remote reports whether the chart is downloaded.
@@ -79,6 +116,7 @@ func (c *Config) validateAddons(r *report) {
 		}
 		seen[key] = true
 		r.checkCA(at+".ca_cert", chart.CACert)
+		chart.validateValues(r, at)
 	}
 }
 
@@ -107,6 +145,12 @@ func (c *Config) hideAddonSecrets() {
 	}
 	if secret.MatchString(c.Addons) {
 		c.Addons = hidden
+	}
+	c.Files = slices.Clone(c.Files)
+	for i, f := range c.Files {
+		if f.Content != "" && (f.IsSecret() || secret.MatchString(f.Content)) {
+			c.Files[i].Content = hidden
+		}
 	}
 	c.AddonsInclude, c.HelmCharts = slices.Clone(c.AddonsInclude), slices.Clone(c.HelmCharts)
 	for i, entry := range c.AddonsInclude {

@@ -28,13 +28,17 @@ type Backup struct {
 
 // S3 is a folder in a bucket.
 type S3 struct {
-	Bucket    string `json:"bucket_name" doc:"Name of an existing bucket. Required."`
-	Folder    string `json:"folder" doc:"A folder in the bucket."`
-	Endpoint  string `json:"endpoint" doc:"HOST[:PORT], reached over TLS unless it starts with http://. Default: s3.amazonaws.com."`
-	Region    string `json:"region" doc:"The bucket's region."`
-	AccessKey Secret `json:"access_key" doc:"S3 access key. If unset, the etcd host's instance credentials are used."`
-	SecretKey Secret `json:"secret_key" doc:"S3 secret key for access_key."`
-	CustomCA  string `json:"custom_ca" doc:"The endpoint's CA certificate, in PEM."`
+	Bucket        string `json:"bucket_name" doc:"Name of an existing bucket. Required."`
+	Folder        string `json:"folder" doc:"A folder in the bucket."`
+	Endpoint      string `json:"endpoint" doc:"HOST[:PORT], reached over TLS unless it starts with http://. Default: s3.amazonaws.com."`
+	Region        string `json:"region" doc:"The bucket's region."`
+	AccessKey     Secret `json:"access_key" doc:"S3 access key. If unset, the etcd host's instance credentials are used."`
+	AccessKeyEnv  string `json:"access_key_env"`
+	AccessKeyFile string `json:"access_key_file"`
+	SecretKey     Secret `json:"secret_key" doc:"S3 secret key for access_key."`
+	SecretKeyEnv  string `json:"secret_key_env"`
+	SecretKeyFile string `json:"secret_key_file"`
+	CustomCA      string `json:"custom_ca" doc:"The endpoint's CA certificate, in PEM."`
 }
 
 // URL is the endpoint, with its scheme.
@@ -69,6 +73,8 @@ func isEndpointURL(text string) bool {
 	return (u.Scheme == "http" || u.Scheme == "https") && isHost(u.Hostname())
 }
 
+func (s S3) hasAccessKey() bool { return isGiven(s.AccessKey, s.AccessKeyEnv, s.AccessKeyFile) }
+
 func (s S3) validate(r *report, at string) {
 	if !regexp.MustCompile(`^[A-Za-z0-9][\w.-]+$`).MatchString(s.Bucket) {
 		r.errorf(at+"bucket_name", "%q is not a valid bucket name; a path inside the bucket goes in folder", s.Bucket)
@@ -76,7 +82,7 @@ func (s S3) validate(r *report, at string) {
 	if !isEndpointURL(s.URL()) {
 		r.errorf(at+"endpoint", "is not HOST[:PORT], such as s3.example.com:9000")
 	}
-	if (s.AccessKey == "") != (s.SecretKey == "") {
+	if s.hasAccessKey() != isGiven(s.SecretKey, s.SecretKeyEnv, s.SecretKeyFile) {
 		r.errorf(at+"access_key",
 			"set both access_key and secret_key, or set neither to use the instance's credentials")
 	}
@@ -148,7 +154,7 @@ func (c *Config) validateBackup(r *report) {
 		}
 	}
 	validateEnv(r, at+"extra_env", b.ExtraEnv)
-	if b.S3.Bucket != "" || b.S3.AccessKey != "" {
+	if b.S3.Bucket != "" || b.S3.hasAccessKey() {
 		b.S3.validate(r, at+"s3backupconfig.")
 	}
 	if e.External() && b.S3.Bucket != "" {

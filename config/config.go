@@ -15,12 +15,14 @@ import (
 
 // Config is a cluster.yml with its defaults filled in. Get one from [Load], [Parse] or a [Reader].
 type Config struct {
-	ClusterName       string       `json:"cluster_name" default:"local" doc:"Name of the cluster and of its context in the kubeconfig."`
-	KubernetesVersion string       `json:"kubernetes_version" doc:"Written as v1.32.6, 1.32.6, 1.32 or v1.32.6-rancher1-1. If unset, a new cluster gets the default version, and a running cluster keeps its version."`
-	APIEndpoint       string       `json:"api_endpoint" doc:"NAME or NAME:PORT of a load balancer in front of the API servers. It goes into their certificates and the kubeconfig."`
-	Nodes             []Node       `json:"nodes" doc:"The hosts of the cluster."`
-	Hosted            *Hosted      `json:"hosted" doc:"Run etcd and the control plane in another cluster. nodes then lists only workers, and may be empty."`
-	Konnectivity      Konnectivity `json:"konnectivity" doc:"The tunnel to edge nodes, and to a hosted control plane's workers. Other clusters have no tunnel."`
+	ClusterName       string           `json:"cluster_name" default:"local" doc:"Name of the cluster and of its context in the kubeconfig."`
+	KubernetesVersion string           `json:"kubernetes_version" doc:"Written as v1.32.6, 1.32.6, 1.32 or v1.32.6-rancher1-1. If unset, a new cluster gets the default version, and a running cluster keeps its version."`
+	APIEndpoint       string           `json:"api_endpoint" doc:"NAME or NAME:PORT of a load balancer in front of the API servers. It goes into their certificates and the kubeconfig."`
+	Nodes             []Node           `json:"nodes" doc:"The hosts of the cluster."`
+	Pools             map[string]*Pool `json:"pools" doc:"Settings that several nodes share, by the name of the pool."`
+	Files             []File           `json:"files" doc:"Files to keep on the hosts."`
+	Hosted            *Hosted          `json:"hosted" doc:"Run etcd and the control plane in another cluster. nodes then lists only workers, and may be empty."`
+	Konnectivity      Konnectivity     `json:"konnectivity" doc:"The tunnel to edge nodes, and to a hosted control plane's workers. Other clusters have no tunnel."`
 
 	SSHKeyPath          string          `json:"ssh_key_path" doc:"SSH private key for every host that has no key of its own. Default: IdentityFile in ~/.ssh/config, else ~/.ssh/id_rsa, id_ecdsa, id_ed25519 and the agent."`
 	SSHCertPath         string          `json:"ssh_cert_path" doc:"SSH user certificate for every host that has no certificate of its own."`
@@ -48,6 +50,8 @@ type Config struct {
 	SystemImages        Images          `json:"system_images" doc:"Images to run instead of the built-in images."`
 
 	path     string
+	files    []string               // the cluster file, and then its overlays
+	unread   map[string]unreadValue // by path
 	local    bool
 	lines    map[string]int
 	unset    map[string]bool
@@ -58,7 +62,11 @@ type Config struct {
 func (c *Config) Local() bool { return c.local }
 
 // Path is the file that the configuration came from. The state and the kubeconfig lie beside it.
+// With overlays, it is the last file that adds a node or names the cluster.
 func (c *Config) Path() string { return c.path }
+
+// Origin names the file that the configuration came from, and its overlays.
+func (c *Config) Origin() string { return nameOf(c.files) }
 
 // Warnings lists the problems in cluster.yml that do not stop a run.
 func (c *Config) Warnings() Problems { return c.warnings }
@@ -82,12 +90,16 @@ type Node struct {
 	Address         string            `json:"address" doc:"Name or IP address at which the workstation reaches the host. Required."`
 	InternalAddress string            `json:"internal_address" doc:"Name or IP address at which the other hosts reach this host. Default: address."`
 	Name            string            `json:"hostname_override" doc:"The Kubernetes node's name. Default: address."`
-	Roles           []Role            `json:"role" doc:"Any of controlplane, etcd and worker. Required."`
+	Pool            string            `json:"pool" doc:"The pool whose settings the node has, where it has none of its own."`
+	Roles           []Role            `json:"role" doc:"Any of controlplane, etcd and worker. Required, here or in the pool."`
 	Edge            bool              `json:"edge" doc:"Make this worker an edge node: it accepts no connections from the cluster, and only connects outwards."`
 	Labels          map[string]string `json:"labels" doc:"Labels of the node."`
 	Taints          []Taint           `json:"taints" doc:"Taints of the node."`
 	DockerSocket    string            `json:"docker_socket" default:"/var/run/docker.sock" doc:"Docker's socket on the host."`
+	NodeServices
 	Login
+
+	written *Node // a pool's node, before it got the pool's settings
 }
 
 // Is reports whether the node has a role.
@@ -103,6 +115,8 @@ type Login struct {
 	Port         string   `json:"port" doc:"SSH port. Default: Port in ~/.ssh/config, else 22."`
 	User         string   `json:"user" doc:"SSH user. Required, unless ~/.ssh/config gives one."`
 	SSHKey       Secret   `json:"ssh_key" doc:"The text of a private key. Overrides ssh_key_path."`
+	SSHKeyEnv    string   `json:"ssh_key_env"`
+	SSHKeyFile   string   `json:"ssh_key_file"`
 	SSHKeyPath   string   `json:"ssh_key_path" doc:"Private key file. Default: the top-level ssh_key_path."`
 	SSHCert      string   `json:"ssh_cert" doc:"The text of a user certificate. Overrides ssh_cert_path."`
 	SSHCertPath  string   `json:"ssh_cert_path" doc:"User certificate file. Default: the top-level ssh_cert_path, else KEY-cert.pub."`
@@ -150,8 +164,10 @@ func (a Authentication) UsesWebhook() bool {
 
 // Webhook is a service that checks bearer tokens.
 type Webhook struct {
-	ConfigFile   Secret `json:"config_file" doc:"The text of a kubeconfig for the webhook, not a path."`
-	CacheTimeout string `json:"cache_timeout" default:"5s" doc:"How long the webhook's answers are cached."`
+	ConfigFile     Secret `json:"config_file" doc:"The text of a kubeconfig for the webhook, not a path."`
+	ConfigFileEnv  string `json:"config_file_env"`
+	ConfigFileFile string `json:"config_file_file"`
+	CacheTimeout   string `json:"cache_timeout" default:"5s" doc:"How long the webhook's answers are cached."`
 }
 
 // Authorization is what clients may do.
@@ -164,8 +180,10 @@ const None = "none"
 
 // CloudProvider prepares the cluster for a cloud controller manager.
 type CloudProvider struct {
-	Name   string `json:"name" doc:"The only supported value is external."`
-	Config Secret `json:"customCloudProvider" doc:"Text to put in /etc/kubernetes/cloud-config on every host."`
+	Name       string `json:"name" doc:"The only supported value is external."`
+	Config     Secret `json:"customCloudProvider" doc:"Text to put in /etc/kubernetes/cloud-config on every host."`
+	ConfigEnv  string `json:"customCloudProvider_env"`
+	ConfigFile string `json:"customCloudProvider_file"`
 }
 
 // External reports whether a cloud controller manager initializes the nodes.

@@ -194,7 +194,7 @@ func (r *report) entries(n *yaml.Node, path string) []entry {
 		if first, repeated := seen[e.key]; repeated {
 			r.lines[child(path, e.key)] = e.line
 			r.warnf(child(path, e.key),
-				"repeats the key of line %d, and overrides it where they differ: keep only one of them", first)
+				"repeats the key of %s, and overrides it where they differ: keep only one of them", r.lineName(first))
 		}
 		seen[e.key] = e.line
 	}

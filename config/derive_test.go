@@ -67,7 +67,7 @@ func TestWhatCountsAsAServerABindOrAnEndpoint(t *testing.T) {
 func TestSecretsListsWhatALogMayContain(t *testing.T) {
 	c := mustParse(t, oneNode+`private_registries: [{url: r.example, user: u, password: one}]
 services: {kube-api: {extra_env: [API_TOKEN=two, TOKEN=/a/path, LEVEL=3]}}`)
-	if got := c.Secrets(); !slices.Equal(got, []string{"two", "one"}) {
+	if got := c.Secrets(); !slices.Equal(got, []string{"one", "two"}) {
 		t.Errorf("got %q", got)
 	}
 }

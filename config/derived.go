@@ -55,30 +55,25 @@ func (c *Config) takeKeysFromFlags(r *report) {
 // validateListeners refuses a flag that would stop a component from listening where its health is checked, or where its
 // clients connect.
 func (c *Config) validateListeners(r *report) {
-	s := c.Services
-	for _, f := range []struct {
-		service, flag string
-		args          Service
-	}{
-		{"kube-api", "bind-address", s.KubeAPI.Service},
-		{"kube-controller", "bind-address", s.KubeController.Service},
-		{"scheduler", "bind-address", s.Scheduler},
-		{"kubelet", "healthz-bind-address", s.Kubelet.Service},
-		{"kubeproxy", "healthz-bind-address", s.KubeProxy},
-	} {
-		value := f.args.ExtraArgs[f.flag]
+	flags := map[string]string{
+		"kube-api": "bind-address", "kube-controller": "bind-address", "scheduler": "bind-address",
+		"kubelet": "healthz-bind-address", "kubeproxy": "healthz-bind-address",
+	}
+	for _, s := range c.everyService() {
+		flag := flags[lastKey(s.path)]
+		value := s.ExtraArgs[flag]
 		if value == "" || isEveryAddress(value) {
 			continue
 		}
-		at := "services." + f.service + ".extra_args." + f.flag
-		if f.service == "kube-api" {
+		at := s.path + ".extra_args." + flag
+		if lastKey(s.path) == "kube-api" {
 			r.errorf(at, "is %s, but the API server must be reachable both on 127.0.0.1 and from other hosts: "+
 				"remove the flag, and limit access with a firewall", value)
 		} else if hostOf(value) != "127.0.0.1" {
 			r.errorf(at, "is %s, but the component's health is checked on 127.0.0.1: use 127.0.0.1 or 0.0.0.0", value)
 		}
 	}
-	urls := s.Etcd.ExtraArgs["listen-client-urls"]
+	urls := c.Services.Etcd.ExtraArgs["listen-client-urls"]
 	onLoopback := regexp.MustCompile(`https://(127\.0\.0\.1|localhost|0\.0\.0\.0|\[::\]):2379(,|$)`)
 	if urls != "" && !onLoopback.MatchString(urls) {
 		r.errorf("services.etcd.extra_args.listen-client-urls",

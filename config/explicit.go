@@ -14,10 +14,8 @@ func isPlaceholder(text string) bool {
 }
 
 func placeholderFix(path string) string {
-	if generic(path) == "private_registries.password" {
-		return "to take the password from the environment, give the variable's name in password_env"
-	}
-	return "Slipway does not expand variables, so write the value itself"
+	return "Slipway does not expand variables; to take the value from the environment, " +
+		"give the variable's name in " + lastKey(path) + "_env"
 }
 
 // A writtenZero is a number that the file sets to 0.

@@ -74,8 +74,8 @@ func (m removal) has(flag string) bool {
 
 // eachRemoved calls found for each flag in cluster.yml that no longer exists in a minor version.
 func (c *Config) eachRemoved(minor int, found func(path string, m removal)) {
-	for _, s := range c.Services.each() {
-		service := strings.TrimPrefix(s.path, "services.")
+	for _, s := range c.everyService() {
+		service := lastKey(s.path)
 		for _, m := range removals() {
 			// If the user sets the etcd image, its version is unknown.
 			ownEtcd := service == "etcd" && c.SystemImages.Etcd != ""
@@ -121,10 +121,10 @@ func (c *Config) validateFlags(r *report) {
 // CheckFlags returns an [InvalidError] if extra_args has flags that a version has removed.
 // Reading the file has done so already if it names its version.
 func (c *Config) CheckFlags(v Version) error {
-	r := &report{lines: c.lines}
+	r := &report{files: c.files, lines: c.lines}
 	c.reportRemoved(r, v)
 	if len(r.errors) > 0 {
-		return &InvalidError{c.path, r.errors.sorted()}
+		return r.invalid()
 	}
 	return nil
 }

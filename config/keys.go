@@ -1,7 +1,9 @@
 package config
 
 import (
+	"cmp"
 	"reflect"
+	"slices"
 	"strings"
 )
 
@@ -15,7 +17,7 @@ type Key struct {
 	Of      string
 	Default string
 	Doc     string
-	Keys    []Key // of a block, or of each block in a list
+	Keys    []Key // of a block, or of each block in a list or a map
 }
 
 // Keys returns the whole tree of keys.
@@ -25,11 +27,12 @@ func keysUnder(t reflect.Type, path string) []Key {
 	var keys []Key
 	for _, f := range keysOf(t) {
 		key := Key{Name: keyOf(f), Type: typeName(f.Type), Default: f.Tag.Get("default"), Doc: f.Tag.Get("doc")}
+		key.Doc = cmp.Or(key.Doc, referenceDoc(key.Name))
 		inner := f.Type
 		if key.Type == "list" || key.Type == "map" {
 			key.Of = typeName(inner.Elem())
 		}
-		if inner.Kind() == reflect.Slice || inner.Kind() == reflect.Pointer {
+		for slices.Contains([]reflect.Kind{reflect.Slice, reflect.Map, reflect.Pointer}, inner.Kind()) {
 			inner = inner.Elem()
 		}
 		// A bastion may have a bastion, without end; only the top-level bastion's keys are listed.
@@ -44,6 +47,17 @@ func keysUnder(t reflect.Type, path string) []Key {
 		}
 	}
 	return keys
+}
+
+// referenceDoc describes the forms KEY_env and KEY_file of a secret.
+func referenceDoc(name string) string {
+	if secret, found := strings.CutSuffix(name, "_env"); found {
+		return "The workstation's environment variable that holds " + secret + "."
+	}
+	if secret, found := strings.CutSuffix(name, "_file"); found {
+		return "The file on the workstation that holds " + secret + "."
+	}
+	return ""
 }
 
 func typeName(t reflect.Type) string {
@@ -71,6 +85,9 @@ func generic(path string) string {
 	}
 	if i := strings.LastIndex(path, "bastion_host"); i >= 0 {
 		return path[i:]
+	}
+	if parts := strings.Split(path, "."); parts[0] == "pools" && len(parts) > 1 {
+		return strings.Join(slices.Delete(parts, 1, 2), ".")
 	}
 	return path
 }

@@ -10,8 +10,6 @@ import (
 	"reflect"
 	"slices"
 	"syscall"
-
-	"gopkg.in/yaml.v3"
 )
 
 // A Reader reads cluster files. The zero value works.
@@ -22,6 +20,10 @@ type Reader struct {
 	Local bool
 	// SSHUser, if set, returns the user for a host that has no user in cluster.yml.
 	SSHUser func(address string) string
+	// Overlays are the paths of files to merge over the cluster file, in this order.
+	Overlays []string
+	// SkipReferences reads no variable and no file that the text names. It is for a text that is only shown.
+	SkipReferences bool
 }
 
 // Load reads a cluster.yml, as [Reader.Parse] does.
@@ -57,14 +59,16 @@ func (o Reader) Load(path string) (*Config, error) {
 // defaults and validates it. Mistakes come back together in an [InvalidError];
 // if the text was YAML at all, so does the Config, which is then for display only.
 func (o Reader) Parse(path string, data []byte) (*Config, error) {
-	r := &report{
-		lines: map[string]int{}, unreadable: map[string]bool{}, aliased: map[*yaml.Node]bool{}, sshUser: o.SSHUser,
-	}
+	r := newReport(append([]string{path}, o.Overlays...))
+	r.sshUser = o.SSHUser
 	root := r.readYAML(data)
-	if root == nil {
-		return nil, &InvalidError{path, r.errors.sorted()}
+	if root != nil {
+		root, path = r.applyOverlays(root)
 	}
-	c := &Config{path: path, local: o.Local, lines: r.lines}
+	if root == nil {
+		return nil, r.invalid()
+	}
+	c := &Config{path: path, files: r.files, local: o.Local, lines: r.lines}
 	r.decode(root, reflect.ValueOf(c).Elem(), "")
 	if o.Local {
 		if len(c.Nodes) > 0 {
@@ -75,19 +79,22 @@ func (o Reader) Parse(path string, data []byte) (*Config, error) {
 			c.Nodes[0].Roles = []Role{ControlPlane, Worker}
 		}
 	}
+	c.fillEmptyPools()
+	c.readReferences(r, o.SkipReferences)
+	c.applyPools(r)
 	c.dropRKEImages(r)
 	c.takeKeysFromFlags(r)
 	c.fillDefaults()
 	r.reportReplacedZeros()
 	c.validate(r)
-	c.warnings = slices.DeleteFunc(r.warnings.sorted(), func(p Problem) bool {
+	c.warnings = r.placed(slices.DeleteFunc(r.warnings, func(p Problem) bool {
 		if o.Strict && !p.advice {
 			r.errors = append(r.errors, p)
 		}
 		return o.Strict && !p.advice
-	})
+	}))
 	if len(r.errors) > 0 {
-		return c, &InvalidError{path, r.errors.sorted()}
+		return c, r.invalid()
 	}
 	return c, nil
 }

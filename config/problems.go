@@ -11,8 +11,9 @@ import (
 
 // A Problem is one error or warning in cluster.yml.
 type Problem struct {
-	Line    int    `json:"line"` // 0 when it is about the file as a whole
-	Path    string `json:"path"` // such as nodes[0].address
+	File    string `json:"file,omitempty"` // set only if there are overlays
+	Line    int    `json:"line"`           // 0 when it is about the file as a whole
+	Path    string `json:"path"`           // such as nodes[0].address
 	Message string `json:"message"`
 
 	advice bool // a warning that [Reader.Strict] does not turn into an error
@@ -26,15 +27,46 @@ func (p Problem) String() string {
 	if p.Line > 0 {
 		text = fmt.Sprintf("line %d: %s", p.Line, text)
 	}
+	if p.File != "" {
+		text = p.File + ": " + text
+	}
 	return text
 }
 
 // Problems are in the order of the file.
 type Problems []Problem
 
-func (ps Problems) sorted() Problems {
+// placed sorts problems, and gives each its own file and its line in that file.
+func (r *report) placed(ps Problems) Problems {
 	slices.SortStableFunc(ps, func(a, b Problem) int { return cmp.Or(a.Line-b.Line, strings.Compare(a.Path, b.Path)) })
-	return slices.Compact(ps)
+	ps = slices.Compact(ps)
+	for i, p := range ps {
+		// A key that is missing is missing from every file.
+		if len(r.files) > 1 && (p.Line > 0 || p.Path == "") {
+			ps[i].File, ps[i].Line = r.files[p.Line/linesPerFile], p.Line%linesPerFile
+		}
+	}
+	return ps
+}
+
+func (r *report) invalid() error { return &InvalidError{nameOf(r.files), r.placed(r.errors)} }
+
+// nameOf names a file with its overlays.
+func nameOf(files []string) string {
+	if len(files) > 1 {
+		return files[0] + " with " + strings.Join(files[1:], " and ")
+	}
+	return strings.Join(files, "")
+}
+
+// lineOf says where a key is, for a message about another key.
+func (r *report) lineOf(path string) string { return r.lineName(r.lines[path]) }
+
+func (r *report) lineName(line int) string {
+	if len(r.files) > 1 {
+		return fmt.Sprintf("line %d of %s", line%linesPerFile, r.files[line/linesPerFile])
+	}
+	return fmt.Sprint("line ", line)
 }
 
 // InvalidError holds every mistake of a file.
@@ -54,6 +86,7 @@ func (e *InvalidError) Error() string {
 
 // A report gathers problems, and knows the line of each path in the file.
 type report struct {
+	files            []string // the cluster file, and then its overlays
 	lines            map[string]int
 	errors, warnings Problems
 	sshUser          func(address string) string
@@ -64,6 +97,14 @@ type report struct {
 	unreadable       map[string]bool           // paths whose value was of the wrong kind
 	hyperkube        string                    // system_images.kubernetes, from which RKE took the version
 	zeros            []writtenZero
+	inWrongPool      map[int]bool // by the index in nodes
+}
+
+func newReport(files []string) *report {
+	return &report{
+		files: files, lines: map[string]int{}, unreadable: map[string]bool{}, aliased: map[*yaml.Node]bool{},
+		inWrongPool: map[int]bool{},
+	}
 }
 
 func (r *report) errorf(path, format string, args ...any) {

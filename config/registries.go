@@ -15,7 +15,8 @@ type Registry struct {
 	User              string   `json:"user" doc:"User name."`
 	Password          Secret   `json:"password" doc:"Password or token."`
 	UserEnv           string   `json:"user_env" doc:"The workstation's environment variable that holds the user name."`
-	PasswordEnv       string   `json:"password_env" doc:"The workstation's environment variable that holds the password."`
+	PasswordEnv       string   `json:"password_env"`
+	PasswordFile      string   `json:"password_file"`
 	DockerCredentials bool     `json:"docker_credentials" doc:"Take the login from the workstation's Docker configuration and its credential helpers."`
 	CACert            string   `json:"ca_cert" doc:"The registry's CA certificate, in PEM."`
 	Mirrors           []string `json:"mirrors" doc:"Registries to try first, as HOST[:PORT][/PATH]. A mirror's login and CA go in an entry of its own."`
@@ -129,7 +130,7 @@ func (c *Config) validateRegistries(r *report) {
 		checkURL(at+".url", registry.URL)
 		r.checkCA(at+".ca_cert", registry.CACert)
 		hasUser := registry.User != "" || registry.UserEnv != ""
-		hasPassword := registry.Password != "" || registry.PasswordEnv != ""
+		hasPassword := isGiven(registry.Password, registry.PasswordEnv, registry.PasswordFile)
 		if hasUser != hasPassword {
 			r.errorf(at, "give both user and password, or neither")
 		} else if hasUser && registry.DockerCredentials {

@@ -33,6 +33,8 @@ type EtcdService struct {
 	CACert       string   `json:"ca_cert" doc:"The external etcd's CA certificate, in PEM."`
 	Cert         string   `json:"cert" doc:"A client certificate for the external etcd, in PEM."`
 	Key          Secret   `json:"key" doc:"The client certificate's key, in PEM."`
+	KeyEnv       string   `json:"key_env"`
+	KeyFile      string   `json:"key_file"`
 	Snapshot     *bool    `json:"snapshot" doc:"false turns scheduled snapshots off, as backup_config.enabled does."`
 	Creation     Duration `json:"creation" doc:"The older way to write backup_config.interval."`
 	Retention    Duration `json:"retention" doc:"The older way to set backup_config.retention: keep the snapshots of this length of time."`
@@ -80,8 +82,10 @@ type AuditConfig struct {
 
 // Encryption is how Secrets are stored in etcd.
 type Encryption struct {
-	Enabled *bool        `json:"enabled" doc:"Encrypt Secrets. If unset, a new cluster encrypts them, and a running cluster keeps its setting. A change rewrites every Secret."`
-	Custom  SecretObject `json:"custom_config" doc:"An EncryptionConfiguration to use instead of a generated key."`
+	Enabled    *bool        `json:"enabled" doc:"Encrypt Secrets. If unset, a new cluster encrypts them, and a running cluster keeps its setting. A change rewrites every Secret."`
+	Custom     SecretObject `json:"custom_config" doc:"An EncryptionConfiguration to use instead of a generated key."`
+	CustomEnv  string       `json:"custom_config_env"`
+	CustomFile string       `json:"custom_config_file"`
 }
 
 // KubeController is the controller manager's settings.
@@ -108,6 +112,16 @@ type Containerd struct {
 	DataDir     string   `json:"data_dir" doc:"Where images and pods' writable layers are kept. Default: /var/lib/slipway/containerd, under prefix_path."`
 	ConfigPatch string   `json:"config_patch" doc:"TOML in containerd's version 2 format, merged over the built-in configuration."`
 	ExtraEnv    []string `json:"extra_env" doc:"Environment variables, as NAME=VALUE."`
+
+	laterPatches []string // of a pool and of a node
+}
+
+// Patches lists the patches in the order in which they are merged. After [Config.For], there can be several.
+func (c Containerd) Patches() []string { return append([]string{c.ConfigPatch}, c.laterPatches...) }
+
+// Mentions reports whether some patch has a word.
+func (c Containerd) Mentions(word string) bool {
+	return strings.Contains(strings.Join(c.Patches(), "\n"), word)
 }
 
 type namedService struct {

@@ -24,9 +24,27 @@ func (c *Config) Shown() *Config {
 		shown.fillLogin(&shown.Nodes[i].Login)
 	}
 	shown.Services.KubeAPI.SecretsEncryption.Enabled = cmp.Or(c.Services.KubeAPI.SecretsEncryption.Enabled, new(true))
-	shown.Services.hideSecrets()
-	shown.hideAddonSecrets()
+	shown.hideSecrets()
 	return &shown
+}
+
+// hideSecrets hides what looks like a secret in a copy of a configuration, and returns the secrets of the components.
+func (c *Config) hideSecrets() []string {
+	secrets := c.Services.hideSecrets()
+	hide := func(s *NodeServices) {
+		shown, more := s.withHiddenSecrets()
+		*s, secrets = shown, append(secrets, more...)
+	}
+	c.Nodes, c.Pools = slices.Clone(c.Nodes), maps.Clone(c.Pools)
+	for i := range c.Nodes {
+		hide(&c.Nodes[i].NodeServices)
+	}
+	for name, pool := range c.Pools {
+		c.Pools[name] = new(*pool)
+		hide(&c.Pools[name].NodeServices)
+	}
+	c.hideAddonSecrets()
+	return secrets
 }
 
 func (c *Config) fillLogin(l *Login) {

@@ -47,11 +47,15 @@ func (u UpgradeStrategy) validate(r *report) {
 		"max_unavailable_controlplane": u.MaxUnavailableControlPlane,
 	}
 	for key, text := range limits {
-		if _, ok := share(text, 1); !ok {
-			r.errorf("upgrade_strategy."+key, "%q is not valid: use a number of 1 or more, or a percentage", text)
-		}
+		validateShare(r, "upgrade_strategy."+key, text)
 	}
 	if u.DrainInput.Timeout < 0 {
 		r.errorf("upgrade_strategy.node_drain_input.timeout", "cannot be negative")
+	}
+}
+
+func validateShare(r *report, at, text string) {
+	if _, ok := share(text, 1); !ok {
+		r.errorf(at, "%q is not valid: use a number of 1 or more, or a percentage", text)
 	}
 }

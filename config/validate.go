@@ -19,6 +19,8 @@ func (c *Config) validate(r *report) {
 		}
 	}
 	c.validateNodes(r)
+	c.validatePoolNames(r)
+	c.validateFiles(r)
 	c.validateNames(r)
 	c.validateNetworks(r)
 	c.validateServices(r)

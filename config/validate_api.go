@@ -32,7 +32,8 @@ func (c *Config) validateAPI(r *report) {
 	oneOf(r, at+"pod_security_configuration", api.PodSecurity, "privileged", "baseline", "restricted")
 	api.AuditLog.Configuration.validate(r, at+"audit_log.configuration.")
 	api.validateAdmission(r, at)
-	if e := api.SecretsEncryption; e.Custom != "" && e.Enabled != nil && !*e.Enabled {
+	e := api.SecretsEncryption
+	if isGiven(Secret(e.Custom), e.CustomEnv, e.CustomFile) && e.Enabled != nil && !*e.Enabled {
 		r.errorf(at+"secrets_encryption_config.enabled",
 			"is false, so custom_config would not encrypt anything: set it to true, or remove custom_config")
 	} else if e.Custom != "" {
@@ -149,9 +150,11 @@ func (a Authentication) validate(r *report) {
 	if _, err := time.ParseDuration(a.Webhook.CacheTimeout); err != nil {
 		r.errorf(at+"cache_timeout", "%q is not a duration, such as 5s", a.Webhook.CacheTimeout)
 	}
+	given := isGiven(a.Webhook.ConfigFile, a.Webhook.ConfigFileEnv, a.Webhook.ConfigFileFile)
 	switch {
-	case !a.UsesWebhook() && a.Webhook.ConfigFile != "":
+	case !a.UsesWebhook() && given:
 		r.warnf(at+"config_file", "has no effect: set strategy to x509|webhook")
+	case given && a.Webhook.ConfigFile == "": // CheckReferences reports it
 	case a.UsesWebhook() && !isKubeconfig(string(a.Webhook.ConfigFile)):
 		r.errorf(at+"config_file", "must be the text of a kubeconfig for the webhook, not a path")
 	}
@@ -170,15 +173,21 @@ func isEtcdURL(text string) bool {
 	return u.Scheme == "https" && isHost(u.Hostname()) && isPort(u.Port())
 }
 
+func validateIDs(r *report, prefix string, uid, gid int) {
+	for key, id := range map[string]int{"uid": uid, "gid": gid} {
+		if id < 0 || int64(id) >= 1<<31 {
+			r.errorf(prefix+key, "%d is not a user or group id", id)
+		}
+	}
+}
+
 func (c *Config) validateEtcd(r *report) {
 	const at = "services.etcd."
 	e := c.Services.Etcd
-	for key, id := range map[string]int{"uid": e.UID, "gid": e.GID} {
-		if id < 0 || int64(id) >= 1<<31 {
-			r.errorf(at+key, "%d is not a user or group id", id)
-		}
+	validateIDs(r, at, e.UID, e.GID)
+	parts := map[string]string{
+		"path": e.Path, "ca_cert": e.CACert, "cert": e.Cert, "key": string(e.Key) + e.KeyEnv + e.KeyFile,
 	}
-	parts := map[string]string{"path": e.Path, "ca_cert": e.CACert, "cert": e.Cert, "key": string(e.Key)}
 	for key, value := range parts {
 		if value != "" && !e.External() {
 			r.warnf(at+key, "has no effect without external_urls")
@@ -209,7 +218,7 @@ func (c *Config) validateCloud(r *report) {
 	case cloud.External():
 	case cloud.Name != "" && cloud.Name != None:
 		r.errorf("cloud_provider.name", noInTreeCloud)
-	case cloud.Config != "":
+	case isGiven(cloud.Config, cloud.ConfigEnv, cloud.ConfigFile):
 		r.errorf("cloud_provider.name", "must be external for customCloudProvider to be used")
 	}
 }

@@ -18,6 +18,9 @@ func (c *Config) validateNodes(r *report) {
 	type claim struct{ key, value string }
 	owner := map[claim]int{}
 	for i, n := range c.Nodes {
+		if r.inWrongPool[i] {
+			continue
+		}
 		n.validate(r, item("nodes", i))
 		if !c.local {
 			n.Login.validate(r, item("nodes", i), n.Address)
@@ -28,8 +31,8 @@ func (c *Config) validateNodes(r *report) {
 		for _, claimed := range claims {
 			if first, taken := owner[claimed]; taken && claimed.value != "" {
 				r.errorf(item("nodes", i)+"."+claimed.key,
-					"%s is also used by nodes[%d] (line %d): each node needs its own value",
-					claimed.value, first, r.lines[item("nodes", first)])
+					"%s is also used by nodes[%d] (%s): each node needs its own value",
+					claimed.value, first, r.lineOf(item("nodes", first)))
 				break
 			}
 			owner[claimed] = i
@@ -64,31 +67,43 @@ func (n Node) validate(r *report, at string) {
 	if !isHost(n.InternalAddress) && (n.InternalAddress != n.Address || isSSHAlias) {
 		r.errorf(at+".internal_address", "%q is not a host name or an IP address", n.InternalAddress)
 	}
-	if n.Labels["kubernetes.io/os"] == "windows" {
-		r.errorf(at+".labels.kubernetes.io/os", noWindows)
-	}
-	if !path.IsAbs(n.DockerSocket) {
-		r.errorf(at+".docker_socket", "%q is not an absolute path", n.DockerSocket)
-	}
+	validateSocket(r, at+".docker_socket", n.DockerSocket)
 	if len(n.Roles) == 0 {
 		r.errorf(at+".role", "is missing: list any of controlplane, etcd and worker")
 	}
-	for i, role := range n.Roles {
+	validateRoles(r, at+".role", n.Roles)
+	validateMarks(r, at, n.Labels, n.Taints)
+}
+
+func validateSocket(r *report, at, socket string) {
+	if !path.IsAbs(socket) {
+		r.errorf(at, "%q is not an absolute path", socket)
+	}
+}
+
+func validateRoles(r *report, at string, roles []Role) {
+	for i, role := range roles {
 		if !slices.Contains([]Role{Etcd, ControlPlane, Worker}, role) {
-			r.errorf(item(at+".role", i), "%q is not a role: use controlplane, etcd or worker", role)
+			r.errorf(item(at, i), "%q is not a role: use controlplane, etcd or worker", role)
 		}
 	}
-	for key, value := range n.Labels {
+}
+
+// validateMarks checks the labels and taints of a node or a pool.
+func validateMarks(r *report, at string, labels map[string]string, taints []Taint) {
+	if labels["kubernetes.io/os"] == "windows" {
+		r.errorf(at+".labels.kubernetes.io/os", noWindows)
+	}
+	for key, value := range labels {
 		validateLabel(r, at+".labels."+key, key, value)
 	}
-	for i, taint := range n.Taints {
+	for i, taint := range taints {
 		at := item(at+".taints", i)
 		validateLabel(r, at, taint.Key, taint.Value)
 		if !slices.Contains([]string{"NoSchedule", "PreferNoSchedule", "NoExecute"}, taint.Effect) {
 			r.errorf(at+".effect", "%q is not an effect: use NoSchedule, PreferNoSchedule or NoExecute", taint.Effect)
 		}
-		isSame := func(t Taint) bool { return t.Key == taint.Key && t.Effect == taint.Effect }
-		if slices.ContainsFunc(n.Taints[:i], isSame) {
+		if slices.ContainsFunc(taints[:i], taint.replaces) {
 			r.errorf(at, "the node already has a taint %s with the effect %s: keep one", taint.Key, taint.Effect)
 		}
 	}
@@ -107,6 +122,10 @@ func (l Login) validate(r *report, at, address string) {
 	if l.User == "" && (r.sshUser == nil || r.sshUser(address) == "") {
 		r.errorf(at+".user", "is missing: set the SSH user; on a node, this user must be in the docker group")
 	}
+	l.validateConnection(r, at)
+}
+
+func (l Login) validateConnection(r *report, at string) {
 	if l.Port != "" && !isPort(l.Port) {
 		r.errorf(at+".port", "%q is not a port from 1 to 65535", l.Port)
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 func (c *Config) validateServices(r *report) {
-	for _, s := range c.Services.each() {
+	for _, s := range c.everyService() {
 		s.validate(r)
 	}
 	for _, flag := range []string{"data-dir", "wal-dir"} {
@@ -26,15 +26,21 @@ func (c *Config) validateServices(r *report) {
 	if dir, set := c.Services.Kubelet.ExtraArgs["root-dir"]; set {
 		validateOwnFolder(r, "services.kubelet.extra_args.root-dir", dir)
 	}
-	for i, bind := range c.Services.Kubelet.ExtraBinds {
+	validateKubelet(r, "services.kubelet", c.Services.Kubelet.Service, c.Services.Kubelet.Config)
+	c.validateListeners(r)
+	c.Services.Containerd.validateDataDir(r)
+	c.Services.Containerd.validate(r, "services.containerd", c.SystemImages.Containerd != "")
+	c.validateNodeServices(r)
+}
+
+func validateKubelet(r *report, at string, s Service, fields Object) {
+	for i, bind := range s.ExtraBinds {
 		if parts := strings.Split(bind, ":"); len(parts) > 1 && path.Clean(parts[0]) != path.Clean(parts[1]) {
-			r.warnf(item("services.kubelet.extra_binds", i),
+			r.warnf(item(at+".extra_binds", i),
 				"has no effect: the kubelet sees the host's own files, so it finds this folder at %s", parts[0])
 		}
 	}
-	c.validateListeners(r)
-	validateObject[kubelet.KubeletConfiguration](r, "services.kubelet.config", c.Services.Kubelet.Config)
-	c.Services.Containerd.validate(r, c.SystemImages.Containerd != "")
+	validateObject[kubelet.KubeletConfiguration](r, at+".config", fields)
 }
 
 func (s namedService) validate(r *report) {
@@ -72,7 +78,7 @@ func isBind(text string) bool {
 
 // reservedFlag says what to use instead of a flag that other parts of the cluster depend on.
 func reservedFlag(service, flag string) string {
-	switch strings.TrimPrefix(service, "services.") + " " + flag {
+	switch lastKey(service) + " " + flag {
 	case "kube-api secure-port":
 		return "the hosts reach the API servers on 6443; for another port outside, put a load balancer in api_endpoint"
 	case "kube-api encryption-provider-config":
@@ -129,27 +135,34 @@ func (p containerdPatch) setsTLS() bool {
 	return false
 }
 
+func (c Containerd) patched() (all containerdPatch) {
+	for _, patch := range c.Patches() {
+		_ = toml.Unmarshal([]byte(patch), &all) // validation has checked it
+	}
+	return all
+}
+
 // PatchesRegistries reports whether config_patch names mirrors or CAs in containerd's older way.
 func (c Containerd) PatchesRegistries() bool {
-	var patch containerdPatch
-	_ = toml.Unmarshal([]byte(c.ConfigPatch), &patch) // validation has checked it
+	patch := c.patched()
 	return patch.setsTLS() || len(patch.Plugins.CRI.Registry.Mirrors) > 0
 }
 
 // PatchedSELinux returns the value that config_patch gives enable_selinux, or nil if it gives none.
 func (c Containerd) PatchedSELinux() *bool {
-	var patch containerdPatch
-	_ = toml.Unmarshal([]byte(c.ConfigPatch), &patch) // validation has checked it
-	return patch.Plugins.CRI.EnableSELinux
+	return c.patched().Plugins.CRI.EnableSELinux
 }
 
-func (c Containerd) validate(r *report, ownImage bool) {
-	const at = "services.containerd.config_patch"
+func (c Containerd) validateDataDir(r *report) {
 	validateOwnFolder(r, "services.containerd.data_dir", c.DataDir)
 	if dir := path.Clean(c.DataDir); dir == "/var/lib/containerd" || dir == "/var/lib/docker" {
 		r.errorf("services.containerd.data_dir", "%s is Docker's data folder: give containerd a folder of its own", dir)
 	}
-	validateEnv(r, "services.containerd.extra_env", c.ExtraEnv)
+}
+
+func (c Containerd) validate(r *report, block string, ownImage bool) {
+	at := block + ".config_patch"
+	validateEnv(r, block+".extra_env", c.ExtraEnv)
 	var patch containerdPatch
 	err := toml.Unmarshal([]byte(c.ConfigPatch), &patch)
 	if placed, ok := errors.AsType[*toml.DecodeError](err); ok {

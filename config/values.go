@@ -19,6 +19,9 @@ func (s Secret) String() string {
 	return hidden
 }
 
+// isGiven reports whether cluster.yml has a secret in any of its three forms.
+func isGiven(value Secret, env, file string) bool { return value != "" || env != "" || file != "" }
+
 // GoString hides the secret from the %#v verb.
 func (s Secret) GoString() string { return s.String() }
 

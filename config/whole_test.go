@@ -108,7 +108,7 @@ func TestLocate(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	c := &Config{path: "prod/cluster.yml"}
+	c := &Config{files: []string{"prod/cluster.yml"}}
 	for name, want := range map[string]string{"beside": "prod/beside", "here": "here", "neither": "neither", "/abs": "/abs", "~/key": "~/key"} {
 		if got, err := c.Locate(name); got != want || err != nil {
 			t.Errorf("%s: got %q, %v", name, got, err)
@@ -117,7 +117,7 @@ func TestLocate(t *testing.T) {
 	if _, err := c.Locate("both"); err == nil || strings.Count(err.Error(), "/both") != 2 {
 		t.Errorf("want both folders named, got %v", err)
 	}
-	if got, err := (&Config{path: "cluster.yml"}).Locate("both"); got != "both" || err != nil {
+	if got, err := (&Config{files: []string{"cluster.yml"}}).Locate("both"); got != "both" || err != nil {
 		t.Errorf("got %q, %v", got, err)
 	}
 }

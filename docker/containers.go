@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -105,7 +106,9 @@ type Status struct {
 	Uptime   time.Duration
 	Args     []string
 	Mounts   map[string]string // the host's paths, by the container's
-	process  int
+	// Spec has the image, the command, the variables, the user and the labels that the container was created with.
+	Spec    Spec
+	process int
 }
 
 // KeepsExiting is true of a container that Docker has had to restart several times, the last time just now.
@@ -129,6 +132,10 @@ func (e *Engine) Inspect(ctx context.Context, name string) (Status, error) {
 			Restarts: c.RestartCount, ExitCode: c.State.ExitCode,
 			Started: started, Uptime: time.Since(started) + e.info.ClockAhead, Args: c.Args,
 			Mounts: map[string]string{}, process: c.State.Pid,
+		}
+		status.Spec = Spec{
+			Name: name, Image: c.Config.Image, Command: slices.Concat(c.Config.Entrypoint, c.Config.Cmd),
+			Env: c.Config.Env, User: c.Config.User, Labels: c.Config.Labels,
 		}
 		for _, mount := range c.Mounts {
 			status.Mounts[path.Clean(mount.Destination)] = mount.Source

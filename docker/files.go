@@ -20,6 +20,9 @@ const Ledger = "/opt/slipway/files"
 // PreviousSuffix marks the copy of a file that is kept until its new content is known to work.
 const PreviousSuffix = ".slipway-previous"
 
+// OriginalSuffix marks the copy of a foreign file as it was before Slipway first wrote to it.
+const OriginalSuffix = ".before-slipway"
+
 //go:embed scripts/put.sh
 var putScript string
 
@@ -29,6 +32,9 @@ type File struct {
 	Content  string
 	Mode     fs.FileMode
 	UID, GID int
+	// Foreign is set if the host had a file at this path that is not Slipway's. The file stays out of the [Ledger], so
+	// Slipway never deletes it, and its first content is kept under [OriginalSuffix].
+	Foreign bool `json:",omitempty"`
 }
 
 // String keeps the content, which may be a key, out of logs.
@@ -53,7 +59,7 @@ func (e *Engine) put(ctx context.Context, files []File, keepAs string) error {
 	}
 	// The archive API is not atomic, so it only stages the files, inside the helper.
 	stage := "/stage-" + rand.Text()
-	args := []string{stage, Ledger, keepAs}
+	args := []string{stage, Ledger, keepAs, foreignPaths(files), OriginalSuffix}
 	var archive bytes.Buffer
 	writer := tar.NewWriter(&archive)
 	for i, f := range files {
@@ -82,6 +88,16 @@ func (e *Engine) put(ctx context.Context, files []File, keepAs string) error {
 		return fmt.Errorf("write files: %w", err)
 	}
 	return nil
+}
+
+func foreignPaths(files []File) string {
+	var paths []string
+	for _, f := range files {
+		if f.Foreign {
+			paths = append(paths, f.Path)
+		}
+	}
+	return strings.Join(paths, "\n")
 }
 
 var (

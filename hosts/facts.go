@@ -28,6 +28,7 @@ type Query struct {
 	FileSystems []string // folders, which need not exist
 	Resolvers   []string // files in the format of resolv.conf
 	Access      []string // folders whose mode and owner matter
+	Foreign     []string // paths at which the host may have a file of its own
 	Name        string   // the address by which other hosts know this one
 }
 
@@ -53,7 +54,9 @@ type Facts struct {
 	Exists                map[string]bool
 	Contents              map[string]string
 	Files                 map[string]string // the [docker.File.Summary] of each file that Slipway wrote
-	Uncommitted           map[string]bool   // Slipway's files whose previous content is still kept
+	// Foreign has each path of the query at which the host has something of its own. A plain file is also in Files.
+	Foreign     map[string]bool
+	Uncommitted map[string]bool // Slipway's files whose previous content is still kept
 }
 
 // Access is the mode and the owner of a folder.
@@ -113,7 +116,7 @@ func (q Query) args() []string {
 	args := []string{docker.Ledger, docker.PreviousSuffix}
 	questions := map[string][]string{
 		"exists": q.Exists, "list": q.List, "read": q.Read, "shared": q.Shared, "filesystem": q.FileSystems,
-		"resolver": q.Resolvers, "access": q.Access,
+		"resolver": q.Resolvers, "access": q.Access, "foreign": q.Foreign,
 	}
 	for question, subjects := range questions {
 		for _, subject := range subjects {
@@ -131,7 +134,7 @@ func parseFacts(out, name string) (Facts, error) {
 		Listening: map[Port]bool{}, Exists: map[string]bool{}, Contents: map[string]string{},
 		Files: map[string]string{}, Uncommitted: map[string]bool{}, FileSystems: map[string]string{},
 		Nameservers: map[string][]string{}, Access: map[string]Access{}, MTUs: map[string]int{},
-		SELinux: selinux.Parse(out),
+		Foreign: map[string]bool{}, SELinux: selinux.Parse(out),
 	}
 	network := network{wanted: []string{name}}
 	for line := range strings.Lines(out) {
@@ -176,6 +179,8 @@ func parseFacts(out, name string) (Facts, error) {
 				return Facts{}, fmt.Errorf("read %s: %w", subject, err)
 			}
 			f.Contents[subject] = string(content)
+		case "foreign":
+			f.Foreign[rest] = true
 		case "kept":
 			f.Uncommitted[rest] = true
 		case "sum":

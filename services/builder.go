@@ -61,8 +61,16 @@ func (b *builder) file(path, content string) string {
 }
 
 func (b *builder) hostPath(path string) string {
-	if strings.HasPrefix(path+"/", configDir+"/") && b.host.inPod == nil {
-		return b.host.Config.HostPath(path)
+	if b.host.inPod != nil {
+		return path
+	}
+	return underPrefix(b.host.Config, path)
+}
+
+// underPrefix moves a path in /etc/kubernetes under prefix_path.
+func underPrefix(c *config.Config, path string) string {
+	if strings.HasPrefix(path+"/", configDir+"/") {
+		return c.HostPath(path)
 	}
 	return path
 }

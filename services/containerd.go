@@ -44,7 +44,7 @@ func (h host) containerd() *builder {
 		b.addEnv([]string{"EDGE_PODS=" + pods.String()})
 		b.liveFile(CNIConfig, fmt.Sprintf(edgeNetwork, pods))
 	}
-	content, err := patchTOML(h.containerdConfig(), settings.ConfigPatch)
+	content, err := patchTOML(h.containerdConfig(), settings.Patches()...)
 	b.err = errors.Join(b.err, err)
 	ipv6 := slices.ContainsFunc(h.Config.PodCIDRs(), func(p netip.Prefix) bool { return p.Addr().Is6() })
 	b.Spec.Command = []string{
@@ -114,12 +114,14 @@ func (h host) containerdConfig() table {
 }
 
 // patchTOML merges table by table. containerd's own imports would replace a plugin's whole section.
-func patchTOML(base table, patch string) (string, error) {
-	var over table
-	if err := toml.Unmarshal([]byte(patch), &over); err != nil {
-		return "", fmt.Errorf("read config_patch: %w", err)
+func patchTOML(base table, patches ...string) (string, error) {
+	for _, patch := range patches {
+		var over table
+		if err := toml.Unmarshal([]byte(patch), &over); err != nil {
+			return "", fmt.Errorf("read config_patch: %w", err)
+		}
+		mergeTables(base, over)
 	}
-	mergeTables(base, over)
 	encoded, err := toml.Marshal(base)
 	if err != nil {
 		return "", fmt.Errorf("write containerd's configuration: %w", err)

@@ -59,7 +59,7 @@ func kubeletType() typeMeta { return typeMeta{"kubelet.config.k8s.io/v1beta1", "
 
 func (h host) kubelet() *builder {
 	settings, root := h.Config.Services.Kubelet, FoldersOf(h.Config).Kubelet
-	b := h.begin(Kubelet, h.images.Kubelet, "services.kubelet")
+	b := h.begin(Kubelet, h.images.Kubelet, h.Config.KubeletKey(h.node))
 	// It runs the host's mount and volume tools, which wait for udev through the host's semaphores.
 	b.Spec.Privileged, b.Spec.HostIPCAndUTS, b.onHost = true, true, true
 	b.Spec.Binds = []string{HomeDir + ":" + HomeDir}

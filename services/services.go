@@ -104,6 +104,8 @@ type Facts struct {
 	Cores    int
 	Proxy    docker.Proxy
 	EdgePods netip.Prefix // the range of an edge node's pods
+	// ForeignFiles are the paths under files in cluster.yml at which the host has a file of its own.
+	ForeignFiles map[string]bool
 }
 
 // A Component is one container, with all that it needs.
@@ -151,11 +153,15 @@ type host struct {
 
 // ForHost returns a node's components, in the order of [Names].
 func (c Cluster) ForHost(node config.Node, facts Facts) ([]Component, error) {
+	c.Config = c.Config.For(node)
 	h := host{Cluster: c, node: node, facts: facts, images: c.Config.Images(c.Version)}
+	files := UserFiles(c.Config, node, facts)
 	var builders []*builder
 	for _, r := range componentTable() {
 		if r.runs(c.Config, node) {
-			builders = append(builders, r.build(h))
+			b := r.build(h)
+			b.addUserFiles(files)
+			builders = append(builders, b)
 		}
 	}
 	return finish(builders...)

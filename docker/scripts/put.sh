@@ -1,14 +1,20 @@
-# Moves staged files into place. Arguments: STAGE LEDGER KEEP-SUFFIX, then PATH MODE OWNER for each file.
+# Moves staged files into place.
+# Arguments: STAGE LEDGER KEEP-SUFFIX FOREIGN-PATHS ORIGINAL-SUFFIX, then PATH MODE OWNER for each file.
 # A new host gets dozens, so whatever can be done for all of them at once is.
-stage=$HELPER$1 ledger=$2 keep=$3
-shift 3
+stage=$HELPER$1 ledger=$2 keep=$3 foreign=$4 original=$5
+shift 5
 trap 'rm -rf "$stage"' EXIT
 umask 022
 mkdir -p "${ledger%/*}"
 touch "$ledger"
 line='
 '
-ours=$line$(cat "$ledger")$line
+ours=$line$(cat "$ledger")$line$foreign$line
+
+keep_original() {
+	case $line$foreign$line in *"$line$1$line"*) ;; *) return 0 ;; esac
+	[ ! -e "$1" ] || [ -e "$1$original" ] || ln "$1" "$1$original"
+}
 
 # The ledger is on the disk before any file that it lists.
 list() {
@@ -31,6 +37,7 @@ while [ $n -lt $count ]; do
 	[ -d "${path%/*}" ] || mkdir -p "${path%/*}"
 	[ ! -e "$path.slipway-new" ] || rm "$path.slipway-new"
 	install -m "$2" -o "${3%:*}" -g "${3#*:}" "$stage/$n" "$path.slipway-new"
+	keep_original "$path"
 	# A copy left by a run that was cut off is the last one known to work, so it stays.
 	if [ -n "$keep" ] && [ -e "$path" ] && [ ! -e "$path$keep" ]; then
 		ln "$path" "$path$keep"

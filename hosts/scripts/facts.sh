@@ -21,9 +21,24 @@ mount_of() {
 		END { print line }' /proc/self/mountinfo
 }
 
+summarize() {
+	sha256sum "$@" | sed 's/^\([^ ]*\)  /sum \1 /'
+	stat -L -c 'stat %a:%u:%g %n' "$@"
+}
+
+# Describes what is at a path, unless Slipway has put it there. Only a plain file gets a summary.
+describe_foreign() {
+	[ -e "$1" ] || [ -L "$1" ] || return 0
+	! grep -sqxF "$1" "$ledger" || return 0
+	echo "foreign $1"
+	[ ! -e "$1$keep" ] || echo "kept $1"
+	[ -L "$1" ] || [ ! -f "$1" ] || summarize "$1"
+}
+
 while [ $# -gt 0 ]; do
 	case $1 in
 	exists) [ ! -e "$2" ] || echo "exists $2" ;;
+	foreign) describe_foreign "$2" ;;
 	read) [ ! -e "$2" ] || echo "content $(base64 "$2" | tr -d '\n') $2" ;;
 	list) find "$2/" -mindepth 1 -maxdepth 2 2>/dev/null | head -n 500 | sed 's#//*#/#g; s/^/exists /' ;;
 	resolve) getent ahosts "$2" 2>/dev/null | awk '{ print "resolved", $1 }' ;;
@@ -40,6 +55,4 @@ while IFS= read -r path; do
 	[ ! -f "$path" ] || set -- "$@" "$path"
 	[ ! -e "$path$keep" ] || echo "kept $path"
 done <"$ledger"
-[ $# -gt 0 ] || exit 0
-sha256sum "$@" | sed 's/^\([^ ]*\)  /sum \1 /'
-stat -L -c 'stat %a:%u:%g %n' "$@"
+[ $# -eq 0 ] || summarize "$@"

@@ -46,8 +46,10 @@ type API struct {
 	Objects   map[string]kube.Seen // by the object's Key
 	Releases  map[helm.Release]*helm.Installed
 	Consumers Consumers      // read only at a rotation's pause
-	Workloads kube.Workloads // read only if the run may drain nodes to replace their kubelets
-	Canal     *Canal         // nil unless the cluster is moving from Canal to Flannel
+	Workloads kube.Workloads // read only if the run may drain nodes, or its plan is reviewed and restarts kubelets
+	// DeprecatedAPIs are read only before an upgrade to another minor.
+	DeprecatedAPIs []kube.DeprecatedAPI
+	Canal          *Canal // nil unless the cluster is moving from Canal to Flannel
 }
 
 // Canal is what the API has of Canal.
@@ -127,7 +129,7 @@ func (c Cluster) factsOf(file *config.Config, name string) services.Facts {
 	}
 	facts.Addresses = firstOfEachFamily(append([]netip.Addr{h.Facts.Address}, h.Facts.Addresses...))
 	facts.ResolvConf, _ = h.PodResolvConf()
-	facts.SELinux = h.Facts.SELinux.CanConfine
+	facts.SELinux, facts.ForeignFiles = h.Facts.SELinux.CanConfine, h.Facts.Foreign
 	facts.ConfigClosed = h.ClosedToEtcd(file, services.FoldersOf(file).Config)
 	return facts
 }

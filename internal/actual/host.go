@@ -65,6 +65,7 @@ func Query(c *config.Config, n config.Node) hosts.Query {
 		FileSystems: []string{folders.Containerd},
 		Resolvers:   resolvConfs(),
 		Access:      enteredByEtcd,
+		Foreign:     services.UserFilePaths(c, n),
 	}
 }
 

@@ -55,11 +55,11 @@ func HostPaths(info docker.Info) []string {
 
 // checkDocker finds the settings that pods had from Docker, and that containerd would lack.
 func (e *checker) checkDocker() {
-	settings := e.in.Config.Services.Containerd
 	type finding struct{ problem, fix string }
 	hosts := map[finding][]string{}
 	for _, n := range e.in.Online {
 		info, has := e.in.Actual.Hosts[n.Name].Info, e.Hosts[n.Name].Has
+		settings := e.in.Config.For(n).Services.Containerd
 		found := func(problem, fix string) {
 			hosts[finding{problem, fix}] = append(hosts[finding{problem, fix}], n.Name)
 		}
@@ -68,13 +68,13 @@ func (e *checker) checkDocker() {
 			found("keeps its data in "+info.DataDir, "set services.containerd.data_dir to a folder on that disk")
 		}
 		mirrored := e.in.Config.Mirrored("docker.io/library/any") != nil || has[hostsFile("docker.io")]
-		if len(info.Mirrors) > 0 && !mirrored && !strings.Contains(settings.ConfigPatch, "mirrors") {
+		if len(info.Mirrors) > 0 && !mirrored && !settings.Mentions("mirrors") {
 			found("has the mirrors "+strings.Join(info.Mirrors, ", "),
 				"list them as the mirrors of docker.io in private_registries")
 		}
 		for _, registry := range info.Insecure {
 			configured := e.in.Config.RegistryCAs()[registry] != "" || has[hostsFile(registry)]
-			if !configured && !strings.Contains(settings.ConfigPatch, registry) {
+			if !configured && !settings.Mentions(registry) {
 				found("does not verify "+registry,
 					"give the registry's CA in private_registries, or put a hosts.toml for it under "+docker.CertsDir)
 			}
@@ -82,7 +82,7 @@ func (e *checker) checkDocker() {
 		if info.Proxy.Masked() && !preflight.SetsProxy(settings.ExtraEnv) {
 			found("has a proxy whose login it hides", "set HTTPS_PROXY in services.containerd.extra_env")
 		}
-		if info.DefaultRuntime != "runc" && !strings.Contains(settings.ConfigPatch, "default_runtime_name") {
+		if info.DefaultRuntime != "runc" && !settings.Mentions("default_runtime_name") {
 			found("has the default runtime "+info.DefaultRuntime,
 				"add that runtime, and default_runtime_name, in services.containerd.config_patch")
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase/addon"
 	"github.com/slipway-k8s/slipway/internal/phase/backup"
 	"github.com/slipway-k8s/slipway/internal/phase/component"
+	"github.com/slipway-k8s/slipway/internal/phase/files"
 	"github.com/slipway-k8s/slipway/internal/phase/image"
 	"github.com/slipway-k8s/slipway/internal/phase/member"
 	"github.com/slipway-k8s/slipway/internal/phase/node"
@@ -46,6 +47,7 @@ func Convert(b *plan.Builder, in phase.Input) error {
 		snapshotBefore,
 		keepFiles,
 		persist.HostFiles,
+		files.Write,
 		recordBaseline,
 		component.UpdatePlugins,
 		allowKubeletCalls,

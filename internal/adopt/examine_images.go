@@ -83,7 +83,7 @@ func lookups(in phase.Input) []image.Pull {
 		}
 		wanted := slices.DeleteFunc(inDocker, in.Host(n.Name).Images.Has)
 		// Docker looks the images up, and knows nothing of mirrors that only containerd is given.
-		if !strings.Contains(in.Config.Services.Containerd.ConfigPatch, "registry") {
+		if !in.Config.For(n).Services.Containerd.Mentions("registry") {
 			wanted = slices.Concat(wanted, []string{images.Pause}, image.Of(in.Desired.AddOns))
 		}
 		tried := map[string]bool{}

@@ -116,7 +116,7 @@ func removeRKE(b *plan.Builder, in phase.Input, hosts []string) {
 	var steps []plan.Step
 	for _, host := range hosts {
 		steps = append(steps, RemoveRKE{
-			Host: host, Folders: in.Folders(), Ours: persist.ComponentPaths(in, host),
+			Host: host, Folders: in.Folders(), Ours: append(persist.ComponentPaths(in, host), userPaths(in, host)...),
 			Named: pathsInFlags(in.Desired.Components[host]), Unconverted: !in.Host(host).Has(services.Kubelet),
 		})
 	}
@@ -131,6 +131,14 @@ func pathsInFlags(components []services.Component) []string {
 				paths = append(paths, value)
 			}
 		}
+	}
+	return paths
+}
+
+func userPaths(in phase.Input, host string) []string {
+	var paths []string
+	for _, f := range in.Desired.Files[host] {
+		paths = append(paths, f.Path)
 	}
 	return paths
 }

@@ -24,6 +24,7 @@ type Cluster struct {
 	State       *state.State
 	Nodes       []config.Node // sorted by name
 	Components  map[string][]services.Component
+	Files       map[string][]services.UserFile // of files in cluster.yml, by node
 
 	AddOns      []templates.Object // of the built-in add-ons
 	UserObjects []templates.Object // of the user's manifests
@@ -156,7 +157,7 @@ func Version(c *config.Config, seen actual.Cluster) (config.Version, error) {
 }
 
 func (d *Cluster) buildComponents(seen actual.Cluster, facts map[string]services.Facts) error {
-	d.Components = map[string][]services.Component{}
+	d.Components, d.Files = map[string][]services.Component{}, map[string][]services.UserFile{}
 	for _, n := range d.Nodes {
 		own := facts[n.Name]
 		own.SELinux = own.SELinux && !d.LeavesUnconfined(seen.Hosts[n.Name])
@@ -170,7 +171,7 @@ func (d *Cluster) buildComponents(seen actual.Cluster, facts map[string]services
 				return c.Spec.Name != services.Etcd && c.Spec.Name != services.APIServer
 			})
 		}
-		d.Components[n.Name] = components
+		d.Components[n.Name], d.Files[n.Name] = components, services.UserFiles(d.Config, n, own)
 	}
 	return nil
 }

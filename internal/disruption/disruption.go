@@ -19,7 +19,13 @@ import (
 type Drains struct {
 	// Nodes are drained in this order. Each is uncordoned before the next is drained.
 	Nodes []string
-	Input config.DrainInput
+	// Groups says which of these nodes may in fact be drained at the same time.
+	Groups []Group
+	// Leaving are drained last, and do not come back.
+	Leaving []string
+	// Restarted are not drained, but their kubelet restarts and forgets which pods are ready.
+	Restarted []string
+	Input     config.DrainInput
 	// Gradual is set if a workload's next pod is evicted only when the last pod's replacement is ready.
 	Gradual bool
 	// NodeTime is about how long a node stays cordoned after its drain.
@@ -28,6 +34,12 @@ type Drains struct {
 	CountStartingPods bool
 	// NodesAreAdded is set if the run adds nodes before it drains any. What pods those will take is not known.
 	NodesAreAdded bool
+}
+
+// A Group is nodes of which several are drained at a time.
+type Group struct {
+	Nodes  []string
+	AtOnce int
 }
 
 // A Kind is one way in which a run would stop half way.
@@ -55,9 +67,14 @@ type Outage struct {
 	Why            string
 	// UntilUncordoned is set if the pods can only start again on the drained node.
 	UntilUncordoned bool
+	// Possible is set if the outage depends on timing. Then, and if it does not end, About is zero.
+	Possible bool
 }
 
 func (o Outage) String() string {
+	if o.About == 0 {
+		return o.Workload + ": " + o.Why
+	}
 	about := fmt.Sprintf("%d seconds", int(o.About.Round(10*time.Second).Seconds()))
 	if o.About > 90*time.Second {
 		about = fmt.Sprintf("%d minutes", int(o.About.Round(time.Minute).Minutes()))
@@ -77,6 +94,7 @@ func Predict(w kube.Workloads, nodes map[string]*corev1.Node, drains Drains) For
 	m := newModel(w, nodes)
 	budgets := newBudgets(m, drains)
 
+	possible := possibleOutages(m, drains)
 	longest := map[string]Outage{}
 	for _, node := range drains.Nodes {
 		evicted := m.drain(node)
@@ -87,12 +105,43 @@ func Predict(w kube.Workloads, nodes map[string]*corev1.Node, drains Drains) For
 			}
 		}
 	}
+	maps.Copy(longest, removeNodes(m, budgets, drains))
+	for _, o := range possible {
+		if _, certain := longest[o.Workload]; !certain {
+			longest[o.Workload] = o
+		}
+	}
 	var f Forecast
 	for _, workload := range slices.Sorted(maps.Keys(longest)) {
 		f.Outages = append(f.Outages, longest[workload])
 	}
+	maps.DeleteFunc(longest, func(_ string, o Outage) bool { return o.Possible })
+	drains.Nodes = slices.Concat(drains.Nodes, drains.Leaving)
 	f.Problems = slices.Concat(unevictable(w.Pods, drains), budgets.problems(), webhookProblems(m, drains, longest))
 	return f
+}
+
+// removeNodes drains the nodes that leave, which are all cordoned first.
+func removeNodes(m *model, all budgets, drains Drains) map[string]Outage {
+	for _, name := range drains.Leaving {
+		if n := m.named[name]; n != nil {
+			n.Node = n.DeepCopy()
+			n.Spec.Unschedulable = true
+			n.Annotations = nil // a cordon of Slipway's own would count as about to be lifted
+		}
+	}
+	found := map[string]Outage{}
+	for _, name := range drains.Leaving {
+		evicted := m.drain(name)
+		all.check(name, evicted)
+		for _, o := range outages(m, drains, name, evicted) {
+			if o.UntilUncordoned {
+				o = Outage{Workload: o.Workload, Node: name, Why: "it stays down after " + name + " is removed: " + o.Why}
+			}
+			found[o.Workload] = o
+		}
+	}
+	return found
 }
 
 // unevictable finds the pods that a drain does not evict unless node_drain_input allows it.

@@ -123,8 +123,7 @@ func Load(wanted config.Chart, archive []byte) (c Chart, err error) {
 	return c, nil
 }
 
-// values has no Go type, because each chart has its own.
-func (c Chart) values() (map[string]any, error) {
+func (c Chart) values() (valueTree, error) {
 	return loader.LoadValues(strings.NewReader(string(c.Values)))
 }
 

@@ -3,6 +3,7 @@ package helm
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -42,6 +43,9 @@ type Installed struct {
 	Objects  []templates.Object
 	// Chart and Version identify the chart that the release was installed from.
 	Chart, Version string
+	// Values are the values that the release was given, in JSON.
+	Values []byte
+	labels map[string]string
 	// Waiting says why each workload is not ready. The caller fills it in.
 	Waiting map[templates.Ref]string
 }
@@ -119,11 +123,13 @@ func lastRevision(configuration *action.Configuration, r Release) (*Installed, e
 		return nil, fmt.Errorf("read the %s: %w", r, err)
 	}
 	objects, err := objectsOf(last)
+	values, valuesErr := json.Marshal(last.Config)
 	return &Installed{
+		Values: values, labels: last.Labels,
 		Sum: last.Labels[sumLabel], Status: last.Info.Status.String(),
 		Deployed: last.Info.Status == common.StatusDeployed,
 		Objects:  objects, Chart: last.Chart.Name(), Version: last.Chart.Metadata.Version,
-	}, err
+	}, errors.Join(err, valuesErr)
 }
 
 // Deploy installs or upgrades a release, runs its hooks, and returns its objects.
@@ -154,7 +160,7 @@ func deploy(
 		last.SetStatus(common.StatusFailed, "cut off")
 		err = configuration.Releases.Update(last)
 	}
-	switch labels := map[string]string{sumLabel: chart.Sum}; {
+	switch labels := chart.labels(); {
 	case errors.Is(err, driver.ErrReleaseNotFound), err == nil && last.Info.Status == common.StatusUninstalled:
 		install := action.NewInstall(configuration)
 		install.ReleaseName, install.Namespace = chart.Name, chart.Namespace

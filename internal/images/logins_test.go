@@ -18,10 +18,10 @@ func TestLoginsComeFromTheEnvironmentOrFromDocker(t *testing.T) {
 	}
 	t.Setenv("HOME", dir)
 	t.Setenv("DOCKER_CONFIG", dir)
-	t.Setenv("TEST_PASSWORD", "exported")
+	t.Setenv("TEST_USER", "exported")
 	t.Setenv("TEST_EMPTY", "")
 	for want, r := range map[string]config.Registry{
-		"u:exported":                    {URL: "a.example", User: "u", PasswordEnv: "TEST_PASSWORD"},
+		"exported:p":                    {URL: "a.example", UserEnv: "TEST_USER", Password: "p"},
 		"$TEST_EMPTY, which is not set": {URL: "a.example", UserEnv: "TEST_EMPTY"},
 		"docker:stored":                 {URL: "a.example", DockerCredentials: true},
 		"docker login b.example":        {URL: "b.example", DockerCredentials: true},

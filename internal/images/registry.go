@@ -34,13 +34,10 @@ func Logins(ctx context.Context, registries []config.Registry) ([]config.Registr
 	registries = slices.Clone(registries)
 	for i := range registries {
 		r := &registries[i]
-		for _, variable := range []string{r.UserEnv, r.PasswordEnv} {
-			if variable != "" && os.Getenv(variable) == "" {
-				return nil, fmt.Errorf("the login for %s must come from $%s, which is not set", r.URL, variable)
-			}
+		if r.UserEnv != "" && os.Getenv(r.UserEnv) == "" {
+			return nil, fmt.Errorf("the login for %s must come from $%s, which is not set", r.URL, r.UserEnv)
 		}
 		r.User = cmp.Or(os.Getenv(r.UserEnv), r.User)
-		r.Password = cmp.Or(config.Secret(os.Getenv(r.PasswordEnv)), r.Password)
 		if r.DockerCredentials {
 			if err := askDocker(ctx, r); err != nil {
 				return nil, fmt.Errorf("the login for %s: %w\nrun `docker login %s`, or set up its credential helper",

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -38,6 +39,9 @@ type Seen struct {
 	Images     []string
 	// Waiting says why the object is not ready. It is empty if the object is ready, or is of a kind that always is.
 	Waiting string
+	// Before is an object that differs as it is now, and After as it would be, both in JSON.
+	// After is nil if the server refuses the change in a dry run.
+	Before, After []byte
 }
 
 // errChanged says that someone wrote to the object between the two requests, so the difference may be theirs.
@@ -98,22 +102,41 @@ func (c *Client) compare(ctx context.Context, o templates.Object) (Seen, error) 
 	case err != nil || o.JSON == nil:
 		return seen, err
 	case errors.As(dryErr, new(*apierrors.StatusError)):
-		return seen, nil // applying the object will say what is wrong
+		seen.Before, err = contentOf(live)
+		return seen, err // applying the object will say what is wrong
 	case dryErr != nil:
 		return Seen{}, fmt.Errorf("compare %s: %w", o, dryErr)
 	}
 	changed := live.GetResourceVersion() != applied.GetResourceVersion()
 	removeServerFields(live)
 	removeServerFields(applied)
-	switch {
-	case reflect.DeepEqual(live, applied):
+	if reflect.DeepEqual(live, applied) {
 		seen.Drift = Same
-	case changed:
-		return seen, errChanged
-	default:
-		seen.Unmarked = reflect.DeepEqual(asMarked(live), asMarked(applied))
+		return seen, nil
 	}
-	return seen, nil
+	var beforeErr, afterErr error
+	seen.Before, beforeErr = contentOf(live)
+	seen.After, afterErr = contentOf(applied)
+	if changed {
+		return seen, errChanged
+	}
+	seen.Unmarked = reflect.DeepEqual(asMarked(live), asMarked(applied))
+	return seen, errors.Join(beforeErr, afterErr)
+}
+
+// contentOf encodes an object without the fields that the server and kubectl keep for themselves.
+func contentOf(object *unstructured.Unstructured) ([]byte, error) {
+	object = object.DeepCopy()
+	removeServerFields(object)
+	for _, field := range []string{"generation", "uid", "creationTimestamp"} {
+		unstructured.RemoveNestedField(object.Object, "metadata", field)
+	}
+	unstructured.RemoveNestedField(object.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
+	encoded, err := object.MarshalJSON()
+	if err != nil {
+		return nil, fmt.Errorf("encode %s %s: %w", object.GetKind(), object.GetName(), err)
+	}
+	return encoded, nil
 }
 
 // describe returns what a live object says by itself, before any comparison.

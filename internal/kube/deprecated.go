@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"regexp"
@@ -13,6 +14,23 @@ type DeprecatedAPI struct {
 	// Name is such as batch/v1beta1/cronjobs.
 	Name      string
 	RemovedIn int // a minor version
+}
+
+// DeprecatedAPIsOfEachServer asks every API server, since each knows only its own clients.
+// With an error, it still returns what the other servers said.
+func DeprecatedAPIsOfEachServer(ctx context.Context, c *Client) ([]DeprecatedAPI, error) {
+	var all []DeprecatedAPI
+	var errs []error
+	for _, server := range c.servers {
+		one, err := New(c.transport.TLSClientConfig.Clone(), []Dial{server})
+		if err != nil {
+			return nil, err
+		}
+		found, err := RequestedDeprecatedAPIs(ctx, one)
+		one.transport.CloseIdleConnections()
+		all, errs = append(all, found...), append(errs, err)
+	}
+	return all, errors.Join(errs...)
 }
 
 // RequestedDeprecatedAPIs asks one API server which deprecated APIs it has served since it started.

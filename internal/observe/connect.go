@@ -53,6 +53,9 @@ func (s *Session) Connect(ctx context.Context, nodes []config.Node) ([]config.No
 	if len(nodes) == 0 {
 		return nil, nil
 	}
+	if err := s.Config.CheckReferences(config.ForSSH); err != nil {
+		return nil, err
+	}
 	s.Options.Watcher.Stage("Connect", len(nodes))
 	what := plan.Description{Action: "connect", Subject: "to Docker"}
 	err := s.OnHosts(nodes, what, func(n config.Node, _ plan.Report) error {
@@ -81,7 +84,7 @@ func connectAll(ctx context.Context, s *Session) error {
 		failure, _ := errors.AsType[*plan.Failure](one)
 		// A router that forwards a port may accept the connection for a host that is off, and then drop it.
 		offline := errors.Is(one, hosts.ErrUnreachable) || errors.Is(one, io.EOF) || errors.Is(one, syscall.ECONNRESET)
-		if offline && slices.Contains(edge, failure.Host) {
+		if offline && failure != nil && slices.Contains(edge, failure.Host) {
 			deferNode(s, failure.Host, "cannot be reached")
 		} else {
 			others = append(others, one)
@@ -150,14 +153,17 @@ func (s *Session) UseKeys(keys *state.State) error {
 	return err
 }
 
-// ResolveLogins gets the registries' passwords from the environment and from credential helpers.
+// ResolveLogins gets the registries' users from the environment, and their logins from credential helpers.
 func ResolveLogins(ctx context.Context, s *Session) error {
+	if err := s.Config.CheckReferences(config.ForRegistries); err != nil {
+		return err
+	}
 	registries, err := images.Logins(ctx, s.Config.PrivateRegistries)
 	if err != nil {
 		return err
 	}
 	resolved := *s.Config
 	resolved.PrivateRegistries = registries
-	s.Config = &resolved
+	s.Config, s.HasLogins = &resolved, true
 	return nil
 }

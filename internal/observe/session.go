@@ -33,7 +33,9 @@ type Options struct {
 	Watcher  plan.Watcher
 	Parallel int
 	// Rename accepts hosts whose cluster has another name than cluster.yml says.
-	Rename       bool
+	Rename bool
+	// ForApproval accepts a cluster.yml that lacks nodes which the workstation's state does not know.
+	ForApproval  bool
 	ImageArchive string
 	Passphrase   func(key string) ([]byte, error)
 	// AgeKeyFile, or else StatePassphrase, encrypts the state on the workstation.
@@ -60,6 +62,8 @@ type Session struct {
 	Unreachable error
 	// Notes are for the user who is asked to agree to a plan.
 	Notes []string
+	// HasLogins is set once Config has the registries' logins.
+	HasLogins bool
 	// Changed is set once a plan has begun to run.
 	Changed bool
 

@@ -14,6 +14,9 @@ func (s *Session) Shell(ctx context.Context, n config.Node) (*hosts.Shell, error
 		return hosts.LocalShell(), nil
 	}
 	n.Bastion = cmp.Or(n.Bastion, s.Config.Bastion)
+	if err := s.Config.CheckReferences(config.ForSSH); err != nil {
+		return nil, err
+	}
 	target, err := sshTarget(s, n.Address, n.Login)
 	if err != nil {
 		return nil, err

@@ -54,7 +54,7 @@ func Survey(ctx context.Context, s *Session, r Request) (context.Context, error)
 		if err := chooseState(ctx, s, local); err != nil {
 			return ctx, err
 		}
-		if err := checkStaleFile(s.Config, local, s.Actual.State); err != nil {
+		if err := s.checkStale(local); err != nil {
 			return ctx, err
 		}
 	}
@@ -109,7 +109,7 @@ func checkCluster(ctx context.Context, s *Session, r Request, local *state.State
 	if err := CheckIdentity(ctx, s, local); err != nil {
 		return err
 	}
-	return checkStaleFile(s.Config, local, s.Actual.State)
+	return s.checkStale(local)
 }
 
 // ReadOnly is [Survey] for a command that only reports: it takes no lock, and continues if hosts cannot be reached.
@@ -156,4 +156,11 @@ func Refresh(ctx context.Context, s *Session) error {
 		return !inCluster
 	})
 	return errors.Join(s.ReadControlPlane(ctx), s.ReadHosts(ctx, s.Reached()))
+}
+
+func (s *Session) checkStale(local *state.State) error {
+	if s.Options.ForApproval {
+		return nil
+	}
+	return checkStaleFile(s.Config, local, s.Actual.State)
 }

@@ -56,13 +56,13 @@ func (all Changes) Rolling(component string) Changes { return all.Of(component).
 // Deploying returns the changes that create or replace a container.
 func (all Changes) Deploying() Changes { return all.Where(func(c Change) bool { return c.Deploys }) }
 
-// FlagChecks returns one change for each component whose new flags must be checked.
+// FlagChecks returns one change for each block of cluster.yml whose new flags must be checked.
 func (all Changes) FlagChecks() Changes {
 	checked := map[string]bool{}
 	var first Changes
 	for _, c := range all.Deploying() {
-		if c.Component.FlagCheck != nil && !checked[c.Name()] {
-			checked[c.Name()] = true
+		if block := c.Name() + " " + c.Component.Key; c.Component.FlagCheck != nil && !checked[block] {
+			checked[block] = true
 			first = append(first, c)
 		}
 	}

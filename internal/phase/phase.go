@@ -45,6 +45,11 @@ type Options struct {
 	// IgnoreWorkloads lets an adoption go on, and end, though workloads that were ready are not.
 	IgnoreWorkloads bool
 	Rotate          Rotate
+	// Limit, if it is not nil, has the names of the only nodes whose components, files, labels and taints change.
+	Limit map[string]bool
+	// Preview is set for a plan that is only shown. Such a plan lists the drains that would not finish, where a run
+	// refuses to begin.
+	Preview bool
 }
 
 // Rotate says which rotations a run continues. Every run continues a rotation of the encryption key.
@@ -89,6 +94,14 @@ func NewInput(d *desired.Cluster, seen actual.Cluster, controlPlane ControlPlane
 // Host returns what a node's host showed. It is nil if the host was not reached.
 func (in Input) Host(name string) *actual.Host { return in.Actual.Hosts[name] }
 
+// Chosen returns the online nodes that the run may change.
+func (in Input) Chosen() Nodes {
+	if in.Options.Limit == nil {
+		return in.Online
+	}
+	return in.Online.Where(func(n config.Node) bool { return in.Options.Limit[n.Name] })
+}
+
 // Folders are where the cluster's data is on a host.
 func (in Input) Folders() services.Folders { return services.FoldersOf(in.Config) }
 
@@ -101,7 +114,9 @@ func (in Input) APIServersHeldBack() bool {
 }
 
 // ReachesEverything reports whether this run updates every component on every host.
-func (in Input) ReachesEverything() bool { return len(in.Unreachable) == 0 && !in.Options.UpdateOnly }
+func (in Input) ReachesEverything() bool {
+	return len(in.Unreachable) == 0 && !in.Options.UpdateOnly && in.Options.Limit == nil
+}
 
 // OtherAPIServers names the online control-plane hosts other than this one.
 func (in Input) OtherAPIServers(host string) []string {

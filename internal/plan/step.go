@@ -19,12 +19,26 @@ type Description struct {
 	Reason   string
 	Gate     string // what must hold before the step counts as done
 	Destroys bool   // it removes a node or deletes data
-	Local    bool   // it changes only the workstation's files
+	// Effect is what a step counts as in a plan's totals, if it destroys nothing. It is empty for a step that only
+	// checks, waits or prepares, and for a step whose containers, files or objects are counted one by one.
+	Effect Effect
+	Local  bool // it changes only the workstation's files
 	// Interruptible is set if any moment is a safe point to stop the step.
 	Interruptible bool
 	// InterruptsAPI is set if the step restarts an API server, or an etcd member that an API server may use.
 	InterruptsAPI bool
 }
+
+// An Effect is a kind of change.
+type Effect string
+
+// The effects.
+const (
+	Add     Effect = "add"
+	Change  Effect = "change"
+	Restart Effect = "restart"
+	Destroy Effect = "destroy"
+)
 
 func (d Description) String() string { return d.Action + " " + d.Subject }
 

@@ -203,7 +203,7 @@ func TestOnlyARunThatDrainsAsksAboutTheWorkloads(t *testing.T) {
 		m.up(t, file("ecw w", at("1.33.1")))
 		m.API.Workloads.Pods = []corev1.Pod{{Spec: corev1.PodSpec{NodeName: "h2"}}}
 		d, err := BuildDesired(c, m.Cluster, desired.Request{}, time.Now())
-		if err != nil || node.MayDrain(d, m.Cluster) != refused {
+		if err != nil || node.NeedsWorkloads(d, m.Cluster, false) != refused {
 			t.Errorf("%s: the workloads are read: %t, %v", to, !refused, err)
 		}
 		if _, err := m.plan(c); refused {

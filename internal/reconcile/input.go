@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/adopt"
 	"github.com/slipway-k8s/slipway/internal/desired"
 	"github.com/slipway-k8s/slipway/internal/observe"
@@ -24,6 +25,18 @@ import (
 // readInput reads and checks all that cluster.yml points to, before any host is touched.
 func (r *Run) readInput(ctx context.Context, usersAddOns bool) error {
 	if err := errors.Join(checkFlags(r.Session), readSupplied(r)); err != nil {
+		return err
+	}
+	return readForHosts(ctx, r, usersAddOns)
+}
+
+// readForHosts is [ReadSources] for a run that gives the hosts their files, and so needs the secrets in those.
+func readForHosts(ctx context.Context, r *Run, usersAddOns bool) error {
+	uses := []config.Use{config.ForSSH, config.ForRegistries, config.ForBucket, config.ForHosts}
+	if usersAddOns {
+		uses = append(uses, config.ForCharts)
+	}
+	if err := r.Session.Config.CheckReferences(uses...); err != nil {
 		return err
 	}
 	return ReadSources(ctx, r, usersAddOns)
@@ -114,7 +127,7 @@ func Init(r *Run) error {
 	if err := observe.CheckHosts(s.Actual); err != nil || s.Actual.State != nil {
 		return err
 	}
-	if err := readSupplied(r); err != nil {
+	if err := errors.Join(s.Config.CheckReferences(config.ForHosts), readSupplied(r)); err != nil {
 		return err
 	}
 	d, err := BuildDesired(s.Config, s.Actual, r.request, time.Now())

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -15,6 +16,8 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase/addon"
 	"github.com/slipway-k8s/slipway/internal/phase/canal"
 	"github.com/slipway-k8s/slipway/internal/phase/component"
+	"github.com/slipway-k8s/slipway/internal/phase/files"
+	"github.com/slipway-k8s/slipway/internal/phase/limit"
 	"github.com/slipway-k8s/slipway/internal/phase/member"
 	"github.com/slipway-k8s/slipway/internal/phase/preflight"
 	"github.com/slipway-k8s/slipway/internal/phase/tunnel"
@@ -46,28 +49,35 @@ func NewInput(d *desired.Cluster, seen actual.Cluster, o phase.Options) (phase.I
 
 // PlanUp plans the way from the actual cluster to the desired cluster. The plan is empty if they agree.
 func PlanUp(d *desired.Cluster, seen actual.Cluster, o phase.Options) (plan.Plan, error) {
+	p, _, err := planWithInput(d, seen, o)
+	return p, err
+}
+
+// planWithInput also returns what the phases have read.
+func planWithInput(d *desired.Cluster, seen actual.Cluster, o phase.Options) (plan.Plan, phase.Input, error) {
 	in, cp, err := NewInput(d, seen, o)
 	if err != nil {
-		return plan.Plan{}, err
+		return plan.Plan{}, in, err
 	}
 	b := &plan.Builder{State: d.State}
 	in.Desired, err = adopt.PostponeAddOns(b, in)
 	if err == nil {
 		err = checkAll(b, in, preflight.CheckChanges, preflight.CheckHosts, adopt.CheckChanges,
-			addon.Check, canal.Check, adopt.CheckAddOns, tunnel.Check, cp.Check)
+			files.Check, addon.Check, canal.Check, adopt.CheckAddOns, tunnel.Check, cp.Check)
 	}
 	if err == nil {
 		in.Members, err = cp.PlanMembers(in)
 	}
 	if err == nil {
-		err = member.CheckMajority(in)
+		err = cmp.Or(limit.Check(b, in), member.CheckMajority(in))
 	}
 	if err == nil {
 		in.Changes = component.FindChanges(in)
 		err = phasesFor(in, cp)(b, in)
 	}
 	b.Fail(err)
-	return b.Result()
+	p, err := b.Result()
+	return p, in, err
 }
 
 // checkAll runs every check, so that the user sees all refusals at once.

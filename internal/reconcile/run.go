@@ -16,6 +16,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/observe"
 	"github.com/slipway-k8s/slipway/internal/phase"
 	"github.com/slipway-k8s/slipway/internal/phase/canal"
+	"github.com/slipway-k8s/slipway/internal/phase/limit"
 	"github.com/slipway-k8s/slipway/internal/phase/node"
 	"github.com/slipway-k8s/slipway/internal/phase/rotation"
 	"github.com/slipway-k8s/slipway/internal/plan"
@@ -44,8 +45,10 @@ type Options struct {
 // A Run is one command's work on a cluster.
 type Run struct {
 	Session *observe.Session
-	options Options
-	request desired.Request
+	// Reviewer, if set before [Run.Up], is shown the run's first plan.
+	Reviewer Reviewer
+	options  Options
+	request  desired.Request
 	// rotating is set until a run that is only for keys has made its first plan.
 	rotating bool
 	// agreed, if set, knows the destructive steps that an earlier yes covers.
@@ -71,12 +74,17 @@ func Open(c *config.Config, o Options) (*Run, error) {
 }
 
 // Up makes the cluster match cluster.yml. Without apply, it only plans.
-func (r *Run) Up(ctx context.Context, apply bool) (Result, error) {
-	r.options.Plan.CheckBackups = true
+// If some pools and nodes are named, it changes only those.
+func (r *Run) Up(ctx context.Context, apply bool, only []string) (_ Result, err error) {
+	r.options.Plan.Limit, err = limit.Resolve(r.Session.Config, only)
+	if err != nil {
+		return Result{}, err
+	}
+	r.options.Plan.CheckBackups, r.options.Plan.Preview = true, !apply
 	if err := r.readInput(ctx, !r.options.SkipAddOns); err != nil {
 		return Result{}, err
 	}
-	ctx, err := observe.Survey(ctx, r.Session, observe.Request{Lock: apply})
+	ctx, err = observe.Survey(ctx, r.Session, observe.Request{Lock: apply})
 	if err != nil {
 		return Result{}, err
 	}
@@ -207,11 +215,14 @@ func (r *Run) planUp(ctx context.Context) (plan.Plan, error) {
 	if err := r.readOnDemand(ctx, d); err != nil {
 		return plan.Plan{}, err
 	}
-	p, err := PlanUp(d, s.Actual, r.options.Plan)
+	p, in, err := planWithInput(d, s.Actual, r.options.Plan)
 	for _, warning := range p.Warnings {
 		s.WarnOnce(warning)
 	}
-	return p, err
+	if err != nil {
+		return p, err
+	}
+	return p, r.reviewFirst(ctx, in, p)
 }
 
 // readOnDemand reads what only some plans depend on.
@@ -223,13 +234,25 @@ func (r *Run) readOnDemand(ctx context.Context, d *desired.Cluster) (err error) 
 	if rotation.NeedsConsumers(r.options.Plan.Rotate, d.State) {
 		err = readConsumers(ctx, s)
 	}
-	if err == nil && node.MayDrain(d, s.Actual) {
+	if err == nil && node.NeedsWorkloads(d, s.Actual, r.Reviewer != nil) {
 		s.Actual.API.Workloads, err = kube.ReadWorkloads(ctx, s.Env.API)
+	}
+	if node.UpgradesAPIServers(d, s.Actual) {
+		readDeprecatedAPIs(ctx, s)
 	}
 	if err == nil && d.State.WasCanal {
 		s.Actual.API.Canal, err = canal.Read(ctx, s.Env.API)
 	}
 	return err
+}
+
+// readDeprecatedAPIs only warns of an API server that does not answer, since the upgrade may be what repairs it.
+func readDeprecatedAPIs(ctx context.Context, s *observe.Session) {
+	var err error
+	s.Actual.API.DeprecatedAPIs, err = kube.DeprecatedAPIsOfEachServer(ctx, s.Env.API)
+	if err != nil {
+		s.WarnOnce("not every API server said which removed APIs its clients call: " + err.Error())
+	}
 }
 
 func checkRotation(s *observe.Session, d *desired.Cluster, o phase.Options) error {

@@ -41,7 +41,7 @@ func Adopt(ctx context.Context, r *Run, command adopt.Command, apply bool) (done
 		return done, &config.InvalidError{File: s.Config.Path(), Problems: command.Problems}
 	}
 	usersAddOns := !r.options.SkipAddOns && !command.Rollback
-	if err := errors.Join(readSupplied(r), ReadSources(ctx, r, usersAddOns)); err != nil {
+	if err := errors.Join(readSupplied(r), readForHosts(ctx, r, usersAddOns)); err != nil {
 		return done, err
 	}
 	// The first survey starts no helper, so a cluster that is refused is left as it was.

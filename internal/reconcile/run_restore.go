@@ -54,7 +54,7 @@ func Restore(ctx context.Context, r *Run, fetch Fetch, apply bool) (Result, erro
 func surveyForRestore(ctx context.Context, r *Run, lock bool) (context.Context, error) {
 	s := r.Session
 	s.Actual.Adoption.MayTakeOver = true
-	if err := errors.Join(readSupplied(r), ReadSources(ctx, r, false)); err != nil {
+	if err := errors.Join(readSupplied(r), readForHosts(ctx, r, false)); err != nil {
 		return ctx, err
 	}
 	ctx, err := observe.Survey(ctx, s, observe.Request{Lock: lock, Restoring: true})

@@ -13,8 +13,10 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase/backup"
 	"github.com/slipway-k8s/slipway/internal/phase/canal"
 	"github.com/slipway-k8s/slipway/internal/phase/component"
+	"github.com/slipway-k8s/slipway/internal/phase/files"
 	"github.com/slipway-k8s/slipway/internal/phase/image"
 	"github.com/slipway-k8s/slipway/internal/phase/inotify"
+	"github.com/slipway-k8s/slipway/internal/phase/limit"
 	"github.com/slipway-k8s/slipway/internal/phase/member"
 	"github.com/slipway-k8s/slipway/internal/phase/node"
 	"github.com/slipway-k8s/slipway/internal/phase/persist"
@@ -30,6 +32,7 @@ import (
 func upPhases(cp controlplane.Planner) phase.Func {
 	return phase.Sequence(
 		node.CheckDrains,
+		node.WarnOfRemovedAPIs,
 		etcdPhases(cp),
 		component.MakeWayForAPIServers,
 		tunnel.StartServers,
@@ -48,6 +51,7 @@ func upPhases(cp controlplane.Planner) phase.Func {
 		component.StartTier("nodes", services.NodeTier),
 		node.AwaitNewKubelets,
 		node.Roll,
+		limit.Finish,
 
 		adopt.PrepareAddOnReplacement,
 		addon.ApplyBuiltIn,
@@ -79,6 +83,7 @@ func etcdPhases(cp controlplane.Planner) phase.Func {
 		persist.State,
 		adopt.KeepMoreFiles,
 		persist.HostFiles,
+		files.Write,
 		inotify.RaiseLimits,
 		component.UpdatePlugins,
 		cp.StartEtcd,
@@ -149,6 +154,7 @@ func rehearsalPhases(cp controlplane.Planner) phase.Func {
 		preflight.CheckAndPull,
 		persist.State,
 		persist.HostFiles,
+		files.Write,
 		cp.StartEtcd,
 		component.RollTier(services.EtcdTier),
 		cp.RollServers,

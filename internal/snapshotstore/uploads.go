@@ -21,6 +21,9 @@ func openBucket(s *observe.Session, override *config.S3) (*bucket.Bucket, error)
 	if override == nil && settings.S3.Bucket == "" {
 		return nil, nil
 	}
+	if err := s.Config.CheckReferences(config.ForBucket); err != nil && override == nil {
+		return nil, err
+	}
 	var through bucket.Dial
 	if hosts := phase.Nodes(s.Nodes).With(config.Etcd); len(hosts) > 0 {
 		through = s.Env.Hosts[hosts[0].Name].Dial

@@ -52,6 +52,9 @@ func Gather(ctx context.Context, c *config.Config, archive *images.Archive, own 
 	if !own {
 		return g.Sources, nil
 	}
+	if err := c.CheckReferences(config.ForCharts); err != nil {
+		return g.Sources, err
+	}
 	mistakes := g.gather(ctx)
 	var errs []error
 	for _, key := range slices.Sorted(maps.Keys(mistakes)) {
@@ -75,10 +78,12 @@ func (g *gatherer) gather(ctx context.Context) map[string]error {
 		mistakes[fmt.Sprintf("addons_include[%d]", i)] = g.include(ctx, entry)
 	}
 	for i, wanted := range g.config.HelmCharts {
-		if g.localOnly && wanted.Remote() {
-			continue
+		var chart helm.Chart
+		var err error
+		wanted.Values, err = helm.MergeValues(g.config, wanted)
+		if err == nil && (!g.localOnly || !wanted.Remote()) {
+			chart, err = g.chart(wanted)
 		}
-		chart, err := g.chart(wanted)
 		if err != nil {
 			mistakes[fmt.Sprintf("helm_charts[%d]", i)] = fmt.Errorf("the chart of %s: %w", wanted.Name, err)
 		}

@@ -83,4 +83,25 @@ func TestBenchSimulatedHosts(t *testing.T) {
 		}
 		same(t, "the number of nodes", strconv.Itoa(size), strconv.Itoa(len(strings.Fields(c.kubectl("get", "nodes", "-o", "name").ok(t)))))
 	}
+	comparePools(t, c, f, nodes)
+}
+
+// comparePools plans with and without pools, by turns. The pools repeat settings that the nodes have already.
+func comparePools(t *testing.T, c *cluster, f *figures, nodes []string) {
+	c.write(t, "flat.yml", c.read(t, "cluster.yml"))
+	for i := 1; i < len(nodes); i++ {
+		nodes[i] = strings.Replace(nodes[i], "user: admin, role: [worker]", "pool: "+[]string{"a", "b"}[i%2], 1)
+	}
+	const pool = `{user: admin, role: [worker], kubelet: {config: {imageGCHighThresholdPercent: 100}},
+		containerd: {config_patch: "version = 2"}, upgrade_strategy: {max_unavailable_worker: 5%}}`
+	c.set(t, "/nodes", "["+strings.Join(nodes, ", ")+"]")
+	c.set(t, "/pools", "{a: "+pool+", b: "+pool+"}")
+	c.write(t, "pools.yml", c.read(t, "cluster.yml"))
+	for range runs() {
+		for _, file := range []string{"flat.yml", "pools.yml"} {
+			c.write(t, "cluster.yml", c.read(t, file))
+			lacks(t, c.up(t).stderr, "replace")
+			contains(t, f.weigh(t, c, "plan, 1000 hosts, "+file, "plan"), "Nothing to do")
+		}
+	}
 }

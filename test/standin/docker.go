@@ -25,6 +25,7 @@ type container struct {
 	Labels     map[string]string
 	Entrypoint []string
 	Cmd        []string
+	Env        []string
 
 	id      string
 	running bool

@@ -87,7 +87,7 @@ func (h *Host) play(script string, args []string, stdin string) (string, error) 
 	case has("Times writes"):
 		return "50 0.10 0.15\n", nil
 	case has("Moves staged files"):
-		h.put(args[0], args[2], args[3:])
+		h.put(args[0], args[2], strings.Fields(args[3]), args[5:])
 	case has("Deletes the content that files had", "Puts back the content that files had"):
 		for _, path := range args[1:] {
 			if kept, exists := h.files[path+args[0]]; exists && has("Puts back") {
@@ -97,7 +97,7 @@ func (h *Host) play(script string, args []string, stdin string) (string, error) 
 		}
 	case has(`cat >"$1.partial"`):
 		h.files[args[0]] = file{content: stdin}
-	case script == `cat "$1"`:
+	case script == `cat "$1"`, has(`head -c 1048577 "$1"`):
 		return h.files[args[0]].content, nil
 	case has("Deletes files, and takes them out"), script == `rm -f "$1"`, script == `rm -f "$@"`, script == `rm -rf "$1"`:
 		for _, path := range args {
@@ -133,14 +133,18 @@ func (h *Host) play(script string, args []string, stdin string) (string, error) 
 	return "", nil
 }
 
-func (h *Host) put(stage, keepAs string, args []string) {
+func (h *Host) put(stage, keepAs string, foreign, args []string) {
 	for i, target := range slices.Collect(slices.Chunk(args, 3)) {
 		staged, path := stage+"/"+strconv.Itoa(i), target[0]
 		old, exists := h.files[path]
 		if _, kept := h.files[path+keepAs]; exists && !kept {
 			h.files[path+keepAs] = old
 		}
-		h.files[path] = file{h.files[staged].content, target[1] + ":" + target[2]}
+		isForeign := slices.Contains(foreign, path)
+		if _, kept := h.files[path+docker.OriginalSuffix]; isForeign && !kept {
+			h.files[path+docker.OriginalSuffix] = old
+		}
+		h.files[path] = file{h.files[staged].content, target[1] + ":" + target[2], isForeign}
 		delete(h.files, staged)
 	}
 }
@@ -156,13 +160,15 @@ func (h *Host) facts(questions []string) string {
 	for question := range slices.Chunk(questions, 2) {
 		if f, exists := h.files[question[1]]; exists && question[0] == "read" {
 			fmt.Fprintln(&out, "content", base64.StdEncoding.EncodeToString([]byte(f.content)), question[1])
+		} else if f.foreign && question[0] == "foreign" {
+			fmt.Fprintf(&out, "foreign %s\nsum %s %[1]s\nstat %[3]s %[1]s\n", question[1], docker.Sum(f.content), f.stat)
 		}
 	}
 	for path, f := range h.files {
 		fmt.Fprintln(&out, "exists", path)
 		if original, isCopy := strings.CutSuffix(path, docker.PreviousSuffix); isCopy {
 			fmt.Fprintln(&out, "kept", original)
-		} else if f.stat != "" {
+		} else if f.stat != "" && !f.foreign {
 			fmt.Fprintf(&out, "sum %s %s\nstat %s %[2]s\n", docker.Sum(f.content), path, f.stat)
 		}
 	}
@@ -181,7 +187,10 @@ func (h *Host) listSnapshots() string {
 
 // cleanFiles keeps the snapshots, but for the cluster's first.
 func (h *Host) cleanFiles(firstSnapshot string) {
-	maps.DeleteFunc(h.files, func(path string, _ file) bool {
+	maps.DeleteFunc(h.files, func(path string, f file) bool {
+		if f.foreign {
+			return false
+		}
 		return !strings.HasPrefix(path, services.SnapshotDir) || strings.Contains(path, firstSnapshot)
 	})
 }

@@ -56,7 +56,8 @@ type Host struct {
 
 type file struct {
 	content string
-	stat    string // mode and owner; empty if the file is not Slipway's
+	stat    string // mode and owner; empty if nobody asks for those
+	foreign bool   // an admin has made the file
 }
 
 // New starts so many hosts, named h1 and so on.
@@ -135,6 +136,18 @@ func (h *Host) Stop(name string) { h.cluster.locked(func() { h.containers[name].
 func (h *Host) File(path string) (content string) {
 	h.cluster.locked(func() { content = h.files[path].content })
 	return content
+}
+
+// Edit changes a file as an admin would. A new file has the mode 0644.
+func (h *Host) Edit(path, content string) {
+	h.cluster.locked(func() {
+		f, exists := h.files[path]
+		if !exists {
+			f = file{stat: "644:0:0", foreign: true}
+		}
+		f.content = content
+		h.files[path] = f
+	})
 }
 
 // Paths lists the host's files.

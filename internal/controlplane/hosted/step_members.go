@@ -28,9 +28,10 @@ type Member struct {
 	Persistent bool
 }
 
-func (m Member) describe(action, reason string) plan.Description {
+func (m Member) describe(effect plan.Effect, action, reason string) plan.Description {
 	return plan.Description{
 		Host: m.Pod, Action: action, Subject: services.Etcd, Reason: reason, Gate: "the member is healthy",
+		Effect: effect,
 	}
 }
 
@@ -99,7 +100,7 @@ type BootstrapMember struct {
 }
 
 // Describe implements [plan.Step].
-func (s BootstrapMember) Describe() plan.Description { return s.describe("create", "") }
+func (s BootstrapMember) Describe() plan.Description { return s.describe(plan.Add, "create", "") }
 
 // Run implements [plan.Step].
 func (s BootstrapMember) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
@@ -175,9 +176,9 @@ type RepairMember struct {
 // Describe implements [plan.Step].
 func (s RepairMember) Describe() plan.Description {
 	if !s.Serving {
-		return s.describe("start", s.Reason)
+		return s.describe(plan.Change, "start", s.Reason)
 	}
-	d := s.describe("replace", s.Reason)
+	d := s.describe(plan.Restart, "replace", s.Reason)
 	d.InterruptsAPI = true
 	return d
 }
@@ -220,7 +221,7 @@ type JoinMember struct {
 }
 
 // Describe implements [plan.Step].
-func (s JoinMember) Describe() plan.Description { return s.describe("join", s.Reason) }
+func (s JoinMember) Describe() plan.Description { return s.describe(plan.Add, "join", s.Reason) }
 
 // Run implements [plan.Step].
 func (s JoinMember) Run(ctx context.Context, env *plan.Env, report plan.Report) error {

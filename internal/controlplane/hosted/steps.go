@@ -27,6 +27,9 @@ type Apply addon.Apply
 // Describe implements [plan.Step].
 func (s Apply) Describe() plan.Description { return addon.Apply(s).Describe() }
 
+// InHostCluster returns the object, for a review of the plan.
+func (s Apply) InHostCluster() templates.Object { return s.Object }
+
 // Run implements [plan.Step].
 func (s Apply) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
 	return hostCluster(env).Apply(ctx, s.Object)
@@ -42,7 +45,7 @@ type Delete struct {
 // Describe implements [plan.Step].
 func (s Delete) Describe() plan.Description {
 	d := addon.Delete{Objects: s.Objects, Reason: s.Reason}.Describe()
-	d.Destroys = s.Destroys
+	d.Destroys, d.Effect = s.Destroys, plan.Destroy
 	return d
 }
 

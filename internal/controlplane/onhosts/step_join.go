@@ -24,7 +24,7 @@ type JoinMember struct {
 // Describe implements [plan.Step].
 func (s JoinMember) Describe() plan.Description {
 	return plan.Description{
-		Host: s.Host, Action: "join", Subject: services.Etcd, Reason: s.Reason,
+		Host: s.Host, Action: "join", Subject: services.Etcd, Reason: s.Reason, Effect: plan.Add,
 		Gate: component.DescribeGate(s.Component),
 	}
 }

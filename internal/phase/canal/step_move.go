@@ -40,7 +40,7 @@ type MoveNode struct {
 // Describe implements [plan.Step].
 func (s MoveNode) Describe() plan.Description {
 	return plan.Description{
-		Host: s.Host, Action: "replace", Subject: "Canal with Flannel and kube-router",
+		Host: s.Host, Action: "replace", Subject: "Canal with Flannel and kube-router", Effect: plan.Change,
 		Reason: "its pods keep running, with their addresses", Gate: "kube-router has rules for each of its pods",
 	}
 }

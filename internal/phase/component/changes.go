@@ -15,10 +15,10 @@ import (
 	"github.com/slipway-k8s/slipway/services"
 )
 
-// FindChanges compares every component on every online host with its container.
+// FindChanges compares every component on each host that the run may change with its container.
 func FindChanges(in phase.Input) phase.Changes {
 	var changes phase.Changes
-	for _, n := range in.Online {
+	for _, n := range in.Chosen() {
 		for _, c := range in.Desired.Components[n.Name] {
 			changes = append(changes, changesOf(in, n, c)...)
 		}

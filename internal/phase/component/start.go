@@ -48,7 +48,7 @@ func NeedsPlugins(in phase.Input, host string) bool {
 // UpdatePlugins installs the CNI plugins on the hosts where containerd runs already.
 func UpdatePlugins(b *plan.Builder, in phase.Input) error {
 	var steps []plan.Step
-	for _, n := range in.Online {
+	for _, n := range in.Chosen() {
 		if NeedsPlugins(in, n.Name) && in.Host(n.Name).Has(services.Containerd) {
 			steps = append(steps, InstallPlugins{Host: n.Name, Plugins: in.Desired.Plugins()})
 		}

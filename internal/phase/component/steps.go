@@ -23,14 +23,14 @@ type Start struct {
 
 // Describe implements [plan.Step].
 func (s Start) Describe() plan.Description {
-	action := "await"
+	d := plan.Description{
+		Host: s.Host, Action: "await", Subject: s.Component.Spec.Name, Reason: s.Reason,
+		Gate: DescribeGate(s.Component), Interruptible: !s.Stopped,
+	}
 	if s.Stopped {
-		action = "start"
+		d.Action, d.Effect = "start", plan.Change
 	}
-	return plan.Description{
-		Host: s.Host, Action: action, Subject: s.Component.Spec.Name, Reason: s.Reason, Gate: DescribeGate(s.Component),
-		Interruptible: !s.Stopped,
-	}
+	return d
 }
 
 // Run implements [plan.Step].
@@ -94,7 +94,7 @@ type InstallPlugins struct {
 
 // Describe implements [plan.Step].
 func (s InstallPlugins) Describe() plan.Description {
-	return plan.Description{Host: s.Host, Action: "install", Subject: "the CNI plugins"}
+	return plan.Description{Host: s.Host, Action: "install", Subject: "the CNI plugins", Effect: plan.Change}
 }
 
 // Run implements [plan.Step].
@@ -117,7 +117,9 @@ type RemoveContainers struct {
 
 // Describe implements [plan.Step].
 func (s RemoveContainers) Describe() plan.Description {
-	return plan.Description{Host: s.Host, Action: "stop", Subject: strings.Join(s.Names, ", "), Reason: s.Reason}
+	return plan.Description{
+		Host: s.Host, Action: "stop", Subject: strings.Join(s.Names, ", "), Reason: s.Reason, Effect: plan.Destroy,
+	}
 }
 
 // Run implements [plan.Step].

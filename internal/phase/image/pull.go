@@ -4,7 +4,6 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
@@ -38,7 +37,7 @@ func (p Pulls) Need(host, reference string) *Pull {
 // UpdateRegistryCAs gives each host the registries' CAs of cluster.yml, and removes any others that Slipway wrote.
 func UpdateRegistryCAs(b *plan.Builder, in phase.Input) error {
 	var steps []plan.Step
-	for _, n := range in.Online {
+	for _, n := range in.Chosen() {
 		h := in.Host(n.Name)
 		trust := TrustRegistries{Host: n.Name, CAs: in.Config.RegistryCAs()}
 		if h.Facts != nil {
@@ -164,7 +163,8 @@ func UnpinUnused(b *plan.Builder, in phase.Input) error {
 // PodImageChecks returns the steps that look up the add-ons' images which containerd has yet to pull.
 func PodImageChecks(in phase.Input) []plan.Step {
 	// Docker looks the images up, and knows nothing of mirrors that only containerd is given.
-	if strings.Contains(in.Config.Services.Containerd.ConfigPatch, "registry") {
+	hasOwnMirrors := func(n config.Node) bool { return in.Config.For(n).Services.Containerd.Mentions("registry") }
+	if slices.ContainsFunc(in.Online, hasOwnMirrors) {
 		return nil
 	}
 	var checks []plan.Step

@@ -189,7 +189,7 @@ type TrustRegistries struct {
 // Describe implements [plan.Step].
 func (s TrustRegistries) Describe() plan.Description {
 	return plan.Description{
-		Host: s.Host, Action: "update", Subject: "the registries' CAs",
+		Host: s.Host, Action: "update", Subject: "the registries' CAs", Effect: plan.Change,
 		Reason: plan.ShortList(append(slices.Sorted(maps.Keys(s.CAs)), s.Unused...)),
 	}
 }

@@ -24,7 +24,7 @@ const enough = 1024
 // RaiseLimits raises the limit on each host where it is too low.
 func RaiseLimits(b *plan.Builder, in phase.Input) error {
 	var steps []plan.Step
-	for _, n := range in.Online {
+	for _, n := range in.Chosen() {
 		facts := in.Host(n.Name).Facts
 		if facts == nil {
 			continue
@@ -48,7 +48,7 @@ type RaiseLimit struct {
 // Describe implements [plan.Step].
 func (s RaiseLimit) Describe() plan.Description {
 	return plan.Description{
-		Host: s.Host, Action: "set", Subject: kernel.InotifyInstances().String(),
+		Effect: plan.Change, Host: s.Host, Action: "set", Subject: kernel.InotifyInstances().String(),
 		Reason: fmt.Sprintf("%d is too low for a node's containers", s.From),
 	}
 }

@@ -27,10 +27,10 @@ func LabelUpdate(in phase.Input, n config.Node) (UpdateLabels, bool) {
 	return update, true
 }
 
-// LabelUpdates returns the steps for all online nodes.
+// LabelUpdates returns the steps for all the nodes that the run may change.
 func LabelUpdates(in phase.Input) []plan.Step {
 	var steps []plan.Step
-	for _, n := range in.Online {
+	for _, n := range in.Chosen() {
 		update, needed := LabelUpdate(in, n)
 		if needed && (update.OnlyRecords || !in.Desired.Constraints.KeepNodeLabels) {
 			steps = append(steps, update)

@@ -16,7 +16,7 @@ import (
 // RegisterDeleted gives a deleted node its pod range back. With a new range, its running pods would be cut off.
 func RegisterDeleted(b *plan.Builder, in phase.Input) error {
 	var steps []plan.Step
-	for _, n := range in.Online.Edge(false) {
+	for _, n := range in.Chosen().Edge(false) {
 		facts := in.Host(n.Name).Facts
 		if facts == nil || !component.Unregistered(in, n.Name) {
 			continue

@@ -17,6 +17,7 @@ import (
 // A replacement is the work on one node.
 type replacement struct {
 	Replace
+	node config.Node
 	// disturbs is false if only keys or kube-proxy change, which is no reason to move pods.
 	disturbs bool
 }
@@ -30,7 +31,7 @@ func Roll(b *plan.Builder, in phase.Input) error {
 	}
 	// The pods of the nodes that are drained need somewhere to go.
 	var uncordons []plan.Step
-	for _, n := range in.Online {
+	for _, n := range in.Chosen() {
 		if _, replaced := work[n.Name]; !replaced && kube.CordonedByUs(in.Actual.API.Node(n.Name)) {
 			update, _ := LabelUpdate(in, n)
 			uncordons = append(uncordons, update)
@@ -43,8 +44,9 @@ func Roll(b *plan.Builder, in phase.Input) error {
 	if drains && b.Has(func(d plan.Description) bool { return d.InterruptsAPI }) {
 		b.Add("Wait for kube-proxy", AwaitProxiesOn(in, in.Online))
 	}
-	rollWithinBudget(b, in, config.ControlPlane, "Roll control-plane nodes", work)
-	rollWithinBudget(b, in, config.Worker, "Roll worker nodes", work)
+	for _, g := range groups(in) {
+		rollWithinBudget(b, in, g, work)
+	}
 	return nil
 }
 
@@ -61,12 +63,18 @@ func replacements(in phase.Input) map[string]replacement {
 			work[change.Host] = r
 		}
 	}
+	for _, n := range in.Online {
+		if r, replaced := work[n.Name]; replaced {
+			r.node = n
+			work[n.Name] = r
+		}
+	}
 	return work
 }
 
 func (r replacement) step(in phase.Input) Replace {
 	target, strategy := in.Desired.Version, in.Config.UpgradeStrategy
-	if drainsFor(in.Desired, in.Host(r.Host), r.disturbs) {
+	if drainsFor(in.Desired, r.node, in.Host(r.Host), r.disturbs) {
 		r.Drain = &strategy.DrainInput
 	}
 	// An image of the user's may hold any version.
@@ -75,14 +83,6 @@ func (r replacement) step(in phase.Input) Replace {
 	}
 	r.Ready = kube.NotReady(in.Actual.API.Node(r.Host)) == ""
 	return r.Replace
-}
-
-// budgetRole says which max_unavailable setting counts for a node.
-func budgetRole(n config.Node) config.Role {
-	if n.Is(config.Etcd) || n.Is(config.ControlPlane) {
-		return config.ControlPlane
-	}
-	return config.Worker
 }
 
 // isDown is true of a node that serves no pod now, and that this run does not start.
@@ -102,12 +102,11 @@ func isDown(in phase.Input, n config.Node) bool {
 
 // rollWithinBudget counts the nodes that are down already against max_unavailable.
 // Nodes that are down and can be reached go first, since replacing their kubelet costs nothing.
-func rollWithinBudget(b *plan.Builder, in phase.Input, role config.Role, title string, work map[string]replacement) {
-	nodes := phase.Nodes(in.Desired.Nodes).Where(func(n config.Node) bool { return budgetRole(n) == role })
+func rollWithinBudget(b *plan.Builder, in phase.Input, g group, work map[string]replacement) {
 	var first, rest []plan.Step
 	var down, mayRecover []string
 	var disturbs bool
-	for _, n := range nodes {
+	for _, n := range g.nodes {
 		r, replaced := work[n.Name]
 		switch nodeDown := isDown(in, n); {
 		case replaced && nodeDown:
@@ -120,19 +119,19 @@ func rollWithinBudget(b *plan.Builder, in phase.Input, role config.Role, title s
 			down = append(down, n.Name)
 		}
 	}
-	b.Add(title+" that are not Ready", first...)
-	budget := in.Config.UpgradeStrategy.AtOnce(role, len(nodes))
+	b.Add(g.title+" that are not Ready", first...)
+	budget := g.atOnce
 	if disturbs {
 		budget -= len(down)
 	}
 	if disturbs && budget < 1 {
-		b.Unresolved = append(b.Unresolved, heldBackError{len(rest), down, role})
+		b.Unresolved = append(b.Unresolved, heldBackError{len(rest), down, g.role})
 		return
 	}
 	if disturbs && mayRecover != nil {
 		b.Add("Wait for the repaired nodes", AwaitReady{Nodes: mayRecover, NoDNS: true})
 	}
-	b.AddRolling(title, budget, rest...)
+	b.AddRolling(g.title, budget, rest...)
 }
 
 type heldBackError struct {

@@ -116,7 +116,9 @@ type Register struct {
 
 // Describe implements [plan.Step].
 func (s Register) Describe() plan.Description {
-	return plan.Description{Host: s.Host, Action: "register", Subject: "the node", Reason: "it is not in the API"}
+	return plan.Description{
+		Host: s.Host, Action: "register", Subject: "the node", Reason: "it is not in the API", Effect: plan.Add,
+	}
 }
 
 // Run implements [plan.Step].

@@ -107,6 +107,7 @@ func DeleteUnusedFiles(b *plan.Builder, in phase.Input) error {
 func usedPaths(in phase.Input, n config.Node) []string {
 	used := append(ComponentPaths(in, n.Name),
 		services.MarkerPath, in.Desired.Plugins().Receipt.Path, inotify.SysctlFile)
+	used = append(used, services.UserFilePaths(in.Config, n)...)
 	if n.Is(config.ControlPlane) {
 		used = append(used, services.StatePath)
 	}
@@ -116,12 +117,14 @@ func usedPaths(in phase.Input, n config.Node) []string {
 	return used
 }
 
-// ComponentPaths lists the paths of the files that a host's components read.
+// ComponentPaths lists the paths of the files that a host's components read, other than the host's own files.
 func ComponentPaths(in phase.Input, host string) []string {
 	var paths []string
 	for _, c := range in.Desired.Components[host] {
 		for _, f := range c.Files {
-			paths = append(paths, f.Path)
+			if !f.Foreign {
+				paths = append(paths, f.Path)
+			}
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(paths)))

@@ -94,7 +94,7 @@ type DeleteFiles struct {
 func (s DeleteFiles) Describe() plan.Description {
 	return plan.Description{
 		Host: s.Host, Action: "delete", Subject: plan.ShortList(s.Paths),
-		Reason: "no component on the host reads these files",
+		Reason: "the host no longer needs these files",
 	}
 }
 

@@ -188,7 +188,7 @@ func checkMounts(_ *plan.Builder, in phase.Input, n config.Node) error {
 // containerd would start on them and pull images, and then fail to run any pod.
 func checkImageStore(_ *plan.Builder, in phase.Input, n config.Node) error {
 	h, folder := in.Host(n.Name), in.Folders().Containerd
-	if h.Has(services.Containerd) || strings.Contains(in.Config.Services.Containerd.ConfigPatch, "snapshotter") {
+	if h.Has(services.Containerd) || in.Config.For(n).Services.Containerd.Mentions("snapshotter") {
 		return nil
 	}
 	kind := h.Facts.FileSystems[folder]
@@ -266,7 +266,7 @@ func ForeignFile(in phase.Input, host string) string {
 	h := in.Host(host)
 	for _, c := range in.Desired.Components[host] {
 		for _, f := range c.Files {
-			if h.Exists(f.Path) && h.Facts.Files[f.Path] == "" {
+			if h.Exists(f.Path) && h.Facts.Files[f.Path] == "" && !f.Foreign {
 				return f.Path
 			}
 		}

@@ -34,7 +34,7 @@ const leastFreeSpace = 2 * gibibyte
 // checkDiskSpace also refuses a disk that is so full that the kubelet would start no pod.
 func checkDiskSpace(c candidate) error {
 	percentFree := map[string]int64{}
-	if folders := c.in.Folders(); !setsEviction(c.in.Config) {
+	if folders := c.in.Folders(); !setsEviction(c.in.Config.For(c.node)) {
 		percentFree[folders.Kubelet], percentFree[folders.Containerd] = 10, 15 // the kubelet's defaults
 	}
 	var errs []error

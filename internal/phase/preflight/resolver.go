@@ -14,7 +14,7 @@ import (
 func checkResolver(_ *plan.Builder, in phase.Input, n config.Node) error {
 	h := in.Host(n.Name)
 	file, usable := h.PodResolvConf()
-	if usable || !mayRunCoreDNS(in, n) || namesDNSServers(in.Config) {
+	if usable || !mayRunCoreDNS(in, n) || namesDNSServers(in.Config.For(n)) {
 		return nil
 	}
 	cause := file + " names no DNS server"

@@ -11,7 +11,7 @@ import (
 // checkSELinuxPolicy refuses an enforcing host whose policy cannot confine pods.
 func checkSELinuxPolicy(_ *plan.Builder, in phase.Input, n config.Node) error {
 	selinux := in.Host(n.Name).Facts.SELinux
-	chosen := in.Config.Services.Containerd.PatchedSELinux()
+	chosen := in.Config.For(n).Services.Containerd.PatchedSELinux()
 	turnedOff := chosen != nil && !*chosen
 	switch {
 	case selinux.Enforcing && selinux.NeedsModule():
@@ -27,14 +27,11 @@ func checkSELinuxPolicy(_ *plan.Builder, in phase.Input, n config.Node) error {
 
 // warnOfUnconfinedPods names the enforcing hosts of a cluster whose pods have always run unconfined.
 func warnOfUnconfinedPods(b *plan.Builder, in phase.Input) {
-	if in.Config.Services.Containerd.PatchedSELinux() != nil {
-		return
-	}
 	var names []string
 	for _, n := range in.Online {
 		h := in.Host(n.Name)
 		couldConfine := h.Facts != nil && h.Facts.SELinux.Enforcing && h.Facts.SELinux.CanConfine
-		if couldConfine && in.Desired.LeavesUnconfined(h) {
+		if couldConfine && in.Desired.LeavesUnconfined(h) && in.Config.For(n).Services.Containerd.PatchedSELinux() == nil {
 			names = append(names, n.Name)
 		}
 	}

@@ -140,6 +140,7 @@ type RewriteSecrets struct{}
 func (RewriteSecrets) Describe() plan.Description {
 	return plan.Description{
 		Action: "rewrite", Subject: "every Secret", Reason: "the encryption key has changed", Interruptible: true,
+		Effect: plan.Change,
 	}
 }
 
