@@ -271,6 +271,10 @@ func TestCalicoManifestsAreAccepted(t *testing.T) {
 			eventually(t, time.Minute, func() result { return c.kubectl("get", "ippools.crd.projectcalico.org") }, anything)
 			lacks(t, c.slipway("plan").ok(t), "it differs", "DaemonSet kube-system/"+plugin+" (it is missing")
 			defer c.set(t, "/network", "{plugin: flannel}")()
+			if plugin == "canal" {
+				c.refuses(t, "begins the move from Canal to Flannel", "--yes")
+				c.set(t, "/network", fmt.Sprintf("{plugin: calico, manifest: %q}", filepath.Join(filepath.Dir(manifest), "calico.yaml")))
+			}
 			c.refuses(t, "network.plugin changes")
 		})
 	}
