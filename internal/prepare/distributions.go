@@ -13,7 +13,7 @@ type distribution struct {
 	// dockerRepository is Docker's own, for a distribution that ships no Docker.
 	dockerRepository string
 	iptables         string
-	extraModules     string // for the running kernel
+	extraModules     []string // for the running kernel
 	containerPolicy  string
 }
 
@@ -26,7 +26,7 @@ func distributionOf(f *Facts) (distribution, bool) {
 	// Docker's package only recommends these. Without them, it runs no container under AppArmor, and pulls no image.
 	debianDocker := []string{"docker.io", "apparmor", "ca-certificates"}
 	redHat := distribution{
-		manager: "dnf", iptables: "iptables-nft", extraModules: "kernel-modules-extra-" + s.Kernel,
+		manager: "dnf", iptables: "iptables-nft", extraModules: []string{"kernel-modules-extra-" + s.Kernel},
 		containerPolicy: "container-selinux",
 	}
 	var d distribution
@@ -34,7 +34,7 @@ func distributionOf(f *Facts) (distribution, bool) {
 	case is("ubuntu"):
 		d = distribution{
 			manager: "apt-get", docker: debianDocker, iptables: "iptables",
-			extraModules: "linux-modules-extra-" + s.Kernel,
+			extraModules: []string{"linux-modules-extra-" + s.Kernel},
 		}
 	case is("debian"):
 		d = distribution{manager: "apt-get", docker: debianDocker, iptables: "iptables"}
@@ -47,7 +47,7 @@ func distributionOf(f *Facts) (distribution, bool) {
 		d.docker = []string{"moby-engine"}
 	case s.ID == "amzn":
 		d = redHat
-		d.manager, d.docker, d.extraModules = "yum", []string{"docker"}, ""
+		d.manager, d.docker, d.extraModules = "yum", []string{"docker"}, nil
 		if s.Version == "2" {
 			d.iptables = "iptables"
 		}
@@ -70,9 +70,20 @@ func enterpriseLinux(d distribution, s System) distribution {
 		d.iptables = "iptables"
 	}
 	if strings.Contains(s.Kernel, "uek") {
-		d.extraModules = "kernel-uek-modules-extra-" + s.Kernel
+		d.extraModules = oracleExtraModules(s.Kernel)
 	}
 	return d
+}
+
+// oracleExtraModules names the packages of Oracle's own kernel. Its releases are based on Linux 5.4, 5.15 and 6.12.
+func oracleExtraModules(kernel string) []string {
+	switch {
+	case majorOf(kernel) >= 6:
+		return []string{"kernel-uek-modules-extra-" + kernel, "kernel-uek-modules-extra-netfilter-" + kernel}
+	case strings.HasPrefix(kernel, "5.15."):
+		return []string{"kernel-uek-modules-extra-" + kernel}
+	}
+	return nil
 }
 
 // majorOf is 0 for a version that does not begin with a number.

@@ -32,6 +32,8 @@ type Facts struct {
 	SELinux selinux.Status
 	// Programs are those of a few programs that the host has.
 	Programs map[string]bool
+	// Packages are the installed packages of extra modules for the running kernel.
+	Packages map[string]bool
 	// DockerUnit is what systemd says of docker.service, such as enabled or masked.
 	DockerUnit string
 	// SocketGroup is the group of Docker's socket. It is empty if there is no socket.
@@ -71,7 +73,6 @@ const (
 	hasSnapDocker       Trait = "snap-docker"
 	hasPodmanDocker     Trait = "podman-docker"
 	hasDockerRepository Trait = "docker-repository"
-	hasExtraModules     Trait = "extra-modules"
 	hasNetworkManager   Trait = "NetworkManager"
 	hasWicked           Trait = "wicked"
 )
@@ -133,7 +134,7 @@ func parseFacts(out string) (*Facts, error) {
 	f := &Facts{
 		Traits: map[Trait]bool{}, Programs: map[string]bool{}, Modules: map[string]ModuleState{},
 		Sysctls: map[string]int{}, Configured: map[string]int{}, Files: map[string]string{},
-		SELinux: selinux.Parse(out),
+		Packages: map[string]bool{}, SELinux: selinux.Parse(out),
 	}
 	texts := map[string]*string{
 		"name": &f.System.Name, "id": &f.System.ID, "version": &f.System.Version, "kernel": &f.System.Kernel,
@@ -152,6 +153,8 @@ func parseFacts(out string) (*Facts, error) {
 			f.Traits[Trait(rest)] = true
 		case "program":
 			f.Programs[rest] = true
+		case "package":
+			f.Packages[rest] = true
 		case "module":
 			f.Modules[subject] = ModuleState(value)
 		case "sysctl", "configured":

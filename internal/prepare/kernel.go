@@ -37,9 +37,14 @@ func (h hostPlan) modulesIn(state ModuleState) []string {
 }
 
 // canGetModules reports whether a package that is not installed may have the modules that are missing.
-func (h hostPlan) canGetModules() bool {
+func (h hostPlan) canGetModules() bool { return len(h.modulePackagesToInstall()) > 0 }
+
+func (h hostPlan) modulePackagesToInstall() []string {
 	d, known := distributionOf(h.Facts)
-	return known && d.extraModules != "" && !h.Traits[hasExtraModules]
+	if !known {
+		return nil
+	}
+	return slices.DeleteFunc(d.extraModules, func(name string) bool { return h.Packages[name] })
 }
 
 func planKernel(h hostPlan) error {

@@ -34,7 +34,7 @@ func planPackages(h hostPlan) error {
 	}
 	fix := "check that the host can reach its package repositories, and that no installed package conflicts"
 	if modules := h.modulesIn(missing); modules != nil && h.canGetModules() {
-		need(strings.Join(modules, ", "), d.extraModules)
+		need(strings.Join(modules, ", "), h.modulePackagesToInstall()...)
 		fix += "; if the running kernel's modules are no longer offered, update the kernel and reboot"
 	}
 	lacksPolicy := h.SELinux.Enabled && !h.SELinux.ContainerPolicy

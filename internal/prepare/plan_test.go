@@ -214,7 +214,7 @@ func TestAHostThatNeedsTheAdminIsRefusedWithTheFix(t *testing.T) {
 
 func TestAllHostsAreRefusedTogether(t *testing.T) {
 	snap, rocky := fresh(t, "ubuntu-24.04"), fresh(t, "rocky-10")
-	snap.Traits[hasSnapDocker], rocky.Traits[hasExtraModules] = true, true
+	snap.Traits[hasSnapDocker], rocky.Packages["kernel-modules-extra-"+rocky.System.Kernel] = true, true
 	_, err := Plan(phasetest.Config(t, "ecw w", ""), Cluster{Hosts: map[string]*Facts{"h1": snap, "h2": rocky}})
 	phasetest.WantError(t, err, "h1: check: the host's Docker is a snap")
 	phasetest.WantError(t, err, "h2: check: the kernel 6.12.0-55.el10_0.x86_64 lacks the modules br_netfilter")

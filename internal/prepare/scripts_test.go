@@ -103,3 +103,17 @@ func TestThePasswordIsAskedOnceForEachUser(t *testing.T) {
 	}
 	same(t, "the questions", strings.Join(asked, " "), "a b")
 }
+
+func TestTheFactsNameEachInstalledPackageOfModules(t *testing.T) {
+	const release = "6.12.0-100.28.2.el10uek.x86_64"
+	shell, _ := standInShell(t, map[string]string{
+		"uname": "echo " + release, "rpm": `case $2 in *-netfilter-*) ;; *) exit 1 ;; esac`,
+	})
+	out, err := shell(t.Context(), factsScript, "docker.sock", "root", sysctlFile, dockerRepositoryFile)
+	phasetest.WantError(t, err, "")
+	facts, err := parseFacts(out)
+	phasetest.WantError(t, err, "")
+	if len(facts.Packages) != 1 || !facts.Packages["kernel-uek-modules-extra-netfilter-"+release] {
+		t.Errorf("the packages are %v", facts.Packages)
+	}
+}

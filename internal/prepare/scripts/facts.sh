@@ -16,7 +16,6 @@ docker_runs() { systemctl is-active docker.service || { [ -S "$socket" ] && grep
 is_snap() { [ -e /snap/docker/current ] && ! systemctl is-active docker.service; }
 is_immutable() { [ -e /run/ostree-booted ] || command -v transactional-update; }
 starts_at_boot() { [ "$unit" = enabled ] || [ -e /etc/systemd/system/multi-user.target.wants/docker.service ]; }
-has_extra_modules() { installed "kernel-modules-extra-$kernel" || installed "linux-modules-extra-$kernel"; }
 
 for file in /etc/os-release /usr/lib/os-release; do
 	[ -e $file ] || continue
@@ -41,9 +40,11 @@ has docker-at-boot starts_at_boot
 has snap-docker is_snap
 has podman-docker installed podman-docker
 has docker-repository test -e "$repository"
-has extra-modules has_extra_modules
 has NetworkManager systemctl is-active NetworkManager.service
 has wicked systemctl is-active wicked.service
+for package in linux-modules-extra kernel-modules-extra kernel-uek-modules-extra kernel-uek-modules-extra-netfilter; do
+	! installed "$package-$kernel" >/dev/null 2>&1 || echo "package $package-$kernel"
+done
 
 ip -o addr 2>/dev/null | awk '!/ temporary / { sub("/.*", "", $4); print "address", $4, $2 }'
 { ip route || true; ip -6 route || true; } 2>/dev/null |
