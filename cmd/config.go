@@ -33,7 +33,7 @@ func (p *program) configCommand() *cli.Command {
 				Name: "all", Aliases: []string{"a"},
 				Usage: "with -l or -s: print this for every supported minor version",
 			},
-			&cli.StringFlag{Name: "version", Usage: "the Kubernetes `VERSION`"},
+			&cli.StringFlag{Name: "version", Usage: "the Kubernetes `VERSION`"}, outputFlag("text, json"),
 		},
 		Action: p.config,
 		Subcommands: []*cli.Command{
@@ -72,6 +72,9 @@ func (p *program) config(c *cli.Context) error {
 	if c.Bool("list-version") || c.Bool("system-images") {
 		return p.listVersions(c, version)
 	}
+	if c.String("output") == "json" {
+		return errors.New("-o json needs --list-version or --system-images")
+	}
 	path := c.String("name")
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) && !c.Bool("print") {
 		return fmt.Errorf("%s exists already and was not changed: choose another --name, or use --print", path)
@@ -108,6 +111,9 @@ func (p *program) listVersions(c *cli.Context, version config.Version) error {
 				lines = append(lines, image)
 			}
 		}
+	}
+	if c.String("output") == "json" {
+		return resultJSON(p, lines)
 	}
 	return p.result(strings.Join(lines, "\n") + "\n")
 }

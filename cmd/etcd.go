@@ -43,7 +43,13 @@ func (p *program) etcdCommand() *cli.Command {
 				Action: p.withSnapshot(p.saveSnapshot),
 				Flags: s3Flags(name("the snapshot's `NAME`"), &cli.StringFlag{
 					Name: "output", Aliases: []string{"o"}, TakesFile: true,
-					Usage: "also copy the snapshot to a local `FILE`",
+					Usage: "also copy the snapshot to a local `FILE`; the word json prints events instead",
+					Action: func(_ *cli.Context, value string) error {
+						if value == "json" {
+							p.startEvents()
+						}
+						return nil
+					},
 				}),
 			},
 			{
@@ -133,7 +139,9 @@ func s3Of(c *cli.Context) (*config.S3, error) {
 }
 
 func (p *program) saveSnapshot(c *cli.Context, file *config.Config, o cluster.SnapshotOptions) error {
-	o.Output = c.String("output")
+	if p.json.events == nil {
+		o.Output = c.String("output")
+	}
 	name, err := cluster.SaveSnapshot(c.Context, file, p.options(c), o)
 	if err != nil {
 		return err

@@ -57,13 +57,16 @@ func (p *program) eventsFlag() cli.Flag {
 	flag.Usage += "; json prints one event a line, and then the result"
 	flag.Action = func(c *cli.Context, format string) error {
 		if format == "json" && !c.Bool("dry-run") {
-			p.display.finish()
-			p.json.events = &eventStream{out: p.stdout, hide: p.hideSecrets, started: map[cluster.Step]time.Time{}}
-			p.log.AddHook(p.json.events)
+			p.startEvents()
 		}
 		return check(c, format)
 	}
 	return flag
+}
+
+func (p *program) startEvents() {
+	p.json.events = &eventStream{out: p.stdout, hide: p.hideSecrets, started: map[cluster.Step]time.Time{}}
+	p.log.AddHook(p.json.events)
 }
 
 // An event is one line of a run's JSON.

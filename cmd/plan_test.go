@@ -107,6 +107,9 @@ func TestARunPrintsOneEventALine(t *testing.T) {
 		t.Errorf("got %v, %+v", kinds, last)
 	}
 	run("cert rotate -o json", 0)
+	run("etcd snapshot-save -o json", 0)
+	s.same("a file named json", "", s.read("json"))
+	s.ok("config --list-version -o json", "[\n  \"v1.")
 	run("etcd defrag --output=json", 0)
 	s.ok("remove --dry-run -o json", `"stages": [`)
 	s.ok("version -o json", `"server": "v1.99.0"`)
@@ -178,7 +181,7 @@ files:
 services:
   kube-api: {extra_args: {oidc-client-secret: %s}, extra_env: [API_TOKEN=%s]}
   kubelet: {credential_providers: [{name: p, match_images: [p.example], env: [KEY_SECRET=%s]}]}
-  containerd: {extra_env: ["HTTPS_PROXY=http://u:%s@proxy.example"]}
+  containerd: {extra_env: ["HTTPS_PROXY=http://u:a@b/%s@proxy.example"]}
 `, next(), variable(), variable(), next(), variable(), next(), next(), next(), next(), next())
 	return text, env
 }

@@ -69,7 +69,7 @@ func TestAnUpgradeInStages(t *testing.T) {
 func TestFilesAreKeptRepairedAndDropped(t *testing.T) {
 	const ca, own = "/etc/kubernetes/oidc-ca.pem", "/etc/motd"
 	files := func(content string) string {
-		return lean + fmt.Sprintf("files: [{path: %s, content: %s, role: [controlplane], restart: [kube-apiserver]}, "+
+		return lean + fmt.Sprintf("files: [{path: %s, content: %s, role: [controlplane], restart: [kube-apiserver, kube-scheduler]}, "+
 			"{path: %s, content: ours, mode: 644}]\n", ca, content, own)
 	}
 	s := newSite(t, 2, "ecw w", lean)
@@ -87,12 +87,13 @@ func TestFilesAreKeptRepairedAndDropped(t *testing.T) {
 	s.ok("up")
 	s.same("the containers", before+"ours", s.containersOf(1, 2)+s.Host(1).File(own))
 
-	s.shape("ecw w", files("two")+"services: {kube-api: {extra_args: {"+standin.CrashingFlag+": now}}}")
+	s.shape("ecw w", files("two")+"services: {scheduler: {extra_args: {"+standin.CrashingFlag+": now}}}")
 	s.exits(1, "up", "the old container was put back")
 	s.same("the file after a rollback", "one", s.Host(1).File(ca))
 	s.shape("ecw w", files("two"))
 	s.ok("plan", "# restart kube-apiserver on h1", "the only API server restarts", "the content is not shown")
 	s.ok("up")
+	s.settled()
 
 	s.shape("ecw w", lean+"files: [{path: /etc/kubernetes/kubelet.yaml, content: a}]")
 	s.exits(1, "up", "which Slipway writes itself")

@@ -118,6 +118,9 @@ func (r *report) decodeMap(n *yaml.Node, v reflect.Value, path string) {
 		v.Set(reflect.MakeMap(v.Type()))
 	}
 	for _, e := range r.entries(n, path) {
+		if r.deletions[e.value] {
+			continue
+		}
 		r.lines[child(path, e.key)] = e.line
 		value := reflect.New(v.Type().Elem()).Elem()
 		r.decode(e.value, value, child(path, e.key))

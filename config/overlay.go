@@ -109,8 +109,9 @@ func (m *merger) mergeKeys(base, over *yaml.Node, path string) *yaml.Node {
 		i, exists := last[e.key]
 		switch {
 		case !exists && e.value.ShortTag() == "!!null":
-			// There is nothing to delete here, but in a chart's values null deletes the chart's default.
-			entries = append(entries, e)
+			// There is nothing to delete here, but the key may be misspelled, and in a chart's values null deletes
+			// the chart's default. So the decoder decides.
+			entries, m.deletions[e.value] = append(entries, e), isNull(e.value)
 		case !exists:
 			e.value, last[e.key] = m.merge(new(yaml.Node), e.value, at), len(entries)
 			entries = append(entries, e)
@@ -161,13 +162,16 @@ func (m *merger) mergeItems(base, over *yaml.Node, list keyedList) *yaml.Node {
 	if base.Kind == yaml.SequenceNode {
 		merged.Content = slices.Clone(base.Content)
 	}
-	// Only the base's items are listed, so that an item which the overlay has twice is reported as such.
+	if len(over.Content) == 0 && len(merged.Content) > 0 {
+		m.mistake(over.Line, list.path, "an empty list changes nothing here: write null to delete every item")
+	}
+	// Only the base's items are listed. Validation finds a new item that the overlay has twice.
 	places := map[string][]int{}
 	for i, element := range merged.Content {
 		name := itemName(valueOf(element, list.key))
 		places[name] = append(places[name], i)
 	}
-	deleted := map[*yaml.Node]bool{}
+	mentioned := map[int]bool{}
 	for _, element := range over.Content {
 		name, deletes := deletionIn(resolve(element))
 		if !deletes {
@@ -176,7 +180,7 @@ func (m *merger) mergeItems(base, over *yaml.Node, list keyedList) *yaml.Node {
 		found := places[itemName(name)]
 		if len(found) > 1 && list.tieBreaker != "" {
 			found = slices.DeleteFunc(slices.Clone(found), func(i int) bool {
-				return valueOf(merged.Content[i], list.tieBreaker) != valueOf(element, list.tieBreaker)
+				return valueOf(base.Content[i], list.tieBreaker) != valueOf(element, list.tieBreaker)
 			})
 			if len(found) != 1 {
 				m.mistake(element.Line, list.path, "several items are named %s: give the %s of one", name, list.tieBreaker)
@@ -184,19 +188,21 @@ func (m *merger) mergeItems(base, over *yaml.Node, list keyedList) *yaml.Node {
 			}
 		}
 		switch {
+		case len(found) > 0 && mentioned[found[0]]:
+			m.mistake(element.Line, list.path, "%s is in this overlay twice: keep one of the two items", name)
 		case deletes && len(found) == 0:
 			m.mistake(element.Line, list.path, "no item has the %s %s, so there is nothing to delete", list.key, name)
 		case deletes:
-			deleted[merged.Content[found[0]]] = true
+			merged.Content[found[0]], mentioned[found[0]] = nil, true
 		case len(found) == 0 || name == "":
 			m.namesCluster = m.namesCluster || list.path == "nodes"
 			merged.Content = append(merged.Content, element)
 		default:
 			i := found[0]
-			merged.Content[i] = m.merge(merged.Content[i], element, item(list.path, i))
+			merged.Content[i], mentioned[i] = m.merge(merged.Content[i], element, item(list.path, i)), true
 		}
 	}
-	merged.Content = slices.DeleteFunc(merged.Content, func(n *yaml.Node) bool { return deleted[n] })
+	merged.Content = slices.DeleteFunc(merged.Content, func(n *yaml.Node) bool { return n == nil })
 	return merged
 }
 

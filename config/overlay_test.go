@@ -61,6 +61,7 @@ func TestAnOverlayIsMerged(t *testing.T) {
 	}{
 		{"services: {kubelet: {extra_args: {v: 4}}}", kubelet, "map[max-pods:100 v:4] [A=1]"},
 		{"services: {kubelet: {extra_args: {v: null}, extra_env: [B=2]}}", kubelet, "map[max-pods:100] [B=2]"},
+		{"services: {kubelet: {extra_args: {gone: null}}}", kubelet, "map[max-pods:100 v:2] [A=1]"},
 		{"services: ~", kubelet, "map[] []"},
 		{"\ufeffservices:\r\n  kubelet:\r\n    extra_env: []\r\n", kubelet, "map[max-pods:100 v:2] []"},
 		{"nodes: [{address: two.EXAMPLE, labels: {b: 2}}]", nodes, "192.0.2.1 admin map[a:1]; two.example admin map[a:1 b:2]"},
@@ -83,16 +84,18 @@ func TestAnOverlayIsMerged(t *testing.T) {
 
 func TestAMistakeIsInItsOwnFileAndLine(t *testing.T) {
 	for overlay, want := range map[string]string{
-		"#\nnodes:\n- address: 192.0.2.1\n  port: ssh":                   `env/2.yml: line 4: nodes[0].port: "ssh"`,
-		"nodes:\n- {address: 192.0.2.9, role: [worker]}":                 "env/2.yml: line 2: nodes[2].user: is missing",
-		"nodes:\n- {address: Two.example, user: null}":                   "base.yml: line 4: nodes[1].user: is missing",
-		"nodes:\n- {address: Two.example, hostname_override: 192.0.2.1}": "nodes[0] (line 3 of base.yml)",
-		"#\nservices:\n#  kubelet: {}":                                   "env/2.yml: line 2: services: has no value",
-		"nodes:\n- 192.0.2.7: null":                                      "env/2.yml: line 2: nodes: no item has the address 192.0.2.7",
-		"nodes: {address: 192.0.2.1}":                                    "env/2.yml: line 1: nodes: found keys with values",
-		"a: b\n\tc: d":                                                   "env/2.yml: line 2: this line is indented with a tab",
-		"# nothing":                                                      "env/2.yml: the overlay has no keys",
-		"- a":                                                            "env/2.yml: the overlay has no keys",
+		"#\nnodes:\n- address: 192.0.2.1\n  port: ssh":                        `env/2.yml: line 4: nodes[0].port: "ssh"`,
+		"nodes:\n- {address: 192.0.2.9, role: [worker]}":                      "env/2.yml: line 2: nodes[2].user: is missing",
+		"nodes:\n- {address: Two.example, user: null}":                        "base.yml: line 4: nodes[1].user: is missing",
+		"nodes:\n- {address: Two.example, hostname_override: 192.0.2.1}":      "nodes[0] (line 3 of base.yml)",
+		"#\nservices:\n#  kubelet: {}":                                        "env/2.yml: line 2: services: has no value",
+		"nodes:\n- 192.0.2.7: null":                                           "env/2.yml: line 2: nodes: no item has the address 192.0.2.7",
+		"nodes: {address: 192.0.2.1}":                                         "env/2.yml: line 1: nodes: found keys with values",
+		"a: b\n\tc: d":                                                        "env/2.yml: line 2: this line is indented with a tab",
+		"nodes:\n- 192.0.2.1: null\n- address: 192.0.2.1":                     "env/2.yml: line 3: nodes: 192.0.2.1 is in this overlay twice",
+		"helm_charts: []":                                                     "env/2.yml: line 1: helm_charts: an empty list changes nothing",
+		"# nothing":                                                           "env/2.yml: the overlay has no keys",
+		"- a":                                                                 "env/2.yml: the overlay has no keys",
 		"helm_charts: [{name: new, chart: ./a}, {name: new, chart: ./b}]":     "another entry already has the release new",
 		"services:\n  kubelet:\n    extra_args:\n      network-plugin: cni\n": "env/2.yml: line 4: services.kubelet.extra_args.network-plugin",
 	} {

@@ -91,6 +91,7 @@ type report struct {
 	errors, warnings Problems
 	sshUser          func(address string) string
 	aliased          map[*yaml.Node]bool
+	deletions        map[*yaml.Node]bool       // an overlay's nulls that had nothing to delete
 	unsupportedKeys  map[string]unsupportedKey // by path
 	allKeys          map[string][]string       // by their parent's path
 	rkeImages        []string                  // keys of system_images that are left out
@@ -103,7 +104,7 @@ type report struct {
 func newReport(files []string) *report {
 	return &report{
 		files: files, lines: map[string]int{}, unreadable: map[string]bool{}, aliased: map[*yaml.Node]bool{},
-		inWrongPool: map[int]bool{},
+		inWrongPool: map[int]bool{}, deletions: map[*yaml.Node]bool{},
 	}
 }
 

@@ -67,14 +67,16 @@ func (c *Config) shownBastion(b *Bastion) *Bastion {
 func (s *Services) hideSecrets() (secrets []string) {
 	secretName := regexp.MustCompile(
 		`(?i)(password|passwd|secret|token|credentials?|(access|secret|api|private)[_-]?key)$`)
-	login := regexp.MustCompile(`://[^/@\s]*:[^/\s]*@`)
+	login := regexp.MustCompile(`://([^/\s:@]*:\S*)@`)
 	hide := func(name, value string) string {
 		harmless := strings.HasPrefix(value, "/") || value == "true" || value == "false"
 		if secretName.MatchString(name) && !harmless {
 			secrets = append(secrets, value)
 			return hidden
 		}
-		secrets = append(secrets, login.FindAllString(value, -1)...)
+		for _, match := range login.FindAllStringSubmatch(value, -1) {
+			secrets = append(secrets, match[1])
+		}
 		return login.ReplaceAllString(value, "://"+hidden+"@")
 	}
 	hideEnv := func(env []string) []string {

@@ -112,14 +112,16 @@ type Facts struct {
 type Component struct {
 	Spec docker.Spec
 	// Files that are not among Spec.Reads may change under the running container.
-	Files        []docker.File
-	Reload       string // the signal that makes the component read these files again, if it needs one
-	Leaves       []Leaf
-	CopiedBinary *CopiedBinary
-	Probe        Probe
-	Ports        []int    // TCP ports that it listens on
-	Owns         []string // folders on the host that must belong to Spec.User
-	Key          string   // its settings in cluster.yml
+	Files []docker.File
+	// SharedWithLater has the paths of the user's files for which another component restarts after this one.
+	SharedWithLater []string
+	Reload          string // the signal that makes the component read these files again, if it needs one
+	Leaves          []Leaf
+	CopiedBinary    *CopiedBinary
+	Probe           Probe
+	Ports           []int    // TCP ports that it listens on
+	Owns            []string // folders on the host that must belong to Spec.User
+	Key             string   // its settings in cluster.yml
 	// FlagCheck, if set, is a container that only parses the flags.
 	FlagCheck *docker.Spec
 }

@@ -48,6 +48,22 @@ func (b *builder) addUserFiles(files []UserFile) {
 			b.err = fmt.Errorf("files in cluster.yml has %s, which Slipway writes itself\nchoose another path", f.Path)
 		} else if slices.Contains(f.Entry.Restart, b.Spec.Name) {
 			b.Files, b.Spec.Reads[f.Path] = append(b.Files, f.File), docker.Sum(f.Content)
+			if b.laterComponentReads(f) {
+				b.SharedWithLater = append(b.SharedWithLater, f.Path)
+			}
 		}
 	}
+}
+
+func (b *builder) laterComponentReads(f UserFile) bool {
+	names := Names()
+	return slices.ContainsFunc(names[slices.Index(names, b.Spec.Name)+1:], func(name string) bool {
+		return slices.Contains(f.Entry.Restart, name) && rowOf(name).runs(b.host.Config, b.host.node)
+	})
+}
+
+// ProvenFiles are the files whose old content is no longer needed once the component is healthy.
+func (c Component) ProvenFiles() []docker.File {
+	isShared := func(f docker.File) bool { return slices.Contains(c.SharedWithLater, f.Path) }
+	return slices.DeleteFunc(slices.Clone(c.Files), isShared)
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"os"
@@ -33,6 +34,8 @@ type Chart struct {
 	loaded *chart.Chart
 	// Sum changes with the chart's files and the values.
 	Sum string
+	// FilesSum changes with the chart's files alone.
+	FilesSum string
 }
 
 // Ref names the release.
@@ -113,13 +116,13 @@ func Load(wanted config.Chart, archive []byte) (c Chart, err error) {
 			return Chart{}, fmt.Errorf("the dependency %s is missing: run `helm dependency build`", needed.Name)
 		}
 	}
-	sum := sha256.New()
+	sum, filesSum := sha256.New(), sha256.New()
 	fmt.Fprintf(sum, "%q", wanted.Values)
 	byName := func(a, b *common.File) int { return strings.Compare(a.Name, b.Name) }
 	for _, f := range slices.SortedFunc(slices.Values(c.loaded.Raw), byName) {
-		fmt.Fprintf(sum, "%q %x", f.Name, sha256.Sum256(f.Data))
+		fmt.Fprintf(io.MultiWriter(sum, filesSum), "%q %x", f.Name, sha256.Sum256(f.Data))
 	}
-	c.Sum = fmt.Sprintf("%.16x", sum.Sum(nil))
+	c.Sum, c.FilesSum = fmt.Sprintf("%.16x", sum.Sum(nil)), fmt.Sprintf("%.16x", filesSum.Sum(nil))
 	return c, nil
 }
 

@@ -29,7 +29,7 @@ func (r *Run) reviewFirst(ctx context.Context, in phase.Input, p plan.Plan) erro
 	if err != nil {
 		return err
 	}
-	reviewed, err := review.Of(ctx, in, p, before)
+	reviewed, err := review.Of(ctx, in, p, before, r.request.Supplied)
 	if err != nil {
 		return err
 	}

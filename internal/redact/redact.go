@@ -30,7 +30,7 @@ func New(known []string) *Masker {
 		publicName: regexp.MustCompile(`(?i)(name|file|path|ref|_env|ttl|mode|expiration|seconds|issuer|type)$`),
 		assignment: regexp.MustCompile(`(?i)([\w.-]*(?:` + secretName + `)[\w.-]*)(\\?["']?\s*[:=]\s*)(.*)$`),
 		privateKey: regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*-----|$)`),
-		login:      regexp.MustCompile(`://[^/@\s]+@`),
+		login:      regexp.MustCompile(`://[^/\s:@]*:\S*@|://[^/\s]+@`),
 		webhook:    regexp.MustCompile(`https://[^\s"']*hooks?[./][^\s"']*`),
 		path:       regexp.MustCompile(`^/(etc|usr|var|opt|run)/[\w./-]+$`),
 		mark:       regexp.MustCompile(`\[hidden#\d+\]`),
@@ -91,7 +91,11 @@ func (m *Masker) Text(text string) string {
 	for i, line := range lines {
 		content := strings.TrimLeft(line, " \t")
 		indent := len(line) - len(content)
-		if blockIndent >= 0 && (indent > blockIndent || content == "") {
+		if blockIndent >= 0 && content == "" {
+			continue
+		}
+		isItem := indent == blockIndent && strings.HasPrefix(content, "- ")
+		if blockIndent >= 0 && (indent > blockIndent || isItem) {
 			lines[i] = line[:indent] + m.Secret(content)
 			continue
 		}
@@ -115,9 +119,7 @@ func (m *Masker) line(line string) (masked string, opensBlock bool) {
 	case !m.isSecretName(name) || m.isHarmless(value) && len(value) > 0:
 		rest, opens := m.line(value)
 		return before + rest, opens
-	case value == "":
-		return line, false
-	case slices.Contains([]string{"|", "|-", "|+", ">", ">-", "[", `"""`, "'''"}, strings.TrimSpace(value)):
+	case slices.Contains([]string{"", "|", "|-", "|+", ">", ">-", "[", `"""`, "'''"}, strings.TrimSpace(value)):
 		return line, true
 	}
 	return before + m.Secret(value), false

@@ -15,6 +15,8 @@ func TestText(t *testing.T) {
 		"url: https://example.com/?access_token=a":                        "url: https://example.com/?access_token=[hidden]",
 		"token: |\n  a\n  b\nother: c":                                    "token: |\n  [hidden]\n  [hidden]\nother: c",
 		"a\n-----BEGIN PRIVATE KEY-----\nb\n-----END PRIVATE KEY-----\nc": "a\n[hidden]\nc",
+		"http://u:p@ss/word@example.com/x":                                "http://[hidden]@example.com/x",
+		"password:\n  a\ntokens:\n- b\nother: c":                          "password:\n  [hidden]\ntokens:\n[hidden]\nother: c",
 		"it is the-known-one":                                             "it is [hidden]",
 		"short is an ordinary word":                                       "short is an ordinary word",
 		`"authorization": {`:                                              `"authorization": {`,
@@ -31,7 +33,8 @@ func TestText(t *testing.T) {
 func TestYAML(t *testing.T) {
 	m := New(nil)
 	got, err := m.YAML([]byte(`{"z": 1, "env": [{"name": "DB_PASSWORD", "value": "a"}, {"name": "LEVEL", "value": "2"}],
-		"args": ["--token", "b", "--v", "3"], "pin": {"code": 1234}, "apiKeys": ["c"]}`),
+		"args": ["--token", "b", "--v", "3"], "pin": {"code": 1234}, "apiKeys": ["c"],
+		"secrets": {"db": {"value": "d"}, "name": "shown"}}`),
 		func(path []string, _ string) bool { return strings.Join(path, ".") == "pin.code" })
 	const want = `apiKeys:
   - '[hidden]'
@@ -47,6 +50,10 @@ env:
     value: "2"
 pin:
   code: '[hidden]'
+secrets:
+  db:
+    value: '[hidden]'
+  name: shown
 z: 1
 `
 	if got = m.Finish("", got); err != nil || got != want {

@@ -60,12 +60,7 @@ func (w walker) hide(n *yaml.Node, path []string, name string) {
 	case yaml.MappingNode:
 		for pair := range slices.Chunk(n.Content, 2) {
 			key := pair[0].Value
-			name := key
-			// A container's variable, for example, is {name: DB_PASSWORD, value: ...}.
-			if key == "value" {
-				name = nameIn(n)
-			}
-			w.hide(pair[1], append(slices.Clip(path), key), name)
+			w.hide(pair[1], append(slices.Clip(path), key), w.nameOf(key, n, name))
 		}
 	case yaml.SequenceNode:
 		itemName := name
@@ -87,6 +82,19 @@ func (w walker) hide(n *yaml.Node, path []string, name string) {
 			n.Tag, n.Value = "!!str", masked
 		}
 	}
+}
+
+// nameOf says what the value under a key is. All that is under a secret's name is secret too, unless it is a name,
+// a path or the like.
+func (w walker) nameOf(key string, mapping *yaml.Node, outer string) string {
+	switch {
+	case w.isSecretName(outer) && !w.publicName.MatchString(key):
+		return outer
+	// A container's variable, for example, is {name: DB_PASSWORD, value: ...}.
+	case key == "value":
+		return nameIn(mapping)
+	}
+	return key
 }
 
 func nameIn(mapping *yaml.Node) string {

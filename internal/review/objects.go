@@ -20,10 +20,11 @@ import (
 func (r *reviewer) object(o templates.Object, seen kube.Seen, place string) (item, error) {
 	one := item{effect: plan.Change, subject: o.String() + place}
 	isUsers := place == "" && r.isUsers(o)
-	if isUsers {
-		one.exact = string(o.JSON)
-	}
 	switch {
+	case place == "" && o.Key() == r.in.Desired.AppliedFile.Key() && seen.Drift != kube.Missing:
+		// Its diff would repeat the pull request's, and have values that only a chart knows to be secret.
+		one.note = "the cluster's copy of cluster.yml"
+		return one, nil
 	case place == "" && r.in.APIUnseen():
 		one.note = "the API does not answer, so it is not known whether the object differs"
 		return one, nil
@@ -42,7 +43,7 @@ func (r *reviewer) object(o templates.Object, seen kube.Seen, place string) (ite
 		one.effect = plan.Restart
 	}
 	diff, removed, err := r.treeDiff(seen.Before, seen.After, secretsOf(o.Ref))
-	one.diff, one.exact = diff, one.exact+removed
+	one.diff, one.exact = diff, removed
 	return one, err
 }
 

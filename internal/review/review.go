@@ -4,6 +4,7 @@ package review
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/redact"
+	"github.com/slipway-k8s/slipway/pki"
 )
 
 // A Review is what a plan changes. It holds no secret.
@@ -72,10 +74,12 @@ type reviewer struct {
 	userObjects map[string]bool
 }
 
-// Of reviews a plan. It uses no client.
-func Of(ctx context.Context, in phase.Input, p plan.Plan, before Before) (*Review, error) {
+// Of reviews a plan, for which the user may have supplied certificates. It uses no client.
+func Of(ctx context.Context, in phase.Input, p plan.Plan, before Before, supplied pki.Folder) (*Review, error) {
 	r := &reviewer{in: in, before: before, masker: redact.New(in.Config.Secrets()), fileDiffs: map[fileChange]item{}}
-	items, err := r.items(ctx, p)
+	items, itemsErr := r.items(ctx, p)
+	inputs, inputsErr := r.inputs(ctx, supplied)
+	err := errors.Join(itemsErr, inputsErr)
 	if err != nil {
 		return nil, fmt.Errorf("describe the plan's changes: %w", err)
 	}
@@ -87,7 +91,7 @@ func Of(ctx context.Context, in phase.Input, p plan.Plan, before Before) (*Revie
 		review.Incomplete = fmt.Errorf("the plan cannot show the changes on %s, where the helper container is not "+
 			"running\nrun `docker start %s` there, and plan again", plan.ShortList(unread.Names()), docker.HelperName)
 	}
-	review.Seal, err = sealOf(in, p, items, review.Impact)
+	review.Seal, err = sealOf(in, p, items, inputs, review.Impact)
 	return review, err
 }
 

@@ -21,7 +21,7 @@ import (
 
 func reviewOf(t *testing.T, in phase.Input, steps ...plan.Step) *Review {
 	t.Helper()
-	r, err := Of(t.Context(), in, plan.Plan{Stages: []plan.Stage{{Steps: steps}}}, Before{})
+	r, err := Of(t.Context(), in, plan.Plan{Stages: []plan.Stage{{Steps: steps}}}, Before{}, nil)
 	phasetest.WantError(t, err, "")
 	return r
 }
@@ -137,5 +137,44 @@ func TestASecretCannotBeGuessedFromASeal(t *testing.T) {
 	changed.Config = phasetest.Config(t, "ecw", registry("b"))
 	if digest(ours) == digest(theirs) || digest(ours) == digest(changed) {
 		t.Error("a digest must depend on the cluster's key, and on the secret")
+	}
+}
+
+// The plans have no steps, like one that ends at a hosted control plane's address.
+func TestASealCoversTheInputsOfANewCluster(t *testing.T) {
+	files := map[string]string{
+		"Chart.yaml": "{apiVersion: v2, name: shop, version: 1.0.0}", "templates/a.yaml": "# one", "own.yaml": "a: one",
+		"objects.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: one}}", "program": "\x00one",
+	}
+	dir, outside := t.TempDir(), t.TempDir()
+	phasetest.WantError(t, os.Mkdir(filepath.Join(dir, "templates"), 0o700), "")
+	seal := func(changed, certificate string) Seal {
+		for name, content := range files {
+			if name == changed {
+				content = strings.Replace(content, "one", "two", 1)
+			}
+			inChart := name == "Chart.yaml" || name == "templates/a.yaml"
+			phasetest.WriteFiles(t, map[bool]string{true: dir, false: outside}[inChart], map[string]string{name: content})
+		}
+		in := phasetest.NewCluster(t, "ecw", fmt.Sprintf(`helm_charts: [{name: shop, chart: %s, values_files: [%s/own.yaml]}]
+addons_include: [%[2]s/objects.yaml]
+files: [{path: /p, source: %[2]s/program, mode: 755}]`, dir, outside))
+		var err error
+		in.Actual.Sources, err = sources.Gather(t.Context(), in.Config, nil, true)
+		phasetest.WantError(t, err, "")
+		r, err := Of(t.Context(), in, plan.Plan{}, Before{}, map[string]string{"kube-ca.pem": certificate})
+		phasetest.WantError(t, err, "")
+		return r.Seal
+	}
+	saved := seal("", "ours")
+	for changed, want := range map[string]string{
+		"": "[]", "templates/a.yaml": "default/shop]", "own.yaml": "default/shop]", "objects.yaml": "ConfigMap a]", "program": "/p]",
+	} {
+		if got := fmt.Sprint(saved.Differences(seal(changed, "ours"))); !strings.HasSuffix(got, want) {
+			t.Errorf("%s: got %s", changed, got)
+		}
+	}
+	if got := saved.Differences(seal("", "theirs")); len(got) != 1 {
+		t.Errorf("got %s", got)
 	}
 }

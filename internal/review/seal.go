@@ -23,6 +23,8 @@ type Seal struct {
 	UnreadHosts []string `json:"unreadHosts,omitempty"`
 	// Keys has a digest for each top-level key of cluster.yml.
 	Keys map[string]string `json:"keys"`
+	// Inputs has a digest for each object, chart, file and certificate that comes from the workstation.
+	Inputs map[string]string `json:"inputs"`
 	// Changes has a digest for each change, by its description.
 	Changes map[string]string `json:"changes"`
 	// Destroys describes the steps that need a yes.
@@ -43,8 +45,8 @@ func (s sealer) digest(shown, exact string) string {
 	return fmt.Sprintf("%.16x", mac.Sum(nil))
 }
 
-func sealOf(in phase.Input, p plan.Plan, items []item, impact *Impact) (Seal, error) {
-	seal := Seal{Keys: map[string]string{}, Changes: map[string]string{}}
+func sealOf(in phase.Input, p plan.Plan, items, inputs []item, impact *Impact) (Seal, error) {
+	seal := Seal{Keys: map[string]string{}, Inputs: map[string]string{}, Changes: map[string]string{}}
 	var s sealer
 	if old := in.Actual.State; in.Actual.Established() {
 		key := sha256.Sum256([]byte("saved plans\x00" + string(old.PKI.Tokens.Signing)))
@@ -56,6 +58,9 @@ func sealOf(in phase.Input, p plan.Plan, items []item, impact *Impact) (Seal, er
 	}
 	for key, text := range sections {
 		seal.Keys[key] = s.digest(text, "")
+	}
+	for _, one := range inputs {
+		seal.Inputs[one.subject] = s.digest(one.diff, one.exact)
 	}
 	for _, one := range items {
 		name := onHostName(one.host, string(one.effect)+" "+one.subject)
@@ -160,6 +165,9 @@ func otherCluster(saved, now Seal) string {
 func keyDifferences(saved, now Seal) (found []string) {
 	for _, key := range differingKeys(saved.Keys, now.Keys) {
 		found = append(found, "changed in cluster.yml, or in a secret that it names: "+key)
+	}
+	for _, input := range differingKeys(saved.Inputs, now.Inputs) {
+		found = append(found, "changed: "+input)
 	}
 	return found
 }

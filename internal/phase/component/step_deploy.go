@@ -126,7 +126,7 @@ func (s Deploy) deploy(ctx context.Context, engine containerEngine, lastSnapshot
 	})
 	switch {
 	case err == nil && s.Replaces:
-		return engine.Commit(ctx, s.Component.Files)
+		return engine.Commit(ctx, s.Component.ProvenFiles())
 	case errors.Is(err, docker.ErrNoWayBack):
 		return fmt.Errorf("%w, since etcd's new version may have changed its data; "+
 			"to go back, run `slipway etcd snapshot-restore --name %s`",
