@@ -75,18 +75,24 @@ func stepsText(plan cluster.Plan) string {
 		}
 		text.WriteString("\n")
 		table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.DiscardEmptyColumns)
-		steps, hosts := groupSteps(stage.Steps)
+		steps := stage.Steps
+		// Other plans than that of up may list each host's steps in their order.
+		if plan.Totals != nil {
+			steps = groupSteps(steps)
+		}
 		for _, s := range steps {
-			fmt.Fprintln(table, "   "+hostList(hosts[s])+"\t"+s.String())
+			hosts := s.Host
+			s.Host = ""
+			fmt.Fprintln(table, "   "+hosts+"\t"+s.String())
 		}
 		_ = table.Flush() // a Builder takes every write
 	}
 	return text.String()
 }
 
-// groupSteps returns each distinct step without its host, and the hosts that have that step.
-func groupSteps(all []cluster.Step) (steps []cluster.Step, hosts map[cluster.Step][]string) {
-	hosts = map[cluster.Step][]string{}
+// groupSteps returns each distinct step once, with a list of hosts in place of its host.
+func groupSteps(all []cluster.Step) (steps []cluster.Step) {
+	hosts := map[cluster.Step][]string{}
 	for _, s := range all {
 		shared := cluster.Step{Action: s.Action, Subject: s.Subject, Reason: s.Reason}
 		if _, listed := hosts[shared]; !listed {
@@ -96,7 +102,10 @@ func groupSteps(all []cluster.Step) (steps []cluster.Step, hosts map[cluster.Ste
 			hosts[shared] = append(hosts[shared], s.Host)
 		}
 	}
-	return steps, hosts
+	for i, s := range steps {
+		steps[i].Host = hostList(hosts[s])
+	}
+	return steps
 }
 
 func changesText(changes []cluster.Change) string {

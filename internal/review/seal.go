@@ -50,7 +50,7 @@ func sealOf(in phase.Input, p plan.Plan, items, inputs []item, impact *Impact) (
 	var s sealer
 	if old := in.Actual.State; in.Actual.Established() {
 		key := sha256.Sum256([]byte("saved plans\x00" + string(old.PKI.Tokens.Signing)))
-		s.key, seal.Cluster, seal.Serial = key[:], old.ClusterID, int64(old.Serial)
+		s.key, seal.Cluster, seal.Serial = key[:], old.ClusterID, old.Serial
 	}
 	sections, err := in.Config.Sections(s.key != nil)
 	if err != nil {

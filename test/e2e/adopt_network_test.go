@@ -94,7 +94,7 @@ func TestRKEOfOtherKinds(t *testing.T) {
 		c.merge(t, "{kubernetes_version: v1.31.4, upgrade_strategy: {drain: false}}")
 		contains(t, c.up(t).stderr, "leaves RKE's canal behind")
 		same(t, "Canal", before, live())
-		c.killAt(t, "await Ready nodes", 0, "adopt --addon network")
+		c.killAt(t, "await Ready nodes", 0, "adopt --yes --addon network")
 		contains(t, live(), busybox, `"name":"calico-node"}`, `\"Network\":\"10.42.0.0/16\"`)
 		lacks(t, live(), "stale", "flexvol-driver")
 		c.kubectl("get", "ippools.crd.projectcalico.org", "precious").ok(t)

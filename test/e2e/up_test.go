@@ -40,7 +40,7 @@ func (c *cluster) mainScenario(t *testing.T) {
 		if r.code != 2 || c.has("cluster.slipstate") {
 			t.Fatal("want exit code 2 and no state:\n", r)
 		}
-		contains(t, r.stdout, "h3  create etcd", "h4  create api-proxy")
+		contains(t, r.stdout, "h1, h2, h3  create etcd", "# add api-proxy on h4\n")
 		same(t, "the hosts", bare, c.footprints(t))
 	})
 	s.do("up", func(t *testing.T) {
