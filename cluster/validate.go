@@ -8,8 +8,9 @@ import (
 	"github.com/slipway-k8s/slipway/internal/sources"
 )
 
-// Validate checks what reading cluster.yml does not: the manifests, charts and files on the workstation, and that no key
-// would reach a bucket unencrypted. It contacts no host. Mistakes come back together in a [config.InvalidError].
+// Validate checks what reading cluster.yml does not: the manifests, charts and files on the workstation, and that
+// no key would reach a bucket unencrypted. It contacts no host. Mistakes come back together in a
+// [config.InvalidError].
 func Validate(ctx context.Context, c *config.Config) error {
 	all := &config.InvalidError{File: c.Origin()}
 	for _, err := range []error{c.CheckBucket(), c.CheckSources(), sources.CheckLocal(ctx, c)} {

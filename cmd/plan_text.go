@@ -135,7 +135,8 @@ func impactText(impact *cluster.Impact) string {
 	if lines == nil {
 		lines = append(lines, "No component restarts.")
 	}
-	lines = append(lines, either(impact.APIDown == "", "The API stays up.", "The API is down for a while: "+impact.APIDown+"."))
+	apiDown := "The API is down for a while: " + impact.APIDown + "."
+	lines = append(lines, either(impact.APIDown == "", "The API stays up.", apiDown))
 	lines = append(lines, either(len(impact.Drains) == 0, "No node is drained.", "Drains: "+hostList(impact.Drains)))
 	for _, o := range impact.Down {
 		lines = append(lines, either(o.Certain, "Will be down: ", "May be down: ")+o.Description)

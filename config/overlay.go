@@ -47,7 +47,8 @@ func (r *report) readOverlay(path string, offset int) *yaml.Node {
 		own.errorAt(0, "the overlay has no keys of cluster.yml: check --overlay")
 		root = nil
 	}
-	r.errors, r.warnings = append(r.errors, own.errors.shifted(offset)...), append(r.warnings, own.warnings.shifted(offset)...)
+	r.errors = append(r.errors, own.errors.shifted(offset)...)
+	r.warnings = append(r.warnings, own.warnings.shifted(offset)...)
 	if root != nil {
 		shiftLines(root, offset)
 	}

@@ -86,7 +86,8 @@ func (l *Login) fillFrom(pool Login) {
 	l.Port, l.User, l.HostKey = cmp.Or(l.Port, pool.Port), cmp.Or(l.User, pool.User), cmp.Or(l.HostKey, pool.HostKey)
 	l.SSHAgentAuth, l.Bastion = l.SSHAgentAuth || pool.SSHAgentAuth, cmp.Or(l.Bastion, pool.Bastion)
 	if cmp.Or(string(l.SSHKey), l.SSHKeyEnv, l.SSHKeyFile, l.SSHKeyPath) == "" {
-		l.SSHKey, l.SSHKeyEnv, l.SSHKeyFile, l.SSHKeyPath = pool.SSHKey, pool.SSHKeyEnv, pool.SSHKeyFile, pool.SSHKeyPath
+		l.SSHKey, l.SSHKeyPath = pool.SSHKey, pool.SSHKeyPath
+		l.SSHKeyEnv, l.SSHKeyFile = pool.SSHKeyEnv, pool.SSHKeyFile
 	}
 	if l.SSHCert == "" && l.SSHCertPath == "" {
 		l.SSHCert, l.SSHCertPath = pool.SSHCert, pool.SSHCertPath

@@ -98,16 +98,9 @@ func clusterWideWork(in phase.Input) string {
 func checkControlPlaneFirst(in phase.Input) error {
 	var behind []string
 	for _, n := range in.Desired.Nodes {
-		if in.Options.Limit[n.Name] {
-			continue
-		}
-		for _, name := range []string{services.Etcd, services.APIServer} {
-			c, runs := in.Desired.Component(n.Name, name)
-			unknown := in.Host(n.Name) == nil
-			if runs && (unknown && in.Desired.Upgrading() || !unknown && component.Compare(in, n.Name, c).ChangesImage()) {
-				behind = append(behind, n.Name)
-				break
-			}
+		upgrades := getsNewImage(in, n.Name, services.Etcd) || getsNewImage(in, n.Name, services.APIServer)
+		if upgrades && !in.Options.Limit[n.Name] {
+			behind = append(behind, n.Name)
 		}
 	}
 	if behind == nil {
@@ -115,6 +108,17 @@ func checkControlPlaneFirst(in phase.Input) error {
 	}
 	return fmt.Errorf("etcd and the control plane are upgraded first, and all in one run\nadd %s to --limit",
 		strings.Join(behind, ","))
+}
+
+func getsNewImage(in phase.Input, host, name string) bool {
+	c, runs := in.Desired.Component(host, name)
+	if !runs {
+		return false
+	}
+	if in.Host(host) == nil {
+		return in.Desired.Upgrading()
+	}
+	return component.Compare(in, host, c).ChangesImage()
 }
 
 // Finish ends a limited run once its nodes are up to date. The add-ons wait for a run with no limit.

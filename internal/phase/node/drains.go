@@ -34,7 +34,8 @@ func NeedsWorkloads(d *desired.Cluster, seen actual.Cluster, reviewed bool) bool
 			continue
 		}
 		changes := func(c services.Component) bool {
-			if c.Spec.Name != services.Kubelet && c.Spec.Name != services.Containerd || !h.Has(c.Spec.Name) {
+			runsPods := c.Spec.Name == services.Kubelet || c.Spec.Name == services.Containerd
+			if !runsPods || !h.Has(c.Spec.Name) {
 				return false
 			}
 			return len(c.Spec.Differences(h.Containers[c.Spec.Name])) > 0 || len(h.StaleFiles(c.Files...)) > 0

@@ -31,7 +31,10 @@ func warnOfUnconfinedPods(b *plan.Builder, in phase.Input) {
 	for _, n := range in.Online {
 		h := in.Host(n.Name)
 		couldConfine := h.Facts != nil && h.Facts.SELinux.Enforcing && h.Facts.SELinux.CanConfine
-		if couldConfine && in.Desired.LeavesUnconfined(h) && in.Config.For(n).Services.Containerd.PatchedSELinux() == nil {
+		if !couldConfine || !in.Desired.LeavesUnconfined(h) {
+			continue
+		}
+		if in.Config.For(n).Services.Containerd.PatchedSELinux() == nil {
 			names = append(names, n.Name)
 		}
 	}
