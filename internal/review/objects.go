@@ -42,7 +42,12 @@ func (r *reviewer) object(o templates.Object, seen kube.Seen, place string) (ite
 	case kube.Rolls(o.Ref) && !bytes.Equal(podTemplate(seen.Before), podTemplate(seen.After)):
 		one.effect = plan.Restart
 	}
-	diff, removed, err := r.treeDiff(seen.Before, seen.After, secretsOf(o.Ref))
+	isSecret := secretsOf(o.Ref)
+	if place != "" {
+		// A hosted pod's annotations have a plain hash of each flag and variable, from which a secret could be guessed.
+		isSecret = secretsOf(templates.Ref{Kind: "Secret"})
+	}
+	diff, removed, err := r.treeDiff(seen.Before, seen.After, isSecret)
 	one.diff, one.exact = diff, removed
 	return one, err
 }

@@ -94,6 +94,11 @@ func TestRKEOfOtherKinds(t *testing.T) {
 		c.merge(t, "{kubernetes_version: v1.31.4, upgrade_strategy: {drain: false}}")
 		contains(t, c.up(t).stderr, "leaves RKE's canal behind")
 		same(t, "Canal", before, live())
+		// This is the lab's only cluster whose next minor removes an API.
+		c.kubectl("get", "--raw", "/apis/flowcontrol.apiserver.k8s.io/v1beta3/flowschemas").ok(t)
+		undo := c.merge(t, "kubernetes_version: v1.32.3")
+		contains(t, c.slipway("plan").ok(t), "A client still calls flowcontrol.apiserver.k8s.io/v1beta3/flowschemas, which Kubernetes 1.32 removes")
+		undo()
 		c.killAt(t, "await Ready nodes", 0, "adopt --yes --addon network")
 		contains(t, live(), busybox, `"name":"calico-node"}`, `\"Network\":\"10.42.0.0/16\"`)
 		lacks(t, live(), "stale", "flexvol-driver")

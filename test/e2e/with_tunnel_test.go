@@ -38,11 +38,15 @@ func TestHostedAndEdge(t *testing.T) {
 		lab(t, "cut", "4")
 		defer lab(t, "heal", "4")
 		contains(t, c.up(t).stderr, "edge is pending")
+		c.merge(t, "addon_timeout: 6m")
+		c.slipway("plan", "--out", "saved").ok(t)
+		c.up(t, "--plan", "saved")
 	})
 	s.do("a hosted control plane with a worker, and its lock", func(t *testing.T) {
 		hosted.shape(t, "- w")
 		hosted.merge(t, "services: {etcd: {backup_config: {enabled: true}}}")
-		hosted.run("", "bash", "-c", `slipway up 2>log & pid=$!
+		hosted.slipway("plan", "--out", "saved").ok(t)
+		hosted.run("", "bash", "-c", `slipway up --plan saved 2>log & pid=$!
 			until grep -q 'create etcd' log; do kill -0 $pid || { cat log; exit 1; }; sleep 0.1; done
 			slipway up 2>second; wait $pid || { cat log; exit 1; }`).ok(t)
 		contains(t, hosted.read(t, "second"), "another run holds it")
@@ -53,6 +57,15 @@ func TestHostedAndEdge(t *testing.T) {
 		hosted.deployWebhook(t, "h2")
 		hosted.reachesPod(t)
 		hosted.dnsFollows(t, "webhook")
+	})
+	s.long("a saved plan changes the hosted control plane", func(t *testing.T) {
+		hosted.merge(t, "services: {kube-api: {extra_args: {event-ttl: 3h}, extra_env: [API_TOKEN=not-for-plans]}}")
+		shown := hosted.slipway("plan", "--out", "saved").ok(t)
+		t.Log(shown)
+		contains(t, shown, "# restart Deployment one/kube-apiserver in the host cluster", "- --event-ttl=3h")
+		lacks(t, shown+hosted.read(t, "saved"), "not-for-plans", "PRIVATE KEY", "$API_TOKEN\\\"")
+		hosted.up(t, "--plan", "saved")
+		hosted.settled(t)
 	})
 	s.long("check passes with a hosted control plane", func(t *testing.T) { hosted.check(t, oneNodeWithoutAddOns) })
 	s.do("the hosted cluster is removed, after a yes", func(t *testing.T) {
