@@ -50,15 +50,18 @@ func (c *Config) asWritten() Config {
 // Sections returns the value of each top-level key as YAML, to tell later whether it has changed.
 // With secrets, it has those that reach the cluster: not the SSH keys, and not the chart repositories' passwords.
 func (c *Config) Sections(withSecrets bool) (map[string]string, error) {
-	root := c.withoutSecrets()
-	if withSecrets {
-		whole := c.asWritten()
-		whole.HelmCharts = slices.Clone(c.HelmCharts)
-		for i := range whole.HelmCharts {
-			whole.HelmCharts[i].Password = ""
-		}
-		root = yamlWriter{showsSecrets: true}.node(reflect.ValueOf(whole))
+	if !withSecrets {
+		return sectionsOf(c.withoutSecrets())
 	}
+	whole := c.asWritten()
+	whole.HelmCharts = slices.Clone(c.HelmCharts)
+	for i := range whole.HelmCharts {
+		whole.HelmCharts[i].Password = ""
+	}
+	return sectionsOf(yamlWriter{showsSecrets: true}.node(reflect.ValueOf(whole)))
+}
+
+func sectionsOf(root *yaml.Node) (map[string]string, error) {
 	sections := map[string]string{}
 	for pair := range slices.Chunk(root.Content, 2) {
 		text, err := encodeYAML(pair[1])
