@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/kube"
 )
 
 // The API server here is a stand-in, which fails at first.
@@ -56,5 +57,26 @@ services: {kubelet: {config: {maxPods: 5}, extra_args: {v: "", w: "no"}}, kube-a
 	if err != nil || len(again.Nodes) != 2 || again.Services.Kubelet.Config != `{"maxPods":5}` || *again.Services.KubeAPI.AuditLog.Enabled ||
 		fmt.Sprint(again.Services.Kubelet.ExtraArgs) != "map[v: w:no]" {
 		t.Errorf("%v:\n%s", err, text)
+	}
+}
+
+func TestFetchKeepsPoolsFilesAndReferences(t *testing.T) {
+	c, err := config.Parse("f", []byte(`nodes: [{address: 192.0.2.1, pool: all, kubelet: {config: {maxPods: 5}}}]
+pools: {all: {user: me, role: [etcd, controlplane], ssh_key_env: KEY, containerd: {extra_env: [A=b]}, upgrade_strategy: {drain: false}}}
+files: [{path: /a, source: a.txt, mode: 644, restart: [kubelet], pool: all}]
+private_registries: [{url: r.example, user: u, password_file: password}]
+helm_charts: [{name: a, chart: ./a, values_files: [a.yml], values_env: {a.b: B}}]`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	stored, _ := c.Shareable()
+	fetched, _, err := rebuild(kube.Applied{File: stored})
+	if err != nil || fetched != stored {
+		t.Fatalf("%v:\n%s", err, fetched)
+	}
+	for _, part := range strings.Split("pool: all,maxPods,ssh_key_env,A=b,drain: false,source: a.txt,password_file,a.yml,a.b: B", ",") {
+		if !strings.Contains(fetched, part) {
+			t.Errorf("want %q in:\n%s", part, fetched)
+		}
 	}
 }
