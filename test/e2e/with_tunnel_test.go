@@ -38,6 +38,9 @@ func TestHostedAndEdge(t *testing.T) {
 		lab(t, "cut", "4")
 		defer lab(t, "heal", "4")
 		contains(t, c.up(t).stderr, "edge is pending")
+		if testing.Short() {
+			return
+		}
 		c.merge(t, "addon_timeout: 6m")
 		c.slipway("plan", "--out", "saved").ok(t)
 		c.up(t, "--plan", "saved")
