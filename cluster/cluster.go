@@ -112,6 +112,7 @@ func Preview(ctx context.Context, c *config.Config, o Options) (Plan, error) {
 		return p, err
 	}
 	p.Changes, p.Impact, p.Totals = reviewed.Changes, reviewed.Impact, &reviewed.Totals
+	p.ForApproval = o.ForApproval
 	if err == nil {
 		p.saved, p.incomplete = newSavedPlan(c, o, reviewed.Seal), reviewed.Incomplete
 	}

@@ -15,6 +15,8 @@ type Plan struct {
 	Notes []string `json:"notes,omitempty"`
 	// Limit is [Options.Limit].
 	Limit []string `json:"limit,omitempty"`
+	// ForApproval is [Options.ForApproval].
+	ForApproval bool `json:"-"`
 	// Warnings, Changes, Impact and Totals are set by [Preview]. A new cluster has no impact.
 	Warnings []string `json:"warnings,omitempty"`
 	Changes  []Change `json:"changes,omitempty"`

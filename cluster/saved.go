@@ -122,7 +122,7 @@ func (e *StalePlanError) Error() string {
 		shown = append(shown[:most:most], fmt.Sprintf("and %d more", len(shown)-most))
 	}
 	return fmt.Sprintf("the plan in %s is out of date, so nothing was changed:\n  %s\n"+
-		"run `slipway plan --out %[1]s` again, and have the new plan approved", e.Path, strings.Join(shown, "\n  "))
+		"make and save the plan again, and have the new plan approved", e.Path, strings.Join(shown, "\n  "))
 }
 
 // UpAsPlanned is [Up] for a plan that [Plan.Save] has written. It needs no confirmation for the steps of that plan.

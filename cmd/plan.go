@@ -3,6 +3,8 @@ package cmd
 import (
 	"cmp"
 	"errors"
+	"io/fs"
+	"os"
 	"slices"
 
 	"github.com/urfave/cli/v2"
@@ -53,6 +55,10 @@ func (p *program) previewAndSave(c *cli.Context, file *config.Config) (cluster.P
 		return cluster.Plan{}, errors.New("--out takes the name of a file; to choose the format, use -o")
 	}
 	if err := cluster.CheckPlanPath(path); err != nil {
+		return cluster.Plan{}, err
+	}
+	// If this plan fails, an older plan must not be taken for it.
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return cluster.Plan{}, err
 	}
 	options := p.options(c)

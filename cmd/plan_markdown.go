@@ -42,7 +42,7 @@ func renderMarkdown(clusterName string, plan cluster.Plan, failure error) string
 		return text.String()
 	}
 	if len(plan.Destructive()) > 0 {
-		section("Destroys", plan.Losses())
+		section("Destroys", lossesText(plan))
 	}
 	if plan.Impact != nil {
 		section("Impact", impactText(plan.Impact))

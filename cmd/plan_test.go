@@ -59,7 +59,7 @@ func TestAPlanShowsOldAndNewAndIsAppliedAsSaved(t *testing.T) {
 	// The pipeline that applies has no state file.
 	s.shell("rm cluster.slipstate* kube_config_cluster.yml")
 	s.exits(1, "up --yes", "neither cluster.yml nor this state knows")
-	s.ok("plan --out other", "h3: delete the node")
+	s.ok("plan --out other", "h3: delete the node", "without asking again")
 	s.ok("up --plan saved", "h3: delete the node")
 	s.settled()
 	s.exits(1, "up --plan saved", "no longer needed: h1: restart kubelet")
@@ -78,7 +78,8 @@ func TestASavedPlanMakesAClusterAndAddsANode(t *testing.T) {
 	s.ok("up --plan saved", "Nothing to do")
 	s.Host(2).PowerOff()
 	s.exits(1, "up --plan saved", "a saved plan needs every host")
-	s.exits(1, "plan --out other", "the plan was not saved")
+	s.exits(1, "plan --out saved", "the plan was not saved")
+	s.same("the older plan", "", s.read("saved"))
 }
 
 func TestARunPrintsOneEventALine(t *testing.T) {

@@ -29,7 +29,7 @@ func renderPlan(plan cluster.Plan) string {
 		text += "\nImpact:\n" + indented(impactText(plan.Impact), "  ")
 	}
 	if len(plan.Destructive()) > 0 {
-		text += "\n" + plan.Losses() + "The run will ask before it starts. With no terminal, it needs --yes.\n"
+		text += "\n" + lossesText(plan)
 	}
 	if plan.Totals != nil {
 		text += "\n" + totalsText(plan) + "\n"
@@ -37,7 +37,15 @@ func renderPlan(plan cluster.Plan) string {
 	return printable(text)
 }
 
-func totalsText(plan cluster.Plan) string { return "Plan: " + plan.Totals.String() + "." }
+func lossesText(plan cluster.Plan) string {
+	return plan.Losses() + either(plan.ForApproval, "Applying the saved plan does this without asking again.\n",
+		"The run will ask before it starts. With no terminal, it needs --yes.\n")
+}
+
+func totalsText(plan cluster.Plan) string {
+	const onlySteps = " But the cluster is not settled: see the steps."
+	return "Plan: " + plan.Totals.String() + "." + either(len(plan.Changes) == 0, onlySteps, "")
+}
 
 // printable keeps a file's content from steering the terminal, or from showing as other text than it is.
 func printable(text string) string {

@@ -161,6 +161,10 @@ func (refs resolver) fillSecret(key secretKey) {
 	default:
 		text = refs.text(key.path+"_file", key.use, key.file)
 	}
+	if key.use == ForSSH && cleanSecret(text) != "" && !strings.Contains(text, "PRIVATE KEY") {
+		refs.fail(key.path, key.use, fmt.Errorf("%s must hold the text of a private key; "+
+			"a key's path goes in ssh_key_path", key.env+key.file))
+	}
 	if *key.value != "" {
 		refs.report.advisef(key.path, "has no effect, since the value also comes from a variable or a file: remove it")
 	}
@@ -199,7 +203,7 @@ func (refs resolver) variable(at string, use Use, name string) string {
 		refs.fail(at, use, errSkipped)
 		return ""
 	case cleanSecret(value) == "":
-		refs.fail(at, use, fmt.Errorf("the value must come from $%s, which is not set", name))
+		refs.fail(at, use, fmt.Errorf("the value must come from $%s, which is not set or is empty", name))
 	}
 	return value
 }

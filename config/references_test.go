@@ -101,6 +101,9 @@ services: {kube-api: {secrets_encryption_config: {custom_config_env: KEYS}}}`)
 	if custom := string(c.Services.KubeAPI.SecretsEncryption.Custom); !strings.HasPrefix(custom, `{"resources":`) || c.Nodes[0].SSHKey != "hunter2" {
 		t.Errorf("the values were not read: %s", custom)
 	}
+	if err := fmt.Sprint(c.CheckReferences(ForSSH)); !strings.Contains(err, "line 2: pools.all.ssh_key: PASSWORD must hold the text") {
+		t.Error(err)
+	}
 	shared, err := c.Shareable()
 	shown, jsonErr := json.Marshal(c.Shown())
 	if err != nil || jsonErr != nil || strings.Contains(shared+string(shown), "hunter2") {

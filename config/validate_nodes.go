@@ -12,7 +12,8 @@ import (
 func (c *Config) validateNodes(r *report) {
 	c.Bastion.validate(r, "bastion_host")
 	if len(c.Nodes) == 0 && c.Hosted == nil {
-		r.errorf("nodes", "no hosts are listed: give each an address, a user and a role")
+		r.errorf("nodes", "no hosts are listed: give each an address, a user and a role, "+
+			"or name the file that has them with --overlay")
 		return
 	}
 	type claim struct{ key, value string }

@@ -154,6 +154,7 @@ func checkStaleFile(c *config.Config, local, newest *state.State) error {
 	}
 	return fmt.Errorf("the cluster has nodes that neither cluster.yml nor this state knows, "+
 		"and that would be removed: %s\n"+
-		"update cluster.yml (`slipway config fetch` prints the last applied cluster.yml); "+
-		"to remove those nodes, run `slipway util get-state-file` first", plan.ShortList(unknown))
+		"add any --overlay that is missing, or update cluster.yml (`slipway config fetch` prints the last applied one)\n"+
+		"to remove those nodes, save a plan with `slipway plan --out FILE`, "+
+		"or run `slipway util get-state-file` first", plan.ShortList(unknown))
 }

@@ -34,7 +34,8 @@ type Options struct {
 	Parallel int
 	// Rename accepts hosts whose cluster has another name than cluster.yml says.
 	Rename bool
-	// ForApproval accepts a cluster.yml that lacks nodes which the workstation's state does not know.
+	// ForApproval is set while a plan is saved or applied. It accepts a cluster.yml that lacks nodes which the
+	// workstation's state does not know, and changes nothing while a host is down.
 	ForApproval  bool
 	ImageArchive string
 	Passphrase   func(key string) ([]byte, error)

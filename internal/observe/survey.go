@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/slipway-k8s/slipway/config"
@@ -75,6 +76,10 @@ func reach(ctx context.Context, s *Session, r Request) error {
 		noWayIn := len(s.Nodes) == 0 && len(s.Config.NodesWith(config.ControlPlane)) > 0
 		if noWayIn || !allUnreachable(err) || isNew(s.Actual) {
 			return err
+		}
+		if s.Options.ForApproval && r.Lock {
+			return fmt.Errorf("%w\na saved plan needs every host, so nothing was changed; "+
+				"run the command again when the host is back", err)
 		}
 		s.Unreachable = err
 		s.Options.Log.Warnf("%v\ncontinuing with only the changes that are safe without the unreachable hosts", err)

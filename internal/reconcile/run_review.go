@@ -2,7 +2,6 @@ package reconcile
 
 import (
 	"context"
-	"errors"
 
 	"github.com/slipway-k8s/slipway/internal/phase"
 	"github.com/slipway-k8s/slipway/internal/plan"
@@ -20,10 +19,6 @@ func (r *Run) reviewFirst(ctx context.Context, in phase.Input, p plan.Plan) erro
 		return nil
 	}
 	r.Reviewer = nil
-	if s.Unreachable != nil && !in.Options.Preview {
-		return errors.New("a saved plan needs every host, so nothing was changed\n" +
-			"run the command again when the host is back, or run `slipway up` without --plan")
-	}
 	engineOf := func(host string) review.Engine { return s.Env.Hosts[host].Docker }
 	before, err := review.Read(ctx, in, p, engineOf, s.Options.Parallel)
 	if err != nil {

@@ -1,6 +1,8 @@
 package review
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -10,13 +12,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slipway-k8s/slipway/internal/helm"
+	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/templates"
 )
 
-// release shows a chart's version and values. A value is secret if it comes from the environment, if its name looks
-// secret, or if the chart puts it in a Secret.
-func (r *reviewer) release(ctx context.Context, chart helm.Chart) (item, error) {
+// release shows a chart's version and values, and then the workloads that restart. A value is secret if it comes from
+// the environment, if its name looks secret, or if the chart puts it in a Secret.
+func (r *reviewer) release(ctx context.Context, chart helm.Chart) ([]item, error) {
 	one := item{effect: plan.Add, subject: chart.Ref().String(), exact: chart.Sum}
 	var installed *helm.Installed
 	if api := r.in.Actual.API; api != nil {
@@ -25,9 +28,11 @@ func (r *reviewer) release(ctx context.Context, chart helm.Chart) (item, error) 
 	objects, renderErr := chart.Render(ctx, r.in.Desired.Version)
 	var oldChart string
 	var oldValues []byte
+	var restarts []item
 	if installed != nil {
 		one.effect, one.exact = plan.Change, one.exact+installed.Sum
 		oldChart, oldValues = installed.Chart+" "+installed.Version, installed.Values
+		one.note, restarts = changedObjects(installed.Objects, objects, chart.Ref())
 		objects = append(objects, installed.Objects...)
 	}
 	if oldChart != chart.String() {
@@ -37,7 +42,8 @@ func (r *reviewer) release(ctx context.Context, chart helm.Chart) (item, error) 
 		one.diff += "+ chart: " + chart.String() + "\n"
 	}
 	if renderErr != nil {
-		one.note = "the chart cannot be rendered without the cluster, so any of its values may be secret"
+		one.note = "the chart cannot be rendered without the cluster, so any of its values may be secret, " +
+			"and any of its pods may restart"
 	}
 	fromEnvironment, inSecrets := chart.SecretValues(installed), secretData(objects)
 	isSecret := func(path []string, value string) bool {
@@ -45,10 +51,31 @@ func (r *reviewer) release(ctx context.Context, chart helm.Chart) (item, error) 
 	}
 	diff, removed, err := r.treeDiff(oldValues, []byte(chart.Values), isSecret)
 	one.diff, one.exact = one.diff+diff, one.exact+removed
-	if one.diff == "" {
-		one.note = "its version and its values stay the same"
+	return append([]item{one}, restarts...), err
+}
+
+// changedObjects only names what a chart renders differently, since a template may put a secret anywhere.
+func changedObjects(installed, rendered []templates.Object, release helm.Release) (note string, restarts []item) {
+	was := map[string][]byte{}
+	for _, o := range installed {
+		was[o.Key()] = o.JSON
 	}
-	return one, err
+	var changed []string
+	for _, o := range rendered {
+		o.Namespace = cmp.Or(o.Namespace, release.Namespace)
+		old, exists := was[o.Key()]
+		if !exists || bytes.Equal(old, o.JSON) {
+			continue
+		}
+		changed = append(changed, o.String())
+		if kube.Rolls(o.Ref) && !bytes.Equal(podTemplate(old), podTemplate(o.JSON)) {
+			restarts = append(restarts, item{effect: plan.Restart, subject: o.String(), note: "of the " + release.String()})
+		}
+	}
+	if changed == nil {
+		return "", nil
+	}
+	return "this changes " + plan.ShortList(changed), restarts
 }
 
 // secretData lists what some objects' Secrets hold.

@@ -56,7 +56,7 @@ func (r *reviewer) addOns(ctx context.Context) ([]item, error) {
 			if err != nil {
 				return nil, err
 			}
-			one.diff = chart.FilesSum + shown.diff
+			one.diff = chart.FilesSum + shown[0].diff
 		}
 		all = append(all, one)
 	}

@@ -41,6 +41,8 @@ func TestAChartShowsItsValuesButNotItsSecrets(t *testing.T) {
 		"own.yaml":   "\ufeffreplicas: 3\r\nimage: {tag: v1}\r\ndb: {uri: new-in-a-secret}\r\n",
 		"templates/secret.yaml": "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\n" +
 			"data: {uri: {{ .Values.db.uri | b64enc }}}",
+		"templates/web.yaml": "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\n" +
+			"spec:\n  template:\n    spec:\n      hostname: {{ .Values.image.tag }}",
 	})
 	t.Setenv("PIN", "1234")
 	in := running(t, "ecw", fmt.Sprintf(`helm_charts: [{name: shop, chart: %q, values_files: [%q],
@@ -48,7 +50,8 @@ func TestAChartShowsItsValuesButNotItsSecrets(t *testing.T) {
 	gathered, err := sources.Gather(t.Context(), in.Config, nil, true)
 	phasetest.WantError(t, err, "")
 	chart := gathered.Charts[0]
-	old, err := templates.Parse([]byte("{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {uri: 'x=old-in-a-secret'}}"))
+	old, err := templates.Parse([]byte("{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {uri: 'x=old-in-a-secret'}}\n---\n" +
+		"{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {template: {spec: {hostname: v1}}}}"))
 	phasetest.WantError(t, err, "")
 	in.Actual.API.Releases = map[helm.Release]*helm.Installed{chart.Ref(): {
 		Chart: "shop", Version: "1.0.0", Objects: old,
@@ -68,8 +71,12 @@ func TestAChartShowsItsValuesButNotItsSecrets(t *testing.T) {
 +  tag: v2
  replicas: 3
 `
-	if got := reviewOf(t, in, addon.Release{Chart: chart}).Changes[0].Diff; got != want {
-		t.Errorf("got:\n%s", got)
+	r := reviewOf(t, in, addon.Release{Chart: chart})
+	if got := r.Changes[0]; got.Diff != want || got.Note != "this changes Secret default/s, Deployment default/web" {
+		t.Errorf("got %s:\n%s", got.Note, got.Diff)
+	}
+	if got := fmt.Sprint(r.Impact.Restarts); got != "[{Deployment default/web []}]" {
+		t.Errorf("these restart: %s", got)
 	}
 	if !strings.Contains(string(chart.Values), `"door.front":{"pin":"1234"}`) {
 		t.Errorf("a value from the environment must stay a string: %s", chart.Values)

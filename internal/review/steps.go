@@ -72,8 +72,7 @@ func (r *reviewer) itemsOf(ctx context.Context, step plan.Step) ([]item, error) 
 		one, err := r.object(object, r.in.Actual.HostCluster.Objects[object.Key()], " in the host cluster")
 		return []item{one}, err
 	case addon.Release:
-		one, err := r.release(ctx, s.Chart)
-		return []item{one}, err
+		return r.release(ctx, s.Chart)
 	case node.UpdateLabels:
 		return r.labels(s), nil
 	case persist.DeleteFiles:

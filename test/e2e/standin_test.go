@@ -192,7 +192,7 @@ func (e *standInEngine) play(argv []string) (output string, known bool) {
 	case strings.Contains(script, "Describes a machine"):
 		return "cgroup cpu\ncgroup cpuset\ncgroup memory\n", true
 	case strings.Contains(script, "Moves staged files"):
-		for i, file := range slices.Collect(slices.Chunk(args[3:], 3)) {
+		for i, file := range slices.Collect(slices.Chunk(args[5:], 3)) {
 			staged := args[0] + "/" + strconv.Itoa(i)
 			e.files[file[0]] = standInFile{e.files[staged].content, file[1] + ":" + file[2]}
 			delete(e.files, staged)

@@ -94,7 +94,7 @@ type InstallPlugins struct {
 
 // Describe implements [plan.Step].
 func (s InstallPlugins) Describe() plan.Description {
-	return plan.Description{Host: s.Host, Action: "install", Subject: "the CNI plugins", Effect: plan.Change}
+	return plan.Description{Host: s.Host, Action: "install", Subject: "the CNI plugins", Effect: plan.Add}
 }
 
 // Run implements [plan.Step].

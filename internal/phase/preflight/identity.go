@@ -20,7 +20,8 @@ func CheckName(c *config.Config, names []string) error {
 		return nil
 	}
 	return fmt.Errorf("these hosts hold the cluster %q, and %s is for the cluster %q; nothing was changed\n"+
-		"check the nodes' addresses; to rename the cluster on these hosts, run `slipway up --rename`",
+		"check the nodes' addresses, and any --overlay; "+
+		"to rename the cluster on these hosts, run `slipway up --rename`",
 		strings.Join(names, `" or "`), c.Path(), c.ClusterName)
 }
 
