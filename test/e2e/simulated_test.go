@@ -6,7 +6,6 @@ import (
 	"bufio"
 	"context"
 	"crypto/ed25519"
-	"crypto/sha256"
 	"crypto/tls"
 	"io"
 	"net"
@@ -38,12 +37,19 @@ func simulate(t *testing.T, c *cluster) {
 	go readyPods(t.Context(), api)
 
 	allowed, _, _, _, _ := ssh.ParseAuthorizedKey([]byte(c.run("", "sh", "-c", "cat ~/.ssh/id_ed25519.pub").ok(t)))
+	server := &ssh.ServerConfig{PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
+		if ssh.FingerprintSHA256(key) != ssh.FingerprintSHA256(allowed) {
+			return nil, ssh.ErrNoAuth
+		}
+		return nil, nil
+	}}
+	server.AddHostKey(must(ssh.NewSignerFromKey(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)))))
 	var engines sync.Map
 	accept(t, ":10250", func(net.Conn) {}) // for the check of ports
 	accept(t, ":"+strconv.Itoa(simulatedPort), func(conn net.Conn) {
 		address := conn.LocalAddr().(*net.TCPAddr).IP.String()
 		engine, _ := engines.LoadOrStore(address, newStandInEngine(address, func(name string) error { return register(t.Context(), api, name, address) }))
-		_, channels, requests, err := ssh.NewServerConn(conn, simulatedServer(address, allowed))
+		_, channels, requests, err := ssh.NewServerConn(conn, server)
 		if err != nil {
 			return
 		}
@@ -52,19 +58,6 @@ func simulate(t *testing.T, c *cluster) {
 			go forward(t.Context(), asked, engine.(*standInEngine))
 		}
 	})
-}
-
-// simulatedServer has a host key of its own for each address: hosts that share one are taken for one machine.
-func simulatedServer(address string, allowed ssh.PublicKey) *ssh.ServerConfig {
-	server := &ssh.ServerConfig{PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
-		if ssh.FingerprintSHA256(key) != ssh.FingerprintSHA256(allowed) {
-			return nil, ssh.ErrNoAuth
-		}
-		return nil, nil
-	}}
-	seed := sha256.Sum256([]byte(address))
-	server.AddHostKey(must(ssh.NewSignerFromKey(ed25519.NewKeyFromSeed(seed[:]))))
-	return server
 }
 
 func forward(ctx context.Context, asked ssh.NewChannel, engine *standInEngine) {

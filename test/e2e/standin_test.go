@@ -103,13 +103,13 @@ func (e *standInEngine) answer(r *http.Request, path []string) (int, any) {
 	case "containers/json":
 		list := []object{}
 		for name, c := range e.containers {
-			list = append(list, object{"Id": name, "Names": []string{"/" + name}, "Image": c.Image, "Labels": c.Labels, "State": c.state()})
+			list = append(list, object{"Id": e.id(name), "Names": []string{"/" + name}, "Image": c.Image, "Labels": c.Labels, "State": c.state()})
 		}
 		return http.StatusOK, list
 	case "containers/create":
 		e.containers[query.Get("name")] = new(standInContainer)
 		_ = json.NewDecoder(r.Body).Decode(e.containers[query.Get("name")])
-		return http.StatusCreated, object{"Id": query.Get("name")}
+		return http.StatusCreated, object{"Id": e.id(query.Get("name"))}
 	}
 	switch path[0] {
 	case "exec":
@@ -117,11 +117,17 @@ func (e *standInEngine) answer(r *http.Request, path []string) (int, any) {
 	case "distribution":
 		return http.StatusOK, object{}
 	case "containers":
-		if c := e.containers[path[1]]; c != nil {
-			return e.container(r, path[1], c, path[2])
+		name := strings.TrimSuffix(path[1], e.id(""))
+		if c := e.containers[name]; c != nil {
+			return e.container(r, name, c, path[2])
 		}
 	}
 	return http.StatusNotFound, object{"message": "the stand-in has no " + r.URL.Path}
+}
+
+// id differs from host to host, since hosts that show the same container are taken for one machine.
+func (e *standInEngine) id(container string) string {
+	return container + "-on-" + e.address
 }
 
 func (c *standInContainer) state() string {
@@ -131,7 +137,7 @@ func (c *standInContainer) state() string {
 func (e *standInEngine) container(r *http.Request, name string, c *standInContainer, verb string) (int, any) {
 	switch r.Method + " " + verb {
 	case "GET json":
-		return http.StatusOK, object{"Id": name, "Name": "/" + name, "Config": c, "State": object{"Status": c.state()}}
+		return http.StatusOK, object{"Id": e.id(name), "Name": "/" + name, "Config": c, "State": object{"Status": c.state()}}
 	case "DELETE ":
 		delete(e.containers, name)
 	case "POST start":
