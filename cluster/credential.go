@@ -27,6 +27,8 @@ type Credential struct {
 	TTL    time.Duration
 	// StaticToken asks for the cluster's static token instead. cluster.yml names that token's user.
 	StaticToken bool
+	// OIDC asks for a kubeconfig with no credential, with which kubelogin logs in at the provider of cluster.yml.
+	OIDC bool
 }
 
 // IssueKubeconfig returns a kubeconfig for a user, whose one context is USER@CLUSTER. It contacts no host.
@@ -38,8 +40,12 @@ func IssueKubeconfig(ctx context.Context, c *config.Config, o Options, who Crede
 }
 
 func (who Credential) check() error {
+	namesUser := who.User != "" || len(who.Groups) > 0
 	switch {
-	case who.StaticToken && (who.User != "" || len(who.Groups) > 0):
+	case who.OIDC && (who.StaticToken || namesUser):
+		return errors.New("with --oidc, the provider says who the user is: leave out --user, --group and --static-token")
+	case who.OIDC:
+	case who.StaticToken && namesUser:
 		return errors.New("the static token's user and groups are set by authentication.token in cluster.yml: " +
 			"leave out --user and --group")
 	case !who.StaticToken && (who.User == "" || who.TTL <= 0):
@@ -64,6 +70,11 @@ func (who Credential) issue(c *config.Config, s *observe.Session) (string, error
 	}
 	// The admin's kubeconfig names a server that has been seen to work.
 	server = cmp.Or(serverOf(s.Actual.Kubeconfig, c), server)
+	if who.OIDC && c.Authentication.OIDC == nil {
+		return "", errors.New("cluster.yml has no OIDC provider: set authentication.oidc, and run `slipway up`")
+	} else if who.OIDC {
+		return keys.OIDCKubeconfig(server, "oidc@"+c.ClusterName)
+	}
 	if who.StaticToken && keys.StaticToken == "" {
 		return "", errors.New(
 			"the cluster has no static token: set authentication.strategy to x509|token, and run `slipway up`")
@@ -94,7 +105,7 @@ func serverOf(kubeconfig string, c *config.Config) string {
 func keysOf(c *config.Config, s *state.State) services.Cluster {
 	return services.Cluster{
 		Config: c, PKI: s.PKI, StaticToken: s.StaticToken, Endpoint: s.Hosted.Endpoint,
-		EndpointUnproven: s.EndpointUnproven,
+		EndpointUnproven: s.EndpointUnproven, APIAddress: s.APIAddress,
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"sync/atomic"
 	"syscall"
 
@@ -33,6 +34,8 @@ type program struct {
 	interrupt      chan struct{}
 	stopsAtOnce    atomic.Bool
 	json           jsonOutput
+	// afterDashes are the words of the command line that follow "--".
+	afterDashes []string
 	// These are set once the cluster file is loaded.
 	statePath string
 	secrets   func() []string
@@ -51,6 +54,9 @@ func Main(args []string) int {
 
 	app := p.app()
 	p.json.wanted = asksForJSON(args)
+	if i := slices.Index(args, "--"); i >= 0 {
+		p.afterDashes = args[i+1:]
+	}
 	err := app.RunContext(ctx, flagsFirst(app, args))
 	p.display.finish()
 	code, isSilent := errors.AsType[exitCode](err)
@@ -122,6 +128,7 @@ func (p *program) app() *cli.App {
 		Commands: []*cli.Command{
 			p.prepareCommand(),
 			p.upCommand(), p.planCommand(), p.removeCommand(), p.adoptCommand(), p.validateCommand(), p.configCommand(),
+			p.maintainCommand(), p.nodeCommand(),
 			p.statusCommand(), p.checkCommand(), p.logsCommand(), p.bundleCommand(),
 			p.imagesCommand(), p.certCommand(), p.encryptCommand(), p.kubeconfigCommand(), p.etcdCommand(),
 			p.utilCommand(),

@@ -30,6 +30,9 @@ type jsonOutput struct {
 // asksForJSON reads the command line itself, so that a mistake in another flag is reported as JSON too.
 func asksForJSON(args []string) bool {
 	for i, word := range args {
+		if word == "--" {
+			break
+		}
 		name, value, hasValue := strings.Cut(word, "=")
 		if !hasValue && i+1 < len(args) {
 			value = args[i+1]

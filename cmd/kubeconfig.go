@@ -9,7 +9,7 @@ import (
 
 func (p *program) kubeconfigCommand() *cli.Command {
 	return &cli.Command{
-		Name: "kubeconfig", Usage: "print a kubeconfig with a short-lived credential", Action: p.withFile(p.kubeconfig),
+		Name: "kubeconfig", Usage: "print a kubeconfig for a person or a pipeline", Action: p.withFile(p.kubeconfig),
 		Flags: []cli.Flag{
 			configFlag(), overlayFlag(),
 			&cli.StringFlag{Name: "user", Usage: "the user's `NAME`"},
@@ -18,6 +18,7 @@ func (p *program) kubeconfigCommand() *cli.Command {
 				Name: "ttl", Value: "8h",
 				Usage: "how long the credential is valid, as a `DURATION` such as 30m, 8h or 7d",
 			},
+			&cli.BoolFlag{Name: "oidc", Usage: "hold no credential, and log in with kubelogin at authentication.oidc"},
 			&cli.BoolFlag{Name: "static-token", Usage: "use the cluster's static token, which does not expire"},
 			&cli.BoolFlag{
 				Name: "merge", Usage: "add a context to your own kubeconfig instead of printing a kubeconfig",
@@ -29,7 +30,7 @@ func (p *program) kubeconfigCommand() *cli.Command {
 func (p *program) kubeconfig(c *cli.Context, file *config.Config) error {
 	who := cluster.Credential{
 		User: c.String("user"), Groups: c.StringSlice("group"), TTL: config.Duration(c.String("ttl")).Value(),
-		StaticToken: c.Bool("static-token"),
+		StaticToken: c.Bool("static-token"), OIDC: c.Bool("oidc"),
 	}
 	issued, err := cluster.IssueKubeconfig(c.Context, file, p.options(c), who)
 	if err != nil {

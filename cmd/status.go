@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/slipway-k8s/slipway/cluster"
+	"github.com/slipway-k8s/slipway/config"
 )
 
 func (p *program) statusCommand() *cli.Command {
@@ -32,7 +33,7 @@ func (p *program) status(c *cli.Context) error {
 	case "json":
 		err = resultJSON(p, status)
 	case "prometheus":
-		err = p.result(statusMetrics(file.ClusterName, status))
+		err = p.result(statusMetrics(file, status, time.Now()))
 	default:
 		err = p.result(statusText(status))
 	}
@@ -147,7 +148,7 @@ func gauge(condition bool) int64 {
 }
 
 // statusMetrics writes the status in Prometheus' text format, which requires a metric's samples to be together.
-func statusMetrics(clusterName string, s cluster.Status) string {
+func statusMetrics(file *config.Config, s cluster.Status, now time.Time) string {
 	var names []string
 	samples := map[string]string{}
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace
@@ -156,13 +157,14 @@ func statusMetrics(clusterName string, s cluster.Status) string {
 		if samples[name] == "" {
 			names, samples[name] = append(names, name), "# TYPE "+name+" gauge\n"
 		}
-		pairs := `cluster="` + escape(clusterName) + `"`
+		pairs := `cluster="` + escape(file.ClusterName) + `"`
 		for i := 0; i < len(labels); i += 2 {
 			pairs += "," + labels[i] + `="` + escape(labels[i+1]) + `"`
 		}
 		samples[name] += fmt.Sprintf("%s{%s} %d\n", name, pairs, value)
 	}
 	add("healthy", gauge(s.Healthy))
+	add("status_timestamp_seconds", now.Unix())
 	for _, h := range s.Hosts {
 		add("host_reachable", gauge(h.Reachable), "host", h.Name)
 		add("node_ready", gauge(h.Ready), "host", h.Name)
@@ -180,6 +182,9 @@ func statusMetrics(clusterName string, s cluster.Status) string {
 		add("etcd_size_bytes", m.Bytes, "member", m.Name)
 	}
 	add("certificate_expiry_timestamp_seconds", s.Certificate.Expires.Unix())
+	if interval := file.Services.Etcd.Schedule(); interval > 0 {
+		add("snapshot_interval_seconds", int64(interval.Seconds()))
+	}
 	if s.NewestSnapshot != nil {
 		add("snapshot_timestamp_seconds", s.NewestSnapshot.Time.Unix())
 	}

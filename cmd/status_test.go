@@ -1,11 +1,16 @@
 package cmd
 
 import (
+	"os"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/slipway-k8s/slipway/cluster"
+	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/test/phasetest"
 )
 
 func TestStatusTellsOfAnUnfinishedAdoption(t *testing.T) {
@@ -56,7 +61,22 @@ func TestMetricsKeepTheirSamplesTogetherAndEscapeLabels(t *testing.T) {
 slipway_node_ready{cluster="a\"b",host="h1"} 1
 slipway_node_ready{cluster="a\"b",host="h2"} 0
 `
-	if text := statusMetrics(`a"b`, unhealthyStatus()); !strings.Contains(text, want) {
+	if text := statusMetrics(&config.Config{ClusterName: `a"b`}, unhealthyStatus(), time.Now()); !strings.Contains(text, want) {
 		t.Errorf("got:\n%s", text)
+	}
+}
+
+func TestTheAlertRulesUseOnlyMetricsThatStatusPrints(t *testing.T) {
+	rules, err := os.ReadFile("../docs/prometheus/alerts.yml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	status := unhealthyStatus()
+	status.NewestSnapshot, status.Etcd = &cluster.Snapshot{}, []cluster.MemberStatus{{Name: "etcd-h1"}}
+	text := statusMetrics(phasetest.Config(t, "ecw", ""), status, time.Now())
+	for _, name := range regexp.MustCompile(`slipway_\w+`).FindAllString(string(rules), -1) {
+		if !strings.Contains(text, "\n"+name+"{") {
+			t.Errorf("status does not print %s", name)
+		}
 	}
 }

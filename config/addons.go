@@ -10,12 +10,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// Monitoring is the metrics server.
+// Monitoring is the metrics server, and the components' own metrics.
 type Monitoring struct {
-	Provider      string            `json:"provider" default:"metrics-server" doc:"metrics-server or none."`
-	Replicas      int               `json:"replicas" default:"1" doc:"Number of metrics-server pods."`
-	Options       map[string]string `json:"options" doc:"Flags of metrics-server, without the leading dashes."`
-	PriorityClass string            `json:"metrics_server_priority_class_name" doc:"Priority class of the metrics-server pods."`
+	Provider         string            `json:"provider" default:"metrics-server" doc:"metrics-server or none."`
+	Replicas         int               `json:"replicas" default:"1" doc:"Number of metrics-server pods."`
+	Options          map[string]string `json:"options" doc:"Flags of metrics-server, without the leading dashes."`
+	PriorityClass    string            `json:"metrics_server_priority_class_name" doc:"Priority class of the metrics-server pods."`
+	ExposeComponents bool              `json:"expose_components" doc:"Let Prometheus scrape etcd, the scheduler, the controller manager and kube-proxy at each node's address. A change restarts these components."`
 	Placement
 }
 
@@ -82,6 +83,8 @@ func (c *Config) validateAddons(r *report) {
 	c.validateNetwork(r)
 	c.validateDNS(r)
 	c.validateIngress(r)
+	c.validateLoadBalancer(r)
+	c.Storage.validate(r)
 	oneOf(r, "monitoring.provider", c.Monitoring.Provider, "metrics-server", None)
 	c.Monitoring.validatePlacement(r, "monitoring")
 	c.AddonTimeout.validate(r, "addon_timeout")

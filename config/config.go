@@ -39,7 +39,9 @@ type Config struct {
 	Network             Network         `json:"network" doc:"The pod network."`
 	DNS                 DNS             `json:"dns" doc:"Cluster DNS."`
 	Ingress             Ingress         `json:"ingress" doc:"The ingress controller."`
-	Monitoring          Monitoring      `json:"monitoring" doc:"The metrics server."`
+	LoadBalancer        LoadBalancer    `json:"load_balancer" doc:"Addresses that move between hosts: for Services, the API and the ingress controller."`
+	Storage             Volumes         `json:"storage" doc:"Volumes for claims."`
+	Monitoring          Monitoring      `json:"monitoring" doc:"The metrics server, and the components' own metrics."`
 	Addons              string          `json:"addons" doc:"Your own Kubernetes objects, as the text of a manifest."`
 	AddonsInclude       []string        `json:"addons_include" doc:"More manifests: files, folders and URLs. A file or a URL may end in #sha256=CHECKSUM."`
 	HelmCharts          []Chart         `json:"helm_charts" doc:"Helm releases, installed in this order."`
@@ -143,6 +145,7 @@ type Authentication struct {
 	Strategy string   `json:"strategy" default:"x509" doc:"x509, optionally followed by |webhook, |token or both."`
 	SANs     []string `json:"sans" doc:"More names and addresses for the API servers' certificates."`
 	Webhook  Webhook  `json:"webhook" doc:"A service that checks bearer tokens."`
+	OIDC     *OIDC    `json:"oidc" doc:"Let people log in with an OpenID Connect provider."`
 	Token    Token    `json:"token" doc:"The user that the generated static token authenticates as."`
 }
 

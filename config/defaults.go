@@ -20,6 +20,12 @@ func (c *Config) fillDefaults() {
 	if c.Hosted != nil && reflect.ValueOf(*c.Hosted).IsZero() {
 		c.Hosted = nil
 	}
+	if oidc := c.Authentication.OIDC; oidc != nil && reflect.ValueOf(*oidc).IsZero() {
+		c.Authentication.OIDC = nil
+	}
+	balancer := &c.LoadBalancer
+	balancer.APIAddress = canonicalAddress(balancer.APIAddress)
+	balancer.IngressAddress = canonicalAddress(balancer.IngressAddress)
 	c.Services.Etcd.fillFromOlderKeys()
 	fillTagged(reflect.ValueOf(c).Elem())
 	for i := range c.Nodes {

@@ -26,6 +26,9 @@ type Images struct {
 	KubeRouter            string `json:"kube_router" doc:"Image that contains /usr/local/bin/kube-router, iptables, ipset and BusyBox."`
 	Traefik               string `json:"traefik" doc:"Image that contains /usr/local/bin/traefik, 3.7 or later."`
 	MetricsServer         string `json:"metrics_server" doc:"Image that contains /metrics-server."`
+	MetalLBController     string `json:"metallb_controller" doc:"The metallb/controller image."`
+	MetalLBSpeaker        string `json:"metallb_speaker" doc:"The metallb/speaker image."`
+	LocalPath             string `json:"local_path" doc:"Image that contains /usr/bin/local-path-provisioner."`
 	KonnectivityServer    string `json:"konnectivity_server" doc:"Image that contains /proxy-server, 0.36 or later."`
 	KonnectivityAgent     string `json:"konnectivity_agent" doc:"Image that contains /proxy-agent."`
 	CalicoNode            string `json:"calico_node" doc:"The calico/node image, for calico and canal."`
@@ -53,6 +56,9 @@ func builtInImages(v Version) Images {
 		KubeRouter:            "docker.io/cloudnativelabs/kube-router:v2.11.2",
 		Traefik:               "docker.io/library/traefik:v3.7.11",
 		MetricsServer:         "registry.k8s.io/metrics-server/metrics-server:" + row.metricsServer,
+		MetalLBController:     "quay.io/metallb/controller:" + MetalLBVersion,
+		MetalLBSpeaker:        "quay.io/metallb/speaker:" + MetalLBVersion,
+		LocalPath:             "docker.io/rancher/local-path-provisioner:v0.0.37",
 		KonnectivityServer:    "registry.k8s.io/kas-network-proxy/proxy-server:v0.36.0",
 		KonnectivityAgent:     "registry.k8s.io/kas-network-proxy/proxy-agent:v0.36.0",
 		CalicoNode:            "quay.io/calico/node:" + CalicoVersion,
@@ -102,7 +108,9 @@ func (i Images) All() []string {
 // dropRKEImages unsets the images that are RKE's own builds, which are tied to RKE's version and layout.
 func (c *Config) dropRKEImages(r *report) {
 	c.takeVersionFromImage(r)
-	isRKE := func(image string) bool { return strings.Contains("/"+image, "/rancher/") }
+	isRKE := func(image string) bool {
+		return strings.Contains("/"+image, "/rancher/") && !strings.Contains(image, "/local-path-provisioner")
+	}
 	for field, image := range reflect.ValueOf(&c.SystemImages).Elem().Fields() {
 		if isRKE(image.String()) {
 			r.rkeImages = append(r.rkeImages, keyOf(field))

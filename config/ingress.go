@@ -18,6 +18,8 @@ type Ingress struct {
 	HTTPPort      int               `json:"http_port" default:"80" doc:"HTTP port on each node that runs the controller."`
 	HTTPSPort     int               `json:"https_port" default:"443" doc:"HTTPS port on each node that runs the controller."`
 	DefaultClass  *bool             `json:"default_ingress_class" default:"true" doc:"Give the class nginx to an Ingress that has no class."`
+	PublishStatus *bool             `json:"publish_status" doc:"Put the controller's addresses in the status of each Ingress and Gateway. Default: true, except in a cluster that an earlier release created."`
+	GatewayAPI    bool              `json:"gateway_api" doc:"Install the definitions of the Gateway API, and the GatewayClass traefik."`
 	DNSPolicy     string            `json:"dns_policy" doc:"DNS policy of the controller's pods."`
 	PriorityClass string            `json:"nginx_ingress_controller_priority_class_name" doc:"Priority class of the controller's pods."`
 	Options       map[string]string `json:"options" doc:"ingress-nginx's options. Slipway translates them for Traefik, and reports each option that Traefik has no equivalent for."`
@@ -107,6 +109,9 @@ func (c *Config) validateIngress(r *report) {
 		oneOf(r, "ingress.provider", i.Provider, "traefik", None)
 	}
 	if i.Provider == None {
+		if i.GatewayAPI {
+			r.errorf("ingress.gateway_api", "needs the built-in controller: set ingress.provider to traefik")
+		}
 		return
 	}
 	oneOf(r, "ingress.network_mode", i.NetworkMode, "hostPort", "hostNetwork", None)

@@ -40,6 +40,7 @@ func (c *Config) validateAPI(r *report) {
 		requireList(r, at+"secrets_encryption_config.custom_config", Object(e.Custom), "resources")
 	}
 	c.Authentication.validate(r)
+	c.validateOIDC(r)
 	if c.Authentication.UsesToken() && api.ExtraArgs["token-auth-file"] != "" {
 		r.errorf(at+"extra_args.token-auth-file",
 			"would override the token in authentication.strategy: keep only one of them")

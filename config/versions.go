@@ -78,20 +78,3 @@ func Versions() []Version {
 	}
 	return all
 }
-
-// CalicoVersion is the version of the manifests and images for canal and calico.
-const CalicoVersion = "v3.32.1"
-
-// CalicoManifest returns where Calico publishes a plugin's manifest, and its SHA-256. Both are empty for another
-// plugin.
-func CalicoManifest(plugin string) (url, sha256 string) {
-	sha256 = map[string]string{
-		Calico: "a1df919d9721cf667accdc3e72848911b0cb25cfab7d2478ad0c996302c95744",
-		Canal:  "aa58a7b245586a90d75d969b9184326f6218acea7e4951ce2931113cd8e91e39",
-	}[plugin]
-	if sha256 == "" {
-		return "", ""
-	}
-	const repository = "https://raw.githubusercontent.com/projectcalico/calico/"
-	return repository + CalicoVersion + "/manifests/" + plugin + ".yaml", sha256
-}

@@ -41,6 +41,8 @@ type Facts struct {
 	Addresses []netip.Addr
 	// OtherAddresses are those of the other interfaces.
 	OtherAddresses []netip.Addr
+	// Networks has each address of the host with its prefix length, except those that kube-proxy adds for Services.
+	Networks []netip.Prefix
 	// Device is the interface that has Address. DefaultDevice is that of the default route, if there is one.
 	Device, DefaultDevice string
 	MTUs                  map[string]int // by interface
@@ -144,6 +146,11 @@ func parseFacts(out, name string) (Facts, error) {
 		case "address":
 			if ip, err := netip.ParseAddr(value); err == nil && ip.IsGlobalUnicast() {
 				network.own = append(network.own, ownAddress{ip, subject})
+			}
+		case "network":
+			own, err := netip.ParsePrefix(value)
+			if err == nil && own.Addr().IsGlobalUnicast() && subject != "kube-ipvs0" {
+				f.Networks = append(f.Networks, own)
 			}
 		case "mtu":
 			f.MTUs[subject], _ = strconv.Atoi(value) // 0 is unknown

@@ -31,6 +31,7 @@ const (
 	TunnelServer      = "konnectivity-server"
 	TunnelAgent       = "konnectivity-agent"
 	MetricsServer     = "metrics-server" // in a Secret, and on no host
+	APIAddress        = "api-address"    // likewise
 )
 
 // A Host is what certificates need to know of a node.
@@ -119,6 +120,13 @@ func proxyRow(host string) Row {
 	return Row{
 		APIProxy, host, KubernetesCA, "slipway:api-proxy", nil, []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}, nil,
 	}
+}
+
+// APIAddressRow describes the certificate with which the proxies behind the API's own address check the API servers.
+func APIAddressRow() Row {
+	row := proxyRow("")
+	row.Name = APIAddress
+	return row
 }
 
 // HostedRows describes the certificates of a hosted control plane, which its replicas share.

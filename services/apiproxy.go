@@ -64,6 +64,27 @@ func (h host) apiProxy() *builder {
 	return b
 }
 
+// APIAddressProxy returns the configuration of the pods behind load_balancer.api_address, which balance as a worker's
+// proxy does. Each pod has ca.pem and client.pem in a folder.
+func APIAddressProxy(address string, servers []string, dir string) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, haproxyConfig, fmt.Sprint(haproxyWildcard(address), ":", APIPort), dir+"/ca.pem", dir+"/client.pem")
+	var api []string
+	for _, server := range servers {
+		api = append(api, hostPort(server, APIPort))
+	}
+	listServers(&text, api)
+	return text.String()
+}
+
+// haproxyWildcard is every address of the IP family that an address has.
+func haproxyWildcard(address string) string {
+	if strings.Contains(address, ":") {
+		return "::"
+	}
+	return ""
+}
+
 func (b *builder) proxyFiles(dir string) (ca, client string) {
 	id, pair := b.pair(pki.APIProxy)
 	b.Leaves = []Leaf{{ID: id, Paths: []string{b.hostPath(dir + "/client.pem")}}}

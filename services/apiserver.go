@@ -68,6 +68,7 @@ func (h host) apiServer() *builder {
 		f["authentication-token-webhook-cache-ttl"] = auth.Webhook.CacheTimeout
 	}
 	b.staticToken(f)
+	b.oidc(f)
 	b.egress(f)
 	b.etcdClient(f)
 	b.admission(f)

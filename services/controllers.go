@@ -35,7 +35,7 @@ func (h host) controllerManager() *builder {
 	if h.Config.CloudProvider.External() {
 		f["cloud-provider"] = "external"
 	}
-	b.controller(pki.ControllerManager, 10257, settings.Service, f)
+	b.controller(pki.ControllerManager, ControllerManagerPort, settings.Service, f)
 	return b
 }
 
@@ -54,7 +54,7 @@ func signingWith(issuer string, args map[string]string) map[string]string {
 
 func (h host) scheduler() *builder {
 	b := h.begin(Scheduler, h.images.KubeScheduler, "services.scheduler")
-	b.controller(pki.Scheduler, 10259, h.Config.Services.Scheduler, flags{})
+	b.controller(pki.Scheduler, SchedulerPort, h.Config.Services.Scheduler, flags{})
 	return b
 }
 
@@ -68,6 +68,9 @@ func (b *builder) controller(leaf string, port int, user config.Service, f flags
 	f["tls-cert-file"], f["tls-private-key-file"] = b.leaf(leaf)
 	f["tls-min-version"], f["tls-cipher-suites"] = "VersionTLS12", cipherSuites
 	f["bind-address"], f["profiling"], f["leader-elect"] = "127.0.0.1", "false", "true"
+	if b.host.Config.Monitoring.ExposeComponents {
+		f["bind-address"] = anywhere
+	}
 	b.bindConfig(configDir)
 	port = b.runKubernetes([]string{"/usr/local/bin/" + b.Spec.Name}, f, user).port("secure-port", port)
 	b.serves(leaf, port, user)

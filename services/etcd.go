@@ -33,7 +33,7 @@ func (h host) listenAddress() (address string, everywhere bool) {
 	if ip, err := netip.ParseAddr(h.node.InternalAddress); err == nil && slices.Contains(h.facts.Addresses, ip) {
 		return ip.String(), false
 	}
-	return "0.0.0.0", true
+	return anywhere, true
 }
 
 func (h host) etcd() *builder {
@@ -79,6 +79,12 @@ func (h host) etcd() *builder {
 	if settings.ExtraArgs["tls-min-version"] == "TLS1.3" {
 		delete(f, "cipher-suites")
 	}
+	b.Ports = []int{EtcdPort, EtcdPeerPort}
+	// This listener serves only /metrics and the health checks. A certificate for the client port would read all data.
+	if h.Config.Monitoring.ExposeComponents && settings.ExtraArgs["listen-metrics-urls"] == "" {
+		f["listen-metrics-urls"] = "http://" + hostPort(address, EtcdMetricsPort)
+		b.Ports = append(b.Ports, EtcdMetricsPort)
+	}
 	maps.Copy(f, corruptionChecks(h.images.Etcd, settings.ExtraArgs))
 	b.run([]string{"/usr/local/bin/etcd"}, f, settings.Service)
 
@@ -87,7 +93,6 @@ func (h host) etcd() *builder {
 		b.Spec.FirstStart[1] = "--initial-cluster-state=existing"
 	}
 	b.serves(pki.Etcd, EtcdPort, settings.Service)
-	b.Ports = []int{EtcdPort, EtcdPeerPort}
 	// A member that is out of space still votes, and raising its quota means replacing its container, so NOSPACE does
 	// not count as unhealthy.
 	b.Probe = Probe{URL: local + "/health?exclude=NOSPACE", Authority: h.Identity.EtcdCA, Leaf: pki.EtcdClient}

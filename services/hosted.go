@@ -37,9 +37,6 @@ func hostedCertificates(c *config.Config, apiNames []string, e Endpoint) []pki.R
 // PodName is a placeholder, in a hosted component's command, for the name of its pod.
 const PodName = "$(POD_NAME)"
 
-// EtcdHealthPort is where a hosted member answers its kubelet's probes.
-const EtcdHealthPort = 2381
-
 // PodToolsDir lasts as long as a member's pod, and has the programs that its containers share.
 const PodToolsDir = "/tools"
 
@@ -69,13 +66,12 @@ func (c Cluster) Hosted() ([]Component, error) {
 	for i := range hosted.Etcd.Replicas {
 		members = append(members, clientURL(config.Node{InternalAddress: MemberName(c.Config, MemberPod(i))}))
 	}
-	anywhere := "0.0.0.0" // Go takes this for both IP families
 	h := host{
 		Cluster: c, images: c.Config.Images(c.Version),
 		node: config.Node{Name: "the host cluster", InternalAddress: MemberName(c.Config, PodName)},
 		inPod: map[string]flags{
 			Etcd: {
-				"name": PodName, "listen-metrics-urls": "http://" + hostPort(anywhere, EtcdHealthPort),
+				"name": PodName, "listen-metrics-urls": "http://" + hostPort(anywhere, EtcdMetricsPort),
 				// A member checks a peer's address against any names in its certificate, and pods' addresses change.
 				"peer-client-cert-file": sslPath(pki.EtcdClient + ".pem"),
 				"peer-client-key-file":  sslPath(pki.EtcdClient + "-key.pem"),
@@ -122,11 +118,7 @@ listen health
 func (h host) healthProxy() *builder {
 	b, dir := h.begin(APIProxy, h.images.APIProxy, ""), path.Join(configDir, "api-proxy")
 	ca, client := b.proxyFiles(dir)
-	var anywhere string
-	if strings.Contains(h.Endpoint.Address, ":") {
-		anywhere = "::"
-	}
-	text := fmt.Sprintf(healthProxyConfig, anywhere, config.HostedHealthPort, h.Endpoint.APIPort, ca, client)
+	text := fmt.Sprintf(healthProxyConfig, haproxyWildcard(h.Endpoint.Address), config.HostedHealthPort, h.Endpoint.APIPort, ca, client)
 	b.Spec.Command = []string{"/usr/local/sbin/haproxy", "-W", "-db", "-f", b.liveFile(dir+"/haproxy.cfg", text)}
 	return b
 }

@@ -1,6 +1,7 @@
 package services
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"net"
@@ -38,11 +39,14 @@ func (b *builder) kubeconfig(leaf string) string {
 	return b.file(sslPath("kubecfg-"+leaf+".yaml"), content)
 }
 
-// AdminServers lists the URLs at which admins reach the API: api_endpoint, or else the hosted Service, or else the
-// control-plane nodes among these.
+// AdminServers lists the URLs at which admins reach the API: api_endpoint, or else load_balancer.api_address or the
+// hosted Service, or else the control-plane nodes among these.
 func (c Cluster) AdminServers(nodes []config.Node) (urls []string) {
 	if host, port := c.Config.Endpoint(); host != "" && !c.EndpointUnproven {
 		return []string{"https://" + net.JoinHostPort(host, port)}
+	}
+	if c.APIAddress != "" {
+		return []string{"https://" + hostPort(c.APIAddress, APIPort)}
 	}
 	if c.Endpoint.Exists() {
 		return []string{"https://" + hostPort(c.Endpoint.Host(), c.Endpoint.APIPort)}
@@ -71,6 +75,22 @@ func (c Cluster) Kubeconfig(server, context, user string, credential pki.Pair) (
 // TokenKubeconfig returns a kubeconfig with the static token, whose context and user have one name.
 func (c Cluster) TokenKubeconfig(server, name string) (string, error) {
 	return writeKubeconfig(name, name, c.at(server), &api.AuthInfo{Token: c.StaticToken})
+}
+
+// OIDCKubeconfig returns a kubeconfig that has no credential, and has kubelogin get one from the provider.
+func (c Cluster) OIDCKubeconfig(server, name string) (string, error) {
+	o := c.Config.Authentication.OIDC
+	args := []string{"oidc-login", "get-token", "--oidc-issuer-url=" + o.IssuerURL, "--oidc-client-id=" + o.ClientID}
+	for _, scope := range o.Scopes {
+		args = append(args, "--oidc-extra-scope="+scope)
+	}
+	if o.CACert != "" {
+		args = append(args, "--certificate-authority-data="+base64.StdEncoding.EncodeToString([]byte(o.CACert)))
+	}
+	return writeKubeconfig(name, name, c.at(server), &api.AuthInfo{Exec: &api.ExecConfig{
+		APIVersion: "client.authentication.k8s.io/v1", Command: "kubectl", Args: args,
+		InteractiveMode: api.IfAvailableExecInteractiveMode,
+	}})
 }
 
 func (c Cluster) at(server string) *api.Cluster {

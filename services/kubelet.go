@@ -158,9 +158,12 @@ func (h host) kubeProxy() *builder {
 		// This decides its IP family until the node has registered.
 		f["bind-address"] = ips[0].String()
 	}
+	if h.Config.Monitoring.ExposeComponents {
+		f["metrics-bind-address"] = hostPort(anywhere, KubeProxyMetricsPort)
+	}
 	f = b.runKubernetes([]string{"/usr/local/bin/kube-proxy"}, f, h.Config.Services.KubeProxy)
 	port := f.port("healthz-bind-address", 10256)
-	b.Ports = []int{port, f.port("metrics-bind-address", 10249)}
+	b.Ports = []int{port, f.port("metrics-bind-address", KubeProxyMetricsPort)}
 	b.Probe = Probe{URL: "http://" + hostPort("127.0.0.1", port) + "/livez"}
 	return b
 }

@@ -33,7 +33,20 @@ const (
 	EtcdPort     = 2379
 	EtcdPeerPort = 2380
 	KubeletPort  = 10250
+	// SpeakerPort is where MetalLB's speakers watch each other, over TCP and UDP.
+	SpeakerPort = 7946
 )
+
+// The ports of the components' metrics. With monitoring.expose_components, other hosts reach these too.
+const (
+	EtcdMetricsPort       = 2381
+	KubeProxyMetricsPort  = 10249
+	ControllerManagerPort = 10257
+	SchedulerPort         = 10259
+)
+
+// anywhere is every address of a host. Go takes it for both IP families.
+const anywhere = "0.0.0.0"
 
 // LocalAPI is where every host finds the API: its own server, or the proxy.
 const LocalAPI = "127.0.0.1:6443"
@@ -68,6 +81,8 @@ type Cluster struct {
 	Endpoint       Endpoint        // of a hosted control plane
 	// EndpointUnproven is set while api_endpoint may still lead to the cluster that this one is a copy of.
 	EndpointUnproven bool
+	// APIAddress is load_balancer.api_address, once that has been seen to work.
+	APIAddress string
 }
 
 // Identity is fixed when a cluster is created. Changing it would invalidate the cluster's tokens and etcd's data.
@@ -213,7 +228,10 @@ func Certificates(c *config.Config, facts map[string]Facts, hosted Endpoint) []p
 	for _, prefix := range c.ServiceCIDRs() {
 		names = append(names, prefix.Addr().Next().String())
 	}
-	rows := pki.Table(hosts, names)
+	rows := pki.Table(hosts, append(names, c.LoadBalancer.APIAddress))
+	if c.LoadBalancer.APIAddress != "" {
+		rows = append(rows, pki.APIAddressRow())
+	}
 	if c.Monitoring.Provider != config.None {
 		rows = append(rows, pki.MetricsRow())
 	}

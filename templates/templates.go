@@ -9,7 +9,16 @@ const (
 	DNSDeployment    = "coredns"
 	PolicyDaemonSet  = "kube-router"
 	IngressDaemonSet = "traefik"
+	GatewayClass     = "traefik"
+	// IngressHostsService has, in its status, the addresses of the hosts that run the ingress controller.
+	IngressHostsService = "ingress-hosts"
 )
+
+// MetalLBNamespace is the namespace of MetalLB's published manifest.
+const MetalLBNamespace = "metallb-system"
+
+// OIDCBindingPrefix begins the name of each binding for authentication.oidc.
+const OIDCBindingPrefix = "slipway:oidc:"
 
 // StampAnnotation is on each of the add-ons' pods, which restart when it changes.
 const StampAnnotation = "slipway-k8s.github.io/stamp"

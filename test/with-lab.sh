@@ -22,6 +22,7 @@ GOGC=400 LAB_ADDONS=0 bin/lab build
 # Should a fetch fail, the test that needs it tries again, and says why.
 # The planner's full sweeps take minutes of the processor.
 when_idle 'LAB_ADDONS=0 LAB_KUBERNETES=1.33 bin/lab fetch; LAB_ADDONS=1 bin/lab fetch; LAB_TUNNEL=1 bin/lab fetch
+	LAB_DAY_TWO=1 bin/lab fetch
 	go test -vet=off -timeout 80m ./internal/reconcile'
 go test -vet=off -tags lab -short -count 1 -timeout 80m -v ./test/e2e
 wait $!

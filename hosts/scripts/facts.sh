@@ -3,7 +3,7 @@
 ledger=$1 keep=$2
 shift 2
 
-ip -o addr | awk '{ sub("/.*", "", $4); print "address", $4, $2 }'
+ip -o addr | awk '{ print "network", $4, $2; sub("/.*", "", $4); print "address", $4, $2 }'
 ip -o link | awk '$4 == "mtu" { sub("(@.*)?:$", "", $2); print "mtu", $5, $2 }'
 { ip route; ip -6 route || true; } 2>/dev/null |
 	awk '$1 == "default" { for (i = 2; i < NF; i++) if ($i == "dev") print "default", $(i + 1) }'

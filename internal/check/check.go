@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/plan"
 )
 
@@ -110,7 +111,29 @@ func runChecks(ctx context.Context, r *run) ([]Result, error) {
 	web, services := checkServices(ctx, r, m, found)
 	dns := checkDNS(ctx, r, m, found, web)
 	ingress := checkIngress(ctx, r, m, found)
+	var optional []Result
+	for _, o := range optionalChecks(r.Config) {
+		if o.on {
+			optional = append(optional, o.check(ctx, r, m, found))
+		}
+	}
 	// Last, so that a policy that blocks too much fails no other check.
 	policy := checkPolicy(ctx, r, m, found)
-	return []Result{started, kubelets, network, packets, services, dns, ingress, policy, <-volume}, nil
+	always := []Result{started, kubelets, network, packets, services, dns, ingress, policy, <-volume}
+	return append(always, optional...), nil
+}
+
+// An optionalCheck is of a feature that most clusters do not have. A report has it only if the feature is on.
+type optionalCheck struct {
+	on    bool
+	check func(context.Context, *run, mesh, paths) Result
+}
+
+func optionalChecks(c *config.Config) []optionalCheck {
+	return []optionalCheck{
+		{c.Ingress.GatewayAPI, checkGateway},
+		{c.LoadBalancer.Enabled(), checkLoadBalancer},
+		{c.Authentication.OIDC != nil, checkOIDC},
+		{c.Monitoring.ExposeComponents, checkMetrics},
+	}
 }

@@ -46,6 +46,8 @@ type API interface {
 	Run(ctx context.Context, p kube.PodRef, command []string) (string, error)
 	ClusterIP(ctx context.Context, namespace, name string) (string, error)
 	APIEndpoints(ctx context.Context) ([]netip.AddrPort, error)
+	Compare(ctx context.Context, o templates.Object) (kube.Seen, error)
+	BalancerAddresses(ctx context.Context) ([]string, error)
 	DefaultStorageClass(ctx context.Context) (*storagev1.StorageClass, error)
 	Volumes(ctx context.Context) ([]corev1.PersistentVolume, error)
 }
@@ -63,6 +65,8 @@ type Hosts interface {
 	ProvideImage(ctx context.Context, host, image string) error
 	// Dial opens a TCP connection from a host.
 	Dial(ctx context.Context, host, address string) (net.Conn, error)
+	// Hears reports whether a neighbour of a host answers for an address.
+	Hears(ctx context.Context, host, address string) (bool, error)
 	// Devices returns, for each address, the device of the host that leads there.
 	Devices(ctx context.Context, host string, addresses ...string) ([]Device, error)
 	// LargestPacket is the size of the largest ping, up to mtu, that an IPv4 address answers. It is 0 if none is.

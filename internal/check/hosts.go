@@ -53,6 +53,11 @@ func (h sshHosts) Dial(ctx context.Context, host, address string) (net.Conn, err
 	return conn, err
 }
 
+func (h sshHosts) Hears(ctx context.Context, host, address string) (bool, error) {
+	answers, err := h[host].Neighbours(ctx, address)
+	return len(answers) > 0, err
+}
+
 func (h sshHosts) Devices(ctx context.Context, host string, addresses ...string) ([]Device, error) {
 	output, err := h[host].Docker.Script(ctx, routeMTUScript, addresses...)
 	if err != nil {

@@ -35,30 +35,63 @@ func checkIngress(ctx context.Context, r *run, m mesh, found paths) Result {
 	case len(m.pods) == 0:
 		return f.skipAll(noNetwork)
 	}
-	selector := metav1.ListOptions{LabelSelector: "k8s-app=" + templates.IngressDaemonSet}
-	all, err := r.API.Pods(ctx, templates.Namespace, selector)
-	if err == nil {
-		err = apply(ctx, r.API, ingressObject(r.namespace))
-	}
-	if err != nil {
+	if err := apply(ctx, r.API, ingressObject(r.namespace)); err != nil {
 		f.failWith(err)
 		return f.result(0, "")
+	}
+	asked := askControllers(ctx, r, f, m, found, route{"an Ingress", ingressHost(r.namespace)})
+	tried := "an HTTP request to the controller on " + counted(len(asked), "node")
+	if len(asked) > 0 && len(f.problems) == 0 && publishesStatus(asked[0]) {
+		tried += ", and the Ingress's address"
+		ref := templates.Ref{APIVersion: "networking.k8s.io/v1", Kind: "Ingress", Namespace: r.namespace, Name: serviceName}
+		if _, err := waitForAddress(ctx, r, ref); err != nil {
+			f.fail(Problem{
+				Cause: "an Ingress gets no address in its status: " + err.Error(),
+				Fix:   "run `slipway up`, and see `kubectl -n kube-system get services`",
+			})
+		}
+	}
+	return f.result(len(asked), tried)
+}
+
+func publishesStatus(controller corev1.Pod) bool {
+	publishes := func(arg string) bool { return strings.HasPrefix(arg, "--providers.kubernetesingressnginx.publishs") }
+	return slices.ContainsFunc(controller.Spec.Containers, func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.Args, publishes)
+	})
+}
+
+// A route is an object that has the controller send the requests for a host name to the run's Service.
+type route struct{ what, host string }
+
+// askControllers requests a route from each pod of the controller, and returns the pods that it has tried.
+func askControllers(ctx context.Context, r *run, f *findings, m mesh, found paths, to route) []corev1.Pod {
+	selector := metav1.ListOptions{LabelSelector: "k8s-app=" + templates.IngressDaemonSet}
+	all, err := r.API.Pods(ctx, templates.Namespace, selector)
+	if err != nil {
+		f.failWith(err)
+		return nil
 	}
 	controllers := usableControllers(f, m, found, all)
 	errs := make([]error, len(controllers))
 	observe.Each(controllers, r.Parallel, func(i int, controller corev1.Pod) {
-		errs[i] = waitForIngress(ctx, r, controller, m.backend.greeting)
+		ip, port := httpAddress(controller)
+		errs[i] = settle(ctx, r, func() error {
+			return requestGreeting(ctx, r, controller.Spec.NodeName, ip, port, to.host, m.backend.greeting)
+		})
 	})
-	tried := len(controllers)
+	var tried []corev1.Pod
 	for i, controller := range controllers {
 		if errors.Is(errs[i], errIntercepted) {
 			f.skip(errIntercepted.Error(), controller.Spec.NodeName)
-			tried--
-		} else if errs[i] != nil {
-			f.fail(explainIngress(controller, errs[i]))
+			continue
+		}
+		tried = append(tried, controller)
+		if errs[i] != nil {
+			f.fail(explainIngress(to.what, controller, errs[i]))
 		}
 	}
-	return f.result(tried, "an HTTP request to the controller on "+counted(tried, "node"))
+	return tried
 }
 
 // usableControllers returns the controller's pods whose node is known to reach the backend.
@@ -81,7 +114,7 @@ func usableControllers(f *findings, m mesh, found paths, all []corev1.Pod) []cor
 		if node := kube.NodeOf(controller); !connected[node] {
 			f.skip(withoutPath, node)
 		} else if controller.Status.PodIP == "" {
-			f.fail(explainIngress(controller, errors.New("its pod has no address")))
+			f.fail(explainIngress("the ingress controller", controller, errors.New("its pod has no address")))
 		} else {
 			usable = append(usable, controller)
 		}
@@ -103,11 +136,12 @@ func httpAddress(controller corev1.Pod) (ip string, port int) {
 	return controller.Status.HostIP, 80
 }
 
-// waitForIngress also waits after a redirect, which may come from a user's Ingress until the run's Ingress is loaded.
-func waitForIngress(ctx context.Context, r *run, controller corev1.Pod, want string) error {
+// settle repeats an attempt until a new object has had time to take effect, and returns the last error.
+// It also waits after a redirect, which may come from a user's Ingress until the run's Ingress is loaded.
+func settle(ctx context.Context, r *run, attempt func() error) error {
 	var last error
 	err := poll.Until(ctx, r.limits.settle, func(context.Context) error {
-		last = requestIngress(ctx, r, controller, want)
+		last = attempt()
 		return poll.NotYet(last)
 	})
 	if err != nil {
@@ -116,16 +150,16 @@ func waitForIngress(ctx context.Context, r *run, controller corev1.Pod, want str
 	return nil
 }
 
-func requestIngress(ctx context.Context, r *run, controller corev1.Pod, want string) error {
+// requestGreeting asks, from a node's host, an address for the page of a host name.
+func requestGreeting(ctx context.Context, r *run, from, ip string, port int, host, want string) error {
 	ctx, cancel := context.WithTimeout(ctx, r.limits.request)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+ingressHost(r.namespace)+"/", nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+host+"/", nil)
 	if err != nil {
 		return err
 	}
-	ip, port := httpAddress(controller)
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return r.Hosts.Dial(ctx, controller.Spec.NodeName, net.JoinHostPort(ip, strconv.Itoa(port)))
+		return r.Hosts.Dial(ctx, from, net.JoinHostPort(ip, strconv.Itoa(port)))
 	}
 	response, err := (&http.Transport{DialContext: dial, DisableKeepAlives: true}).RoundTrip(request)
 	if err != nil {
@@ -145,7 +179,7 @@ func requestIngress(ctx context.Context, r *run, controller corev1.Pod, want str
 	return nil
 }
 
-func explainIngress(controller corev1.Pod, err error) Problem {
+func explainIngress(what string, controller corev1.Pod, err error) Problem {
 	node := kube.NodeOf(controller)
 	_, port := httpAddress(controller)
 	why := err.Error()
@@ -154,7 +188,7 @@ func explainIngress(controller corev1.Pod, err error) Problem {
 	}
 	return Problem{
 		To: node, Port: tcpPort(port),
-		Cause: fmt.Sprintf("an Ingress does not work on port %s of %s: %s", tcpPort(port), node, why),
+		Cause: fmt.Sprintf("%s does not work on port %s of %s: %s", what, tcpPort(port), node, why),
 		Fix: fmt.Sprintf("read `kubectl -n %s logs %s`, and check that nothing else uses the port",
 			controller.Namespace, controller.Name),
 	}

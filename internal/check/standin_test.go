@@ -29,7 +29,7 @@ import (
 	"github.com/slipway-k8s/slipway/test/phasetest"
 )
 
-const standInServiceIP = "10.43.0.99"
+const standInServiceIP, standInBalancedIP = "10.43.0.99", "192.0.2.200"
 
 // faults are what is wrong with a stand-in. A pair is such as "h1 h2", and holds in both directions.
 type faults struct {
@@ -42,6 +42,7 @@ type faults struct {
 
 	podMTU                             int
 	dnsDown, redirects, claimIsPending bool
+	noAddress, poolIsFull, unannounced bool
 }
 
 // standIn is a cluster in memory: its API, its pods and its hosts.
@@ -253,6 +254,20 @@ func (standInAPI) APIEndpoints(context.Context) ([]netip.AddrPort, error) {
 	return []netip.AddrPort{netip.MustParseAddrPort("192.0.2.1:6443")}, nil
 }
 
+func (s standInAPI) Compare(context.Context, templates.Object) (kube.Seen, error) {
+	if s.noAddress {
+		return kube.Seen{}, nil
+	}
+	return kube.Seen{Addresses: []string{standInBalancedIP}}, nil
+}
+
+func (s standInAPI) BalancerAddresses(context.Context) ([]string, error) {
+	if s.poolIsFull {
+		return []string{standInBalancedIP}, nil
+	}
+	return nil, nil
+}
+
 func (s standInAPI) DefaultStorageClass(context.Context) (*storagev1.StorageClass, error) {
 	return s.class, nil
 }
@@ -315,13 +330,18 @@ func (s standInHosts) Dial(_ context.Context, host, address string) (net.Conn, e
 	return near, nil
 }
 
+// Hears has h1 announce every address.
+func (s standInHosts) Hears(_ context.Context, host, _ string) (bool, error) {
+	return host != "h1" && !s.unannounced, nil
+}
+
 func (s standInHosts) serveIngress(conn net.Conn, host string) {
 	defer conn.Close()
 	request, err := http.ReadRequest(bufio.NewReader(conn))
 	if err != nil {
 		return
 	}
-	namespace := strings.TrimSuffix(request.Host, ".invalid")
+	namespace := strings.TrimPrefix(strings.TrimSuffix(request.Host, ".invalid"), "gateway.")
 	var web corev1.Service
 	s.mu.Lock()
 	err = json.Unmarshal(s.objects[namespace+" Service web"], &web)

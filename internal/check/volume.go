@@ -8,9 +8,11 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/poll"
 )
@@ -28,7 +30,7 @@ func checkVolume(ctx context.Context, r *run, running []*pod) Result {
 	if len(running) == 0 {
 		return f.skipAll(noPods)
 	}
-	class, whyNot, err := classToClaim(ctx, r.API)
+	class, whyNot, err := classToClaim(ctx, r.API, r.Config.Storage)
 	if err != nil {
 		f.failWith(err)
 		return f.result(0, "")
@@ -64,10 +66,13 @@ func checkVolume(ctx context.Context, r *run, running []*pod) Result {
 	return f.result(1, tried)
 }
 
-// classToClaim returns the default StorageClass, or else why a claim must not be tried.
+// classToClaim returns the built-in or the default StorageClass, or else why a claim must not be tried.
 // A claim must get a new volume, and its deletion must delete that volume and no other.
-func classToClaim(ctx context.Context, api API) (name, whyNot string, err error) {
-	class, err := api.DefaultStorageClass(ctx)
+func classToClaim(ctx context.Context, api API, builtIn config.Volumes) (name, whyNot string, err error) {
+	class := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: config.LocalPath}}
+	if builtIn.Provider != config.LocalPath {
+		class, err = api.DefaultStorageClass(ctx)
+	}
 	switch {
 	case err != nil:
 		return "", "", err

@@ -109,6 +109,8 @@ func Build(
 	s := d.State
 	s.Adoption.Phase, s.Hosted = limits.Adoption, limits.Hosted
 	s.Adoption.TunnelOnDefaultRoute = limits.TunnelOnDefaultRoute
+	// ingress-nginx has published its addresses, so its successor must.
+	s.PublishesIngresses = s.PublishesIngresses || slices.Contains(limits.ReplacedAddOns, templates.Ingress)
 	s.Nodes = stateNodes(c, seen, facts)
 	noteMTUs(c, seen, s)
 	if !s.Established {
@@ -126,7 +128,7 @@ func Build(
 		ID: s.ClusterID, Config: c, Version: version, PKI: s.PKI, Identity: s.Identity, Encryption: s.Encryption,
 		Established: s.Established, StaticToken: s.StaticToken, Endpoint: s.Hosted.Endpoint,
 		EndpointUnproven: s.EndpointUnproven, UnverifiedKubelets: limits.UnverifiedKubelets,
-		DockerDefaults: limits.RanUnderDocker,
+		DockerDefaults: limits.RanUnderDocker, APIAddress: s.APIAddress,
 	}
 	if err := d.buildComponents(seen, facts); err != nil {
 		return nil, err

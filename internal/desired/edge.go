@@ -43,5 +43,6 @@ func withoutUnplaceableAddOns(c *config.Config) *config.Config {
 	}
 	own := *c
 	own.DNS.Provider, own.Ingress.Provider, own.Monitoring.Provider = config.None, config.None, config.None
+	own.LoadBalancer, own.Storage.Provider = config.LoadBalancer{}, config.None
 	return &own
 }

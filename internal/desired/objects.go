@@ -1,6 +1,7 @@
 package desired
 
 import (
+	"net/netip"
 	"slices"
 
 	"github.com/slipway-k8s/slipway/config"
@@ -47,7 +48,11 @@ func (d *Cluster) addOnValues(seen actual.Cluster) addons.Values {
 		Stamp: s.AddOnStamp, Calico: seen.Sources.Calico, Kept: d.Constraints.KeptAddOns, Adopted: s.Adopted(),
 	}
 	values.CanalMTU, values.TunnelOnDefaultRoute = canalMTU(c, s), s.Adoption.TunnelOnDefaultRoute
-	values.WasCanal = s.WasCanal
+	values.WasCanal, values.PublishesIngresses = s.WasCanal, s.PublishesIngresses
+	values.MetalLB, values.GatewayAPI = seen.Sources.MetalLB, seen.Sources.GatewayAPI
+	if c.LoadBalancer.APIAddress != "" {
+		values.APIAddress = d.apiAddressProxy()
+	}
 	values.SELinux = slices.ContainsFunc(s.Nodes, func(n state.Node) bool { return n.SELinux })
 	if len(c.Nodes) == len(c.EdgeNodes()) {
 		values.Calico = nil // no node could run its controllers
@@ -70,6 +75,28 @@ func (d *Cluster) addOnValues(seen actual.Cluster) addons.Values {
 	values.Metrics.Certificate, values.Metrics.Key = []byte(metrics.Certificate), []byte(metrics.Key)
 	values.Metrics.CAs = []byte(s.PKI.Authorities[pki.FrontProxyCA].Trust())
 	return values
+}
+
+func (d *Cluster) apiAddressProxy() addons.Proxy {
+	var servers []string
+	for _, n := range d.Config.NodesWith(config.ControlPlane) {
+		servers = append(servers, d.IPOf(n, n.InternalAddress))
+	}
+	client := d.PKI.Leaves[pki.APIAddress]
+	return addons.Proxy{
+		Config: services.APIAddressProxy(d.Config.LoadBalancer.APIAddress, servers, addons.ProxyDir),
+		CAs:    []byte(d.PKI.Authorities[pki.KubernetesCA].Chains()),
+		Client: []byte(client.Certificate + string(client.Key)),
+	}
+}
+
+// IPOf replaces a name of a node, which pods may not be able to resolve, with the node's IP address if that is known.
+func (d *Cluster) IPOf(n config.Node, address string) string {
+	known, _ := d.State.Node(n.Name)
+	if _, err := netip.ParseAddr(address); err == nil || len(known.IPs) == 0 {
+		return address
+	}
+	return known.IPs[0].String()
 }
 
 // unavoidableTaints lists the taints that add-ons must tolerate: those of the workers, or of all nodes if there is

@@ -34,6 +34,9 @@ func nextState(c *config.Config, seen actual.Cluster, now time.Time) (*state.Sta
 		})
 	}
 	s.EndpointUnproven = s.EndpointUnproven && !seen.EndpointProven
+	if s.APIAddress != c.LoadBalancer.APIAddress {
+		s.APIAddress = ""
+	}
 	returning := seen.ReturningHosts()
 	s.LeftOut = slices.DeleteFunc(slices.Clone(s.LeftOut), func(name string) bool {
 		return seen.Hosts[name] != nil && !slices.Contains(returning, name)
@@ -70,7 +73,7 @@ func setFirstIdentity(c *config.Config, s *state.State) {
 	s.Identity = services.Identity{
 		TokenIssuer: issuer, TokenAudiences: []string{issuer}, EtcdCA: pki.EtcdCA, ExternalEtcd: ExternalEtcdPath(c),
 	}
-	s.ConfinesPods = true
+	s.ConfinesPods, s.PublishesIngresses = true, true
 	enabled := c.Services.KubeAPI.SecretsEncryption.Enabled
 	switch disabled := enabled != nil && !*enabled; {
 	case disabled || s.CustomEncryption != "":

@@ -23,6 +23,8 @@ type Drains struct {
 	Groups []Group
 	// Leaving are drained last, and do not come back.
 	Leaving []string
+	// MayReturn is set if those nodes only stay cordoned, and are not removed.
+	MayReturn bool
 	// Restarted are not drained, but their kubelet restarts and forgets which pods are ready.
 	Restarted []string
 	Input     config.DrainInput
@@ -135,7 +137,9 @@ func removeNodes(m *model, all budgets, drains Drains) map[string]Outage {
 		evicted := m.drain(name)
 		all.check(name, evicted)
 		for _, o := range outages(m, drains, name, evicted) {
-			if o.UntilUncordoned {
+			if o.UntilUncordoned && drains.MayReturn {
+				o = Outage{Workload: o.Workload, Node: name, Why: "it stays down until " + name + " is uncordoned: " + o.Why}
+			} else if o.UntilUncordoned {
 				o = Outage{Workload: o.Workload, Node: name, Why: "it stays down after " + name + " is removed: " + o.Why}
 			}
 			found[o.Workload] = o

@@ -32,6 +32,13 @@ func (f *Fence) Add(place string, lock Lock) {
 	f.locks[place] = lock
 }
 
+// Remove must be called before the run gives up one lock on purpose.
+func (f *Fence) Remove(place string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.locks, place)
+}
+
 // Lift must be called before the run releases its own locks. A fence that has closed stays closed.
 func (f *Fence) Lift() {
 	open := f.Check() == nil

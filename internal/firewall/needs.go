@@ -90,6 +90,8 @@ func (n Needs) openings(node Peer) []opening {
 	isEtcd, isControlPlane := node.is(config.Etcd), node.is(config.ControlPlane)
 	vxlanPort, isCalico := c.Network.Backend().Port, c.Network.Plugin == config.Calico
 
+	hasSpeakers, exposes := c.LoadBalancer.Enabled(), c.Monitoring.ExposeComponents
+
 	var openings []opening
 	for _, row := range []struct {
 		applies bool
@@ -102,6 +104,12 @@ func (n Needs) openings(node Peer) []opening {
 		{vxlanPort != 0, opening{Port{udp, vxlanPort}, "VXLAN", n.all, false}},
 		{isCalico, opening{Port{tcp, bgpPort}, "Calico's BGP", n.all, false}},
 		{isCalico, opening{Port{ipInIP, 0}, "Calico's tunnels", n.all, false}},
+		{hasSpeakers, opening{Port{tcp, services.SpeakerPort}, "MetalLB", n.all, false}},
+		{hasSpeakers, opening{Port{udp, services.SpeakerPort}, "MetalLB", n.all, false}},
+		{exposes && isEtcd, opening{Port{tcp, services.EtcdMetricsPort}, "metrics", n.all, false}},
+		{exposes && isControlPlane, opening{Port{tcp, services.ControllerManagerPort}, "metrics", n.all, false}},
+		{exposes && isControlPlane, opening{Port{tcp, services.SchedulerPort}, "metrics", n.all, false}},
+		{exposes, opening{Port{tcp, services.KubeProxyMetricsPort}, "metrics", n.all, false}},
 		{isControlPlane && n.hasEdge, opening{Port{tcp, c.Konnectivity.Port}, "edge nodes", nil, true}},
 		{runsIngress, opening{Port{tcp, c.Ingress.HTTPPort}, "the ingress", nil, true}},
 		{runsIngress, opening{Port{tcp, c.Ingress.HTTPSPort}, "the ingress", nil, true}},

@@ -11,6 +11,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/observe"
 	"github.com/slipway-k8s/slipway/internal/phase"
+	"github.com/slipway-k8s/slipway/internal/phase/address"
 	"github.com/slipway-k8s/slipway/pki"
 	"github.com/slipway-k8s/slipway/services"
 )
@@ -45,6 +46,9 @@ func PodProblems(ctx context.Context, s *observe.Session) []string {
 		}
 	}
 	checks = append(checks, func() string { return checkEndpoint(ctx, s) })
+	if ip := s.Actual.State.APIAddress; ip != "" && len(ready) > 0 {
+		checks = append(checks, func() string { return checkAPIAddress(ctx, s, ready[0].Name, ip) })
+	}
 	problems := make([]string, len(checks))
 	observe.Each(checks, s.Options.Parallel, func(i int, check func() string) { problems[i] = check() })
 	slices.Sort(problems)
@@ -69,6 +73,14 @@ func checkEndpoint(ctx context.Context, s *observe.Session) string {
 	case keys.EndpointUnproven || !keys.PKI.Authorities[pki.KubernetesCA].Signed(served):
 		return fmt.Sprintf("api_endpoint %s leads to another cluster: point it at this cluster's control plane",
 			endpoint)
+	}
+	return ""
+}
+
+func checkAPIAddress(ctx context.Context, s *observe.Session, from, ip string) string {
+	if err := address.ReachAPI(ctx, s.Env, from, ip); err != nil {
+		return fmt.Sprintf("load_balancer.api_address %s does not lead to the API, so the kubeconfig does not work: %v",
+			ip, err)
 	}
 	return ""
 }

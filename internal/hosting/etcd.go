@@ -113,9 +113,9 @@ func (p *Plane) memberContainers(c services.Component) (first, running []corev1.
 	member.Env, member.Resources = append(member.Env, env...), requests("50m", "128Mi")
 	const alive = "/health?serializable=true&exclude=NOSPACE"
 	// A member without data may wait any length of time for a run to start it.
-	member.StartupProbe = probe(corev1.URISchemeHTTP, services.EtcdHealthPort, alive, 2, math.MaxInt32)
-	member.ReadinessProbe = probe(corev1.URISchemeHTTP, services.EtcdHealthPort, "/health?exclude=NOSPACE", 2, 3)
-	member.LivenessProbe = probe(corev1.URISchemeHTTP, services.EtcdHealthPort, alive, 30, 10)
+	member.StartupProbe = probe(corev1.URISchemeHTTP, services.EtcdMetricsPort, alive, 2, math.MaxInt32)
+	member.ReadinessProbe = probe(corev1.URISchemeHTTP, services.EtcdMetricsPort, "/health?exclude=NOSPACE", 2, 3)
+	member.LivenessProbe = probe(corev1.URISchemeHTTP, services.EtcdMetricsPort, alive, 30, 10)
 	return []corev1.Container{{
 		Name: "tools", Image: helperContainer.Image, Command: []string{"/bin/cp", "/bin/busybox", toolsDir},
 		SecurityContext: restricted(), Resources: helperContainer.Resources,

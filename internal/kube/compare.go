@@ -37,6 +37,8 @@ type Seen struct {
 	// Unreadable is the server's reason for not showing the object.
 	Unreadable string
 	Images     []string
+	// Addresses are those in the status of an Ingress, or of a Service of the type LoadBalancer.
+	Addresses []string
 	// Waiting says why the object is not ready. It is empty if the object is ready, or is of a kind that always is.
 	Waiting string
 	// Before is an object that differs as it is now, and After as it would be, both in JSON.
@@ -151,7 +153,7 @@ func describe(live *unstructured.Unstructured) (Seen, error) {
 		UID:     string(live.GetUID()),
 		Ours:    annotations[appliedAnnotation] != "" && annotations["meta.helm.sh/release-name"] == "",
 		Images:  templates.Object{JSON: encoded}.Images(),
-		Waiting: whyNotReady(live),
+		Waiting: whyNotReady(live), Addresses: addressesIn(live.GetKind(), encoded),
 	}, nil
 }
 

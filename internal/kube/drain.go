@@ -51,12 +51,7 @@ func (c *Client) Cordon(ctx context.Context, name string) error {
 
 // Uncordon lifts Slipway's own cordon, and no other.
 func (c *Client) Uncordon(ctx context.Context, name string) error {
-	return c.editNode(ctx, name, func(node *corev1.Node) bool {
-		ours := CordonedByUs(node)
-		node.Spec.Unschedulable = false
-		delete(node.Annotations, cordonAnnotation)
-		return ours
-	})
+	return c.editNode(ctx, name, readmit)
 }
 
 // A lineWriter passes on each line that kubectl's drain writes.

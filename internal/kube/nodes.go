@@ -94,9 +94,7 @@ func (m Marks) Onto(node *corev1.Node) (*corev1.Node, []string) {
 		return dropped
 	})
 
-	if CordonedByUs(node) {
-		node.Spec.Unschedulable = false
-		delete(node.Annotations, cordonAnnotation)
+	if readmit(node) {
 		changes = append(changes, "uncordon, after an earlier run")
 	}
 

@@ -50,6 +50,7 @@ func LockHosts(ctx context.Context, s *Session) (context.Context, error) {
 		}
 	}
 	guarded, lose := context.WithCancelCause(ctx)
+	s.lose = lose
 	if err := startHelpers(ctx, s, s.Nodes, lose); err != nil {
 		return guarded, err
 	}
@@ -103,7 +104,7 @@ func hold(s *Session, lock controlplane.Lock, place string, lose func(error)) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.locks = append(s.locks, lock)
+	s.locks[place] = lock
 }
 
 // removeNewHelpers leaves unused hosts as they were found, after a run that has changed nothing else.

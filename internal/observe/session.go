@@ -74,8 +74,9 @@ type Session struct {
 	newHelpers []string      // hosts that had nothing of Slipway's before this run
 	dialer     *hosts.Dialer
 
-	mu     sync.Mutex // of the maps, the locks and the warnings
-	locks  []controlplane.Lock
+	mu     sync.Mutex                   // of the maps, the locks and the warnings
+	locks  map[string]controlplane.Lock // by where each is
+	lose   func(error)                  // ends the run, once it has lost a host's lock
 	warned []string
 }
 
@@ -100,7 +101,7 @@ func OpenWithoutState(c *config.Config, kind controlplane.Kind, o Options) (*Ses
 	s := &Session{
 		Config: c, Options: o, Kind: kind, ControlPlane: kind.Access(env), Env: env, Nodes: desired.SortedNodes(c),
 	}
-	env.ControlPlane = s.ControlPlane
+	env.ControlPlane, s.locks = s.ControlPlane, map[string]controlplane.Lock{}
 	s.dialer = hosts.NewDialer(hosts.Options{
 		Log: o.Log, Strict: o.StrictHostKeys || c.SSHStrictHostKeys, Passphrase: o.Passphrase, Fence: env.Fence,
 	})

@@ -34,6 +34,11 @@ func (b *Builder) AddTogether(name string, steps ...Step) {
 	b.add(Stage{Name: name, Steps: steps, Together: true})
 }
 
+// AddIndependent appends a stage whose steps are not stopped half way because another of them has failed.
+func (b *Builder) AddIndependent(name string, steps ...Step) {
+	b.add(Stage{Name: name, Steps: steps, Independent: true})
+}
+
 func (b *Builder) add(stage Stage) {
 	if len(stage.Steps) > 0 {
 		b.Stages = append(b.Stages, stage)

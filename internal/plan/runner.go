@@ -50,7 +50,9 @@ func (r Runner) runStage(ctx context.Context, stage Stage) error {
 	failed := make(chan struct{})
 	fail := sync.OnceFunc(func() {
 		close(failed)
-		time.AfterFunc(failureGrace, func() { cancel(errOtherFailed) })
+		if !stage.Independent {
+			time.AfterFunc(failureGrace, func() { cancel(errOtherFailed) })
+		}
 	})
 	limit := r.Pool
 	if stage.Together {

@@ -49,6 +49,8 @@ type Stage struct {
 	Steps    []Step
 	InOrder  bool // each step waits for the previous step
 	Together bool // its steps wait for each other, so all of them must start at once
+	// Independent is set if the steps that are running go on to their end, after one of them has failed.
+	Independent bool
 }
 
 // A Report receives a running step's progress: a count towards a total, or a few words.

@@ -55,11 +55,11 @@ func ReadSources(ctx context.Context, r *Run, usersAddOns bool) (err error) {
 	if s.Actual.MayBeAdopted() {
 		return nil // whether Slipway installs the pod network is not known yet
 	}
-	return readPlugin(ctx, s, adopt.PluginToInstall(s.Config, s.Actual, r.request))
+	return readPublished(ctx, s, adopt.PluginToInstall(s.Config, s.Actual, r.request))
 }
 
-func readPlugin(ctx context.Context, s *observe.Session, plugin string) (err error) {
-	s.Actual.Sources, err = s.Actual.Sources.WithPlugin(ctx, s.Config, s.Actual.Archive, plugin)
+func readPublished(ctx context.Context, s *observe.Session, plugin string) (err error) {
+	s.Actual.Sources, err = s.Actual.Sources.WithPublished(ctx, s.Config, s.Actual.Archive, plugin)
 	return err
 }
 
@@ -145,7 +145,7 @@ func ListImages(ctx context.Context, s *observe.Session) ([]string, error) {
 		return nil, err
 	}
 	c := *adopt.WithDefaults(s.Config, s.Actual.State)
-	if err := errors.Join(observe.RenderCharts(ctx, s, version), readPlugin(ctx, s, c.Network.Plugin)); err != nil {
+	if err := errors.Join(observe.RenderCharts(ctx, s, version), readPublished(ctx, s, c.Network.Plugin)); err != nil {
 		return nil, err
 	}
 	seen := s.Actual

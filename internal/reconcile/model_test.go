@@ -27,6 +27,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/observe"
 	"github.com/slipway-k8s/slipway/internal/phase"
 	"github.com/slipway-k8s/slipway/internal/phase/addon"
+	"github.com/slipway-k8s/slipway/internal/phase/address"
 	"github.com/slipway-k8s/slipway/internal/phase/backup"
 	"github.com/slipway-k8s/slipway/internal/phase/canal"
 	"github.com/slipway-k8s/slipway/internal/phase/component"
@@ -38,6 +39,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase/preflight"
 	"github.com/slipway-k8s/slipway/internal/phase/rotation"
 	"github.com/slipway-k8s/slipway/internal/phase/tunnel"
+	"github.com/slipway-k8s/slipway/internal/phase/workload"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/services"
@@ -188,6 +190,7 @@ func (m *model) planFor(d *desired.Cluster) (plan.Plan, error) {
 			if slices.ContainsFunc(wanted, func(o templates.Object) bool { return string(o.JSON) == live }) {
 				seen.Drift = kube.Same
 			}
+			seen.Addresses = strings.Fields(m.objects["status of "+key])
 			m.API.Objects[key] = seen
 		}
 		m.API.Canal = nil
@@ -301,6 +304,8 @@ func (m *model) apply(c *config.Config, s plan.Step) {
 		m.handOver(c, s)
 	case canal.LabelNodes, canal.MoveNode, canal.Delete:
 		m.moveFromCanal(s)
+	case address.Publish:
+		m.objects["status of "+s.Service.Key()] = strings.Join(s.Addresses, " ")
 	case addon.Prune:
 		delete(m.objects, s.Object.Key())
 	case node.UpdateLabels:
@@ -330,9 +335,9 @@ func (m *model) apply(c *config.Config, s plan.Step) {
 		m.Hosts[s.Host].Pinned = append(m.Hosts[s.Host].Pinned, docker.FullName(s.Image.Reference))
 	// These only check or wait.
 	case preflight.CheckPaths, preflight.CheckDatagram, preflight.CheckFlags, preflight.CheckDisk,
-		image.Check, adopt.CheckImageRoom, adopt.AwaitWorkloads,
+		image.Check, adopt.CheckImageRoom, workload.Await,
 		node.AwaitReady, node.AwaitProxies, node.AwaitKubelet, component.AwaitLeader, addon.AwaitRollout, tunnel.AwaitKubelet,
-		rotation.AwaitMounts:
+		rotation.AwaitMounts, address.AskNetwork, address.AwaitAPI:
 	// These change what no plan reads: pods, etcd's log and values, the hosts' firewalls, and who manages an
 	// object's fields.
 	case node.Drain, adopt.CopyImages, adopt.ReplaceNginx, member.Checkpoint, rotation.RewriteSecrets,

@@ -14,6 +14,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/desired"
 	"github.com/slipway-k8s/slipway/internal/phase"
 	"github.com/slipway-k8s/slipway/internal/phase/addon"
+	"github.com/slipway-k8s/slipway/internal/phase/address"
 	"github.com/slipway-k8s/slipway/internal/phase/canal"
 	"github.com/slipway-k8s/slipway/internal/phase/component"
 	"github.com/slipway-k8s/slipway/internal/phase/files"
@@ -63,7 +64,7 @@ func planWithInput(d *desired.Cluster, seen actual.Cluster, o phase.Options) (pl
 	in.Desired, err = adopt.PostponeAddOns(b, in)
 	if err == nil {
 		err = checkAll(b, in, preflight.CheckChanges, preflight.CheckHosts, adopt.CheckChanges,
-			files.Check, addon.Check, canal.Check, adopt.CheckAddOns, tunnel.Check, cp.Check)
+			files.Check, addon.Check, address.Check, canal.Check, adopt.CheckAddOns, tunnel.Check, cp.Check)
 	}
 	if err == nil {
 		in.Members, err = cp.PlanMembers(in)

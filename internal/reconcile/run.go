@@ -196,7 +196,7 @@ func (r *Run) planUp(ctx context.Context) (plan.Plan, error) {
 		return plan.Plan{}, err
 	}
 	plugin := adopt.PluginToInstall(s.Config, s.Actual, r.request)
-	if err := errors.Join(checkFlags(s), readPlugin(ctx, s, plugin)); err != nil {
+	if err := errors.Join(checkFlags(s), readPublished(ctx, s, plugin)); err != nil {
 		return plan.Plan{}, err
 	}
 	d, err := r.Inspect(ctx, true)
@@ -236,6 +236,9 @@ func (r *Run) readOnDemand(ctx context.Context, d *desired.Cluster) (err error) 
 	}
 	if err == nil && node.NeedsWorkloads(d, s.Actual, r.Reviewer != nil) {
 		s.Actual.API.Workloads, err = kube.ReadWorkloads(ctx, s.Env.API)
+	}
+	if err == nil && len(d.State.LeavingNodes()) > 0 {
+		s.Actual.API.Workloads.Volumes, err = s.Env.API.Volumes(ctx)
 	}
 	if node.UpgradesAPIServers(d, s.Actual) {
 		readDeprecatedAPIs(ctx, s)

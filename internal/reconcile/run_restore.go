@@ -78,7 +78,7 @@ func planRestore(ctx context.Context, r *Run, from backup.Source) (plan.Plan, er
 		snapshotstore.HoldBackUploads(ctx, s)
 	}
 	plugin := adopt.PluginToInstall(s.Config, actual.Cluster{State: from.State}, r.request)
-	if err := readPlugin(ctx, s, plugin); err != nil {
+	if err := readPublished(ctx, s, plugin); err != nil {
 		return plan.Plan{}, err
 	}
 	return PlanRestore(s.Config, s.Actual, from, r.request, time.Now())

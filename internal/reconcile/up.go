@@ -10,6 +10,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/controlplane"
 	"github.com/slipway-k8s/slipway/internal/phase"
 	"github.com/slipway-k8s/slipway/internal/phase/addon"
+	"github.com/slipway-k8s/slipway/internal/phase/address"
 	"github.com/slipway-k8s/slipway/internal/phase/backup"
 	"github.com/slipway-k8s/slipway/internal/phase/canal"
 	"github.com/slipway-k8s/slipway/internal/phase/component"
@@ -79,6 +80,7 @@ func etcdPhases(cp controlplane.Planner) phase.Func {
 		cp.AwaitAddress,
 		component.WarnOfUnreadHosts,
 		backup.WarnOfFailures,
+		address.CheckFree,
 		preflight.CheckAndPull,
 		persist.State,
 		adopt.KeepMoreFiles,
@@ -103,6 +105,7 @@ func finishingPhases(cp controlplane.Planner) phase.Func {
 		node.AwaitCluster("Wait for the cluster"),
 		tunnel.Await,
 		adopt.DeleteReplacedAddOns,
+		address.PublishIngressHosts,
 		removeNodes,
 		canal.DeleteObjects,
 		recordDone,
@@ -114,10 +117,12 @@ func finishingPhases(cp controlplane.Planner) phase.Func {
 		adopt.Finish,
 		rotation.AdvanceCA,
 		rotation.AdvanceTokens,
+		address.UseForAPI,
 		// The user's add-ons come last, so that a broken add-on holds up nothing else.
 		// A chart may take the place of a built-in add-on, so the built-in add-ons are pruned first.
 		addon.PruneBuiltIn,
 		addon.ApplyUsers,
+		addon.ApplyBindings,
 		addon.PruneUsers,
 		image.UnpinUnused,
 		addon.AwaitWorkloads,

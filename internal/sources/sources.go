@@ -1,4 +1,4 @@
-// Package sources gathers what cluster.yml points to: Calico's manifest, the user's manifests, and charts.
+// Package sources gathers what cluster.yml points to: published manifests, the user's manifests, and charts.
 package sources
 
 import (
@@ -28,7 +28,9 @@ const (
 
 // Sources are what was gathered.
 type Sources struct {
-	Calico []byte
+	// These are the published manifests of the built-in add-ons that need one.
+	Calico, MetalLB []byte
+	GatewayAPI      [][]byte
 	// Own is set if the user's manifests and charts were gathered. If not, a run leaves them as they are.
 	Own     bool
 	Objects []templates.Object
@@ -93,8 +95,8 @@ func (g *gatherer) gather(ctx context.Context) map[string]error {
 	return mistakes
 }
 
-// WithPlugin adds the manifest that a pod network needs, unless it has been read already.
-func (s Sources) WithPlugin(
+// WithPublished adds the manifests that the built-in add-ons and a pod network need, unless they have been read.
+func (s Sources) WithPublished(
 	ctx context.Context, c *config.Config, archive *images.Archive, plugin string,
 ) (_ Sources, err error) {
 	g := &gatherer{Sources: s, config: c, archive: archive}
@@ -103,7 +105,30 @@ func (s Sources) WithPlugin(
 			return s, fmt.Errorf("get Calico's manifest: %w\nnetwork.manifest can name a copy of %s", err, url)
 		}
 	}
+	if c.LoadBalancer.Enabled() && s.MetalLB == nil {
+		if g.MetalLB, err = g.readPublished(ctx, "load_balancer", config.MetalLBManifest()); err != nil {
+			return s, err
+		}
+	}
+	if c.Ingress.GatewayAPI && s.GatewayAPI == nil {
+		for _, m := range config.GatewayAPIManifests() {
+			definition, err := g.readPublished(ctx, "ingress.gateway_api", m)
+			if err != nil {
+				return s, err
+			}
+			g.GatewayAPI = append(g.GatewayAPI, definition)
+		}
+	}
 	return g.Sources, nil
+}
+
+func (g *gatherer) readPublished(ctx context.Context, key string, m config.Manifest) ([]byte, error) {
+	manifest, err := g.read(ctx, m.URL, m.SHA256)
+	if err != nil {
+		return nil, fmt.Errorf("get the manifest for %s: %w\nwith no network here, run `slipway images save` "+
+			"on a machine that has one, and give its archive to --images", key, err)
+	}
+	return manifest, nil
 }
 
 // WithInstalledVersions holds each remote chart that has no version in cluster.yml at the version that is installed.

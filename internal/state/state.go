@@ -39,6 +39,8 @@ type State struct {
 	// EndpointUnproven is set for a cluster that was restored onto new hosts, until api_endpoint is seen to lead to
 	// those.
 	EndpointUnproven bool `json:"endpointUnproven,omitempty"`
+	// APIAddress is load_balancer.api_address, once that has been seen to lead to these hosts.
+	APIAddress string `json:"apiAddress,omitempty"`
 	// LeftOut are the etcd and control-plane nodes that a restore did without. Their hosts may still run the old data.
 	LeftOut []string `json:"leftOut,omitempty"`
 	// BackupChecked identifies the place where a snapshot was last confirmed to arrive complete.
@@ -53,6 +55,8 @@ type State struct {
 	AddOnStamp string `json:"addOnStamp,omitempty"`
 	// ConfinesPods is set in a cluster whose pods have been confined from the start, wherever SELinux can.
 	ConfinesPods bool `json:"confinesPods,omitempty"`
+	// PublishesIngresses is the default of ingress.publish_status. An earlier release's cluster does not have it.
+	PublishesIngresses bool `json:"publishesIngresses,omitempty"`
 	// WasCanal is set from when a cluster begins to move from Canal to Flannel.
 	// Its pods' addresses and host ports stay under the name of Canal's network.
 	WasCanal bool `json:"wasCanal,omitempty"`

@@ -41,8 +41,13 @@ type Values struct {
 	CanalMTU int
 	// SELinux is set if any node confines its pods.
 	SELinux bool
-	// Calico is Calico's published manifest, for the plugins that need one.
-	Calico []byte
+	// These are the published manifests of the add-ons that need one.
+	Calico, MetalLB []byte
+	GatewayAPI      [][]byte
+	// PublishesIngresses is the default of ingress.publish_status.
+	PublishesIngresses bool
+	// APIAddress is the proxy behind load_balancer.api_address.
+	APIAddress Proxy
 	// API is where pods reach a hosted control plane.
 	API struct {
 		Address string
@@ -71,6 +76,11 @@ func addOnTable(v Values) []addOnRow {
 		{templates.DNS, c.DNS.Provider != config.None, coreDNS},
 		{templates.DNS, c.DNS.NodeLocal.Address != "", nodeLocalDNS},
 		{templates.Ingress, c.Ingress.Provider != config.None, traefik},
+		{templates.Ingress, c.Ingress.Provider != config.None && v.GatewayAPI != nil, gatewayAPI},
+		{"", c.LoadBalancer.Enabled() && v.MetalLB != nil, metalLB},
+		{"", c.LoadBalancer.APIAddress != "", apiAddress},
+		{"", c.Storage.Provider == config.LocalPath, localPath},
+		{"", c.Authentication.OIDC != nil, oidcBindings},
 		{templates.Monitoring, c.Monitoring.Provider != config.None, metricsServer},
 	}
 }
@@ -94,14 +104,17 @@ func Render(v Values) ([]templates.Object, error) {
 func rbac(v Values) ([]templates.Object, error) { return render("rbac.yaml", v) }
 
 func apiEndpoint(v Values) ([]templates.Object, error) {
-	family := "IPv4"
-	if strings.Contains(v.API.Address, ":") {
-		family = "IPv6"
-	}
 	return render("api-endpoint.yaml", struct {
 		Address, Family string
 		Port            int
-	}{v.API.Address, family, v.API.Port})
+	}{v.API.Address, familyOf(v.API.Address), v.API.Port})
+}
+
+func familyOf(address string) string {
+	if strings.Contains(address, ":") {
+		return "IPv6"
+	}
+	return "IPv4"
 }
 
 // Applied returns the ConfigMap that holds the cluster file, without its secrets.

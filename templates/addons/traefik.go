@@ -3,6 +3,9 @@ package addons
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"regexp"
+	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +23,8 @@ func traefik(v Values) ([]templates.Object, error) {
 		HostNetwork, HostPorts bool
 		Web, WebSecure         int
 		Policy, IsDefault      string
+		// Service, if it is not empty, has the controller's addresses in its status. Address is from MetalLB.
+		Service, Address, Family string
 	}{
 		Ingress: i, HostNetwork: i.NetworkMode == "hostNetwork", HostPorts: i.NetworkMode != config.None, Web: 8000,
 		WebSecure: 8443,
@@ -35,11 +40,21 @@ func traefik(v Values) ([]templates.Object, error) {
 	}
 	values.Policy = cmp.Or(i.DNSPolicy, "ClusterFirstWithHostNet")
 	values.IsDefault = strconv.FormatBool(*i.DefaultClass)
-	if values.HostNetwork {
+	// Traefik serves a Gateway's listener only on the very port that the listener names.
+	if values.HostNetwork || i.GatewayAPI {
 		values.Web, values.WebSecure = i.HTTPPort, i.HTTPSPort
 	}
 	userFlags, _ := i.Flags()
-	values.Args = args(map[string]string{
+	values.Address = v.Config.LoadBalancer.IngressAddress
+	values.Family = familyOf(values.Address)
+	publishes := *cmp.Or(i.PublishStatus, new(v.PublishesIngresses || i.GatewayAPI || values.Address != ""))
+	switch {
+	case values.Address != "":
+		values.Service = "ingress-address"
+	case publishes && values.HostPorts:
+		values.Service = templates.IngressHostsService
+	}
+	flags := map[string]string{
 		"entrypoints.web.address":         fmt.Sprint(":", values.Web),
 		"entrypoints.web.asdefault":       "true",
 		"entrypoints.websecure.address":   fmt.Sprint(":", values.WebSecure),
@@ -56,6 +71,32 @@ func traefik(v Values) ([]templates.Object, error) {
 		"global.checknewversion":    "false",
 		"global.sendanonymoususage": "false",
 		"log.level":                 "INFO",
-	}, userFlags)
+	}
+	if i.GatewayAPI {
+		flags["providers.kubernetesgateway"] = "true"
+	}
+	if publishes && values.Service != "" && !setsStatus(userFlags) {
+		maps.Copy(flags, statusFlags(values.Service, i.GatewayAPI))
+	}
+	values.Args = args(flags, userFlags)
 	return render("traefik.yaml", values)
+}
+
+// statusFlags have Traefik copy a Service's addresses. So the addresses can change without a restart.
+func statusFlags(service string, gateways bool) map[string]string {
+	flags := map[string]string{
+		"providers.kubernetesingress.ingressendpoint.publishedservice": templates.Namespace + "/" + service,
+		"providers.kubernetesingressnginx.publishservice":              templates.Namespace + "/" + service,
+	}
+	if gateways {
+		flags["providers.kubernetesgateway.statusaddress.service.namespace"] = templates.Namespace
+		flags["providers.kubernetesgateway.statusaddress.service.name"] = service
+	}
+	return flags
+}
+
+// setsStatus reports whether the user's own flags say which addresses to publish.
+func setsStatus(flags map[string]string) bool {
+	publishing := regexp.MustCompile(`\.(ingressendpoint\.|publishs|statusaddress\.)`)
+	return slices.ContainsFunc(slices.Collect(maps.Keys(flags)), publishing.MatchString)
 }

@@ -30,6 +30,31 @@ metadata:
   name: nginx
   annotations: {ingressclass.kubernetes.io/is-default-class: {{json .IsDefault}}}
 spec: {controller: k8s.io/ingress-nginx}
+{{- if .Service}}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{json .Service}}
+  namespace: kube-system
+  {{- with .Address}}
+  annotations: {metallb.io/loadBalancerIPs: {{json .}}}
+  {{- end}}
+spec:
+  type: LoadBalancer
+  allocateLoadBalancerNodePorts: false
+  {{- if .Address}}
+  externalTrafficPolicy: Local
+  ipFamilies: [{{json .Family}}]
+  {{- else}}
+  # No load balancer acts on this class. Slipway writes the hosts' addresses into the status.
+  loadBalancerClass: slipway-k8s.github.io/hosts
+  {{- end}}
+  selector: {k8s-app: traefik}
+  ports:
+    - {name: http, protocol: TCP, port: {{json .Ingress.HTTPPort}}, targetPort: http}
+    - {name: https, protocol: TCP, port: {{json .Ingress.HTTPSPort}}, targetPort: https}
+{{- end}}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -50,6 +75,9 @@ spec:
       serviceAccountName: traefik
       hostNetwork: {{json .HostNetwork}}
       dnsPolicy: {{json .Policy}}
+      {{- if and .Ingress.GatewayAPI (not .HostNetwork)}}
+      securityContext: {sysctls: [{name: net.ipv4.ip_unprivileged_port_start, value: "0"}]}
+      {{- end}}
       containers:
         - name: traefik
           image: {{json .Image}}

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -69,9 +70,14 @@ func (c *cluster) virtualMachineScenario(t *testing.T, checkConfined func(*testi
 	s.do("reboot", func(t *testing.T) {
 		const id = "cat /proc/sys/kernel/random/boot_id"
 		before := on(t, 1, id)
-		on(t, 1, "systemd-run --on-active=1 systemctl reboot")
-		eventually(t, 20*time.Minute, func() result { return tryOn(1, id) },
-			func(now string) bool { return now != before })
+		// Only here does the command of a maintenance run under systemd, and the reboot too.
+		c.kubectl("delete", "pod", "server", "client").ok(t)
+		c.slipway("maintain", "--yes", "--allow-outage", "--reboot-if-needed", "--timeout", "30m", "--",
+			"systemctl restart docker; cat /proc/self/cgroup >/root/ran; touch /run/reboot-required").ok(t)
+		contains(t, on(t, 1, "cat /root/ran"), "system.slice/run-")
+		lacks(t, on(t, 1, id), before)
+		c.apply(t, fmt.Sprintf(workloads, busybox, 1, 1))
+		c.awaitPods(t, "server", "client")
 		c.serviceAnswers(t, 20*time.Minute)
 		eventually(t, 10*time.Minute, func() result { return c.slipway("plan") },
 			func(plan string) bool { return strings.Contains(plan, "Nothing to do") })

@@ -19,6 +19,7 @@ const services = `
 [ -e /etc/ssh/ssh_host_ed25519_key ] || for type in ed25519 ecdsa; do
 	ssh-keygen -q -N '' -t $type -f /etc/ssh/ssh_host_${type}_key
 done
+date >>/var/log/boots
 mkdir /run/sshd
 /usr/sbin/sshd -E /var/log/sshd.log
 dockerd >/var/log/dockerd.log 2>&1 &
@@ -80,7 +81,8 @@ func (h host) boot() error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(makeDevices(root), maskSharedSettings(root), unix.Sethostname([]byte(h.name()))); err != nil {
+	err = errors.Join(makeDevices(root), maskSharedSettings(root), maskBootID(root), unix.Sethostname([]byte(h.name())))
+	if err != nil {
 		return err
 	}
 	if err := changeRoot(root); err != nil {

@@ -61,7 +61,8 @@ func (l *lab) fetch(ctx context.Context, from *sources) error {
 		return err
 	}
 	return errors.Join(
-		l.fetchAddOns(ctx), l.fetchTunnel(ctx), l.fetchLatest(ctx), l.fetchFirewalls(ctx), l.fetchConformance(ctx))
+		l.fetchAddOns(ctx), l.fetchTunnel(ctx), l.fetchDayTwo(ctx), l.fetchLatest(ctx), l.fetchFirewalls(ctx),
+		l.fetchConformance(ctx))
 }
 
 func (l *lab) lock(ctx context.Context, name string) (*flock.Flock, error) {

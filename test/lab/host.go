@@ -94,6 +94,9 @@ func (h host) startNamespaces(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := h.awaitReboot(self); err != nil {
+		return err
+	}
 	const fresh = syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC
 	return h.init().spawn(h.path("console.log"), fresh, inNetns(h.netns(), self, "_boot", strconv.Itoa(h.n))...)
 }
@@ -128,7 +131,7 @@ func (h host) personalize(root string) error {
 
 // powerOff ends every process at once, and keeps the disk.
 func (h host) powerOff(ctx context.Context) error {
-	if err := h.init().kill(ctx); err != nil {
+	if err := errors.Join(h.cancelReboot(ctx), h.init().kill(ctx)); err != nil {
 		return err
 	}
 	if h.lab.ip(ctx, "link", "show", h.port()) == nil {

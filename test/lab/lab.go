@@ -96,7 +96,7 @@ func (l *lab) prepare(ctx context.Context) error {
 	if err := os.MkdirAll(filepath.Dir(l.keyPath()), 0o700); err != nil {
 		return err
 	}
-	if err := writeFile(l.path("minor"), l.release.minor); err != nil {
+	if err := errors.Join(writeFile(l.path("minor"), l.release.minor), l.cacheManifests(ctx)); err != nil {
 		return err
 	}
 	if !exists(l.keyPath()) {
@@ -166,7 +166,7 @@ func (l *lab) execAsWorkstation(argv []string) error {
 		return err
 	}
 	path := strings.Join([]string{l.cached(l.release.toolsDir()), l.cached(rcloneDir, "bin"), l.cached(condaAddOnsDir, "bin"), filepath.Dir(self), os.Getenv("PATH")}, ":")
-	if err := errors.Join(os.Setenv("HOME", l.path("home")), os.Setenv("PATH", path), os.Setenv("SSL_CERT_FILE", l.path(registryCertificate))); err != nil {
+	if err := errors.Join(os.Setenv("HOME", l.path("home")), os.Unsetenv("XDG_CACHE_HOME"), os.Setenv("PATH", path), os.Setenv("SSL_CERT_FILE", l.path(registryCertificate))); err != nil {
 		return err
 	}
 	if withConformance() {

@@ -26,6 +26,7 @@ const usage = `Usage: lab COMMAND
   on I CMD...       run a command as root on host I
   kill I, start I   cut host I's power, and restore it
   cut I, heal I     unplug host I's network, and plug it back in
+  oidc              serve an OpenID provider at https://registry.lab:5556/oidc, until stopped
   down              remove all that the lab started
   build             fill the cache and start nothing
   fetch             only download and compile programs, which is safe beside a running lab
@@ -74,9 +75,11 @@ func dispatch(ctx context.Context, args []string) error {
 		return l.down(ctx)
 	case "run":
 		return l.execAsWorkstation(args)
+	case "oidc":
+		return l.serveOIDC(ctx)
 	case "_registry":
 		return l.serveRegistry(ctx)
-	case "up", "on", "kill", "start", "cut", "heal", "_boot":
+	case "up", "on", "kill", "start", "cut", "heal", "_boot", "_reboot":
 		return l.dispatchNumbered(ctx, command, args)
 	}
 	return fmt.Errorf("unknown command %q\n\n%s", command, usage)
@@ -104,6 +107,8 @@ func (l *lab) dispatchNumbered(ctx context.Context, command string, args []strin
 		return h.powerOff(ctx)
 	case "start":
 		return h.powerOn(ctx)
+	case "_reboot":
+		return h.reboot(ctx)
 	case "cut":
 		return l.ip(ctx, "link", "set", h.port(), "nomaster")
 	case "heal":

@@ -2,6 +2,7 @@
 package addon
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -43,6 +44,17 @@ func goesFirst(r templates.Ref) bool {
 	return r.Kind == "CustomResourceDefinition" || r.Kind == "Namespace"
 }
 
+// goesLast is true of a binding in a namespace that the user's manifests or charts may have to create.
+func goesLast(r templates.Ref) bool {
+	return r.Kind == "RoleBinding" && strings.HasPrefix(r.Name, templates.OIDCBindingPrefix)
+}
+
+// ApplyBindings applies the bindings of authentication.oidc that are in a namespace.
+func ApplyBindings(b *plan.Builder, in phase.Input) error {
+	b.Add("Bindings in namespaces", Applies(in, Select(in.Desired.AddOns, goesLast)...)...)
+	return nil
+}
+
 func isDNS(r templates.Ref) bool { return r.Kind == "Deployment" && r.Name == templates.DNSDeployment }
 
 // ApplyBuiltIn applies the built-in add-ons, and the nodes' labels and taints.
@@ -76,7 +88,7 @@ func prepareBuiltIn(b *plan.Builder, in phase.Input) (now, dns []plan.Step) {
 	newDNS := api == nil || api.DNS == nil
 	dnsWaits := newDNS && len(in.Online) > 1 && in.Config.Network.Plugin != config.None
 	waits := func(r templates.Ref) bool { return dnsWaits && isDNS(r) }
-	rest := Select(all, func(r templates.Ref) bool { return !goesFirst(r) && !waits(r) })
+	rest := Select(all, func(r templates.Ref) bool { return !goesFirst(r) && !waits(r) && !goesLast(r) })
 	return Applies(in, rest...), Applies(in, Select(all, waits)...)
 }
 
@@ -112,7 +124,22 @@ func Check(_ *plan.Builder, in phase.Input) error {
 			"raise kubernetes_version; on an adopted cluster, upgrade before you replace the network",
 			config.CalicoVersion)
 	}
-	return CheckIngressGuards(in)
+	return errors.Join(CheckIngressGuards(in), checkTraefikFeatures(in), checkOwners(in))
+}
+
+func checkTraefikFeatures(in phase.Input) error {
+	c := in.Config
+	switch needsTraefik := c.Ingress.GatewayAPI || c.LoadBalancer.IngressAddress != ""; {
+	case needsTraefik && in.Desired.Constraints.Keeps(templates.Ingress):
+		return errors.New("ingress.gateway_api and load_balancer.ingress_address need Traefik, " +
+			"and the cluster still has the ingress controller from before its adoption\n" +
+			"remove these keys until you have run `slipway adopt --addon ingress`")
+	// TLSRoute has a rule with isIP, which older API servers refuse.
+	case c.Ingress.GatewayAPI && in.Desired.Version.Minor < 31:
+		return fmt.Errorf("the Gateway API %s needs Kubernetes 1.31 or later\n"+
+			"raise kubernetes_version, or remove ingress.gateway_api", config.GatewayAPIVersion)
+	}
+	return nil
 }
 
 // CheckIngressGuards refuses nginx's access rules that Traefik would ignore.

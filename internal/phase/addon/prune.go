@@ -74,11 +74,12 @@ func prune(b *plan.Builder, in phase.Input, objects []state.Object, releases []h
 		return
 	}
 	var workloads, rest, data []plan.Step
+	kept := map[string][]string{} // by the reason
 	gone, wanted := map[string]bool{}, wantedUIDs(in)
 	for _, o := range objects {
 		seen := in.Actual.API.Object(o.Ref)
 		if why := whyKeep(in, o.Ref, seen); why != "" {
-			b.Warn(o.String() + " is no longer in cluster.yml, and is kept: " + why)
+			kept[why] = append(kept[why], o.String())
 			continue
 		}
 		gone[o.Key()] = true
@@ -96,6 +97,13 @@ func prune(b *plan.Builder, in phase.Input, objects []state.Object, releases []h
 			for _, n := range in.Online {
 				rest = append(rest, ClearPolicies{Host: n.Name})
 			}
+		}
+	}
+	for _, why := range slices.Sorted(maps.Keys(kept)) {
+		if names := kept[why]; len(names) == 1 {
+			b.Warn(names[0] + " is no longer in cluster.yml, and is kept: " + why)
+		} else {
+			b.Warn(plan.ShortList(names) + " are no longer in cluster.yml, and each is kept: " + why)
 		}
 	}
 	b.Add("Prune workloads", workloads...)

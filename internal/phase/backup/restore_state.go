@@ -26,6 +26,7 @@ func StateForRestore(seen actual.Cluster, from Source, now time.Time) *state.Sta
 		}
 		base = *base.Successor()
 		base.Established, base.Version, base.EndpointUnproven = true, then.Version, true
+		base.APIAddress = ""
 		// The API servers' own certificates are how a copy is told from its original.
 		if base.PKI.Authorities[pki.KubernetesCA].Issuer.Key != "" {
 			base.PKI = base.PKI.Forget(func(name string) bool { return name == pki.APIServer })

@@ -44,7 +44,12 @@ func pause(d *desired.Cluster) string { return d.Config.Images(d.Version).Pause 
 
 // ofPods lists the images of the add-ons, the user's manifests and charts, and the pause container.
 func ofPods(in phase.Input) []string {
-	return append(Of(slices.Concat(in.Desired.Objects(), in.Actual.ChartObjects)), pause(in.Desired))
+	all := append(Of(slices.Concat(in.Desired.Objects(), in.Actual.ChartObjects)), pause(in.Desired))
+	// The provisioner starts pods of its own.
+	if helper := in.Config.Images(in.Desired.Version).Helper; in.Config.Storage.Provider == config.LocalPath {
+		all = append(slices.DeleteFunc(all, func(image string) bool { return image == helper }), helper)
+	}
+	return all
 }
 
 // All lists every image that the cluster pulls.

@@ -33,7 +33,7 @@ func Resolve(c *config.Config, words []string) (map[string]bool, error) {
 		}
 		if !found {
 			names := append(slices.Sorted(maps.Keys(c.Pools)), phase.Nodes(c.Nodes).Names()...)
-			return nil, fmt.Errorf("--limit %q matches no node of %s\nname a pool that has nodes, or a node: %s",
+			return nil, fmt.Errorf("%q matches no node of %s\nname a pool that has nodes, or a node: %s",
 				word, c.Origin(), plan.ShortList(names))
 		}
 	}

@@ -58,9 +58,9 @@ func rollingDrains(in phase.Input) (drains disruption.Drains, undrained []string
 	})
 	isKubelet := func(d component.Deploy) bool { return d.Component.Spec.Name == services.Kubelet }
 	work := replacements(in)
-	for _, g := range groups(in) {
-		together := disruption.Group{AtOnce: g.atOnce}
-		for _, n := range g.nodes {
+	for _, g := range Groups(in) {
+		together := disruption.Group{AtOnce: g.AtOnce}
+		for _, n := range g.Nodes {
 			r, replaced := work[n.Name]
 			if !replaced {
 				continue

@@ -8,17 +8,17 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase"
 )
 
-// A group is the nodes that count against one max_unavailable setting.
-type group struct {
-	title  string
-	role   config.Role
-	nodes  phase.Nodes
-	atOnce int
+// A Group is the nodes that count against one max_unavailable setting.
+type Group struct {
+	Title  string
+	Role   config.Role
+	Nodes  phase.Nodes
+	AtOnce int
 }
 
-// groups lists the groups in the order in which they roll: the etcd and control-plane nodes, the workers that have
+// Groups lists the groups in the order in which they roll: the etcd and control-plane nodes, the workers that have
 // the cluster's pace, and each pool that has a pace of its own.
-func groups(in phase.Input) []group {
+func Groups(in phase.Input) []Group {
 	var controlPlane, workers phase.Nodes
 	paced := map[string]phase.Nodes{}
 	for _, n := range in.Desired.Nodes {
@@ -31,10 +31,10 @@ func groups(in phase.Input) []group {
 			workers = append(workers, n)
 		}
 	}
-	of := func(title string, role config.Role, nodes phase.Nodes, strategy config.UpgradeStrategy) group {
-		return group{title, role, nodes, strategy.AtOnce(role, len(nodes))}
+	of := func(title string, role config.Role, nodes phase.Nodes, strategy config.UpgradeStrategy) Group {
+		return Group{title, role, nodes, strategy.AtOnce(role, len(nodes))}
 	}
-	all := []group{
+	all := []Group{
 		of("Roll control-plane nodes", config.ControlPlane, controlPlane, in.Config.UpgradeStrategy),
 		of("Roll worker nodes", config.Worker, workers, in.Config.UpgradeStrategy),
 	}

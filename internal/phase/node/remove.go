@@ -59,7 +59,7 @@ func mayHavePods(in phase.Input, n state.Node) bool {
 func DeleteDeparting(b *plan.Builder, in phase.Input) error {
 	var deletions, cleans, helpers []plan.Step
 	for _, n := range departing(in) {
-		deletions = append(deletions, Delete{Host: n.Name, Reason: "it is not in cluster.yml"})
+		deletions = append(deletions, Delete{Host: n.Name, Reason: whyDeleted(in, n.Name)})
 		h := in.Host(n.Name)
 		if h == nil {
 			continue

@@ -44,7 +44,7 @@ func Roll(b *plan.Builder, in phase.Input) error {
 	if drains && b.Has(func(d plan.Description) bool { return d.InterruptsAPI }) {
 		b.Add("Wait for kube-proxy", AwaitProxiesOn(in, in.Online))
 	}
-	for _, g := range groups(in) {
+	for _, g := range Groups(in) {
 		rollWithinBudget(b, in, g, work)
 	}
 	return nil
@@ -102,11 +102,11 @@ func isDown(in phase.Input, n config.Node) bool {
 
 // rollWithinBudget counts the nodes that are down already against max_unavailable.
 // Nodes that are down and can be reached go first, since replacing their kubelet costs nothing.
-func rollWithinBudget(b *plan.Builder, in phase.Input, g group, work map[string]replacement) {
+func rollWithinBudget(b *plan.Builder, in phase.Input, g Group, work map[string]replacement) {
 	var first, rest []plan.Step
 	var down, mayRecover []string
 	var disturbs bool
-	for _, n := range g.nodes {
+	for _, n := range g.Nodes {
 		r, replaced := work[n.Name]
 		switch nodeDown := isDown(in, n); {
 		case replaced && nodeDown:
@@ -119,19 +119,19 @@ func rollWithinBudget(b *plan.Builder, in phase.Input, g group, work map[string]
 			down = append(down, n.Name)
 		}
 	}
-	b.Add(g.title+" that are not Ready", first...)
-	budget := g.atOnce
+	b.Add(g.Title+" that are not Ready", first...)
+	budget := g.AtOnce
 	if disturbs {
 		budget -= len(down)
 	}
 	if disturbs && budget < 1 {
-		b.Unresolved = append(b.Unresolved, heldBackError{len(rest), down, g.role})
+		b.Unresolved = append(b.Unresolved, heldBackError{len(rest), down, g.Role})
 		return
 	}
 	if disturbs && mayRecover != nil {
 		b.Add("Wait for the repaired nodes", AwaitReady{Nodes: mayRecover, NoDNS: true})
 	}
-	b.AddRolling(g.title, budget, rest...)
+	b.AddRolling(g.Title, budget, rest...)
 }
 
 type heldBackError struct {

@@ -2,14 +2,17 @@ package preflight
 
 import (
 	"net/url"
+	"slices"
 	"strconv"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/hosts"
+	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/phase"
 	"github.com/slipway-k8s/slipway/internal/phase/image"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/templates"
 )
 
 // CheckAndPull puts what is quick to fail before what is slow, and both before any change to the cluster.
@@ -21,7 +24,7 @@ func CheckAndPull(b *plan.Builder, in phase.Input) error {
 func checkLive(b *plan.Builder, in phase.Input) error {
 	var checks []plan.Step
 	if !in.Options.SkipPortCheck {
-		checks = append(pathChecks(in), overlayChecks(in)...)
+		checks = slices.Concat(pathChecks(in), overlayChecks(in), speakerChecks(in))
 	}
 	checks = append(checks, diskChecks(in)...)
 	pulls := image.NewPulls(in)
@@ -117,4 +120,28 @@ func overlayChecks(in phase.Input) []plan.Step {
 		}
 	}
 	return checks
+}
+
+// speakerChecks tries MetalLB's port on each host that is about to get a speaker, from the next host in the list.
+// Speakers that cannot reach each other would all announce the same address.
+func speakerChecks(in phase.Input) []plan.Step {
+	nodes := in.Online.Edge(false)
+	if !in.Config.LoadBalancer.Enabled() || len(nodes) < 2 || in.APIUnseen() {
+		return nil
+	}
+	speakers := templates.Ref{APIVersion: "apps/v1", Kind: "DaemonSet", Namespace: templates.MetalLBNamespace, Name: "speaker"}
+	allNew := in.Actual.API.Object(speakers).Drift == kube.Missing
+	check := CheckPaths{Listeners: map[string][]int{}}
+	for i, to := range nodes {
+		if !allNew && in.Host(to.Name).ClusterID() != "" {
+			continue
+		}
+		from := nodes[(i+1)%len(nodes)]
+		check.Listeners[to.Name] = []int{services.SpeakerPort}
+		check.Paths = append(check.Paths, Path{from.Name, to.Name, to.InternalAddress, services.SpeakerPort})
+	}
+	if check.Paths == nil {
+		return nil
+	}
+	return []plan.Step{check}
 }

@@ -13,7 +13,7 @@ for name in pods pods-api plugins plugins_registry plugin-containers device-plug
 	printf '%s\0' "${kubelet:?}/$name"
 done | xargs -0 rm -rf
 rm -rf "$kubelet"/*_state /var/lib/kubelet/device-plugins /var/log/pods /var/log/containers
-rm -rf /var/lib/slipway/snapshots /opt/rke/etcd-snapshots/.scheduled
+rm -rf /var/lib/slipway/snapshots /var/lib/slipway/maintenance /opt/rke/etcd-snapshots/.scheduled
 # The other snapshots may be the last copies of the user's data. This one is of a cluster that had none yet.
 rm -f "/opt/rke/etcd-snapshots/$initial"-*.zip
 rm -f /etc/cni/net.d/10-slipway.conflist /etc/cni/net.d/.slipway.new
