@@ -30,8 +30,9 @@ func defaultsFile(minimal bool) string {
 			if key.Type == "" || minimal && !required {
 				continue
 			}
-			// Any value under hosted would turn the cluster into a hosted cluster, so the default goes in the comment.
-			if strings.HasPrefix(path, "hosted.") && key.Default != "" {
+			// Any value in these blocks would turn their feature on, so the default goes in the comment.
+			isOptional := strings.HasPrefix(path, "hosted.") || strings.HasPrefix(path, "authentication.oidc.")
+			if isOptional && key.Default != "" {
 				key.Doc += " Default: " + key.Default + "."
 			} else if !example {
 				value = key.Default

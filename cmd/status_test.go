@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/slipway-k8s/slipway/cluster"
-	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/test/phasetest"
 )
@@ -61,7 +60,9 @@ func TestMetricsKeepTheirSamplesTogetherAndEscapeLabels(t *testing.T) {
 slipway_node_ready{cluster="a\"b",host="h1"} 1
 slipway_node_ready{cluster="a\"b",host="h2"} 0
 `
-	if text := statusMetrics(&config.Config{ClusterName: `a"b`}, unhealthyStatus(), time.Now()); !strings.Contains(text, want) {
+	cfg := phasetest.Config(t, "ecw", "")
+	cfg.ClusterName = `a"b`
+	if text := statusMetrics(cfg, unhealthyStatus(), time.Now()); !strings.Contains(text, want) {
 		t.Errorf("got:\n%s", text)
 	}
 }
