@@ -95,7 +95,9 @@ func (d nodeDuty) whyNotBack(ctx context.Context, rebooted bool) error {
 	name := d.node.Name
 	for _, c := range d.components {
 		if err := probe.Component(ctx, d.env, name, c); err != nil {
-			return fmt.Errorf("%s is not healthy: %w", c.Spec.Name, err)
+			// A Docker that restarts tries only once to start each container.
+			startErr := d.env.Hosts[name].Docker.Start(ctx, c.Spec.Name)
+			return fmt.Errorf("%s is not healthy: %w", c.Spec.Name, errors.Join(err, startErr))
 		}
 	}
 	if !d.needsReady {

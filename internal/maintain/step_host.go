@@ -80,7 +80,26 @@ func (s maintainHost) underWay(p progress) bool { return p.command == running ||
 // Run implements [plan.Step].
 func (s maintainHost) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
 	s.duty.env = env
-	return s.run(ctx, machine{env.Hosts[s.node.Name].Docker.Script, s.id}, s.duty, env.Log, report)
+	script := revivingHelper(env.Hosts[s.node.Name].Docker)
+	return s.run(ctx, machine{script, s.id}, s.duty, env.Log, report)
+}
+
+// A scriptHost runs scripts through its helper container.
+type scriptHost interface {
+	Script(ctx context.Context, script string, args ...string) (string, error)
+	Start(ctx context.Context, container string) error
+}
+
+// revivingHelper starts the helper after a script has failed to reach it, so that the next script does.
+// A Docker that restarts tries only once to start each container.
+func revivingHelper(host scriptHost) func(context.Context, string, ...string) (string, error) {
+	return func(ctx context.Context, script string, args ...string) (string, error) {
+		out, err := host.Script(ctx, script, args...)
+		if _, ran := errors.AsType[*docker.ExitError](err); err != nil && !ran {
+			_ = host.Start(ctx, docker.HelperName) // if Docker is down, the script's error says so
+		}
+		return out, err
+	}
 }
 
 func (s maintainHost) run(ctx context.Context, m machine, d duty, log logrus.FieldLogger, report plan.Report) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/test/phasetest"
 )
@@ -119,5 +120,29 @@ func TestKilledAfterAnyCallAHostRunsTheCommandOnceAndRebootsOnce(t *testing.T) {
 				t.Errorf("killed after call %d: %d runs, %d boots, %v", after, s.runs, s.boots, err)
 			}
 		}
+	}
+}
+
+type hostWithStoppedHelper struct{ helperRuns bool }
+
+func (h *hostWithStoppedHelper) Script(context.Context, string, ...string) (string, error) {
+	if !h.helperRuns {
+		return "", io.EOF
+	}
+	return "answer", nil
+}
+
+func (h *hostWithStoppedHelper) Start(_ context.Context, name string) error {
+	h.helperRuns = name == docker.HelperName
+	return nil
+}
+
+func TestAHelperThatDockerFailedToRestartIsStarted(t *testing.T) {
+	script := revivingHelper(new(hostWithStoppedHelper))
+	if _, err := script(t.Context(), ""); err == nil {
+		t.Error("the first script did not fail")
+	}
+	if out, err := script(t.Context(), ""); out != "answer" {
+		t.Error(err)
 	}
 }

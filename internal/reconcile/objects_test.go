@@ -42,7 +42,8 @@ func TestOnlyWhatIsOursAndHoldsNoDataIsPruned(t *testing.T) {
 		t.Errorf("with the manifests unread: %s", got)
 	}
 	m.own("")
-	if p := m.up(t, c); lines(p, "delete") != "delete ConfigMap default/ours" || len(p.Warnings) != 2 {
+	const kept = "Namespace shop, PersistentVolumeClaim disk are no longer in cluster.yml"
+	if p := m.up(t, c); lines(p, "delete") != "delete ConfigMap default/ours" || !strings.HasPrefix(p.Warnings[0], kept) {
 		t.Error(lines(p, "delete"), p.Warnings)
 	}
 	m.options.PruneData = true
@@ -53,7 +54,7 @@ func TestOnlyWhatIsOursAndHoldsNoDataIsPruned(t *testing.T) {
 
 func TestEveryImageIsFromTheDefaultRegistry(t *testing.T) {
 	c := file("ec w", "ingress: {provider: traefik}\nmonitoring: {provider: metrics-server}\n"+
-		"private_registries: [{url: r.example/all, is_default: true}]")
+		"storage: {provider: local-path}\nprivate_registries: [{url: r.example/all, is_default: true}]")
 	d, err := BuildDesired(c, actual.Cluster{}, desired.Request{}, time.Now())
 	if err != nil {
 		t.Fatal(err)
@@ -63,7 +64,8 @@ func TestEveryImageIsFromTheDefaultRegistry(t *testing.T) {
 		t.Fatal(err)
 	}
 	all := image.All(in)
-	if calico, konnectivity := 3, 2; len(all) != len(c.Images(d.Version).All())-calico-konnectivity ||
+	const calico, konnectivity, metalLB = 3, 2, 2
+	if len(all) != len(c.Images(d.Version).All())-calico-konnectivity-metalLB ||
 		slices.ContainsFunc(all, func(image string) bool { return !strings.HasPrefix(image, "r.example/all/") }) {
 		t.Error(all)
 	}
