@@ -102,6 +102,14 @@ func TestTheHelperIsReplacedOnlyForAnotherImage(t *testing.T) {
 	same(t, s.state(), HelperName+" two running always")
 }
 
+func TestAHelperThatCannotStartIsCreatedAnew(t *testing.T) {
+	s := newStandIn(t)
+	check(t, s.StartHelper(t.Context(), "one"))
+	s.with(func() { s.containers[HelperName].running, s.containers[HelperName].broken = false, true })
+	check(t, s.StartHelper(t.Context(), "one"))
+	same(t, s.state(), HelperName+" one running always")
+}
+
 func TestRunOnceRemovesItsContainerAndQuotesAFailure(t *testing.T) {
 	s := newStandIn(t)
 	s.add("job", "left by an earlier run")

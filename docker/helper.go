@@ -61,16 +61,19 @@ func (e *Engine) StartHelper(ctx context.Context, image string) error {
 	if err != nil {
 		return err
 	}
-	if status.Exists && len(spec.Differences(status.Container)) > 0 {
+	if status.Exists {
+		// A Docker that a script has restarted keeps that helper's kernel keyring, and runc then cannot start the
+		// container again. A new container has another keyring.
+		isCurrent := len(spec.Differences(status.Container)) == 0
+		if isCurrent && (status.Running || e.Start(ctx, HelperName) == nil) {
+			return nil
+		}
 		if err := e.Remove(ctx, HelperName); err != nil {
 			return err
 		}
-		status.Exists = false
 	}
-	if !status.Exists {
-		if err := e.create(ctx, spec, container.RestartPolicyAlways); err != nil && !errdefs.IsConflict(err) {
-			return err
-		}
+	if err := e.create(ctx, spec, container.RestartPolicyAlways); err != nil && !errdefs.IsConflict(err) {
+		return err
 	}
 	return e.Start(ctx, HelperName)
 }

@@ -51,6 +51,7 @@ type standInContainer struct {
 	image   string
 	labels  map[string]string
 	running bool
+	broken  bool // it cannot be started
 	restart container.RestartPolicyMode
 }
 
@@ -219,7 +220,10 @@ func (s *standIn) serveContainer(w http.ResponseWriter, r *http.Request) {
 	case "":
 		delete(s.containers, name)
 	case "start", "restart", "stop":
-		c.running = verb != "stop"
+		c.running = verb != "stop" && !c.broken
+		if c.broken {
+			http.Error(w, "unable to mod keyring permissions", http.StatusInternalServerError)
+		}
 	case "rename":
 		s.containers[r.URL.Query().Get("name")] = c
 		delete(s.containers, name)

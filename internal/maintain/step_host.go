@@ -39,10 +39,12 @@ type maintainHost struct {
 	seen    hostFacts
 	locks   locks
 	duty    nodeDuty
+	helper  string // its image
 }
 
 func hostStep(in input, n config.Node) maintainHost {
-	return maintainHost{n, in.request, in.record.ID, in.hosts[n.Name], in.locks, dutyOf(in, n)}
+	helper := in.Config.Images(in.Desired.Version).Helper
+	return maintainHost{n, in.request, in.record.ID, in.hosts[n.Name], in.locks, dutyOf(in, n), helper}
 }
 
 // Describe implements [plan.Step].
@@ -80,23 +82,23 @@ func (s maintainHost) underWay(p progress) bool { return p.command == running ||
 // Run implements [plan.Step].
 func (s maintainHost) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
 	s.duty.env = env
-	script := revivingHelper(env.Hosts[s.node.Name].Docker)
+	script := revivingHelper(env.Hosts[s.node.Name].Docker, s.helper)
 	return s.run(ctx, machine{script, s.id}, s.duty, env.Log, report)
 }
 
 // A scriptHost runs scripts through its helper container.
 type scriptHost interface {
 	Script(ctx context.Context, script string, args ...string) (string, error)
-	Start(ctx context.Context, container string) error
+	StartHelper(ctx context.Context, image string) error
 }
 
 // revivingHelper starts the helper after a script has failed to reach it, so that the next script does.
 // A Docker that restarts tries only once to start each container.
-func revivingHelper(host scriptHost) func(context.Context, string, ...string) (string, error) {
+func revivingHelper(host scriptHost, image string) func(context.Context, string, ...string) (string, error) {
 	return func(ctx context.Context, script string, args ...string) (string, error) {
 		out, err := host.Script(ctx, script, args...)
 		if _, ran := errors.AsType[*docker.ExitError](err); err != nil && !ran {
-			_ = host.Start(ctx, docker.HelperName) // if Docker is down, the script's error says so
+			_ = host.StartHelper(ctx, image) // if Docker is down, the script's error says so
 		}
 		return out, err
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/slipway-k8s/slipway/config"
-	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/test/phasetest"
 )
@@ -132,13 +131,13 @@ func (h *hostWithStoppedHelper) Script(context.Context, string, ...string) (stri
 	return "answer", nil
 }
 
-func (h *hostWithStoppedHelper) Start(_ context.Context, name string) error {
-	h.helperRuns = name == docker.HelperName
+func (h *hostWithStoppedHelper) StartHelper(_ context.Context, image string) error {
+	h.helperRuns = image == "busybox"
 	return nil
 }
 
 func TestAHelperThatDockerFailedToRestartIsStarted(t *testing.T) {
-	script := revivingHelper(new(hostWithStoppedHelper))
+	script := revivingHelper(new(hostWithStoppedHelper), "busybox")
 	if _, err := script(t.Context(), ""); err == nil {
 		t.Error("the first script did not fail")
 	}
