@@ -219,8 +219,8 @@ func TestAClaimIsTriedOnlyIfItGetsAVolumeOfItsOwnThatGoesWithIt(t *testing.T) {
 		for key := range s.objects {
 			made = made || strings.Contains(key, "PersistentVolumeClaim")
 		}
-		if made != (says == claimed) {
-			t.Errorf("%s: a claim was made: %v", says, made)
+		if made != (says == claimed) || made != slices.Contains(s.removed, "PersistentVolumeClaim") {
+			t.Errorf("%s: a claim was made: %v; deleted: %v", says, made, s.removed)
 		}
 	}
 }

@@ -39,6 +39,7 @@ func (c Cluster) keeps(addOn templates.AddOn) bool { return slices.Contains(c.Ke
 // API is what the checks need of [kube.Client].
 type API interface {
 	Apply(ctx context.Context, o templates.Object) error
+	Remove(ctx context.Context, r templates.Ref, orphan bool) error
 	Readiness(ctx context.Context, next ...templates.Object) (kube.Readiness, error)
 	Pods(ctx context.Context, namespace string, options metav1.ListOptions) ([]corev1.Pod, error)
 	WithWarnings(ctx context.Context, err error, pods []corev1.Pod) error

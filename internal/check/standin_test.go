@@ -58,6 +58,7 @@ type standIn struct {
 	pods       map[kube.PodRef]corev1.Pod
 	objects    map[string][]byte // by namespace, kind and name
 	requests   map[[2]string]bool
+	removed    []string // the kinds of the objects that were deleted by themselves
 	deleteErr  error
 }
 
@@ -274,6 +275,13 @@ func (s standInAPI) DefaultStorageClass(context.Context) (*storagev1.StorageClas
 
 func (s standInAPI) Volumes(context.Context) ([]corev1.PersistentVolume, error) {
 	return s.volumes, nil
+}
+
+func (s standInAPI) Remove(_ context.Context, r templates.Ref, _ bool) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.removed = append(s.removed, r.Kind)
+	return nil
 }
 
 type standInNamespaces struct{ *standIn }

@@ -15,6 +15,7 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/poll"
+	"github.com/slipway-k8s/slipway/templates"
 )
 
 //go:embed scripts/volumes.sh
@@ -40,6 +41,7 @@ func checkVolume(ctx context.Context, r *run, running []*pod) Result {
 		f.skip("no claim was tried: " + whyNot)
 	} else {
 		tried = "a ConfigMap, an emptyDir and a claim of the StorageClass " + class
+		defer removeClaim(ctx, r)
 	}
 	for _, o := range volumeObjects(r, class, running) {
 		if err := apply(ctx, r.API, o); err != nil {
@@ -64,6 +66,16 @@ func checkVolume(ctx context.Context, r *run, running []*pod) Result {
 		f.fail(explainVolume(ctx, r, live, class))
 	}
 	return f.result(1, tried)
+}
+
+// removeClaim spares the namespace's deletion a second round, in which it would wait for the claim.
+func removeClaim(ctx context.Context, r *run) {
+	for _, kind := range []string{"Pod", "PersistentVolumeClaim"} {
+		ref := templates.Ref{APIVersion: "v1", Kind: kind, Namespace: r.namespace, Name: volumeName}
+		if err := r.API.Remove(ctx, ref, false); err != nil {
+			r.Log.Debug(err) // it goes with the namespace
+		}
+	}
 }
 
 // classToClaim returns the built-in or the default StorageClass, or else why a claim must not be tried.
