@@ -8,7 +8,7 @@ linters:
         - {pattern: '^time\.Sleep$', msg: "wait on a probe under a deadline"}
         - {pattern: 'InsecureIgnoreHostKey', msg: "verify the host"}
     misspell:
-      ignore-rules: [cancelled, cancelling]
+      ignore-rules: [cancelled, cancelling, mosquitto]
     depguard:
       rules:
         docker-sdk:

@@ -63,7 +63,7 @@ test-release: ## install from dist/ and from a clone, and bring up a cluster wit
 	@$(MAKE) --no-print-directory build
 	go test -tags lab,release -count 1 -timeout 60m -v -run '^TestRelease' ./test/e2e
 
-bench: ## measure speed and scale in the lab; BENCH=Speed, TwelveHosts or SimulatedHosts picks one (Linux, root, slow)
+bench: ## measure speed and scale in the lab; BENCH=Speed, TwelveHosts, SimulatedHosts or Sites picks one (Linux, root, slow)
 	@test/can-run-lab.sh
 	@$(MAKE) --no-print-directory build
 	go test -tags lab,bench -count 1 -timeout 120m -v -run '^TestBench$(BENCH)' ./test/e2e

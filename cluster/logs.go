@@ -35,7 +35,7 @@ func Logs(ctx context.Context, c *config.Config, o Options, q LogQuery, to io.Wr
 	if err != nil {
 		return err
 	}
-	if _, err := s.Connect(ctx, []config.Node{n}); err != nil {
+	if err := observe.ConnectToNode(ctx, s, n); err != nil {
 		return err
 	}
 	if err := checkHasComponent(n.Name, s.Actual.Hosts[n.Name], q.Component); err != nil {
@@ -50,7 +50,7 @@ func Logs(ctx context.Context, c *config.Config, o Options, q LogQuery, to io.Wr
 func findNode(c *config.Config, host string) (config.Node, error) {
 	for _, n := range c.Nodes {
 		if n.IsCalled(host) {
-			return n, nil
+			return n, c.CheckUnambiguous(host)
 		}
 	}
 	return config.Node{}, fmt.Errorf("cluster.yml has no node %s: %s", host, reconcile.KindOf(c).LogAdvice())

@@ -52,7 +52,12 @@ type HostStatus struct {
 	Connected *bool `json:"connected,omitempty"`
 	// Pending is set for an edge node that is offline, which leaves the cluster healthy.
 	Pending bool `json:"pending,omitempty"`
-	// PendingChanges names what [Up] would change on the node: components, "files", and "labels and taints".
+	// ThroughTunnel is set if the workstation has reached the node through the tunnel that the node dials.
+	ThroughTunnel bool `json:"throughTunnel,omitempty"`
+	// LastContact is when an edge node last reported to the API, by the node's own clock.
+	LastContact time.Time `json:"lastContact,omitzero"`
+	// PendingChanges names what [Up] would change on the node: components, "files", "static pods", and
+	// "labels and taints". Of an offline edge node, it names what has changed since a run last reached the node.
 	// It leaves the cluster healthy. It is empty if a secret that cluster.yml names is missing.
 	PendingChanges []string          `json:"pendingChanges,omitempty"`
 	Kubelet        string            `json:"kubeletVersion"`
@@ -116,7 +121,9 @@ func readStatus(ctx context.Context, run *reconcile.Run) (Status, error) {
 	for _, pod := range s.Actual.HostCluster.Pods {
 		status.ControlPlane = append(status.ControlPlane, PodStatus{pod.Name, pod.Workload, pod.Trouble == ""})
 	}
-	status.addHosts(ctx, s, d)
+	if err := status.addHosts(ctx, s, d); err != nil {
+		return Status{}, err
+	}
 	status.addAPI(ctx, s, d)
 	status.addProblems(health.OfEtcd(s.Config, s.Actual)...)
 	if keys.Adoption.Mixed() || keys.Adoption.Baseline != nil {
@@ -139,10 +146,10 @@ func (status *Status) addProblems(problems ...string) {
 	status.Problems = append(status.Problems, problems...)
 }
 
-func (status *Status) addHosts(ctx context.Context, s *observe.Session, d *desired.Cluster) {
-	connected := health.Connected(ctx, s)
+func (status *Status) addHosts(ctx context.Context, s *observe.Session, d *desired.Cluster) (err error) {
+	connected, contacts := health.Connected(ctx, s), health.LastContacts(ctx, s)
 	in := phase.NewInput(d, s.Actual, nil, phase.Options{})
-	canCompare := s.HasLogins && s.Config.CheckReferences(config.ForBucket, config.ForHosts) == nil
+	canCompare := s.HasLogins && s.Config.CheckReferences(config.ForBucket, config.ForHosts, config.ForStaticPods) == nil
 	for _, n := range d.Nodes {
 		h, problems := hostStatus(n, d, s.Actual), health.OfHost(d, s.Actual, n.Name, s.Unreachable)
 		if reached, tunnelled := connected[n.Name]; tunnelled {
@@ -151,8 +158,17 @@ func (status *Status) addHosts(ctx context.Context, s *observe.Session, d *desir
 		if h.Connected != nil && !*h.Connected {
 			problems = append(problems, n.Name+" is not connected to the tunnel")
 		}
-		if h.Reachable && canCompare {
+		switch {
+		case !canCompare:
+		case h.Reachable:
 			h.PendingChanges = limit.Pending(in, n)
+		case n.Edge:
+			if h.PendingChanges, err = d.BehindOn(n); err != nil {
+				return err
+			}
+		}
+		if n.Edge {
+			h.LastContact = contacts[n.Name]
 		}
 		h.Pending = slices.Contains(s.Deferred, n.Name)
 		if !h.Pending {
@@ -160,6 +176,7 @@ func (status *Status) addHosts(ctx context.Context, s *observe.Session, d *desir
 		}
 		status.Hosts = append(status.Hosts, h)
 	}
+	return nil
 }
 
 func (status *Status) addAPI(ctx context.Context, s *observe.Session, d *desired.Cluster) {
@@ -175,6 +192,10 @@ func (status *Status) addAPI(ctx context.Context, s *observe.Session, d *desired
 		status.addProblems("cluster DNS is not available")
 	}
 	status.addProblems(health.PodProblems(ctx, s)...)
+	if err := s.Config.CheckReferences(config.ForStaticPods); err != nil {
+		s.Options.Log.Warnf("%v\nso it is not checked whether a static pod is missing, or is selected by a policy", err)
+	}
+	status.addProblems(health.SiteProblems(phase.NewInput(d, s.Actual, nil, phase.Options{}))...)
 }
 
 func membersOf(members etcd.Members) []MemberStatus {
@@ -209,7 +230,7 @@ func hostStatus(n config.Node, d *desired.Cluster, seen actual.Cluster) HostStat
 	if host == nil {
 		return h
 	}
-	h.Docker = host.Info.Version
+	h.Docker, h.ThroughTunnel = host.Info.Version, host.ThroughTunnel
 	for _, c := range d.Components[n.Name] {
 		name := c.Spec.Name
 		container := host.Containers[name]

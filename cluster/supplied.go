@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/slipway-k8s/slipway/config"
+	"github.com/slipway-k8s/slipway/internal/desired"
 	"github.com/slipway-k8s/slipway/internal/observe"
 	"github.com/slipway-k8s/slipway/internal/reconcile"
 	"github.com/slipway-k8s/slipway/internal/state"
@@ -36,7 +37,7 @@ func generateCSRs(ctx context.Context, s *observe.Session, dir string, askHosts 
 	unknown := func(n config.Node) bool {
 		known, _ := s.Actual.State.Node(n.Name)
 		_, err := netip.ParseAddr(n.InternalAddress)
-		return known.IPs == nil && (err != nil || len(c.ServiceCIDRs()) > 1)
+		return known.IPs == nil && !n.Edge && (err != nil || len(c.ServiceCIDRs()) > 1)
 	}
 	if askHosts || slices.ContainsFunc(c.Nodes, unknown) {
 		if _, err := observe.Survey(ctx, s, observe.Request{Lock: true}); err != nil || s.Unreachable != nil {
@@ -52,7 +53,7 @@ func generateCSRs(ctx context.Context, s *observe.Session, dir string, askHosts 
 		return nil, err
 	}
 	requests := map[string][]string{}
-	for _, row := range services.Certificates(c, s.Actual.Facts(c), endpoint) {
+	for _, row := range services.Certificates(c, desired.Facts(c, s.Actual), endpoint) {
 		if err := writeRequest(filepath.Join(dir, row.Stem()), row, services.Policy(c).KeyType); err != nil {
 			return nil, err
 		}

@@ -114,8 +114,8 @@ func pauseText(pause cluster.Pause) string {
 	list := "  " + strings.Join(pause.Dependents, "\n  ") + "\n"
 	var offline string
 	if len(pause.Offline) > 0 {
-		offline = "These edge nodes are offline, and the next phase would disconnect them until Slipway can " +
-			"update them:\n  " + strings.Join(pause.Offline, "\n  ") + "\n"
+		offline = "These edge nodes are offline. The next phase would end their tunnel, and only SSH to their " +
+			"addresses could bring them back:\n  " + strings.Join(pause.Offline, "\n  ") + "\n"
 	}
 	const bothTrusted = "The rotation has paused: both CAs are trusted, and the old CA still issues certificates. "
 	// A CA rotation and a service-account rotation can both be in progress, and then --finish alone is refused.

@@ -64,7 +64,11 @@ func tunnelText(h cluster.HostStatus) string {
 		return ""
 	}
 	connected := either(*h.Connected, ", connected", ", not connected")
-	return either(h.Edge, ", edge", "") + either(h.Pending, ", pending", "") + connected
+	text := either(h.Edge, ", edge", "") + either(h.Pending, ", pending", "") + connected
+	if !h.LastContact.IsZero() {
+		text += ", last contact " + h.LastContact.Format(time.RFC3339)
+	}
+	return text + either(h.ThroughTunnel, ", SSH through the tunnel", "")
 }
 
 func containerText(c cluster.ContainerStatus) string {
@@ -171,6 +175,9 @@ func statusMetrics(file *config.Config, s cluster.Status, now time.Time) string 
 		add("node_pending_changes", int64(len(h.PendingChanges)), "host", h.Name)
 		if h.Connected != nil {
 			add("node_connected", gauge(*h.Connected), "host", h.Name)
+		}
+		if !h.LastContact.IsZero() {
+			add("node_last_contact_timestamp_seconds", h.LastContact.Unix(), "host", h.Name)
 		}
 		for _, c := range h.Containers {
 			add("container_healthy", gauge(c.Healthy), "host", h.Name, "container", c.Name)

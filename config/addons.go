@@ -149,6 +149,12 @@ func (c *Config) hideAddonSecrets() {
 	if secret.MatchString(c.Addons) {
 		c.Addons = hidden
 	}
+	for i, n := range c.Nodes {
+		c.Nodes[i].StaticPods = hideStaticPods(n.StaticPods, secret.MatchString)
+	}
+	for _, pool := range c.Pools {
+		pool.StaticPods = hideStaticPods(pool.StaticPods, secret.MatchString)
+	}
 	c.Files = slices.Clone(c.Files)
 	for i, f := range c.Files {
 		if f.Content != "" && (f.IsSecret() || secret.MatchString(f.Content)) {

@@ -98,16 +98,19 @@ type Node struct {
 	Labels          map[string]string `json:"labels" doc:"Labels of the node."`
 	Taints          []Taint           `json:"taints" doc:"Taints of the node."`
 	DockerSocket    string            `json:"docker_socket" default:"/var/run/docker.sock" doc:"Docker's socket on the host."`
+	StaticPods      []StaticPod       `json:"static_pods" doc:"Manifests, or their paths, of Pods that start even with no control plane, and of their ConfigMaps, Secrets and Services."`
 	NodeServices
 	Login
 
-	written *Node // a pool's node, before it got the pool's settings
+	written          *Node // a pool's node, before it got the pool's settings
+	staticPodSources []StaticPodSource
 }
 
 // Is reports whether the node has a role.
 func (n Node) Is(role Role) bool { return slices.Contains(n.Roles, role) }
 
-// IsCalled reports whether a user who gives this name or address means the node.
+// IsCalled reports whether a user who gives this name or address means the node. Edge nodes may share an address,
+// which [Config.CheckUnambiguous] finds.
 func (n Node) IsCalled(nameOrAddress string) bool {
 	return n.Name == nameOrAddress || n.Address == nameOrAddress
 }

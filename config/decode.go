@@ -52,7 +52,7 @@ func (r *report) decode(n *yaml.Node, v reflect.Value, path string) {
 		if v.Kind() == reflect.String {
 			v.SetString(n.Value)
 		}
-	case isObject(v.Type()):
+	case isObject(v.Type()), v.Type() == reflect.TypeFor[StaticPod]() && n.Kind == yaml.MappingNode:
 		if r.expect(n, yaml.MappingNode, path, "keys with values") {
 			v.SetString(string(r.appendJSON(nil, n, path)))
 		}

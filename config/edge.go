@@ -12,7 +12,7 @@ const EdgeLabel = "slipway-k8s.github.io/edge"
 // Konnectivity is the tunnel's ports.
 type Konnectivity struct {
 	Port      int `json:"port" default:"8132" doc:"Port on which the Konnectivity agents connect to the servers."`
-	LocalPort int `json:"local_port" default:"8133" doc:"The first of four ports that Konnectivity uses on each host's loopback address."`
+	LocalPort int `json:"local_port" default:"8133" doc:"The first of four ports that Konnectivity, and an edge node's DNS server, use on each host's loopback interface."`
 }
 
 // EdgeNodes returns the workers that accept no connections from the cluster.
@@ -23,6 +23,25 @@ func (c *Config) EdgeNodes() []Node {
 // Tunnels reports whether the API servers reach the nodes through Konnectivity.
 func (c *Config) Tunnels() bool {
 	return c.Hosted != nil || slices.ContainsFunc(c.Nodes, func(n Node) bool { return n.Edge })
+}
+
+// EnforcesPolicy reports whether NetworkPolicy is to be enforced on the edge nodes, as it is on the other nodes.
+func (c *Config) EnforcesPolicy() bool {
+	return *c.Network.Policy || c.Network.Plugin == Canal || c.Network.Plugin == Calico
+}
+
+// CheckUnambiguous refuses an address that a user has given for one node, and that several edge nodes have.
+func (c *Config) CheckUnambiguous(nameOrAddress string) error {
+	var names []string
+	for _, n := range c.Nodes {
+		if n.IsCalled(nameOrAddress) {
+			names = append(names, n.Name)
+		}
+	}
+	if len(names) > 1 {
+		return fmt.Errorf("%s stands for %d nodes\ngive a node's name, such as %s", nameOrAddress, len(names), names[1])
+	}
+	return nil
 }
 
 func (c *Config) validateEdge(r *report) {

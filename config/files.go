@@ -114,6 +114,9 @@ func validateFilePath(r *report, at, file string) {
 			r.errorf(at, "%s belongs to Slipway or to the kernel: choose another folder", dir)
 		}
 	}
+	if strings.Contains(file, "/etc/kubernetes/static-pods/") || strings.Contains(file, "/etc/kubernetes/static-pod-data/") {
+		r.errorf(at, "this folder is for static_pods: list the manifest there, or choose another folder")
+	}
 	if strings.Contains(path.Base(file), ".slipway-") {
 		r.errorf(at, "Slipway uses names with .slipway- while it writes a file: choose another name")
 	}

@@ -12,12 +12,16 @@ import (
 // A Pool has the settings that several nodes share.
 type Pool struct {
 	Roles           []Role            `json:"role" doc:"The roles of each node that names none."`
+	Edge            bool              `json:"edge" doc:"Make the nodes edge nodes."`
+	StaticPods      []StaticPod       `json:"static_pods" doc:"Static pods of the nodes. A node's own objects are added, and win."`
 	Labels          map[string]string `json:"labels" doc:"Labels of the nodes. A node's own labels are added, and win."`
 	Taints          []Taint           `json:"taints" doc:"Taints of the nodes. A node's own taints are added, and win."`
 	DockerSocket    string            `json:"docker_socket" doc:"Docker's socket on the hosts."`
 	UpgradeStrategy PoolStrategy      `json:"upgrade_strategy" doc:"How the pool's nodes are upgraded."`
 	NodeServices
 	Login
+
+	staticPodSources []StaticPodSource
 }
 
 // A PoolStrategy is the part of [UpgradeStrategy] that a pool can set for itself.
@@ -68,7 +72,7 @@ func (p *Pool) applyTo(n *Node) {
 	if len(n.Roles) == 0 {
 		n.Roles = slices.Clone(p.Roles)
 	}
-	n.Labels = overlaid(p.Labels, n.Labels)
+	n.Edge, n.Labels = n.Edge || p.Edge, overlaid(p.Labels, n.Labels)
 	n.Taints = slices.Clone(n.Taints)
 	for _, taint := range p.Taints {
 		if !slices.ContainsFunc(n.written.Taints, taint.replaces) {

@@ -28,6 +28,7 @@ const (
 	ForBucket
 	ForCharts
 	ForHosts // the value is written to hosts, and has none of the other uses
+	ForStaticPods
 )
 
 // An unreadValue is a reference that led to no value.
@@ -137,6 +138,7 @@ func (c *Config) readReferences(r *report, skip bool) {
 			chart.envValues[name] = Secret(cleanSecret(refs.variable(at, ForCharts, variable)))
 		}
 	}
+	c.readStaticPods(refs)
 	for i := range c.Files {
 		switch f, at := &c.Files[i], item("files", i); {
 		case f.Source != "":

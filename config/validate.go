@@ -21,6 +21,7 @@ func (c *Config) validate(r *report) {
 	c.validateNodes(r)
 	c.validatePoolNames(r)
 	c.validateFiles(r)
+	c.validateStaticPods(r)
 	c.validateNames(r)
 	c.validateNetworks(r)
 	c.validateServices(r)

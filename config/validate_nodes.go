@@ -30,7 +30,10 @@ func (c *Config) validateNodes(r *report) {
 			{"address", n.Address}, {"internal_address", n.InternalAddress}, {"hostname_override", n.Name},
 		}
 		for _, claimed := range claims {
-			if first, taken := owner[claimed]; taken && claimed.value != "" {
+			first, taken := owner[claimed]
+			// Many sites use the same private address.
+			mayShare := n.Edge && c.Nodes[first].Edge && claimed.key != "hostname_override"
+			if taken && claimed.value != "" && !mayShare {
 				r.errorf(item("nodes", i)+"."+claimed.key,
 					"%s is also used by nodes[%d] (%s): each node needs its own value",
 					claimed.value, first, r.lineOf(item("nodes", first)))

@@ -34,7 +34,23 @@ func (e *Engine) Dial(ctx context.Context, address string) (net.Conn, error) {
 	defer cancel()
 	deadline, _ := ctx.Deadline()
 	seconds := strconv.Itoa(int(time.Until(deadline).Seconds()) + 1)
-	_, stream, err := e.attach(ctx, HelperName, []string{"/bin/sh", "-c", dialScript, "sh", host, port, seconds}, true)
+	return e.relay(ctx, address, []string{"/bin/sh", "-c", dialScript, "sh", host, port, seconds})
+}
+
+// DialSocket connects to a Unix socket that only root may open. BusyBox cannot do that, and the host's docker
+// command can.
+func (e *Engine) DialSocket(ctx context.Context, path string) (net.Conn, error) {
+	const script = needDockerCommand + `[ -S "$1" ] || { echo 'there is no such socket'; exit 1; }
+echo connected
+exec docker -H "unix://$1" system dial-stdio`
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	return e.relay(ctx, path, scriptCommand(script, []string{path}))
+}
+
+// relay runs a command that prints the line "connected", and then copies its input and output to an address.
+func (e *Engine) relay(ctx context.Context, address string, command []string) (net.Conn, error) {
+	_, stream, err := e.attach(ctx, HelperName, command, true)
 	if errdefs.IsNotFound(err) || errdefs.IsConflict(err) {
 		return nil, ErrNoHelper
 	} else if err != nil {

@@ -46,14 +46,16 @@ func (f File) Summary() string {
 }
 
 // Put writes files, each whole or not at all.
-func (e *Engine) Put(ctx context.Context, files []File) error { return e.put(ctx, files, "") }
+func (e *Engine) Put(ctx context.Context, files []File) error {
+	return e.put(ctx, files, "", putScript)
+}
 
 // Try is [Engine.Put], but keeps what it overwrites until [Engine.Commit] or [Engine.Revert].
 func (e *Engine) Try(ctx context.Context, files []File) error {
-	return e.put(ctx, files, PreviousSuffix)
+	return e.put(ctx, files, PreviousSuffix, putScript)
 }
 
-func (e *Engine) put(ctx context.Context, files []File, keepAs string) error {
+func (e *Engine) put(ctx context.Context, files []File, keepAs, script string) error {
 	if len(files) == 0 {
 		return nil
 	}
@@ -84,7 +86,7 @@ func (e *Engine) put(ctx context.Context, files []File, keepAs string) error {
 	// Containers share files, and two steps may write the same file at the same time.
 	e.putting.Lock()
 	defer e.putting.Unlock()
-	if _, err := e.Script(ctx, putScript, args...); err != nil {
+	if _, err := e.Script(ctx, script, args...); err != nil {
 		return fmt.Errorf("write files: %w", err)
 	}
 	return nil

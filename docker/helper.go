@@ -34,6 +34,9 @@ const Flush = "flush=sync; ! command -v fsync >/dev/null || flush=fsync\n"
 
 func scriptCommand(script string, args []string) []string { return commandThen("", script, args) }
 
+// ScriptCommand runs a script as [Engine.Script] does, in a privileged container of the helper's image.
+func ScriptCommand(script string, args ...string) []string { return scriptCommand(script, args) }
+
 func commandThen(onSuccess, script string, args []string) []string {
 	return append([]string{"/bin/sh", "-c", onHost + onSuccess, "sh", Flush + script}, args...)
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/containerd/errdefs"
 	"github.com/distribution/reference"
 	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/api/types/registry"
@@ -134,4 +135,15 @@ func (e *Engine) pull(ctx context.Context, im Image, progress func(done, total i
 			progress(done, total)
 		}
 	}
+}
+
+// RemoveImage deletes an image, unless a container uses it or it is gone already.
+func (e *Engine) RemoveImage(ctx context.Context, reference string) error {
+	return callTo(ctx, "remove the image "+reference, func(ctx context.Context) error {
+		_, err := e.api.ImageRemove(ctx, reference, image.RemoveOptions{PruneChildren: true})
+		if errdefs.IsConflict(err) || errdefs.IsNotFound(err) {
+			return nil
+		}
+		return err
+	})
 }

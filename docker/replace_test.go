@@ -116,7 +116,7 @@ func TestFilesAreFlushedOneByOneWhereBusyBoxCan(t *testing.T) {
 	script := exec.Command("sh", "-euc", scriptCommand(putScript, nil)[4], "sh", "/stage", dir+"/ledger", "", "", OriginalSuffix, dir+"/file", "600", owner)
 	script.Env = []string{"PATH=" + dir + ":" + os.Getenv("PATH"), "HELPER=" + dir}
 	out, err := script.CombinedOutput()
-	if want := fmt.Sprintf("fsync %s/ledger\nfsync %[1]s/file.slipway-new\nfsync %[1]s\n", dir); err != nil || string(out) != want {
+	if want := fmt.Sprintf("fsync %s/ledger\nfsync %[1]s/.file.slipway-new\nfsync %[1]s\n", dir); err != nil || string(out) != want {
 		t.Errorf("got %v and:\n%s", err, out)
 	}
 }

@@ -21,6 +21,12 @@ type Target struct {
 	UseAgent            bool   // try every key in the agent, even if a key is configured
 	HostKey             string // the only host key to accept: a public key or its fingerprint
 	Via                 *Target
+	// KnownAs, if set, is the host's name in known_hosts, unless the SSH configuration has a HostKeyAlias.
+	KnownAs string
+	// OtherKeys are the host keys of other machines that may be at the address. They are refused.
+	OtherKeys []string
+	// Through, if set, opens the connection to a port of the host. No bastion and no ProxyCommand is used then.
+	Through func(ctx context.Context, port string) (net.Conn, error)
 }
 
 // String keeps an inline key out of logs.
@@ -77,7 +83,7 @@ func (d *Dialer) linkFor(r *route) *link {
 	}
 	// The pinned host key is part of the id. Otherwise a node could share another node's connection, and its own pin
 	// would not be checked.
-	id := fmt.Sprintf("%s %s %s %p", r, r.HostKey, r.reach.Command, via)
+	id := fmt.Sprintf("%s %s %s %p %s %t", r, r.HostKey, r.reach.Command, via, r.KnownAs, r.Through != nil)
 	if d.links[id] == nil {
 		d.links[id] = newLink(d, r, via)
 	}

@@ -18,6 +18,7 @@ import (
 // A Host is a machine that is logged in to, and its Docker.
 type Host struct {
 	Docker *docker.Engine
+	Key    string // the SSH key that the host presented; empty for this machine
 	dial   func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
@@ -44,7 +45,7 @@ func (d *Dialer) Connect(ctx context.Context, target Target, dockerSocket string
 	} else if err != nil {
 		return nil, err
 	}
-	return &Host{engine, (&tunnels{link: l, engine: engine}).dial}, nil
+	return &Host{engine, *l.hostKey.Load(), (&tunnels{link: l, engine: engine}).dial}, nil
 }
 
 func connectByCommand(ctx context.Context, l *link, socket string) (*docker.Engine, error) {
@@ -92,7 +93,7 @@ func (d *Dialer) Local(ctx context.Context, dockerSocket string) (*Host, error) 
 		return nil, fmt.Errorf("%w\ncheck that Docker runs at %s, and that you are in the docker group", err,
 			dockerSocket)
 	}
-	return &Host{engine, dial}, nil
+	return &Host{Docker: engine, dial: dial}, nil
 }
 
 // Dial opens a TCP connection from the host.

@@ -1,6 +1,7 @@
 package hosts
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,7 +50,7 @@ func (k *knownHosts) verifier(ctx context.Context, r *route) (ssh.HostKeyCallbac
 	}
 	algorithms, err := hostKeyAlgorithms(preferred, r.algorithms.HostKeys)
 	return func(name string, remote net.Addr, key ssh.PublicKey) error {
-		err := checkPolicy(ctx, r, key)
+		err := cmp.Or(checkNotOther(r, key), checkPolicy(ctx, r, key))
 		if err == nil {
 			err = verify(name, remote, key)
 		}
@@ -58,6 +59,18 @@ func (k *knownHosts) verifier(ctx context.Context, r *route) (ssh.HostKeyCallbac
 		}
 		return nil
 	}, algorithms, err
+}
+
+func checkNotOther(r *route, key ssh.PublicKey) error {
+	if slices.Contains(r.OtherKeys, keyText(key)) {
+		return fmt.Errorf("%s presents the host key of another node, which is %w", r.hostPort(), ErrOtherKey)
+	}
+	return nil
+}
+
+// keyText writes a key as host_key in cluster.yml has it. Of a certificate, it writes the key inside.
+func keyText(key ssh.PublicKey) string {
+	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(plainKey(key))))
 }
 
 // source returns the check against the pinned key, or else against the known hosts.
@@ -123,8 +136,8 @@ func (k *knownHosts) readFiles(paths []string) (*knownhosts.HostKeyDB, error) {
 	return k.read[id], nil
 }
 
-// errOtherType means that a key does not have the pinned fingerprint. The host may have another key that does.
-var errOtherType = errors.New("not the pinned key")
+// ErrOtherKey is in the error of a host that presents another key than the pinned key, or another machine's key.
+var ErrOtherKey = errors.New("not the pinned key")
 
 func pinned(r *route) (verify ssh.HostKeyCallback, preferred []string) {
 	fingerprint := strings.TrimSpace(r.HostKey)
@@ -137,7 +150,7 @@ func pinned(r *route) (verify ssh.HostKeyCallback, preferred []string) {
 		}
 		return fmt.Errorf("%s presents the host key %s, which is %w %s\n"+
 			"someone may be intercepting the connection; if the host was reinstalled, update host_key in cluster.yml",
-			r.hostPort(), ssh.FingerprintSHA256(key), errOtherType, fingerprint)
+			r.hostPort(), ssh.FingerprintSHA256(key), ErrOtherKey, fingerprint)
 	}, preferred
 }
 

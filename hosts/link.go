@@ -37,6 +37,7 @@ type link struct {
 	failedAt time.Time
 	client   atomic.Pointer[ssh.Client]
 	closed   atomic.Bool
+	hostKey  atomic.Pointer[string] // the key that was last accepted
 
 	mu     sync.Mutex
 	others []*link // more connections to the same host, which close with this one
@@ -122,7 +123,15 @@ func (l *link) clientConfig(ctx context.Context) (config *ssh.ClientConfig, offe
 	if err != nil {
 		return nil, "", err
 	}
-	config.HostKeyCallback, config.HostKeyAlgorithms, err = l.dialer.known.verifier(ctx, l.route)
+	var verify ssh.HostKeyCallback
+	verify, config.HostKeyAlgorithms, err = l.dialer.known.verifier(ctx, l.route)
+	config.HostKeyCallback = func(name string, remote net.Addr, key ssh.PublicKey) error {
+		if err := verify(name, remote, key); err != nil {
+			return err
+		}
+		l.hostKey.Store(new(keyText(key)))
+		return nil
+	}
 	return config, offered, err
 }
 
@@ -155,7 +164,7 @@ func (l *link) login(ctx context.Context) (*ssh.Client, error) {
 			return client, nil
 		case errors.As(err, new(*reachError)):
 			return nil, withUnsupported(err, nil, l.route)
-		case errors.Is(err, errOtherType) && pinsFingerprint && len(config.HostKeyAlgorithms) > 1:
+		case errors.Is(err, ErrOtherKey) && pinsFingerprint && len(config.HostKeyAlgorithms) > 1:
 			// A fingerprint does not say which type of key it belongs to, so try the next type.
 			firstRefusal, config.HostKeyAlgorithms = cmp.Or(firstRefusal, error(refusal)), config.HostKeyAlgorithms[1:]
 		case refused || firstRefusal != nil:
@@ -224,6 +233,10 @@ func (l *link) handshake(ctx context.Context, config *ssh.ClientConfig) (*ssh.Cl
 func (l *link) open(ctx context.Context) (conn net.Conn, stderrOf func() string, err error) {
 	reach, address, from := l.route.reach, l.route.hostPort(), ""
 	switch {
+	case l.route.Through != nil:
+		if conn, err = l.route.Through(ctx, l.route.Port); err != nil {
+			return nil, nil, fmt.Errorf("%w through the tunnel: %w", ErrUnreachable, err)
+		}
 	case reach.Command != "" && reach.PassesSocket:
 		ctx, cancel := context.WithTimeout(ctx, max(loginTimeout, reach.Timeout))
 		defer cancel()

@@ -1,6 +1,7 @@
 package hosts
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -31,7 +32,7 @@ func (r *route) knownAs() string {
 }
 
 // isDirect reports whether the workstation itself opens the TCP connection to the host.
-func (r *route) isDirect() bool { return r.jump == nil && r.reach.Command == "" }
+func (r *route) isDirect() bool { return r.jump == nil && r.reach.Command == "" && r.Through == nil }
 
 // maxUserChecks bounds the time that reading cluster.yml takes, since it asks ssh about one host after another.
 const maxUserChecks = 100
@@ -73,6 +74,11 @@ func resolve(ctx context.Context, config *sshconfig.Reader, t Target, hops int) 
 	}
 	r := &route{Target: t, home: s.Home, reach: s.Reach, trust: s.Trust, login: s.Login, algorithms: s.Algorithms}
 	r.Address, r.Port, r.User = s.HostName, s.Port, s.User
+	r.trust.Alias = cmp.Or(r.trust.Alias, t.KnownAs)
+	if t.Through != nil {
+		r.reach = sshconfig.Reach{}
+		return r, nil
+	}
 	via := t.Via
 	if via == nil {
 		via, err = lastJump(ctx, config, r)

@@ -32,6 +32,7 @@ const (
 	TunnelAgent       = "konnectivity-agent"
 	MetricsServer     = "metrics-server" // in a Secret, and on no host
 	APIAddress        = "api-address"    // likewise
+	EdgeMetrics       = "edge-metrics"   // likewise
 )
 
 // A Host is what certificates need to know of a node.
@@ -111,6 +112,15 @@ func MetricsRow() Row {
 	return Row{
 		MetricsServer, "", FrontProxyCA, MetricsServer, nil, server, []string{MetricsServer + ".kube-system.svc"},
 	}
+}
+
+// EdgeMetricsUser may ask the edge nodes' kubelets through the API.
+const EdgeMetricsUser = "slipway:edge-metrics"
+
+// EdgeMetricsRow describes the certificate of the proxy that answers the metrics server at the edge nodes' addresses.
+func EdgeMetricsRow(addresses []string) Row {
+	both := []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
+	return Row{EdgeMetrics, "", KubernetesCA, EdgeMetricsUser, nil, both, addresses}
 }
 
 func loopbackNames() []string { return []string{"localhost", "127.0.0.1", "::1"} }

@@ -3,6 +3,7 @@ package services
 import (
 	"fmt"
 	"io"
+	"net/netip"
 	"path"
 	"strings"
 
@@ -40,6 +41,14 @@ const haproxyTunnel = `listen konnectivity
   default-server check inter 2s fall 3 rise 1 on-marked-down shutdown-sessions init-addr libc,none
 `
 
+// haproxyEdge lets an edge node's pods reach the API. The node may not have its address yet, at a boot.
+const haproxyEdge = "  bind %s transparent\n"
+
+const haproxyResolver = `resolvers site
+  nameserver edge-dns %s
+  timeout resolve 5s
+`
+
 func (h host) apiProxy() *builder {
 	b := h.begin(APIProxy, h.images.APIProxy, "")
 	// A folder of its own: the proxy has no need to see the node's keys.
@@ -49,11 +58,19 @@ func (h host) apiProxy() *builder {
 	fmt.Fprintf(&text, haproxyConfig, LocalAPI, ca, client)
 	api, tunnel := h.ControlPlaneFrom(h.node)
 	listServers(&text, api)
+	if h.node.Edge {
+		fmt.Fprintf(&text, haproxyEdge, hostPort(EdgeAddress(h.facts.EdgePods).String(), APIPort))
+		listNamesAgain(&text, api)
+	}
 	b.Ports = []int{APIPort}
 	if port := h.Config.Konnectivity.Port; runsAgent(h.Config, h.node) {
 		fmt.Fprintf(&text, haproxyTunnel, port)
 		listServers(&text, tunnel)
 		b.Ports = append(b.Ports, port)
+	}
+	if h.node.Edge {
+		listNamesAgain(&text, tunnel)
+		fmt.Fprintf(&text, haproxyResolver, hostPort(EdgeAddress(h.facts.EdgePods).String(), h.edgeDNSPort()))
 	}
 	b.bindConfig(dir)
 	b.Spec.Command = []string{
@@ -117,5 +134,15 @@ func (c Cluster) ControlPlaneFrom(from config.Node) (api, tunnel []string) {
 func listServers(to io.Writer, addresses []string) {
 	for _, address := range addresses {
 		fmt.Fprintf(to, "  server %q %q\n", strings.Trim(strings.ReplaceAll(address, "]", ""), "["), address)
+	}
+}
+
+// listNamesAgain adds each server that has a name a second time, to be looked up while the proxy runs.
+// The first entry is looked up only at the start, also in /etc/hosts, and has no address after a boot with no link.
+func listNamesAgain(to io.Writer, addresses []string) {
+	for _, address := range addresses {
+		if _, err := netip.ParseAddrPort(address); err != nil {
+			fmt.Fprintf(to, "  server %q %q resolvers site resolve-prefer ipv4 init-addr none\n", address+"-dns", address)
+		}
 	}
 }

@@ -89,7 +89,7 @@ func TestEachRoleGetsItsComponents(t *testing.T) {
 			"etcd konnectivity-server " + controllers + "konnectivity-agent " + node,
 		},
 		{twoNodes + edgeNode, "w", "api-proxy " + node},
-		{twoNodes + edgeNode, "e", tunnelWorker},
+		{twoNodes + edgeNode, "e", "api-proxy konnectivity-agent edge-network " + node + " edge-dns"},
 		{hostedNodes, "w", tunnelWorker},
 	} {
 		var names []string

@@ -20,8 +20,8 @@ const hostPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 // A table is a TOML table. It has no Go type, because the user's patch may set any key of any containerd.
 type table = map[string]any
 
-// edgeNetwork is a bridge that leads to no other node's pods.
-const edgeNetwork = `{"cniVersion": "1.0.0", "name": "slipway", "plugins": [
+// edgeBridge is a pod network that leads to no other node's pods.
+const edgeBridge = `{"cniVersion": "1.0.0", "name": "slipway", "plugins": [
   {"type": "bridge", "bridge": "cni0", "isDefaultGateway": true, "hairpinMode": true,
    "ipam": {"type": "host-local", "dataDir": "` + RunDir + `/leases", "ranges": [[{"subnet": %q}]]}},
   {"type": "portmap", "capabilities": {"portMappings": true}}
@@ -42,7 +42,7 @@ func (h host) containerd() *builder {
 	b.mirrors()
 	if pods := h.facts.EdgePods; pods.IsValid() {
 		b.addEnv([]string{"EDGE_PODS=" + pods.String()})
-		b.liveFile(CNIConfig, fmt.Sprintf(edgeNetwork, pods))
+		b.liveFile(CNIConfig, fmt.Sprintf(edgeBridge, pods))
 	}
 	content, err := patchTOML(h.containerdConfig(), settings.Patches()...)
 	b.err = errors.Join(b.err, err)

@@ -25,7 +25,7 @@ const (
 func ContentOf(file string) Content {
 	texts := []string{
 		"kubelet.yaml", "taints.conf", "containerd.toml", "hosts.toml", "haproxy.cfg", "audit-policy.yaml",
-		"admission.yaml", "egress.yaml", path.Base(CNIConfig),
+		"admission.yaml", "egress.yaml", path.Base(CNIConfig), "Corefile", "names", "empty.zone", staticPodNote,
 	}
 	switch name := path.Base(file); {
 	case slices.Contains([]string{MarkerPath, StatePath, SnapshotState, SnapshotStateSum}, file):

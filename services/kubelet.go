@@ -17,6 +17,9 @@ import (
 
 const kubeletHealthPort = 10248
 
+// staticPodNote is a file that the kubelet skips. It makes the folder exist, so that the kubelet can watch the folder.
+const staticPodNote = ".README"
+
 type enabled struct {
 	Enabled bool `json:"enabled"`
 }
@@ -53,6 +56,7 @@ type kubeletConfig struct {
 	ClusterDNS               []string `json:"clusterDNS"`
 	ResolvConf               string   `json:"resolvConf"`
 	VolumePluginDir          string   `json:"volumePluginDir"`
+	StaticPodPath            string   `json:"staticPodPath,omitempty"`
 }
 
 func kubeletType() typeMeta { return typeMeta{"kubelet.config.k8s.io/v1beta1", "KubeletConfiguration"} }
@@ -116,7 +120,13 @@ func (b *builder) kubeletConfig() (content string, healthPort int) {
 		VolumePluginDir: path.Join(FoldersOf(h.Config).Kubelet, "volumeplugins"),
 	}
 	if h.node.Edge {
-		c.ClusterDNS = nil // an edge node's pods cannot reach cluster DNS, so they use the host's DNS
+		c.ClusterDNS = []string{settings.ClusterDNSServer} // the node itself answers there, and runs no DNS cache
+	}
+	// An edge node's first static pod need not restart its kubelet.
+	if h.node.Edge || len(h.Config.StaticPodsOn(h.node)) > 0 {
+		const note = "Slipway writes and deletes the files here, as static_pods in cluster.yml says.\n"
+		c.StaticPodPath = FoldersOf(h.Config).StaticPods()
+		b.liveFile(path.Join(Folders{Config: configDir}.StaticPods(), staticPodNote), note)
 	}
 	c.Authentication.Webhook.Enabled = true
 	c.Authentication.X509.ClientCAFile = b.trust(pki.KubernetesCA)
@@ -157,6 +167,12 @@ func (h host) kubeProxy() *builder {
 	if ips := nodeIPs(h.Config, h.facts); len(ips) > 0 {
 		// This decides its IP family until the node has registered.
 		f["bind-address"] = ips[0].String()
+	}
+	if h.node.Edge {
+		// Traffic from outside this range gets the node's address, which every NetworkPolicy lets in.
+		f["cluster-cidr"] = h.facts.EdgePods.String()
+		// In nftables mode, the default is the node's address alone, which no machine at the site knows.
+		f["nodeport-addresses"] = anywhere + "/0"
 	}
 	if h.Config.Monitoring.ExposeComponents {
 		f["metrics-bind-address"] = hostPort(anywhere, KubeProxyMetricsPort)

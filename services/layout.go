@@ -100,6 +100,12 @@ func (f Folders) Shared() []string {
 // Certificates is the folder of the certificates and keys.
 func (f Folders) Certificates() string { return path.Join(f.Config, "ssl") }
 
+// StaticPods is the folder of the static pods' manifests.
+func (f Folders) StaticPods() string { return path.Join(f.Config, "static-pods") }
+
+// StaticPodData is the folder of the static pods' ConfigMaps and Secrets. Only root may enter it.
+func (f Folders) StaticPodData() string { return path.Join(f.Config, "static-pod-data") }
+
 // ProgramFolders lists the folders from which a host runs programs that Slipway has put there.
 func ProgramFolders() []string { return []string{HomeDir, cniBinDir} }
 

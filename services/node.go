@@ -20,6 +20,8 @@ func Labels(n config.Node) map[string]string {
 	}
 	if n.Edge {
 		labels[edgeRole], labels[config.EdgeLabel] = "true", "true"
+		// With many sites offline, Kubernetes would otherwise stop evicting pods from the other nodes too.
+		labels["node.kubernetes.io/exclude-disruption"] = "true"
 	}
 	maps.Copy(labels, n.Labels)
 	return labels

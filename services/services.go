@@ -25,6 +25,8 @@ const (
 	Snapshots         = "etcd-rolling-snapshots"
 	TunnelServer      = "konnectivity-server"
 	TunnelAgent       = "konnectivity-agent"
+	EdgeNetwork       = "edge-network"
+	EdgeDNS           = "edge-dns"
 )
 
 // The ports that hosts reach each other on.
@@ -119,6 +121,8 @@ type Facts struct {
 	Cores    int
 	Proxy    docker.Proxy
 	EdgePods netip.Prefix // the range of an edge node's pods
+	// StaticNames has the names of the static pods' Services, in the format of /etc/hosts.
+	StaticNames string
 	// ForeignFiles are the paths under files in cluster.yml at which the host has a file of its own.
 	ForeignFiles map[string]bool
 }
@@ -207,12 +211,16 @@ func Policy(c *config.Config) pki.Policy {
 // endpoint.
 func Certificates(c *config.Config, facts map[string]Facts, hosted Endpoint) []pki.Row {
 	var hosts []pki.Host
-	var agents []string
+	var agents, edgeAddresses []string
 	for _, n := range c.Nodes {
 		if runsAgent(c, n) {
 			agents = append(agents, n.Name)
 		}
 		addresses := []string{n.Address, n.InternalAddress}
+		if n.Edge {
+			addresses = nil // they change when the node moves
+			edgeAddresses = append(edgeAddresses, EdgeAddress(facts[n.Name].EdgePods).String())
+		}
 		for _, ip := range nodeIPs(c, facts[n.Name]) {
 			addresses = append(addresses, ip.String())
 		}
@@ -234,6 +242,9 @@ func Certificates(c *config.Config, facts map[string]Facts, hosted Endpoint) []p
 	}
 	if c.Monitoring.Provider != config.None {
 		rows = append(rows, pki.MetricsRow())
+		if edgeAddresses != nil {
+			rows = append(rows, pki.EdgeMetricsRow(edgeAddresses))
+		}
 	}
 	if c.Tunnels() {
 		rows = append(rows, pki.TunnelRows(agents)...)

@@ -84,6 +84,7 @@ func componentTable() []row {
 			name: TunnelAgent, runs: runsAgent, build: host.tunnelAgent, certificates: []string{pki.TunnelAgent},
 			tier: TunnelTier, stop: StopTunnel, stopOrder: 7,
 		},
+		{name: EdgeNetwork, runs: onEdge, build: host.edgeNetwork, tier: RuntimeTier},
 		{name: Containerd, runs: everywhere, build: host.containerd, tier: RuntimeTier},
 		{
 			// A kubelet registers only when it starts, and a snapshot may not have its node.
@@ -94,6 +95,7 @@ func componentTable() []row {
 			name: KubeProxy, runs: everywhere, build: host.kubeProxy, certificates: []string{pki.KubeProxy},
 			tier: NodeTier,
 		},
+		{name: EdgeDNS, runs: onEdge, build: host.edgeDNS, tier: NodeTier},
 		{
 			name: Snapshots, runs: runsSnapshots, build: host.snapshots,
 			tier: ControllerTier, stop: StopLast, stopOrder: 2, stopsForRestore: true,
@@ -102,6 +104,8 @@ func componentTable() []row {
 }
 
 func everywhere(*config.Config, config.Node) bool { return true }
+
+func onEdge(_ *config.Config, n config.Node) bool { return n.Edge }
 
 func withRole(role config.Role) func(*config.Config, config.Node) bool {
 	return func(_ *config.Config, n config.Node) bool { return n.Is(role) }

@@ -12,7 +12,8 @@ import (
 // TunnelDir holds the socket between an API server and its Konnectivity server.
 const TunnelDir = RunDir + "/konnectivity"
 
-const tunnelSocket = TunnelDir + "/server.sock"
+// TunnelSocket is where a Konnectivity server takes requests for connections.
+const TunnelSocket = TunnelDir + "/server.sock"
 
 // runsAgent is true of a control-plane host too. Its agent serves only its own API server,
 // which therefore reaches every node except the edge nodes as it would without a tunnel.
@@ -23,7 +24,7 @@ func runsAgent(c *config.Config, n config.Node) bool {
 func (h host) tunnelServer() *builder {
 	b, ports := h.begin(TunnelServer, h.images.KonnectivityServer, "konnectivity"), h.Config.Konnectivity
 	f := flags{
-		"mode": "grpc", "uds-name": tunnelSocket, "server-port": "0", "agent-port": strconv.Itoa(ports.Port),
+		"mode": "grpc", "uds-name": TunnelSocket, "server-port": "0", "agent-port": strconv.Itoa(ports.Port),
 		"health-bind-address": "127.0.0.1", "health-port": strconv.Itoa(ports.LocalPort),
 		"admin-bind-address": "127.0.0.1", "admin-port": strconv.Itoa(ports.LocalPort + 1),
 		"cluster-ca-cert": b.trust(pki.FrontProxyCA), "tls-min-version": "VersionTLS13",
@@ -71,6 +72,13 @@ func (h host) destinations() url.Values {
 		return url.Values{"default-route": {"true"}}
 	}
 	all := url.Values{"host": {h.node.Name}}
+	if h.node.Edge {
+		// The node's own address is among these. The server matches no ranges.
+		for ip := h.facts.EdgePods.Addr(); h.facts.EdgePods.Contains(ip); ip = ip.Next() {
+			all.Add("ipv4", ip.String())
+		}
+		return all
+	}
 	for _, ip := range nodeIPs(h.Config, h.facts) {
 		family := "ipv6"
 		if ip.Is4() {
@@ -78,13 +86,7 @@ func (h host) destinations() url.Values {
 		}
 		all.Add(family, ip.String())
 	}
-	if !h.node.Edge {
-		all.Set("default-route", "true")
-	}
-	// The server matches no ranges.
-	for ip := h.facts.EdgePods.Addr(); h.facts.EdgePods.Contains(ip); ip = ip.Next() {
-		all.Add("ipv4", ip.String())
-	}
+	all.Set("default-route", "true")
 	return all
 }
 
@@ -95,7 +97,7 @@ func (b *builder) egress(f flags) {
 	}
 	f["egress-selector-config-file"] = b.file(path.Join(configDir, "egress.yaml"), b.typed(
 		`{"egressSelections": [{"name": "cluster", "connection": {"proxyProtocol": "GRPC", `+
-			`"transport": {"uds": {"udsName": "`+tunnelSocket+`"}}}}]}`,
+			`"transport": {"uds": {"udsName": "`+TunnelSocket+`"}}}}]}`,
 		"apiserver.k8s.io/v1beta1", "EgressSelectorConfiguration")+"\n")
 	// A pod's address tells which agent to take, and a Service's does not.
 	f["enable-aggregator-routing"] = "true"

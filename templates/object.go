@@ -26,6 +26,11 @@ func (r Ref) Key() string {
 	return path.Join(r.Group(), r.Kind, cmp.Or(r.Namespace, "default"), r.Name)
 }
 
+// IsEdgePolicy is true of the DaemonSet that enforces NetworkPolicy on the edge nodes.
+func (r Ref) IsEdgePolicy() bool {
+	return r.Kind == "DaemonSet" && r.Namespace == Namespace && r.Name == EdgePolicyDaemonSet
+}
+
 // HoldsData is true of an object whose deletion deletes what is in it.
 func (r Ref) HoldsData() bool {
 	kinds := []string{"CustomResourceDefinition", "Namespace", "PersistentVolume", "PersistentVolumeClaim"}

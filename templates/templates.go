@@ -4,12 +4,14 @@ package templates
 
 // The add-ons' workloads, all in one namespace.
 const (
-	Namespace        = "kube-system"
-	ConfigMap        = "slipway-config"
-	DNSDeployment    = "coredns"
-	PolicyDaemonSet  = "kube-router"
-	IngressDaemonSet = "traefik"
-	GatewayClass     = "traefik"
+	Namespace       = "kube-system"
+	ConfigMap       = "slipway-config"
+	DNSDeployment   = "coredns"
+	PolicyDaemonSet = "kube-router"
+	// EdgePolicyDaemonSet is never ready as a whole while a site is offline, so its pods are judged node by node.
+	EdgePolicyDaemonSet = "kube-router-edge"
+	IngressDaemonSet    = "traefik"
+	GatewayClass        = "traefik"
 	// IngressHostsService has, in its status, the addresses of the hosts that run the ingress controller.
 	IngressHostsService = "ingress-hosts"
 )

@@ -30,13 +30,17 @@ list() {
 }
 list "$@"
 
+# The name is hidden, since a kubelet takes every other file in its folder for a static pod.
+staged_name() { new=${1%/*}/.${1##*/}.slipway-new; }
+
 # This also leaves the paths alone as the arguments.
 n=0 count=$(($# / 3))
 while [ $n -lt $count ]; do
 	path=$1
 	[ -d "${path%/*}" ] || mkdir -p "${path%/*}"
-	[ ! -e "$path.slipway-new" ] || rm "$path.slipway-new"
-	install -m "$2" -o "${3%:*}" -g "${3#*:}" "$stage/$n" "$path.slipway-new"
+	staged_name "$path"
+	[ ! -e "$new" ] || rm "$new"
+	install -m "$2" -o "${3%:*}" -g "${3#*:}" "$stage/$n" "$new"
 	keep_original "$path"
 	# A copy left by a run that was cut off is the last one known to work, so it stays.
 	if [ -n "$keep" ] && [ -e "$path" ] && [ ! -e "$path$keep" ]; then
@@ -46,9 +50,9 @@ while [ $n -lt $count ]; do
 	shift 3
 	set -- "$@" "$path"
 done
-printf '%s.slipway-new\0' "$@" | xargs -0 $flush
+for path; do staged_name "$path"; printf '%s\0' "$new"; done | xargs -0 $flush
 
 # The renames come together, since a certificate is of no use with its old key.
-for path; do mv "$path.slipway-new" "$path"; done
+for path; do staged_name "$path"; mv "$new" "$path"; done
 [ -n "$keep" ] || for path; do printf '%s\0' "$path".slipway-*; done | xargs -0 rm -f
 for path; do printf '%s\0' "${path%/*}"; done | sort -zu | xargs -0 $flush

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/etcd"
@@ -50,6 +51,10 @@ type API struct {
 	// DeprecatedAPIs are read only before an upgrade to another minor.
 	DeprecatedAPIs []kube.DeprecatedAPI
 	Canal          *Canal // nil unless the cluster is moving from Canal to Flannel
+	// StaticPods are as their kubelets report them, by node. Only the nodes that have or get such pods are asked.
+	StaticPods map[string][]corev1.Pod
+	// Policies are read only if an edge node has static pods.
+	Policies []networkingv1.NetworkPolicy
 }
 
 // Canal is what the API has of Canal.

@@ -20,6 +20,11 @@ import (
 type Host struct {
 	Info       docker.Info
 	Containers map[string]docker.Container
+	// Key is the SSH key that the host presented.
+	Key string
+	// ThroughTunnel is set if the run reaches the host through the tunnel that the host dials.
+	ThroughTunnel bool
+	DockerSocket  string
 	// Adoptable names the containers that another tool made, and that an adoption takes over.
 	Adoptable map[string]bool
 	Images    docker.ImageSet
@@ -50,8 +55,12 @@ func Query(c *config.Config, n config.Node) hosts.Query {
 	if n.Is(config.Etcd) && c.Services.Etcd.UID != 0 {
 		enteredByEtcd = []string{folders.Config, folders.Certificates()}
 	}
+	name := n.InternalAddress
+	if n.Edge {
+		name = "" // the node may have moved to where that name means nothing
+	}
 	return hosts.Query{
-		Name: n.InternalAddress,
+		Name: name,
 		Exists: slices.Concat(services.PluginPaths(), folders.Shared(), []string{
 			folders.EtcdData(), folders.RestoreDir(), services.CAPath(c),
 			resolvedConf, services.SnapshotFailure, docker.KeptDir,
@@ -102,6 +111,9 @@ func (h *Host) ClusterID() string {
 	}
 	return ""
 }
+
+// NeedsTunnel is true of a host that the run has reached, and only through the tunnel.
+func (h *Host) NeedsTunnel() bool { return h != nil && h.ThroughTunnel }
 
 // Unread is true of a host of the cluster whose files could not be read.
 func (h *Host) Unread() bool { return h.Facts == nil && h.ClusterID() != "" }

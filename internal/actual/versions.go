@@ -24,7 +24,7 @@ func (c Cluster) RunningVersions(components ...string) []config.Version {
 	}
 	for name, h := range c.Hosts {
 		// An edge node may have missed upgrades, and catches up in one step.
-		if n, _ := c.State.Node(name); n.EdgePods.IsValid() {
+		if n, _ := c.State.Node(name); n.IsEdge() {
 			continue
 		}
 		for _, component := range components {

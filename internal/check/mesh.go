@@ -6,7 +6,7 @@ import "slices"
 const (
 	noPods      = "no pod runs"
 	noNetwork   = "no pod runs on a node that has the pod network"
-	onEdge      = "pods on an edge node have no pod network, cluster DNS or NetworkPolicy"
+	onEdge      = "pods on an edge node have a network of their own, which is not tested"
 	withoutExec = "exec does not work there, so nothing was tried from there"
 	withoutPath = "no working path through the pod network was found to try it on"
 )

@@ -11,6 +11,7 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/actual"
 	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/internal/staticpod"
 	"github.com/slipway-k8s/slipway/pki"
 	"github.com/slipway-k8s/slipway/services"
 	"github.com/slipway-k8s/slipway/templates"
@@ -25,6 +26,7 @@ type Cluster struct {
 	Nodes       []config.Node // sorted by name
 	Components  map[string][]services.Component
 	Files       map[string][]services.UserFile // of files in cluster.yml, by node
+	StaticPods  map[string]staticpod.Set       // by node
 
 	AddOns      []templates.Object // of the built-in add-ons
 	UserObjects []templates.Object // of the user's manifests
@@ -158,10 +160,15 @@ func Version(c *config.Config, seen actual.Cluster) (config.Version, error) {
 	return config.DefaultVersion(), nil
 }
 
-func (d *Cluster) buildComponents(seen actual.Cluster, facts map[string]services.Facts) error {
+func (d *Cluster) buildComponents(seen actual.Cluster, facts map[string]services.Facts) (err error) {
 	d.Components, d.Files = map[string][]services.Component{}, map[string][]services.UserFile{}
+	d.StaticPods, err = staticpod.Build(d.Config, d.ID)
+	if err != nil {
+		return err
+	}
 	for _, n := range d.Nodes {
 		own := facts[n.Name]
+		own.StaticNames = d.StaticPods[n.Name].Names
 		own.SELinux = own.SELinux && !d.LeavesUnconfined(seen.Hosts[n.Name])
 		components, err := d.ForHost(n, own)
 		if err != nil {

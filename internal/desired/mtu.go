@@ -34,7 +34,7 @@ func canalMTU(c *config.Config, s *state.State) int {
 	const ethernet, vxlanHeader = 1500, 50
 	var smallest int
 	for _, n := range s.Nodes {
-		if mtu := cmp.Or(n.MTU, ethernet); !n.EdgePods.IsValid() && (smallest == 0 || mtu < smallest) {
+		if mtu := cmp.Or(n.MTU, ethernet); !n.IsEdge() && (smallest == 0 || mtu < smallest) {
 			smallest = mtu
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/actual"
 	"github.com/slipway-k8s/slipway/internal/helm"
 	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/internal/staticpod"
 	"github.com/slipway-k8s/slipway/pki"
 	"github.com/slipway-k8s/slipway/services"
 	"github.com/slipway-k8s/slipway/templates"
@@ -65,7 +66,7 @@ func (d *Cluster) addOnValues(seen actual.Cluster) addons.Values {
 	}
 	var workers, cores int
 	for _, n := range s.Nodes {
-		if !n.Leaving && !n.EdgePods.IsValid() && slices.Contains(n.Roles, config.Worker) {
+		if !n.Leaving && !n.IsEdge() && slices.Contains(n.Roles, config.Worker) {
 			workers++
 			cores += n.Cores
 		}
@@ -74,6 +75,14 @@ func (d *Cluster) addOnValues(seen actual.Cluster) addons.Values {
 	metrics := s.PKI.Leaves[pki.MetricsServer]
 	values.Metrics.Certificate, values.Metrics.Key = []byte(metrics.Certificate), []byte(metrics.Key)
 	values.Metrics.CAs = []byte(s.PKI.Authorities[pki.FrontProxyCA].Trust())
+	for _, n := range s.Nodes {
+		if n.IsEdge() && !n.Leaving {
+			values.EdgeNodes = append(values.EdgeNodes, addons.EdgeNode{Name: n.Name, Address: services.EdgeAddress(n.EdgePods)})
+		}
+	}
+	values.StaticPodNamespaces = staticpod.Namespaces(d.StaticPods)
+	proxy := s.PKI.Leaves[pki.EdgeMetrics]
+	values.EdgeMetrics.User, values.EdgeMetrics.Pair = pki.EdgeMetricsUser, []byte(proxy.Certificate+string(proxy.Key))
 	return values
 }
 

@@ -105,7 +105,7 @@ func stateNodes(c *config.Config, seen actual.Cluster, facts map[string]services
 			Name: n.Name, InternalAddress: n.InternalAddress,
 			Roles: slices.Compact(slices.Sorted(slices.Values(n.Roles))),
 			IPs:   facts[n.Name].Addresses, Cores: facts[n.Name].Cores, DockerSocket: n.DockerSocket,
-			SELinux: facts[n.Name].SELinux, CAPhase: old.CAPhase, Login: login,
+			SELinux: facts[n.Name].SELinux, CAPhase: old.CAPhase, Site: withHostKey(old.Site, n, seen), Login: login,
 		})
 	}
 	if seen.Established() {

@@ -90,8 +90,10 @@ func checkAPIAddress(ctx context.Context, s *observe.Session, from, ip string) s
 func Connected(ctx context.Context, s *observe.Session) map[string]bool {
 	nodes := phase.Nodes(s.Config.Nodes).Where(s.Config.ReachedByTunnel)
 	reached := make([]bool, len(nodes))
-	observe.Each(nodes, s.Options.Parallel, func(i int, n config.Node) {
-		reached[i] = s.Actual.API != nil && s.Env.API.ReachKubelet(ctx, n.Name) == nil
+	// All at once, so that the nodes that are offline cost one timeout in all.
+	observe.Each(nodes, max(1, len(nodes)), func(i int, n config.Node) {
+		knownOffline := slices.Contains(s.Deferred, n.Name) && kube.NotReady(s.Actual.API.Node(n.Name)) != ""
+		reached[i] = s.Actual.API != nil && !knownOffline && s.Env.API.ReachKubelet(ctx, n.Name) == nil
 	})
 	connected := map[string]bool{}
 	for i, n := range nodes {

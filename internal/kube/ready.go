@@ -48,7 +48,8 @@ func (c *Client) Readiness(ctx context.Context, next ...templates.Object) (Readi
 			return err
 		})
 		g.Go(func() error {
-			options := metav1.ListOptions{LabelSelector: "k8s-app in (flannel,canal,calico-node,kube-dns)"}
+			const apps = "flannel,canal,calico-node,kube-dns," + templates.EdgePolicyDaemonSet
+			options := metav1.ListOptions{LabelSelector: "k8s-app in (" + apps + ")"}
 			pods, err := c.typed.CoreV1().Pods(templates.Namespace).List(ctx, options)
 			if err == nil {
 				s.Pods = pods.Items

@@ -23,8 +23,8 @@ func Rolls(r templates.Ref) bool {
 	return r.Group() == "apps" && slices.Contains([]string{"Deployment", "DaemonSet", "StatefulSet"}, r.Kind)
 }
 
-// Awaited reports whether an object takes time to be ready.
-func Awaited(r templates.Ref) bool { return Rolls(r) || r.Kind == "APIService" }
+// Awaited reports whether an object takes time to be ready, and can be waited for as a whole.
+func Awaited(r templates.Ref) bool { return Rolls(r) && !r.IsEdgePolicy() || r.Kind == "APIService" }
 
 // A workload has the fields of the [Awaited] kinds, and of a ReplicaSet, that Slipway reads itself.
 type workload struct {

@@ -12,6 +12,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/hosting"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/phase/image"
+	"github.com/slipway-k8s/slipway/internal/phase/static"
 	"github.com/slipway-k8s/slipway/services"
 	"github.com/slipway-k8s/slipway/templates"
 )
@@ -111,7 +112,7 @@ func readPodImages(ctx context.Context, s *Session, d *desired.Cluster) error {
 		seen := s.Actual.Hosts[n.Name]
 		containerd, _ := d.Component(n.Name, services.Containerd)
 		changes := len(containerd.Spec.Differences(seen.Containers[services.Containerd])) > 0
-		if seen.Healthy(services.Containerd) && (imports || changes) {
+		if seen.Healthy(services.Containerd) && (imports || changes || static.Concerns(d, n.Name, seen)) {
 			seen.Pinned, _ = image.Pinned(ctx, s.Env, n.Name) // an image that is not seen is loaded again
 		}
 	})

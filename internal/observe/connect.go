@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/hosts"
@@ -18,6 +16,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/phase"
 	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/site"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/pki"
 )
@@ -36,12 +35,16 @@ func sshTarget(s *Session, address string, l config.Login) (*hosts.Target, error
 	return t, cmp.Or(keyErr, certErr, bastionErr)
 }
 
+func nodeTarget(s *Session, n config.Node) (*hosts.Target, error) {
+	n.Bastion = cmp.Or(n.Bastion, s.Config.Bastion)
+	return sshTarget(s, n.Address, n.Login)
+}
+
 func dial(ctx context.Context, s *Session, n config.Node) (*hosts.Host, error) {
 	if s.Config.Local() {
 		return s.dialer.Local(ctx, n.DockerSocket)
 	}
-	n.Bastion = cmp.Or(n.Bastion, s.Config.Bastion)
-	target, err := sshTarget(s, n.Address, n.Login)
+	target, err := nodeTarget(s, n)
 	if err != nil {
 		return nil, err
 	}
@@ -57,39 +60,67 @@ func (s *Session) Connect(ctx context.Context, nodes []config.Node) ([]config.No
 		return nil, err
 	}
 	s.Options.Watcher.Stage("Connect", len(nodes))
-	what := plan.Description{Action: "connect", Subject: "to Docker"}
-	err := s.OnHosts(nodes, what, func(n config.Node, _ plan.Report) error {
+	err := s.OnHosts(phase.Nodes(nodes).Edge(false), connecting(), func(n config.Node, _ plan.Report) error {
 		host, err := dial(ctx, s, n)
-		if err != nil {
-			return err
+		if err == nil {
+			addHost(s, n, site.Connection{Host: host})
 		}
-		seen := &actual.Host{Info: host.Docker.Info()}
-		seen.Containers, seen.Images = host.Docker.Found()
-		seen.Adoptable = recognize.Containers(seen.Containers)
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.Env.Hosts[n.Name], s.Actual.Hosts[n.Name] = host, seen
-		return nil
+		return err
 	})
+	err = errors.Join(err, connectEdge(ctx, s, phase.Nodes(nodes).Edge(true)))
 	return slices.DeleteFunc(slices.Clone(nodes), func(n config.Node) bool { return s.Env.Hosts[n.Name] == nil }), err
+}
+
+func connecting() plan.Description { return plan.Description{Action: "connect", Subject: "to Docker"} }
+
+// connectEdge tries every edge node at once, so that those which are offline cost one timeout in all.
+func connectEdge(ctx context.Context, s *Session, nodes []config.Node) error {
+	if len(nodes) == 0 {
+		return nil
+	}
+	all, err := sitesOf(s)
+	if err != nil {
+		return err
+	}
+	all.learn(ctx, nodes)
+	return onHosts(s, nodes, len(nodes), connecting(), func(n config.Node, _ plan.Report) error {
+		connection, err := all.connect(ctx, n)
+		if err == nil {
+			addHost(s, n, connection)
+		}
+		return err
+	})
+}
+
+func addHost(s *Session, n config.Node, c site.Connection) {
+	seen := &actual.Host{Info: c.Docker.Info(), Key: c.Key, ThroughTunnel: c.ThroughTunnel, DockerSocket: n.DockerSocket}
+	seen.Containers, seen.Images = c.Docker.Found()
+	seen.Adoptable = recognize.Containers(seen.Containers)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.Env.Hosts[n.Name], s.Actual.Hosts[n.Name] = c.Host, seen
 }
 
 // connectAll connects to the session's nodes. An edge node that does not answer is deferred, and is no error.
 func connectAll(ctx context.Context, s *Session) error {
 	reached, err := s.Connect(ctx, s.Nodes)
-	edge := phase.Nodes(s.Nodes).Edge(true).Names()
 	s.Nodes = reached
 	var others []error
+	var offline []string
 	for _, one := range plan.Flatten(err) {
 		failure, _ := errors.AsType[*plan.Failure](one)
-		// A router that forwards a port may accept the connection for a host that is off, and then drop it.
-		offline := errors.Is(one, hosts.ErrUnreachable) || errors.Is(one, io.EOF) || errors.Is(one, syscall.ECONNRESET)
-		if offline && failure != nil && slices.Contains(edge, failure.Host) {
-			deferNode(s, failure.Host, "cannot be reached")
-		} else {
+		switch {
+		case failure == nil || !errors.As(one, new(offlineError)):
 			others = append(others, one)
+		case errors.Is(one, hosts.ErrOtherKey):
+			deferNodes(s, []string{failure.Host}, "another machine is at its address "+
+				"(if the host was reinstalled, set its host_key in cluster.yml)")
+		default:
+			s.Options.Log.Debug(one)
+			offline = append(offline, failure.Host)
 		}
 	}
+	deferNodes(s, offline, "no SSH connection, neither directly nor through the tunnel")
 	return errors.Join(others...)
 }
 
@@ -97,7 +128,7 @@ func connectAll(ctx context.Context, s *Session) error {
 // The user must fix that, so the run must not skip the host.
 func allUnreachable(err error) bool {
 	return !slices.ContainsFunc(plan.Flatten(err), func(one error) bool {
-		return !errors.Is(one, hosts.ErrUnreachable)
+		return !errors.Is(one, hosts.ErrUnreachable) && !errors.As(one, new(offlineError))
 	})
 }
 

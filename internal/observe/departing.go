@@ -60,16 +60,23 @@ func keepOurs(s *Session, nodes []config.Node) []config.Node {
 
 // RemovedNodes lists the nodes that the state has and cluster.yml has not, with their logins.
 func RemovedNodes(c *config.Config, s *state.State) []config.Node {
-	listed := map[string]bool{}
+	listed, atSites := map[string]bool{}, map[string]bool{}
 	for _, n := range c.Nodes {
-		listed[n.Name], listed[n.InternalAddress] = true, true
+		listed[n.Name] = true
+		if n.Edge {
+			atSites[n.InternalAddress] = true
+		} else {
+			listed[n.InternalAddress] = true
+		}
 	}
 	var nodes []config.Node
 	for _, n := range s.Nodes {
-		if n.Address != "" && !listed[n.Name] && !listed[n.InternalAddress] {
+		// Edge nodes at different sites may have the same address.
+		hostIsListed := listed[n.InternalAddress] || atSites[n.InternalAddress] && !n.IsEdge()
+		if n.Address != "" && !listed[n.Name] && !hostIsListed {
 			nodes = append(nodes, config.Node{
 				Name: n.Name, Address: n.Address, InternalAddress: n.InternalAddress, Roles: n.Roles,
-				DockerSocket: n.DockerSocket, Login: loginOf(c, n.Login),
+				Edge: n.IsEdge(), DockerSocket: n.DockerSocket, Login: loginOf(c, n.Login),
 			})
 		}
 	}

@@ -9,12 +9,17 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/desired"
+	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/services"
 )
 
-func deferNode(s *Session, name, why string) {
-	s.Deferred = append(s.Deferred, name)
-	s.Options.Log.Warnf("%s is pending: the edge node %s, and a later run will update it", name, why)
+func deferNodes(s *Session, names []string, why string) {
+	s.Deferred = append(s.Deferred, names...)
+	if len(names) == 1 {
+		s.Options.Log.Warnf("%s is pending, and a later run will update it: %s", names[0], why)
+	} else if len(names) > 1 {
+		s.Options.Log.Warnf("%s are pending, and a later run will update them: %s", plan.ShortList(names), why)
+	}
 }
 
 // deferCutOffNodes defers the edge nodes that the workstation reaches, and that have no link to the control plane.
@@ -23,7 +28,8 @@ func deferCutOffNodes(ctx context.Context, s *Session, d *desired.Cluster) {
 		return
 	}
 	cutOff := make([]bool, len(s.Nodes))
-	Each(s.Nodes, s.Options.Parallel, func(i int, n config.Node) {
+	// All at once, so that they cost one timeout in all.
+	Each(s.Nodes, max(1, len(s.Nodes)), func(i int, n config.Node) {
 		h, host := s.Actual.Hosts[n.Name], s.Env.Hosts[n.Name]
 		linked := h.Healthy(services.APIProxy) && h.Healthy(services.TunnelAgent)
 		if !n.Edge || linked || !h.Containers[services.TunnelAgent].Ours() {
@@ -34,9 +40,11 @@ func deferCutOffNodes(ctx context.Context, s *Session, d *desired.Cluster) {
 		api, tunnel := d.ControlPlaneFrom(n)
 		cutOff[i] = !reachesAny(ctx, host, api, s.Actual.API == nil) || !reachesAny(ctx, host, tunnel, true)
 	})
+	var names []string
+	defer func() { deferNodes(s, names, "no link to the control plane") }()
 	for i, n := range slices.Backward(s.Nodes) {
 		if cutOff[i] {
-			deferNode(s, n.Name, "has no link to the control plane")
+			names = append([]string{n.Name}, names...)
 			s.Nodes = slices.Delete(s.Nodes, i, i+1)
 			delete(s.Actual.Hosts, n.Name)
 		}

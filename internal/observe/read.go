@@ -116,6 +116,9 @@ func Inspect(ctx context.Context, s *Session, d *desired.Cluster, depth Depth) e
 	s.Actual = withEtcd
 	s.Actual.API, s.Actual.HostCluster = api, controlPlane
 	deferCutOffNodes(ctx, s, d)
+	if err := readStaticPods(ctx, s, d); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
 	if !depth.Objects || ctx.Err() != nil {
 		return context.Cause(ctx)
 	}

@@ -65,6 +65,8 @@ type Session struct {
 	Notes []string
 	// HasLogins is set once Config has the registries' logins.
 	HasLogins bool
+	// EndsTunnel is set, before the hosts are connected to, by a run that may end the edge nodes' tunnel.
+	EndsTunnel bool
 	// Changed is set once a plan has begun to run.
 	Changed bool
 
@@ -73,6 +75,7 @@ type Session struct {
 	recovered  bool          // the state is the hosts' copy
 	newHelpers []string      // hosts that had nothing of Slipway's before this run
 	dialer     *hosts.Dialer
+	sites      *sites // nil until an edge node is connected to
 
 	mu     sync.Mutex                   // of the maps, the locks and the warnings
 	locks  map[string]controlplane.Lock // by where each is
@@ -102,6 +105,7 @@ func OpenWithoutState(c *config.Config, kind controlplane.Kind, o Options) (*Ses
 		Config: c, Options: o, Kind: kind, ControlPlane: kind.Access(env), Env: env, Nodes: desired.SortedNodes(c),
 	}
 	env.ControlPlane, s.locks = s.ControlPlane, map[string]controlplane.Lock{}
+	env.TryTunnel = func(ctx context.Context, n config.Node, known state.Node) error { return tryTunnel(ctx, s, n, known) }
 	s.dialer = hosts.NewDialer(hosts.Options{
 		Log: o.Log, Strict: o.StrictHostKeys || c.SSHStrictHostKeys, Passphrase: o.Passphrase, Fence: env.Fence,
 	})
@@ -146,6 +150,7 @@ func (s *Session) Close(ctx context.Context) {
 		releases.Go(func() { lock.Release(ctx) })
 	}
 	releases.Wait()
+	s.sites.close()
 	s.dialer.Close()
 	s.Env.Archive.Close()
 }
@@ -165,8 +170,14 @@ func (s *Session) WarnOnce(warning string) {
 
 // OnHosts does one thing for each node, side by side, and lists all the failures.
 func (s *Session) OnHosts(nodes []config.Node, what plan.Description, do func(config.Node, plan.Report) error) error {
+	return onHosts(s, nodes, s.Options.Parallel, what, do)
+}
+
+func onHosts(
+	s *Session, nodes []config.Node, atOnce int, what plan.Description, do func(config.Node, plan.Report) error,
+) error {
 	errs := make([]error, len(nodes))
-	Each(nodes, s.Options.Parallel, func(i int, n config.Node) {
+	Each(nodes, atOnce, func(i int, n config.Node) {
 		d := what
 		d.Host = n.Name
 		report, finish := s.Options.Watcher.Step(d)

@@ -28,6 +28,7 @@ var ErrNoCluster = errors.New("these hosts hold no cluster: run `slipway up` fir
 // Survey reaches the hosts of cluster.yml and those that were removed from it, checks whose they are, and chooses
 // the state. If it takes the locks, the returned context ends when one is lost.
 func Survey(ctx context.Context, s *Session, r Request) (context.Context, error) {
+	s.EndsTunnel = r.Restoring
 	if err := reach(ctx, s, r); err != nil {
 		return ctx, err
 	}

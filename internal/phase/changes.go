@@ -20,13 +20,14 @@ type Change struct {
 	Serving     bool // the component is healthy now, so stopping it costs something
 	Late        bool // the component is a proxy whose port an API server still has
 	Renews      bool // the component takes a new certificate while it serves
+	Guarded     bool // the run's own connection goes through the container, so the host replaces it
 }
 
 // Name is the component's name.
 func (c Change) Name() string { return c.Component.Spec.Name }
 
-// Rolls is true of a container that must be replaced while it serves.
-func (c Change) Rolls() bool { return c.Deploys && c.Serving }
+// Rolls is true of a container that the run must replace while it serves.
+func (c Change) Rolls() bool { return c.Deploys && c.Serving && !c.Guarded }
 
 // ChangesImage reports whether the container gets another image.
 func (c Change) ChangesImage() bool { return slices.Contains(c.Differences, docker.ImagePart) }

@@ -1,8 +1,11 @@
 package plan
 
 import (
+	"context"
+
 	"github.com/sirupsen/logrus"
 
+	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/hosts"
 	"github.com/slipway-k8s/slipway/internal/bucket"
@@ -30,6 +33,8 @@ type Env struct {
 	Files state.Files
 	Log   logrus.FieldLogger
 	Fence *fence.Fence // no step starts after the run has lost a lock
+	// TryTunnel logs in to an edge node through the tunnel, with the host key that a state has for the node.
+	TryTunnel func(context.Context, config.Node, state.Node) error
 	// Bucket opens the bucket of cluster.yml.
 	Bucket func() (*bucket.Bucket, error)
 }

@@ -45,7 +45,7 @@ func newFirewalls(c *config.Config, seen Cluster) firewalls {
 	if seen.State != nil && seen.State.Established {
 		for _, n := range seen.State.Nodes {
 			if _, listed := f.peers[n.Name]; !listed {
-				add(config.Node{Name: n.Name, InternalAddress: n.InternalAddress, Edge: n.EdgePods.IsValid()})
+				add(config.Node{Name: n.Name, InternalAddress: n.InternalAddress, Edge: n.IsEdge()})
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -53,13 +54,17 @@ func TestAnEdgeAgentTakesOnlyItsOwnTraffic(t *testing.T) {
 	for host, pod := range map[string]string{"h2": "10.44.0.9", "h3": "10.44.1.9"} {
 		agent, _ := d.Component(host, services.TunnelAgent)
 		asked, _ := url.ParseQuery(rke.FlagsOf(agent.Spec.Command)["agent-identifiers"])
-		if asked.Has("default-route") || len(asked["ipv4"]) != 257 || !slices.Contains(asked["ipv4"], pod) {
+		if asked.Has("default-route") || len(asked["ipv4"]) != 256 || !slices.Contains(asked["ipv4"], pod) {
 			t.Error(host, asked)
 		}
 	}
-	m.Hosts["h3"].Facts.Address = m.Hosts["h2"].Facts.Address
-	if _, err := m.plan(c); err == nil || !strings.Contains(err.Error(), "a second address") {
-		t.Error(err)
+	// Both move to sites with the same private address.
+	for _, i := range []int{1, 2} {
+		c.Nodes[i].Address, c.Nodes[i].InternalAddress = "192.168.1.20", "192.168.1.20"
+		m.Hosts[c.Nodes[i].Name].Facts.Address = netip.MustParseAddr("192.168.1.20")
+	}
+	if got := lines(m.up(t, c), "replace reload"); got != "" {
+		t.Error(got)
 	}
 }
 

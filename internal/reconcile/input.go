@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase"
 	"github.com/slipway-k8s/slipway/internal/phase/image"
 	"github.com/slipway-k8s/slipway/internal/sources"
+	"github.com/slipway-k8s/slipway/internal/staticpod"
 	"github.com/slipway-k8s/slipway/pki"
 )
 
@@ -36,7 +38,7 @@ func readForHosts(ctx context.Context, r *Run, usersAddOns bool) error {
 	if usersAddOns {
 		uses = append(uses, config.ForCharts)
 	}
-	if err := r.Session.Config.CheckReferences(uses...); err != nil {
+	if err := cmp.Or(r.Session.Config.CheckReferences(uses...), staticpod.Check(r.Session.Config)); err != nil {
 		return err
 	}
 	return ReadSources(ctx, r, usersAddOns)
@@ -141,7 +143,7 @@ func Init(r *Run) error {
 // [ReadSources] must have run.
 func ListImages(ctx context.Context, s *observe.Session) ([]string, error) {
 	version, err := desired.Version(s.Config, s.Actual)
-	if err != nil {
+	if err := cmp.Or(err, staticpod.Check(s.Config)); err != nil {
 		return nil, err
 	}
 	c := *adopt.WithDefaults(s.Config, s.Actual.State)

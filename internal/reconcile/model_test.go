@@ -38,6 +38,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase/persist"
 	"github.com/slipway-k8s/slipway/internal/phase/preflight"
 	"github.com/slipway-k8s/slipway/internal/phase/rotation"
+	"github.com/slipway-k8s/slipway/internal/phase/static"
 	"github.com/slipway-k8s/slipway/internal/phase/tunnel"
 	"github.com/slipway-k8s/slipway/internal/phase/workload"
 	"github.com/slipway-k8s/slipway/internal/plan"
@@ -250,6 +251,21 @@ func (m *model) apply(c *config.Config, s plan.Step) {
 	case component.Deploy:
 		m.write(s.Host, s.Files...)
 		m.start(c, s.Host, s.Component)
+	case tunnel.GuardedDeploy:
+		m.apply(c, s.Deploy)
+	case static.Write:
+		m.write(s.Host, s.Pod.Files()...)
+	case static.Delete:
+		m.apply(c, persist.DeleteFiles{Host: s.Host, Paths: s.Paths})
+	case static.AwaitPods:
+		m.API.StaticPods = map[string][]corev1.Pod{s.Host: staticPodsOf(s)}
+	case tunnel.AwaitEnforced:
+		m.API.Pods = slices.Concat(m.API.Pods, policyPodsOn(s.Nodes))
+	case image.ImportOnHost:
+		m.apply(c, image.Import(s.Pull))
+	case image.Unpin:
+		h := m.Hosts[s.Host]
+		h.Pinned = slices.DeleteFunc(h.Pinned, func(image string) bool { return image == s.Image })
 	case node.Replace:
 		for _, deploy := range s.Deploys {
 			m.apply(c, deploy)
@@ -287,6 +303,8 @@ func (m *model) apply(c *config.Config, s plan.Step) {
 		delete(m.API.Nodes, s.Host)
 	case node.Clean:
 		m.Hosts[s.Host], m.data[s.Host] = bareHost(m.Hosts[s.Host].Facts.Address.String()), false
+	case node.LeaveTunnel:
+		delete(m.Hosts, s.Host)
 	case node.RemoveHelper:
 		delete(m.Hosts, s.Host)
 	case component.Start:
@@ -337,7 +355,7 @@ func (m *model) apply(c *config.Config, s plan.Step) {
 	case preflight.CheckPaths, preflight.CheckDatagram, preflight.CheckFlags, preflight.CheckDisk,
 		image.Check, adopt.CheckImageRoom, workload.Await,
 		node.AwaitReady, node.AwaitProxies, node.AwaitKubelet, component.AwaitLeader, addon.AwaitRollout, tunnel.AwaitKubelet,
-		rotation.AwaitMounts, address.AskNetwork, address.AwaitAPI:
+		rotation.AwaitMounts, address.AskNetwork, address.AwaitAPI, tunnel.TryWayIn, tunnel.CutOff:
 	// These change what no plan reads: pods, etcd's log and values, the hosts' firewalls, and who manages an
 	// object's fields.
 	case node.Drain, adopt.CopyImages, adopt.ReplaceNginx, member.Checkpoint, rotation.RewriteSecrets,

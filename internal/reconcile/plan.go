@@ -21,6 +21,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase/limit"
 	"github.com/slipway-k8s/slipway/internal/phase/member"
 	"github.com/slipway-k8s/slipway/internal/phase/preflight"
+	"github.com/slipway-k8s/slipway/internal/phase/static"
 	"github.com/slipway-k8s/slipway/internal/phase/tunnel"
 	"github.com/slipway-k8s/slipway/internal/plan"
 )
@@ -64,7 +65,8 @@ func planWithInput(d *desired.Cluster, seen actual.Cluster, o phase.Options) (pl
 	in.Desired, err = adopt.PostponeAddOns(b, in)
 	if err == nil {
 		err = checkAll(b, in, preflight.CheckChanges, preflight.CheckHosts, adopt.CheckChanges,
-			files.Check, addon.Check, address.Check, canal.Check, adopt.CheckAddOns, tunnel.Check, cp.Check)
+			files.Check, addon.Check, address.Check, canal.Check, adopt.CheckAddOns, tunnel.Check, static.Check,
+			cp.Check)
 	}
 	if err == nil {
 		in.Members, err = cp.PlanMembers(in)

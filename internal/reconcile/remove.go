@@ -87,6 +87,7 @@ func PreviewRemove(ctx context.Context, r *Run) (Result, error) {
 	if err := s.ReadControlPlane(ctx); err != nil {
 		return Result{}, err
 	}
+	s.EndsTunnel = true
 	s.Nodes, s.Unreachable = s.Connect(ctx, s.Nodes)
 	if err := observe.CheckHosts(s.Actual); err != nil {
 		return Result{}, err

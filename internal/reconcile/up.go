@@ -23,6 +23,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase/persist"
 	"github.com/slipway-k8s/slipway/internal/phase/preflight"
 	"github.com/slipway-k8s/slipway/internal/phase/rotation"
+	"github.com/slipway-k8s/slipway/internal/phase/static"
 	"github.com/slipway-k8s/slipway/internal/phase/tunnel"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/state"
@@ -52,10 +53,13 @@ func upPhases(cp controlplane.Planner) phase.Func {
 		component.StartTier("nodes", services.NodeTier),
 		node.AwaitNewKubelets,
 		node.Roll,
+		static.IfLimited,
+		tunnel.FinishIfLimited,
 		limit.Finish,
 
 		adopt.PrepareAddOnReplacement,
 		addon.ApplyBuiltIn,
+		static.Apply,
 		node.StopIfHeldBack,
 		canal.Move,
 		finishingPhases(cp),
@@ -70,6 +74,7 @@ func newClusterPhases(cp controlplane.Planner) phase.Func {
 		persist.Kubeconfig,
 		image.ImportWhereStarted,
 		addon.StartWithNodes,
+		static.Apply,
 		finishingPhases(cp),
 	)
 }
@@ -126,6 +131,8 @@ func finishingPhases(cp controlplane.Planner) phase.Func {
 		addon.PruneUsers,
 		image.UnpinUnused,
 		addon.AwaitWorkloads,
+		tunnel.AwaitPolicy,
+		static.Await,
 		backup.Verify,
 		adopt.ConfirmWorkloads,
 	)
@@ -136,6 +143,7 @@ func removeNodes(b *plan.Builder, in phase.Input) error {
 	before := len(b.Stages)
 	err := phase.Sequence(
 		node.DrainDeparting,
+		node.DeleteThroughTunnel,
 		component.RemoveDepartingControlPlanes,
 		tunnel.Close,
 		component.StartLateProxies,
@@ -202,10 +210,14 @@ func recordEstablished(b *plan.Builder, in phase.Input) error {
 }
 
 func recordDone(b *plan.Builder, in phase.Input) error {
+	noteSites, err := tunnel.NoteSites(in)
+	if err != nil {
+		return err
+	}
 	persist.Record(b, in, "the run is done", func(s *state.State) {
 		s.Version = in.Desired.Version.String()
 		s.Nodes = slices.DeleteFunc(s.Nodes, func(n state.Node) bool { return n.Leaving })
-		tunnel.NoteCAPhase(in, s)
+		noteSites(s)
 	})
 	return nil
 }

@@ -23,6 +23,7 @@ func (r *reviewer) inputs(ctx context.Context, supplied pki.Folder) ([]item, err
 		}
 		all = append(all, one)
 	}
+	all = append(all, r.staticPods()...)
 	for name, content := range supplied {
 		all = append(all, item{subject: "your certificate or key " + name, diff: docker.Sum(content)})
 	}
@@ -32,6 +33,20 @@ func (r *reviewer) inputs(ctx context.Context, supplied pki.Folder) ([]item, err
 	}
 	addOns, err := r.addOns(ctx)
 	return append(all, addOns...), err
+}
+
+// staticPods lists each manifest once, though every node of a pool has it.
+func (r *reviewer) staticPods() []item {
+	var all []item
+	seen := map[string]bool{}
+	for _, n := range r.in.Config.Nodes {
+		for _, source := range r.in.Config.StaticPodsOn(n) {
+			if !seen[source.Key] {
+				seen[source.Key], all = true, append(all, item{subject: source.Key, exact: string(source.Text)})
+			}
+		}
+	}
+	return all
 }
 
 func (r *reviewer) addOns(ctx context.Context) ([]item, error) {

@@ -9,6 +9,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase/component"
 	"github.com/slipway-k8s/slipway/internal/phase/node"
 	"github.com/slipway-k8s/slipway/internal/phase/persist"
+	"github.com/slipway-k8s/slipway/internal/phase/tunnel"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/templates"
 )
@@ -23,6 +24,8 @@ func deploysOf(step plan.Step) []component.Deploy {
 	switch s := step.(type) {
 	case component.Deploy:
 		return []component.Deploy{s}
+	case tunnel.GuardedDeploy:
+		return []component.Deploy{s.Deploy}
 	case node.Replace:
 		return s.Deploys
 	}

@@ -138,10 +138,24 @@ type Node struct {
 	// CAPhase is the last phase of the current CA rotation that the node has reached.
 	EdgePods netip.Prefix `json:"edgePods,omitzero"`
 	CAPhase  Phase        `json:"caPhase,omitempty"`
+	Site     Site         `json:"site,omitzero"`
 	// Leaving is set from when the node is removed from cluster.yml until it has left the cluster.
 	// With no Login, only a snapshot knows the node.
 	Leaving bool `json:"leaving,omitempty"`
 	Login
+}
+
+// IsEdge is true of an edge node.
+func (n Node) IsEdge() bool { return n.EdgePods.IsValid() }
+
+// A Site is what is known of an edge node while the node is offline.
+type Site struct {
+	// HostKey is the SSH key that the host presented when it was first reached. No other key is accepted afterwards.
+	HostKey string `json:"hostKey,omitempty"`
+	// Servers are the Konnectivity servers that the node dials, as NODE:PORT.
+	Servers []string `json:"servers,omitempty"`
+	// Applied has a hash of each part of the node's settings, as the last run that reached the node left them.
+	Applied map[string]string `json:"applied,omitempty"`
 }
 
 // A Login is how to reach a host that cluster.yml no longer lists. It never holds an SSH key.
@@ -186,8 +200,11 @@ func NewEncryptionKey() services.EncryptionKey {
 	return key
 }
 
-// SharesHost reports whether two nodes have one address.
+// SharesHost reports whether two nodes have one address, and so one host. Edge nodes at two sites may have one address.
 func (n Node) SharesHost(other Node) bool {
+	if n.IsEdge() && other.IsEdge() {
+		return false
+	}
 	sameLogin := n.Address == other.Address && n.Port == other.Port
 	return sameLogin || n.InternalAddress == other.InternalAddress
 }

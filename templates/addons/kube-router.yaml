@@ -23,18 +23,19 @@ metadata: {name: kube-router-restore, namespace: kube-system}
 data:
   iptables-restore: {{json .Script}}
   ip6tables-restore: {{json .Script}}
+{{- range .DaemonSets}}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
-metadata: {name: kube-router, namespace: kube-system}
+metadata: {name: {{json .Name}}, namespace: kube-system}
 spec:
   updateStrategy: {{json .Strategy}}
   selector:
-    matchLabels: {k8s-app: kube-router}
+    matchLabels: {k8s-app: {{json .Name}}}
   template:
     metadata:
-      labels: {k8s-app: kube-router}
-      annotations: {slipway-k8s.github.io/config: {{json .Hash}}, slipway-k8s.github.io/stamp: {{json .Stamp}}}
+      labels: {k8s-app: {{json .Name}}}
+      annotations: {slipway-k8s.github.io/config: {{json $.Hash}}, slipway-k8s.github.io/stamp: {{json .Stamp}}}
     spec:
       priorityClassName: {{json .PriorityClass}}
       nodeSelector: {{json .NodeSelector}}
@@ -65,3 +66,4 @@ spec:
         - {name: restore, configMap: {name: kube-router-restore, defaultMode: 0755}}
         - {name: modules, hostPath: {path: /lib/modules}}
         - {name: iptables-lock, hostPath: {path: /run/xtables.lock, type: FileOrCreate}}
+{{- end}}

@@ -39,6 +39,31 @@ metadata: {name: metrics-server, namespace: kube-system}
 type: kubernetes.io/tls
 data: {tls.crt: {{json .Certificate}}, tls.key: {{json .Key}}}
 ---
+{{- with .Edge}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: "slipway:edge-metrics"}
+rules:
+  - {apiGroups: [""], resources: [nodes/proxy], resourceNames: {{json .Names}}, verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: "slipway:edge-metrics"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "slipway:edge-metrics"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: {{json .User}}}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: edge-metrics, namespace: kube-system}
+data: {pair.pem: {{json .Pair}}}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: edge-metrics, namespace: kube-system}
+data: {haproxy.cfg: {{json .Config}}, nodes: {{json .NamesByAddress}}}
+---
+{{- end}}
 apiVersion: v1
 kind: Service
 metadata: {name: metrics-server, namespace: kube-system}
@@ -64,12 +89,24 @@ spec:
       tolerations: {{json .Tolerations}}
       affinity: {{json .Affinity}}
       serviceAccountName: metrics-server
+      {{- with .Edge}}
+      initContainers:
+        - name: edge-addresses
+          image: {{json .HelperImage}}
+          command: [/bin/ip, route, replace, local, {{json .Range}}, dev, lo]
+          securityContext:
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL], add: [NET_ADMIN]}
+            seccompProfile: {type: RuntimeDefault}
+      {{- end}}
       containers:
         - name: metrics-server
           image: {{json .Image}}
           command: [/metrics-server]
           args: {{json .Args}}
-          ports: [{name: https, containerPort: 10250, protocol: TCP}]
+          ports: [{name: https, containerPort: {{json .Port}}, protocol: TCP}]
           readinessProbe: {httpGet: {path: /readyz, port: https, scheme: HTTPS}, periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 15}
           livenessProbe: {httpGet: {path: /livez, port: https, scheme: HTTPS}, initialDelaySeconds: 60, timeoutSeconds: 5, failureThreshold: 5}
           resources:
@@ -83,8 +120,29 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
             - {name: tls, mountPath: /tls, readOnly: true}
+        {{- with .Edge}}
+        - name: edge-metrics
+          image: {{json .Image}}
+          command: [/usr/local/sbin/haproxy, -W, -db, -f, /etc/edge-metrics/haproxy.cfg]
+          resources:
+            requests: {cpu: 10m, memory: 32Mi}
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65534
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            - {name: edge-metrics, mountPath: /etc/edge-metrics, readOnly: true}
+        {{- end}}
       volumes:
         - {name: tls, secret: {secretName: metrics-server}}
+        {{- if .Edge}}
+        - name: edge-metrics
+          projected:
+            sources: [{configMap: {name: edge-metrics}}, {secret: {name: edge-metrics}}]
+        {{- end}}
 ---
 apiVersion: apiregistration.k8s.io/v1
 kind: APIService

@@ -55,6 +55,15 @@ type Values struct {
 	}
 	// Metrics is the metrics server's certificate, its key, and the CAs that may have signed it.
 	Metrics struct{ Certificate, Key, CAs []byte }
+	// StaticPodNamespaces are the namespaces of the static pods, other than those that every cluster has.
+	StaticPodNamespaces []string
+	// EdgeNodes are sorted by name.
+	EdgeNodes []EdgeNode
+	// EdgeMetrics is the user that asks the edge nodes for their metrics, and that user's certificate and key.
+	EdgeMetrics struct {
+		User string
+		Pair []byte
+	}
 }
 
 // An addOnRow describes one built-in add-on. To add an add-on, add its row and the file with its render function.
@@ -71,7 +80,9 @@ func addOnTable(v Values) []addOnRow {
 		{"", true, rbac},
 		{"", v.API.Address != "", apiEndpoint},
 		{templates.Network, c.Network.Plugin == config.Flannel, flannel},
-		{templates.Network, c.Network.Plugin == config.Flannel && *c.Network.Policy, kubeRouter},
+		{"", len(v.StaticPodNamespaces) > 0, staticPodNamespaces},
+		{"", len(v.EdgeNodes) > 0, edge},
+		{templates.Network, hasPolicyBesideFlannel(c) || v.hasEdgePolicy(), kubeRouter},
 		{templates.Network, v.Calico != nil, calico},
 		{templates.DNS, c.DNS.Provider != config.None, coreDNS},
 		{templates.DNS, c.DNS.NodeLocal.Address != "", nodeLocalDNS},

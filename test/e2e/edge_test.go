@@ -97,6 +97,29 @@ func behindNAT(t *testing.T) {
 	on(t, 1, "ip route add 192.168.77.0/24 via 10.77.0.14")
 }
 
+func TestAnEdgeNodeOfTheLastRelease(t *testing.T) {
+	long(t)
+	old := buildLastRelease(t, t.TempDir())
+	t.Setenv("LAB_TUNNEL", "1")
+	lab(t, "up", "4")
+	t.Cleanup(func() { lab(t, "down") })
+	c := newCluster(t, "ecw")
+	behindNAT(t)
+	c.set(t, "/nodes/-", edgeNode)
+	c.run("", old, "up").ok(t)
+	c.deployWebhook(t, "edge")
+	pod := func() string {
+		return c.kubectl("get", "pod", "webhook", "-o", "jsonpath={.status.containerStatuses[*].containerID}").ok(t)
+	}
+	before := pod()
+	lacks(t, c.up(t).stderr, "do not ship", "pending")
+	c.set(t, "/nodes/1/bastion_host", "null")
+	contains(t, c.slipway("status").ok(t), "SSH through the tunnel")
+	c.reachesPod(t)
+	same(t, "the pod", before, pod())
+	eventually(t, 2*time.Minute, func() result { return c.kubectl("get", "pod", "webhook", "-o", "jsonpath={.status.hostIP}") }, is("10.44.0.1"))
+}
+
 func TestEdge(t *testing.T) {
 	long(t)
 	t.Setenv("LAB_TUNNEL", "1")
@@ -138,7 +161,7 @@ func TestEdge(t *testing.T) {
 		}
 		c.reachesPod(t)
 		c.reachesPod(t, second)
-		contains(t, c.kubectl("exec", "webhook", "--", "sh", "-c", "cat /etc/resolv.conf; nc -w 5 10.77.0.1 443 </dev/null").ok(t), "nameserver 10.77.0.1")
+		contains(t, c.kubectl("exec", "webhook", "--", "sh", "-c", "cat /etc/resolv.conf; nc -w 5 10.77.0.1 443 </dev/null").ok(t), "nameserver 10.43.0.10")
 		// What is for the other nodes never goes by way of the edge.
 		c.kubectl("rollout", "status", "deployment/web", "--timeout=2m").ok(t)
 		for range 10 {
@@ -177,7 +200,7 @@ func TestEdge(t *testing.T) {
 	s.do("one that only the workstation reaches is pending too", func(t *testing.T) {
 		on(t, 4, "iptables -I FORWARD -i lan -j DROP")
 		defer on(t, 4, "iptables -D FORWARD -i lan -j DROP")
-		contains(t, c.up(t).stderr, "edge is pending", "no link to the control plane")
+		contains(t, c.up(t).stderr, "edge is pending, and a later run will update it: no link to the control plane")
 	})
 	s.do("the old CA is not dropped while it is behind", func(t *testing.T) {
 		lab(t, "cut", "4")

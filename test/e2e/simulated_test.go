@@ -28,7 +28,12 @@ const simulatedPort = 2222
 
 // simulate makes a host of every address in 10.78.0.0/16, inside the lab's workstation. Each is an SSH server with
 // a stand-in Engine behind it. Its kubelet is a Node object in the real API, whose pods are said to be ready.
-func simulate(t *testing.T, c *cluster) {
+func simulate(t *testing.T, c *cluster) { simulateWith(t, c, nil) }
+
+// An agentPlayer plays a host's Konnectivity agent, which has these flags.
+type agentPlayer func(engine *standInEngine, serveSSH func(net.Conn, *standInEngine), flags map[string]string)
+
+func simulateWith(t *testing.T, c *cluster, playAgent agentPlayer) {
 	c.run("", "ip", "route", "add", "local", "10.78.0.0/16", "dev", "lo").ok(t)
 	t.Cleanup(func() { c.run("", "ip", "route", "del", "local", "10.78.0.0/16", "dev", "lo").ok(t) })
 	rest := must(clientcmd.BuildConfigFromFlags("", filepath.Join(c.dir, "kube_config_cluster.yml")))
@@ -46,17 +51,29 @@ func simulate(t *testing.T, c *cluster) {
 	server.AddHostKey(must(ssh.NewSignerFromKey(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)))))
 	var engines sync.Map
 	accept(t, ":10250", func(net.Conn) {}) // for the check of ports
-	accept(t, ":"+strconv.Itoa(simulatedPort), func(conn net.Conn) {
-		address := conn.LocalAddr().(*net.TCPAddr).IP.String()
-		engine, _ := engines.LoadOrStore(address, newStandInEngine(address, func(name string) error { return register(t.Context(), api, name, address) }))
+	serveSSH := func(conn net.Conn, engine *standInEngine) {
 		_, channels, requests, err := ssh.NewServerConn(conn, server)
 		if err != nil {
 			return
 		}
 		go ssh.DiscardRequests(requests)
 		for asked := range channels {
-			go forward(t.Context(), asked, engine.(*standInEngine))
+			go forward(t.Context(), asked, engine)
 		}
+	}
+	started := func(engine *standInEngine, container string, flags map[string]string) error {
+		switch container {
+		case "kubelet":
+			return register(t.Context(), api, flags["hostname-override"], flags["node-ip"])
+		case "konnectivity-agent":
+			go playAgent(engine, serveSSH, flags)
+		}
+		return nil
+	}
+	accept(t, ":"+strconv.Itoa(simulatedPort), func(conn net.Conn) {
+		address := conn.LocalAddr().(*net.TCPAddr).IP.String()
+		engine, _ := engines.LoadOrStore(address, newStandInEngine(address, started))
+		serveSSH(conn, engine.(*standInEngine))
 	})
 }
 
@@ -82,9 +99,7 @@ func forward(ctx context.Context, asked ssh.NewChannel, engine *standInEngine) {
 			_, _ = io.Copy(channel, server)
 		}
 	case to.Port == 10250:
-		const leaf = "/etc/kubernetes/ssl/kube-kubelet"
-		pair := must(tls.X509KeyPair(engine.content(leaf+".pem"), engine.content(leaf+"-key.pem")))
-		_ = tls.Server(channelConn{Channel: channel}, &tls.Config{Certificates: []tls.Certificate{pair}}).Handshake()
+		_ = tls.Server(channelConn{Channel: channel}, &tls.Config{Certificates: []tls.Certificate{engine.kubeletPair()}}).Handshake()
 	default:
 		if _, err := http.ReadRequest(bufio.NewReader(channel)); err == nil {
 			_, _ = io.WriteString(channel, "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")

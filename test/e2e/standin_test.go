@@ -6,6 +6,7 @@ import (
 	"archive/tar"
 	"bufio"
 	"crypto/sha256"
+	"crypto/tls"
 	"encoding/base64"
 	"encoding/binary"
 	"encoding/json"
@@ -24,8 +25,8 @@ import (
 // A standInEngine answers as the Docker of a worker would, as far as joining a cluster and staying in it goes.
 // It keeps containers, images and files in memory, runs nothing, and refuses what it does not know.
 type standInEngine struct {
-	address  string
-	register func(node string) error
+	address string
+	started onStart
 
 	mu         sync.Mutex
 	containers map[string]*standInContainer
@@ -33,6 +34,9 @@ type standInEngine struct {
 	files      map[string]standInFile
 	execs      [][]string
 }
+
+// onStart is told of each container that starts.
+type onStart func(engine *standInEngine, container string, flags map[string]string) error
 
 type standInContainer struct {
 	Image   string
@@ -45,14 +49,19 @@ type standInFile struct{ content, modeAndOwner string }
 
 type object = map[string]any
 
-func newStandInEngine(address string, register func(string) error) *standInEngine {
-	return &standInEngine{address: address, register: register, containers: map[string]*standInContainer{}, files: map[string]standInFile{}}
+func newStandInEngine(address string, started onStart) *standInEngine {
+	return &standInEngine{address: address, started: started, containers: map[string]*standInContainer{}, files: map[string]standInFile{}}
 }
 
 func (e *standInEngine) content(path string) []byte {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return []byte(e.files[path].content)
+}
+
+func (e *standInEngine) kubeletPair() tls.Certificate {
+	const leaf = "/etc/kubernetes/ssl/kube-kubelet"
+	return must(tls.X509KeyPair(e.content(leaf+".pem"), e.content(leaf+"-key.pem")))
 }
 
 var apiVersion = regexp.MustCompile(`^/v1\.\d+`)
@@ -141,13 +150,17 @@ func (e *standInEngine) container(r *http.Request, name string, c *standInContai
 	case "DELETE ":
 		delete(e.containers, name)
 	case "POST start":
+		flags := map[string]string{}
 		for _, word := range c.Cmd {
 			if strings.HasPrefix(word, "/opt/cni/bin/") {
 				e.files[word] = standInFile{}
-			} else if node, ok := strings.CutPrefix(word, "--hostname-override="); ok && name == "kubelet" && !c.running {
-				if err := e.register(node); err != nil {
-					return http.StatusInternalServerError, object{"message": err.Error()}
-				}
+			} else if flag, value, ok := strings.Cut(word, "="); ok {
+				flags[strings.TrimPrefix(flag, "--")] = value
+			}
+		}
+		if !c.running {
+			if err := e.started(e, name, flags); err != nil {
+				return http.StatusInternalServerError, object{"message": err.Error()}
 			}
 		}
 		c.running = true
@@ -175,7 +188,7 @@ func (e *standInEngine) attach(conn io.Writer, input io.Reader, id int) {
 	e.mu.Lock()
 	output, known := e.play(e.execs[id])
 	if known {
-		if strings.HasSuffix(e.execs[id][2], "succeeded'") {
+		if argv := e.execs[id]; len(argv) > 2 && strings.HasSuffix(argv[2], "succeeded'") {
 			output += "\x00succeeded"
 		}
 		e.execs[id] = nil
@@ -189,6 +202,9 @@ func (e *standInEngine) attach(conn io.Writer, input io.Reader, id int) {
 }
 
 func (e *standInEngine) play(argv []string) (output string, known bool) {
+	if argv[0] == "/bin/cat" {
+		return "in place\n", true
+	}
 	if strings.HasSuffix(argv[3], "/ctr") {
 		return "cri ok\n", slices.Contains(argv, "plugins")
 	}
@@ -203,6 +219,8 @@ func (e *standInEngine) play(argv []string) (output string, known bool) {
 			e.files[file[0]] = standInFile{e.files[staged].content, file[1] + ":" + file[2]}
 			delete(e.files, staged)
 		}
+		return "", true
+	case strings.Contains(script, "command -v docker"):
 		return "", true
 	case strings.Contains(script, "httpd"):
 		return "listening\n", true

@@ -30,6 +30,17 @@ func TestHostedAndEdge(t *testing.T) {
 		c.reachesPod(t)
 		contains(t, c.slipway("status").ok(t), "edge, connected")
 	})
+	s.do("with no way in, the tunnel carries a static pod and a change to itself", func(t *testing.T) {
+		c.set(t, "/nodes/1/bastion_host", "null")
+		c.set(t, "/nodes/1/static_pods", `[{apiVersion: v1, kind: Pod, metadata: {name: local}, spec: {containers: [{name: main, image: "`+busybox+`", command: [sleep, "9999"]}]}}]`)
+		c.up(t)
+		contains(t, c.kubectl("exec", "local-edge", "--", "nslookup", "webhook.default.svc.cluster.local").ok(t), "Address: 10.43.")
+		before := on(t, 3, "docker inspect -f {{.Id}} konnectivity-agent")
+		c.slipway("cert", "rotate", "--service", "konnectivity-agent").ok(t)
+		lacks(t, on(t, 3, "docker inspect -f {{.Id}} konnectivity-agent"), before)
+		same(t, "the guard's verdict", "keep", on(t, 3, "readlink /opt/slipway/guard/verdict"))
+		contains(t, c.slipway("status").ok(t), "SSH through the tunnel")
+	})
 	s.long("check tries logs and exec on the edge node, and skips its network", func(t *testing.T) {
 		report := c.check(t, oneNodeWithoutAddOns)
 		contains(t, report.text, "logs and exec on 2 nodes", "edge: pods on an edge node")

@@ -20,6 +20,7 @@ const services = `
 	ssh-keygen -q -N '' -t $type -f /etc/ssh/ssh_host_${type}_key
 done
 date >>/var/log/boots
+[ ! -e /etc/rc.local ] || sh /etc/rc.local
 mkdir /run/sshd
 /usr/sbin/sshd -E /var/log/sshd.log
 dockerd >/var/log/dockerd.log 2>&1 &

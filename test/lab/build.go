@@ -62,7 +62,7 @@ func (l *lab) fetch(ctx context.Context, from *sources) error {
 	}
 	return errors.Join(
 		l.fetchAddOns(ctx), l.fetchTunnel(ctx), l.fetchDayTwo(ctx), l.fetchLatest(ctx), l.fetchFirewalls(ctx),
-		l.fetchConformance(ctx))
+		l.fetchConformance(ctx), l.fetchMosquitto(ctx))
 }
 
 func (l *lab) lock(ctx context.Context, name string) (*flock.Flock, error) {

@@ -119,7 +119,7 @@ func (l *lab) images(ctx context.Context, from sources) ([]image, error) {
 		return nil, err
 	}
 	forTests, err := l.conformanceImages(ctx, from, busybox)
-	return slices.Concat(images, l.addOnImages(busybox), l.tunnelImages(), l.dayTwoImages(busybox), l.rkeImages(from, busybox), forTests), err
+	return slices.Concat(images, l.addOnImages(busybox), l.tunnelImages(), l.mosquittoImages(busybox), l.dayTwoImages(busybox), l.rkeImages(from, busybox), forTests), err
 }
 
 func entrypoint(user, path string) oci.ImageConfig {

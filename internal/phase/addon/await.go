@@ -55,7 +55,7 @@ func AwaitRestart(b *plan.Builder, in phase.Input) {
 		return
 	}
 	var steps []plan.Step
-	for _, o := range Select(in.Desired.AddOns, kube.Rolls) {
+	for _, o := range Select(Select(in.Desired.AddOns, kube.Rolls), kube.Awaited) {
 		steps = append(steps, AwaitRollout{Object: o.Ref, Timeout: in.Config.AddonTimeout.Value()})
 	}
 	b.Add("Wait for the add-ons to restart", steps...)

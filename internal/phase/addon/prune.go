@@ -83,18 +83,19 @@ func prune(b *plan.Builder, in phase.Input, objects []state.Object, releases []h
 			continue
 		}
 		gone[o.Key()] = true
-		deletion := Prune{Object: o.Ref, UID: seen.UID, NoWait: o.Own && len(in.Deferred) > 0}
+		mayRunOffline := (o.Own || o.IsEdgePolicy()) && len(in.Deferred) > 0
+		deletion := Prune{Object: o.Ref, UID: seen.UID, NoWait: mayRunOffline}
 		switch {
 		case !seen.Ours || wanted[seen.UID]:
 		case o.HoldsData():
 			data = append(data, deletion)
-		case kube.Awaited(o.Ref) || !kube.Native(o.Ref):
+		case kube.Awaited(o.Ref) || o.IsEdgePolicy() || !kube.Native(o.Ref):
 			workloads = append(workloads, deletion)
 		default:
 			rest = append(rest, deletion)
 		}
-		if !o.Own && o.Kind == "DaemonSet" && o.Name == templates.PolicyDaemonSet {
-			for _, n := range in.Online {
+		if !o.Own && (o.IsEdgePolicy() || o.Kind == "DaemonSet" && o.Name == templates.PolicyDaemonSet) {
+			for _, n := range in.Online.Edge(o.IsEdgePolicy()) {
 				rest = append(rest, ClearPolicies{Host: n.Name})
 			}
 		}

@@ -128,7 +128,7 @@ func Confine(b *plan.Builder, in phase.Input) error {
 		h := in.Host(n.Name)
 		seenOnAHost = seenOnAHost || h.Exists(cniConfig)
 		unread := (h == nil || h.Facts == nil) && !in.State.Restored
-		if !n.EdgePods.IsValid() && (unread || h.Exists(cniConfig)) {
+		if !n.IsEdge() && (unread || h.Exists(cniConfig)) {
 			names = append(names, n.Name)
 		}
 	}

@@ -43,7 +43,23 @@ func changesOf(in phase.Input, n config.Node, c services.Component) phase.Change
 	case services.APIProxy:
 		change.Late = h.Has(services.APIServer) && change.Step != nil
 	}
+	if h.ThroughTunnel && services.CarriesTunnel(name) {
+		change = guarded(change)
+	}
 	return phase.Changes{change}
+}
+
+// guarded turns a reload into a replacement too: a proxy that refuses its new files runs on, and fails at the next boot.
+func guarded(change phase.Change) phase.Change {
+	if reload, reloads := change.Step.(Reload); reloads {
+		change.Deploys, change.Renews = true, false
+		change.Step = Deploy{
+			Host: reload.Host, Component: reload.Component, Replaces: true, Files: reload.Files,
+			Reason: reload.Describe().Reason,
+		}
+	}
+	change.Guarded = change.Deploys
+	return change
 }
 
 func leftByUpdateOnly(in phase.Input, n config.Node, name string) bool {

@@ -30,6 +30,9 @@ func Removals(in phase.Input, nodes []state.Node, names ...string) []plan.Step {
 	var steps []plan.Step
 	for _, n := range nodes {
 		h := in.Host(n.Name)
+		if n.Leaving && h.NeedsTunnel() {
+			continue // it has been cleaned, while the tunnel was still open
+		}
 		remove := RemoveContainers{Host: n.Name, Reason: "the node's roles have changed"}
 		if n.Leaving {
 			remove.Reason = "the node is removed"

@@ -20,7 +20,7 @@ func StartTier(title string, tiers ...services.Tier) phase.Func {
 func Starts(in phase.Input, names ...string) []plan.Step {
 	var steps []plan.Step
 	for _, change := range in.Changes.Of(names...) {
-		hasOwnStage := change.Rolls() || change.Late || change.Renews
+		hasOwnStage := change.Rolls() || change.Late || change.Renews || change.Guarded
 		if change.Step == nil || hasOwnStage {
 			continue
 		}

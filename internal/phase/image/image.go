@@ -42,8 +42,8 @@ func Of(objects []templates.Object) []string {
 
 func pause(d *desired.Cluster) string { return d.Config.Images(d.Version).Pause }
 
-// ofPods lists the images of the add-ons, the user's manifests and charts, and the pause container.
-func ofPods(in phase.Input) []string {
+// OfPods lists the images of the add-ons, the user's manifests and charts, and the pause container.
+func OfPods(in phase.Input) []string {
 	all := append(Of(slices.Concat(in.Desired.Objects(), in.Actual.ChartObjects)), pause(in.Desired))
 	// The provisioner starts pods of its own.
 	if helper := in.Config.Images(in.Desired.Version).Helper; in.Config.Storage.Provider == config.LocalPath {
@@ -55,8 +55,11 @@ func ofPods(in phase.Input) []string {
 // All lists every image that the cluster pulls.
 func All(in phase.Input) []string {
 	d := in.Desired
-	all := append(ofPods(in), in.Config.Images(d.Version).Helper, d.Plugins().Installer.Image)
+	all := append(OfPods(in), in.Config.Images(d.Version).Helper, d.Plugins().Installer.Image)
 	all = append(all, in.ControlPlane.Images()...)
+	for _, pods := range d.StaticPods {
+		all = append(all, pods.Images()...)
+	}
 	for _, components := range d.Components {
 		for _, c := range components {
 			all = append(all, c.Spec.Image)

@@ -103,7 +103,7 @@ func addImports(b *plan.Builder, in phase.Input, nodes phase.Nodes) {
 	if archive == nil && !importsPause {
 		return
 	}
-	wanted := ofPods(in)
+	wanted := OfPods(in)
 	// Restored pods need their images, though the manifests that name them were not read.
 	if archive != nil && in.State.Restored {
 		known := All(in)

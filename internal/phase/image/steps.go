@@ -163,7 +163,39 @@ func (s Import) Run(ctx context.Context, env *plan.Env, report plan.Report) (err
 	if err != nil {
 		return err
 	}
+	return pin(ctx, engine, name)
+}
+
+func pin(ctx context.Context, engine *docker.Engine, name string) error {
 	return Ctr(ctx, engine, "label", name, PinnedLabel+"=pinned", ourLabel+"=true")
+}
+
+// ImportOnHost is [Import] for a host with a slow link, over which the image is not sent to the workstation and back.
+type ImportOnHost struct {
+	Pull
+	DockerSocket string
+	Keep         bool // Docker had the image before, and keeps it
+}
+
+// Describe implements [plan.Step].
+func (s ImportOnHost) Describe() plan.Description { return Import(s.Pull).Describe() }
+
+// Run implements [plan.Step].
+func (s ImportOnHost) Run(ctx context.Context, env *plan.Env, report plan.Report) error {
+	if err := s.Pull.Run(ctx, env, report); err != nil {
+		return err
+	}
+	engine, name := env.Hosts[s.Host].Docker, docker.FullName(s.Image.Reference)
+	err := ByTag(ctx, engine, name, func(tag string) error {
+		return engine.FeedImage(ctx, s.DockerSocket, tag, services.Containerd, []string{"ctr", "images", "import", "-"})
+	})
+	if err != nil {
+		return err
+	}
+	if err := pin(ctx, engine, name); err != nil || s.Keep {
+		return err
+	}
+	return engine.RemoveImage(ctx, name)
 }
 
 // Unpin leaves an image that is no longer needed to the kubelet's image collection.

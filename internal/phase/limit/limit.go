@@ -13,6 +13,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase/component"
 	"github.com/slipway-k8s/slipway/internal/phase/files"
 	"github.com/slipway-k8s/slipway/internal/phase/node"
+	"github.com/slipway-k8s/slipway/internal/phase/static"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/services"
@@ -25,6 +26,9 @@ func Resolve(c *config.Config, words []string) (map[string]bool, error) {
 	}
 	chosen := map[string]bool{}
 	for _, word := range words {
+		if err := c.CheckUnambiguous(word); err != nil {
+			return nil, err
+		}
 		found := false
 		for _, n := range c.Nodes {
 			if word != "" && (n.Pool == word || n.IsCalled(word)) {
@@ -144,7 +148,8 @@ func Finish(b *plan.Builder, in phase.Input) error {
 	return node.AwaitCluster("Wait for the nodes")(b, in)
 }
 
-// Pending names what `up` would change on an online node: its components, "files", and "labels and taints".
+// Pending names what `up` would change on an online node: its components, "files", "static pods", and
+// "labels and taints".
 func Pending(in phase.Input, n config.Node) []string {
 	var pending []string
 	staleFiles := files.Stale(in, n.Name) != nil
@@ -157,6 +162,9 @@ func Pending(in phase.Input, n config.Node) []string {
 	}
 	if staleFiles {
 		pending = append(pending, "files")
+	}
+	if static.Pending(in, n.Name) {
+		pending = append(pending, "static pods")
 	}
 	if in.Actual.API.Node(n.Name) == nil || in.Desired.Constraints.KeepNodeLabels {
 		return pending

@@ -54,13 +54,42 @@ func mayHavePods(in phase.Input, n state.Node) bool {
 	return in.Host(n.Name) != nil || !in.ControlPlane.OutlivesNodes()
 }
 
+// DeleteThroughTunnel is [DeleteDeparting] for the hosts that the run reaches through the tunnel, which may close next.
+func DeleteThroughTunnel(b *plan.Builder, in phase.Input) error {
+	var deletions []plan.Step
+	var names []string
+	for _, n := range departing(in) {
+		if in.Host(n.Name).NeedsTunnel() {
+			deletions = append(deletions, Delete{Host: n.Name, Reason: whyDeleted(in, n.Name)})
+			names = append(names, n.Name)
+		}
+	}
+	b.Add("Delete edge nodes", deletions...)
+	cleanThroughTunnel(b, in.Actual, names)
+	return nil
+}
+
+func cleanThroughTunnel(b *plan.Builder, seen actual.Cluster, names []string) {
+	var cleans, leaves []plan.Step
+	for _, name := range names {
+		h := seen.Hosts[name]
+		cleans = append(cleans, cleanOf(name, h))
+		leaves = append(leaves, LeaveTunnel{Host: name, DockerSocket: h.DockerSocket})
+	}
+	b.Add("Clean edge hosts", cleans...)
+	b.Add("Disconnect edge hosts", leaves...)
+}
+
 // DeleteDeparting deletes the nodes that cluster.yml no longer has, and cleans their hosts.
 // It also deletes etcd's data where a node has lost that role.
 func DeleteDeparting(b *plan.Builder, in phase.Input) error {
 	var deletions, cleans, helpers []plan.Step
 	for _, n := range departing(in) {
-		deletions = append(deletions, Delete{Host: n.Name, Reason: whyDeleted(in, n.Name)})
 		h := in.Host(n.Name)
+		if h.NeedsTunnel() {
+			continue
+		}
+		deletions = append(deletions, Delete{Host: n.Name, Reason: whyDeleted(in, n.Name)})
 		if h == nil {
 			continue
 		}
@@ -88,24 +117,32 @@ func DeleteDeparting(b *plan.Builder, in phase.Input) error {
 // CleanAll takes the cluster off every host that was observed.
 func CleanAll(b *plan.Builder, seen actual.Cluster) {
 	var cleans []plan.Step
+	var throughTunnel []string
 	for _, name := range slices.Sorted(maps.Keys(seen.Hosts)) {
-		cleans = append(cleans, cleanOf(name, seen.Hosts[name]))
+		if h := seen.Hosts[name]; h.NeedsTunnel() {
+			throughTunnel = append(throughTunnel, name)
+		} else {
+			cleans = append(cleans, cleanOf(name, h))
+		}
 	}
+	cleanThroughTunnel(b, seen, throughTunnel)
 	b.Add("Clean the hosts", cleans...)
 	RemoveHelpers(b, seen)
 }
 
-// RemoveHelpers removes the helper container from every host that was observed, and the locks with it.
+// RemoveHelpers removes the helper container from every host that was reached directly, and the locks with it.
 func RemoveHelpers(b *plan.Builder, seen actual.Cluster) {
 	var helpers []plan.Step
 	for _, name := range slices.Sorted(maps.Keys(seen.Hosts)) {
-		helpers = append(helpers, RemoveHelper{Host: name})
+		if !seen.Hosts[name].NeedsTunnel() {
+			helpers = append(helpers, RemoveHelper{Host: name})
+		}
 	}
 	b.Add("Remove the helpers", helpers...)
 }
 
 func cleanOf(name string, h *actual.Host) Clean {
-	clean := Clean{Host: name, Marker: h.Marker(), Unread: h.Unread()}
+	clean := Clean{Host: name, Marker: h.Marker(), Unread: h.Unread(), ThroughTunnel: h.ThroughTunnel}
 	for _, container := range slices.Sorted(maps.Keys(h.Containers)) {
 		if h.Containers[container].Ours() {
 			clean.Containers = append(clean.Containers, container)

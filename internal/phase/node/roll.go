@@ -18,7 +18,7 @@ import (
 type replacement struct {
 	Replace
 	node config.Node
-	// disturbs is false if only keys or kube-proxy change, which is no reason to move pods.
+	// disturbs is set if the runtime or the kubelet changes in more than its keys. Nothing else is a reason to move pods.
 	disturbs bool
 }
 
@@ -57,7 +57,8 @@ func replacements(in phase.Input) map[string]replacement {
 			r := work[change.Host]
 			r.Host = change.Host
 			r.Deploys = append(r.Deploys, change.Step.(component.Deploy))
-			if name != services.KubeProxy && !services.OnlyKeys(change.Differences) {
+			runsPods := name == services.Containerd || name == services.Kubelet
+			if runsPods && !services.OnlyKeys(change.Differences) {
 				r.disturbs = true
 			}
 			work[change.Host] = r

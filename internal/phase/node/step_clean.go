@@ -38,6 +38,8 @@ type Clean struct {
 	Containers []string
 	Marker     *services.Marker // nil if only containers ever got there
 	Unread     bool             // the marker could not be read, which is so only in a preview
+	// ThroughTunnel leaves what the run's connection needs to [LeaveTunnel].
+	ThroughTunnel bool
 	// PeerURL is set if the host leaves an etcd that continues without it.
 	// The host's data is deleted only after the member is seen to be removed.
 	PeerURL string
@@ -63,7 +65,8 @@ func (s Clean) Run(ctx context.Context, env *plan.Env, report plan.Report) error
 	engine := env.Hosts[s.Host].Docker
 	var g errgroup.Group
 	for _, name := range s.Containers {
-		if name != docker.HelperName {
+		carriesRun := name == docker.HelperName || s.ThroughTunnel && services.CarriesTunnel(name)
+		if !carriesRun {
 			g.Go(func() error { return engine.Remove(ctx, name) })
 		}
 	}
@@ -82,8 +85,8 @@ func (s Clean) Run(ctx context.Context, env *plan.Env, report plan.Report) error
 			return err
 		}
 	}
-	_, err = engine.Script(ctx, cleanNetworkScript,
-		strconv.FormatBool(calico), strings.Join(s.Marker.Routed, " "), strconv.FormatBool(s.Marker.Adopted))
+	_, err = engine.Script(ctx, cleanNetworkScript, strconv.FormatBool(calico), strings.Join(s.Marker.Routed, " "),
+		strconv.FormatBool(s.Marker.Adopted), strconv.FormatBool(s.ThroughTunnel))
 	if err != nil {
 		return fmt.Errorf("clean the network: %w", err)
 	}
@@ -117,9 +120,13 @@ var removeRegistryCAsScript string
 // Run implements [plan.Step].
 func (s RemoveHelper) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
 	engine := env.Hosts[s.Host].Docker
-	// The registries' CAs are written before the helper starts, so they are removed with the helper.
+	return errors.Join(removeRegistryCAs(ctx, engine), engine.Remove(ctx, docker.HelperName))
+}
+
+// removeRegistryCAs goes with the helper's removal, since the CAs are written before the helper starts.
+func removeRegistryCAs(ctx context.Context, engine *docker.Engine) error {
 	_, err := engine.Script(ctx, removeRegistryCAsScript, docker.CertsDir, path.Base(docker.CAPath("")))
-	return errors.Join(err, engine.Remove(ctx, docker.HelperName))
+	return err
 }
 
 // DeleteEtcdData deletes the data of a host that has left etcd.

@@ -11,6 +11,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase"
 	"github.com/slipway-k8s/slipway/internal/phase/inotify"
 	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/staticpod"
 	"github.com/slipway-k8s/slipway/services"
 )
 
@@ -87,12 +88,15 @@ func DeleteUnusedFiles(b *plan.Builder, in phase.Input) error {
 		return nil
 	}
 	var steps []plan.Step
+	folders := in.Folders()
 	for _, n := range in.Online {
 		facts := in.Host(n.Name).Facts
 		if facts == nil {
 			continue
 		}
 		unused := maps.Clone(facts.Files)
+		// A static pod is deleted only after a yes, by a phase of its own.
+		maps.DeleteFunc(unused, func(file, _ string) bool { return staticpod.Owns(folders, file) })
 		for _, used := range usedPaths(in, n) {
 			delete(unused, used)
 		}

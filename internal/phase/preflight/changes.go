@@ -114,14 +114,16 @@ func checkSameNode(in phase.Input, n state.Node) error {
 	const fix = "\nremove the node from cluster.yml and run `slipway up`; then add the node with its new settings"
 	if n.Leaving {
 		for _, other := range in.State.Nodes {
-			if !other.Leaving && n.SharesHost(other) {
+			// Two edge nodes may have one address. But a new one that has never been reached is likely the same machine.
+			renamesSite := other.IsEdge() && other.IPs == nil && other.Address == n.Address
+			if !other.Leaving && (n.SharesHost(other) || renamesSite) {
 				return fmt.Errorf("the node cannot be renamed to %s"+fix, other.Name)
 			}
 		}
 		return nil
 	}
 	was, known := in.Actual.State.Node(n.Name)
-	if !known || was.InternalAddress == n.InternalAddress {
+	if !known || was.InternalAddress == n.InternalAddress || n.IsEdge() {
 		return nil
 	}
 	h := in.Host(n.Name)

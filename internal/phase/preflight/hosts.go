@@ -212,6 +212,9 @@ func checkCertificateFolder(_ *plan.Builder, in phase.Input, n config.Node) erro
 }
 
 func checkIPFamilies(_ *plan.Builder, in phase.Input, n config.Node) error {
+	if n.Edge {
+		return nil // the cluster does not use its host's addresses
+	}
 	var errs []error
 	for _, pods := range in.Config.PodCIDRs() {
 		sameFamily := func(ip netip.Addr) bool { return ip.Is4() == pods.Addr().Is4() }

@@ -113,7 +113,10 @@ func checkCloudSetup(c candidate) error {
 
 func checkLegacyIptables(c candidate) error {
 	network := c.in.Config.Network
-	runsKubeRouter := !c.node.Edge && network.Plugin == config.Flannel && *network.Policy
+	runsKubeRouter := network.Plugin == config.Flannel && *network.Policy
+	if c.node.Edge {
+		runsKubeRouter = c.in.Config.EnforcesPolicy()
+	}
 	if !runsKubeRouter || !c.Machine.LegacyIptables {
 		return nil
 	}

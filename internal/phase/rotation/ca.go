@@ -84,7 +84,8 @@ func removeOldCAs(b *plan.Builder, in phase.Input) {
 		return
 	}
 	if offline != nil {
-		b.Warn("these edge nodes cannot reach the cluster until `slipway up` updates them: " + plan.ShortList(offline))
+		b.Warn("these edge nodes lose their tunnel, and cannot reach the cluster until `slipway up` reaches their " +
+			"addresses over SSH: " + plan.ShortList(offline))
 	}
 	persist.RecordAndReplan(b, in, "next, the old CAs are removed", func(s *state.State) {
 		s.PKI, s.Rotations.CA.Phase = s.PKI.DropOld(), state.Drop

@@ -17,22 +17,27 @@ func Check(_ *plan.Builder, in phase.Input) error {
 	var errs []error
 	refuse := func(n state.Node, err error) { errs = append(errs, plan.Refuse(n.Name, err)) }
 	all, _ := netip.ParsePrefix(in.Config.Network.EdgeCIDR) // it is valid if there is an edge node
-	owners := map[netip.Addr]state.Node{}
+	owners, hasEdge := map[netip.Addr]state.Node{}, len(in.Config.EdgeNodes()) > 0
 	for _, n := range in.State.Nodes {
-		if isEdge(n) && !n.Leaving && !all.Contains(n.EdgePods.Addr()) {
+		if n.IsEdge() && !n.Leaving && !all.Contains(n.EdgePods.Addr()) {
 			refuse(n, fmt.Errorf("the node's pod range %s is not in network.edge_cidr\n"+
 				"put the old edge_cidr back, or choose a larger range that contains it", n.EdgePods))
 		}
-		if was, known := in.Actual.State.Node(n.Name); known && in.State.Established && isEdge(was) != isEdge(n) {
+		if was, known := in.Actual.State.Node(n.Name); known && in.State.Established && was.IsEdge() != n.IsEdge() {
 			refuse(n, errors.New("edge cannot change on a running node\n"+
 				"remove the node from cluster.yml and run `slipway up`; then add the node with its new settings"))
+		}
+		if err := checkWayIn(in, n); err != nil {
+			refuse(n, err)
 		}
 		if len(n.IPs) == 0 || n.Leaving {
 			continue
 		}
-		other, taken := owners[n.IPs[0]]
-		tunnelled := in.Config.TunnelsAllNodes() || isEdge(n) || isEdge(other)
-		if taken && tunnelled {
+		if hasEdge && !n.IsEdge() && all.Contains(n.IPs[0]) {
+			refuse(n, fmt.Errorf("the node's address %s is in network.edge_cidr\n"+
+				"choose a range that your network does not use", n.IPs[0]))
+		}
+		if other, taken := owners[n.IPs[0]]; taken && in.Config.TunnelsAllNodes() {
 			refuse(n, fmt.Errorf("the node has the address %s, as %s has, "+
 				"and the tunnel tells nodes apart by their addresses\n"+
 				"give the host a second address that no other node has, and name it in internal_address",
@@ -42,8 +47,6 @@ func Check(_ *plan.Builder, in phase.Input) error {
 	}
 	return errors.Join(append(errs, checkSkew(in))...)
 }
-
-func isEdge(n state.Node) bool { return n.EdgePods.IsValid() }
 
 // checkSkew keeps an upgrade from leaving an offline kubelet further behind than Kubernetes allows.
 func checkSkew(in phase.Input) error {
@@ -60,15 +63,6 @@ func checkSkew(in phase.Input) error {
 		}
 	}
 	return nil
-}
-
-// NoteCAPhase notes in a state which phase of a CA rotation the online edge nodes have been given.
-func NoteCAPhase(in phase.Input, s *state.State) {
-	for i, n := range s.Nodes {
-		if isEdge(n) && in.Host(n.Name) != nil {
-			s.Nodes[i].CAPhase = s.Rotations.CA.Phase
-		}
-	}
 }
 
 // Behind names the offline edge nodes that have been given none of these phases of a CA rotation.

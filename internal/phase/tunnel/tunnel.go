@@ -17,6 +17,7 @@ func onServerHost(in phase.Input) func(phase.Change) bool {
 // StartServers comes before the API servers, which need the tunnel for every webhook.
 // The server and the agent of one host change together.
 func StartServers(b *plan.Builder, in phase.Input) error {
+	giveUpOfflineNodes(b, in)
 	var starts, rolls []plan.Step
 	for _, change := range in.Changes.Of(services.InTiers(services.TunnelTier)...).Where(onServerHost(in)) {
 		switch {
@@ -35,14 +36,32 @@ func StartServers(b *plan.Builder, in phase.Input) error {
 
 // StartAgents comes after the workers' API proxies, through which the agents dial.
 func StartAgents(b *plan.Builder, in phase.Input) error {
+	replaceGuarded(b, in, services.APIProxy)
+	replaceGuarded(b, in, services.TunnelAgent)
 	agents := slices.DeleteFunc(in.Changes.Of(services.TunnelAgent), onServerHost(in))
+	agents = agents.Where(func(c phase.Change) bool { return !c.Guarded })
 	var atOnce int
 	// Any of the workers may then carry a webhook's call, so they never all restart at once.
 	if in.Config.TunnelsAllNodes() {
 		atOnce = (len(in.Online) + 1) / 2
 	}
 	b.AddRolling("Connect the workers", atOnce, agents.Steps()...)
+	recordServers(b, in)
 	return nil
+}
+
+// replaceGuarded tries a change at one site first, so that a mistake cuts off only that site.
+func replaceGuarded(b *plan.Builder, in phase.Input, name string) {
+	var steps []plan.Step
+	for _, change := range in.Changes.Of(name) {
+		if change.Guarded {
+			steps = append(steps, GuardedDeploy{change.Step.(component.Deploy), in.Host(change.Host).DockerSocket})
+		}
+	}
+	if len(steps) > 0 {
+		b.Add("Replace "+name+" at one site", steps[0])
+		b.AddIndependent("Replace "+name+" at the other sites", steps[1:]...)
+	}
 }
 
 // Await waits until the API servers reach each kubelet that is behind the tunnel.
@@ -55,6 +74,7 @@ func Await(b *plan.Builder, in phase.Input) error {
 		steps = append(steps, AwaitKubelet{Host: n.Name})
 	}
 	b.Add("Wait for the tunnel", steps...)
+	tryWayIn(b, in)
 	return nil
 }
 

@@ -17,8 +17,8 @@ import (
 	"github.com/slipway-k8s/slipway/test/phasetest"
 )
 
-func TestTheTunnelNeedsDistinctAddressesAndRangesThatStay(t *testing.T) {
-	c := &config.Config{}
+func TestTheEdgeRangeMustStayAndHoldNoOtherNode(t *testing.T) {
+	c := &config.Config{Nodes: []config.Node{{Edge: true, Roles: []config.Role{config.Worker}}}}
 	c.Network.EdgeCIDR = "10.44.0.0/16"
 	node := func(name, ip, pods string) state.Node {
 		n := state.Node{Name: name, IPs: []netip.Addr{netip.MustParseAddr(ip)}}
@@ -31,7 +31,7 @@ func TestTheTunnelNeedsDistinctAddressesAndRangesThatStay(t *testing.T) {
 	for want, second := range map[string]state.Node{
 		"":                         node("h2", "192.0.2.2", "10.44.0.0/24"),
 		"not in network.edge_cidr": node("h2", "192.0.2.2", "10.45.0.0/24"),
-		"a second address":         node("h2", "192.0.2.1", "10.44.0.0/24"),
+		"is in network.edge_cidr":  node("h2", "10.44.9.9", ""),
 		"edge cannot change":       node("old", "192.0.2.2", "10.44.0.0/24"),
 	} {
 		in := phase.Input{Config: c, State: &state.State{Established: true, Nodes: []state.Node{first, second}}}

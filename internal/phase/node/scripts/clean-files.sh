@@ -16,6 +16,8 @@ rm -rf "$kubelet"/*_state /var/lib/kubelet/device-plugins /var/log/pods /var/log
 rm -rf /var/lib/slipway/snapshots /var/lib/slipway/maintenance /opt/rke/etcd-snapshots/.scheduled
 # The other snapshots may be the last copies of the user's data. This one is of a cluster that had none yet.
 rm -f "/opt/rke/etcd-snapshots/$initial"-*.zip
+# Only Slipway's own note makes this its folder of static pods.
+! grep -sqxF "$config/static-pods/.README" "$ledger" || rm -rf "$config/static-pod-data"
 rm -f /etc/cni/net.d/10-slipway.conflist /etc/cni/net.d/.slipway.new
 for result in /var/lib/cni/results/slipway-*; do
 	sandbox=${result##*/slipway-}
@@ -23,7 +25,7 @@ for result in /var/lib/cni/results/slipway-*; do
 done
 
 cat "$ledger" "$plugins" 2>/dev/null | while IFS= read -r path; do
-	[ "$path" = "$marker" ] || printf '%s\0' "$path" "$path".slipway-*
+	[ "$path" = "$marker" ] || printf '%s\0' "$path" "$path".slipway-* "${path%/*}/.${path##*/}.slipway-new"
 done | xargs -0 -r rm -f
 cat "$ledger" "$plugins" 2>/dev/null | sed 's#/[^/]*$##' | sort -ru | while IFS= read -r dir; do
 	drop_if_empty "$dir"

@@ -1,6 +1,6 @@
 # Takes the pod network and the Services' off a host that has no pods any more.
-# Arguments: CALICO ROUTED-RANGES ADOPTED
-calico=$1 routed=$2 adopted=$3
+# Arguments: CALICO ROUTED-RANGES ADOPTED THROUGH-TUNNEL
+calico=$1 routed=$2 adopted=$3 through_tunnel=$4
 
 # shellcheck disable=SC2010 # the names are of network interfaces
 for device in $(ls /sys/class/net/cni0/brif 2>/dev/null) cni0 $(ls /sys/class/net | grep -E '^(flannel(-v6)?\.[0-9]+|kube-ipvs0)$'); do
@@ -13,7 +13,8 @@ for range in $routed; do
 	case $range in *:*) family=-6 ;; *) family=-4 ;; esac
 	ip $family route flush root "$range" 2>/dev/null || true
 done
-ip -o addr show dev lo | awk '/ lo:slipway/ { print $4 }' | xargs -r -I {} ip addr del {} dev lo
+# The tunnel leads to one of these addresses.
+[ "$through_tunnel" = true ] || ip -o addr show dev lo | awk '/ lo:slipway/ { print $4 }' | xargs -r -I {} ip addr del {} dev lo
 
 if [ "$calico" = true ]; then
 	ip addr flush dev tunl0 2>/dev/null || true

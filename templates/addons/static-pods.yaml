@@ -1,0 +1,6 @@
+{{- range .}}
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: {{json .}}}
+{{- end}}
