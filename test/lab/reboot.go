@@ -65,7 +65,7 @@ func maskBootID(root string) error {
 	if err != nil {
 		return err
 	}
-	private := root + "/run/sysctl/boot_id"
+	private := root + "/run/sysctl/kernel.random.boot_id" // the name says where a container must mount it too
 	if err := writeFile(private, string(id)); err != nil {
 		return err
 	}
