@@ -198,7 +198,7 @@ func TestAddOns(t *testing.T) {
 		c.merge(t, "{addons: null, addons_include: null}")
 		planned := c.slipway("plan")
 		contains(t, planned.ok(t), "delete ConfigMap ours", "delete Widget shop/one")
-		contains(t, planned.stderr, "Namespace shop is no longer in cluster.yml", "--prune-data")
+		contains(t, planned.stderr, "Namespace shop, CustomResourceDefinition widgets.example.com are no longer in cluster.yml", "--prune-data")
 		c.up(t, "--yes")
 		c.settled(t)
 		c.kubectl("get", "configmap/theirs", "namespace/shop", "crd/widgets.example.com").ok(t)
