@@ -41,14 +41,15 @@ func deferCutOffNodes(ctx context.Context, s *Session, d *desired.Cluster) {
 		cutOff[i] = !reachesAny(ctx, host, api, s.Actual.API == nil) || !reachesAny(ctx, host, tunnel, true)
 	})
 	var names []string
-	defer func() { deferNodes(s, names, "no link to the control plane") }()
 	for i, n := range slices.Backward(s.Nodes) {
 		if cutOff[i] {
-			names = append([]string{n.Name}, names...)
+			names = append(names, n.Name)
 			s.Nodes = slices.Delete(s.Nodes, i, i+1)
 			delete(s.Actual.Hosts, n.Name)
 		}
 	}
+	slices.Reverse(names)
+	deferNodes(s, names, "no link to the control plane")
 }
 
 func reachesAny(ctx context.Context, host *hosts.Host, addresses []string, refusalCounts bool) bool {

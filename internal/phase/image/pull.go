@@ -115,7 +115,7 @@ func addImports(b *plan.Builder, in phase.Input, nodes phase.Nodes) {
 		for _, reference := range wanted {
 			pull := PullOn(in.Config, in.Actual, n.Name, reference)
 			needed := pull.Archived || importsPause && reference == pause(in.Desired)
-			if needed && !isPinned(in, n.Name, reference) {
+			if needed && !IsPinned(in, n.Name, reference) {
 				steps = append(steps, Import(pull))
 			}
 		}
@@ -123,7 +123,8 @@ func addImports(b *plan.Builder, in phase.Input, nodes phase.Nodes) {
 	addSparingEtcd(b, in, "Load pods' images", steps)
 }
 
-func isPinned(in phase.Input, host, reference string) bool {
+// IsPinned reports whether Slipway has put an image into a host's containerd.
+func IsPinned(in phase.Input, host, reference string) bool {
 	return slices.Contains(in.Host(host).Pinned, docker.FullName(reference))
 }
 
@@ -170,7 +171,7 @@ func PodImageChecks(in phase.Input) []plan.Step {
 	var checks []plan.Step
 	check := func(host, reference string) {
 		pull := PullOn(in.Config, in.Actual, host, reference)
-		if !pull.Archived && !isPinned(in, host, reference) {
+		if !pull.Archived && !IsPinned(in, host, reference) {
 			checks = append(checks, Check{Host: host, Image: pull.Image})
 		}
 	}

@@ -66,8 +66,9 @@ func Apply(b *plan.Builder, in phase.Input) error {
 			continue
 		}
 		imports = append(imports, importsOf(in, n)...)
+		present := filesOn(in.Config, in.Host(n.Name))
 		for _, p := range changedPods(in, n.Name) {
-			_, exists := filesOf(in.Host(n.Name))[p.Manifest.Path]
+			exists := slices.Contains(present, p.Manifest.Path)
 			writes = append(writes, Write{Host: n.Name, Pod: p, Replaces: exists, DataFolder: in.Folders().StaticPodData()})
 		}
 		if unused := unusedFiles(in, n.Name); len(unused) > 0 {
@@ -80,18 +81,11 @@ func Apply(b *plan.Builder, in phase.Input) error {
 	return nil
 }
 
-func filesOf(h *actual.Host) map[string]string {
-	if h.Facts == nil {
-		return nil
-	}
-	return h.Facts.Files
-}
-
 func importsOf(in phase.Input, n config.Node) []plan.Step {
 	var steps []plan.Step
 	h := in.Host(n.Name)
 	for _, reference := range fullNames(in.Desired.StaticPods[n.Name].Images()) {
-		if slices.Contains(h.Pinned, reference) {
+		if image.IsPinned(in, n.Name, reference) {
 			continue
 		}
 		pull := image.PullOn(in.Config, in.Actual, n.Name, reference)
@@ -160,7 +154,7 @@ func unpinsOf(in phase.Input, node string) []plan.Step {
 	wanted := fullNames(slices.Concat(image.OfPods(in), in.Desired.StaticPods[node].Images()))
 	var steps []plan.Step
 	for _, reference := range fullNames(old) {
-		if slices.Contains(in.Host(node).Pinned, reference) && !slices.Contains(wanted, reference) {
+		if image.IsPinned(in, node, reference) && !slices.Contains(wanted, reference) {
 			steps = append(steps, image.Unpin{Host: node, Image: reference})
 		}
 	}

@@ -74,10 +74,11 @@ func recordServers(b *plan.Builder, in phase.Input) {
 	if len(chosen)+len(lost) == 0 {
 		return
 	}
+	servers := desired.TunnelServers(in.Config)
 	persist.Record(b, in, "the edge nodes have their tunnel", func(s *state.State) {
 		for i, n := range s.Nodes {
 			if slices.Contains(chosen, n.Name) {
-				s.Nodes[i].Site.Servers = desired.TunnelServers(in.Config)
+				s.Nodes[i].Site.Servers = servers
 			} else if slices.Contains(lost, n.Name) {
 				s.Nodes[i].Site.Servers = nil
 			}
