@@ -47,7 +47,7 @@ func (e *Engine) Launch(ctx context.Context, socket, name, script string, args .
 	}
 	spec := Spec{
 		Name: name, Image: helper.Image, Privileged: true, Abrupt: true,
-		Command: scriptCommand(withDockerCommand+script, append([]string{socket}, args...)),
+		Command: ScriptCommand(withDockerCommand+script, append([]string{socket}, args...)...),
 	}
 	if err := e.create(ctx, spec, container.RestartPolicyAlways); err != nil {
 		return err

@@ -45,7 +45,7 @@ echo connected
 exec docker -H "unix://$1" system dial-stdio`
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	return e.relay(ctx, path, scriptCommand(script, []string{path}))
+	return e.relay(ctx, path, ScriptCommand(script, path))
 }
 
 // relay runs a command that prints the line "connected", and then copies its input and output to an address.

@@ -103,7 +103,7 @@ func connect(ctx context.Context, dial func(context.Context) (net.Conn, error), 
 	}
 	e := &Engine{api: guessed, dial: dial}
 	e.Shell = func(ctx context.Context, script string, args []string, stdin io.Reader, stdout io.Writer) error {
-		return e.stream(ctx, HelperName, scriptCommand(script, args), stdin, stdout)
+		return e.stream(ctx, HelperName, ScriptCommand(script, args...), stdin, stdout)
 	}
 	var reading errgroup.Group
 	firstRead, stopReading := context.WithCancel(ctx)

@@ -128,7 +128,7 @@ var pipeImageScript string
 // PipeImage feeds an image's archive to a command in a container, with the host's own client, so that it does not leave
 // the host.
 func (e *Engine) PipeImage(ctx context.Context, socket, reference, name string, argv []string) error {
-	return e.Feed(ctx, HelperName, scriptCommand(pipeImageScript, append([]string{socket, reference, name}, argv...)),
+	return e.Feed(ctx, HelperName, ScriptCommand(pipeImageScript, append([]string{socket, reference, name}, argv...)...),
 		nil)
 }
 

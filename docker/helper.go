@@ -32,10 +32,8 @@ script=$1; shift
 // mount too. Other builds have no fsync, and a sync that takes names.
 const Flush = "flush=sync; ! command -v fsync >/dev/null || flush=fsync\n"
 
-func scriptCommand(script string, args []string) []string { return commandThen("", script, args) }
-
 // ScriptCommand runs a script as [Engine.Script] does, in a privileged container of the helper's image.
-func ScriptCommand(script string, args ...string) []string { return scriptCommand(script, args) }
+func ScriptCommand(script string, args ...string) []string { return commandThen("", script, args) }
 
 func commandThen(onSuccess, script string, args []string) []string {
 	return append([]string{"/bin/sh", "-c", onHost + onSuccess, "sh", Flush + script}, args...)
@@ -54,7 +52,7 @@ func (e *Engine) ScriptWithInput(ctx context.Context, script, input string, args
 
 // ScriptSession is [Engine.Script] for a script that prints a line and then reads until its input ends.
 func (e *Engine) ScriptSession(ctx context.Context, script string, args ...string) (*Session, error) {
-	return e.startSession(ctx, HelperName, scriptCommand(script, args))
+	return e.startSession(ctx, HelperName, ScriptCommand(script, args...))
 }
 
 // StartHelper leaves a helper of this image running. Two runs can safely do this at the same time.

@@ -113,7 +113,7 @@ func TestFilesAreFlushedOneByOneWhereBusyBoxCan(t *testing.T) {
 		}
 	}
 	owner := fmt.Sprint(os.Getuid(), ":", os.Getgid())
-	script := exec.Command("sh", "-euc", scriptCommand(putScript, nil)[4], "sh", "/stage", dir+"/ledger", "", "", OriginalSuffix, dir+"/file", "600", owner)
+	script := exec.Command("sh", "-euc", ScriptCommand(putScript)[4], "sh", "/stage", dir+"/ledger", "", "", OriginalSuffix, dir+"/file", "600", owner)
 	script.Env = []string{"PATH=" + dir + ":" + os.Getenv("PATH"), "HELPER=" + dir}
 	out, err := script.CombinedOutput()
 	if want := fmt.Sprintf("fsync %s/ledger\nfsync %[1]s/.file.slipway-new\nfsync %[1]s\n", dir); err != nil || string(out) != want {

@@ -113,12 +113,35 @@ listen health
   server api 127.0.0.1:%d ssl verify required verifyhost kubernetes ca-file %q crt %q
 `
 
+// Whoever may forward a pod's port can connect here. The socket leads to every node and pod, so it takes a key as well.
+const tunnelDoorConfig = `listen tunnel
+  mode tcp
+  timeout client 24h
+  timeout server 24h
+  bind 127.0.0.1:%d ssl crt %q ca-file %q verify required ssl-min-ver TLSv1.3
+  tcp-request session reject unless { ssl_c_s_dn(CN) -m str %s }
+  server konnectivity unix@%s
+`
+
+// TunnelDoorPort is where a run asks a hosted Konnectivity server for connections. It is one of an agent's ports, and
+// the pod has no agent.
+func TunnelDoorPort(c *config.Config) int { return c.Konnectivity.LocalPort + 2 }
+
+// tunnelDoor returns the part of the proxy's configuration that leads to the Konnectivity server's socket.
+func (b *builder) tunnelDoor(dir string) string {
+	_, pair := b.pair(pki.TunnelServer)
+	server := b.liveFile(dir+"/tunnel.pem", pair.Certificate+string(pair.Key))
+	ca := b.liveFile(dir+"/tunnel-ca.pem", b.host.PKI.Authorities[pki.FrontProxyCA].Chains())
+	return fmt.Sprintf(tunnelDoorConfig, TunnelDoorPort(b.host.Config), server, ca, pki.FrontProxyClient, TunnelSocket)
+}
+
 // healthProxy checks an API server's health on behalf of the kubelet, which has no credential, so that anonymous access
-// can stay off.
+// can stay off. It also lets a run into the tunnel.
 func (h host) healthProxy() *builder {
 	b, dir := h.begin(APIProxy, h.images.APIProxy, ""), path.Join(configDir, "api-proxy")
 	ca, client := b.proxyFiles(dir)
 	text := fmt.Sprintf(healthProxyConfig, haproxyWildcard(h.Endpoint.Address), config.HostedHealthPort, h.Endpoint.APIPort, ca, client)
+	text += b.tunnelDoor(dir)
 	b.Spec.Command = []string{"/usr/local/sbin/haproxy", "-W", "-db", "-f", b.liveFile(dir+"/haproxy.cfg", text)}
 	return b
 }

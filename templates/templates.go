@@ -16,6 +16,9 @@ const (
 	IngressHostsService = "ingress-hosts"
 )
 
+// PolicyGuard is the admission policy that refuses a NetworkPolicy which selects a static pod at a site.
+const PolicyGuard = "slipway-static-pods"
+
 // MetalLBNamespace is the namespace of MetalLB's published manifest.
 const MetalLBNamespace = "metallb-system"
 

@@ -19,6 +19,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/phase/backup"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/pki"
 	"github.com/slipway-k8s/slipway/services"
 )
 
@@ -85,6 +86,8 @@ type Access interface {
 	Lock(ctx context.Context, holder string) (Lock, error)
 	// Routes lists the ways to the API servers and to etcd's members, through the hosts that were reached.
 	Routes(keys *state.State, reached []config.Node, seen actual.Cluster) Routes
+	// Tunnel lists the ways to the Konnectivity servers, given the control-plane nodes. The keys may change during a run.
+	Tunnel(nodes []config.Node, keys func() pki.Bundle) []kube.Dial
 	// DialReadyAPI opens a connection to an API server that is ready.
 	DialReadyAPI(ctx context.Context, reached []config.Node) (net.Conn, error)
 	// Problems lists what is wrong with whatever of the control plane is not on hosts.

@@ -62,8 +62,11 @@ func withHostKey(site state.Site, n config.Node, seen actual.Cluster) state.Site
 	return site
 }
 
-// TunnelServers lists the Konnectivity servers on hosts, as [state.Site] has them.
+// TunnelServers lists the Konnectivity servers, as [state.Site] has them. Those in a host cluster share one Service.
 func TunnelServers(c *config.Config) []string {
+	if c.Hosted != nil {
+		return []string{fmt.Sprint(c.Hosted.Namespace, ":", c.Konnectivity.Port)}
+	}
 	var servers []string
 	for _, n := range c.NodesWith(config.ControlPlane) {
 		servers = append(servers, fmt.Sprint(n.Name, ":", c.Konnectivity.Port))

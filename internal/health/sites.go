@@ -42,7 +42,7 @@ func SiteProblems(in phase.Input) []string {
 	if nodes := tunnel.Unenforced(d, api, in.Online.Edge(true).Names()); len(nodes) > 0 {
 		problems = append(problems, "NetworkPolicy is not enforced on "+plan.ShortList(nodes)+": run `slipway up`")
 	}
-	for _, exposure := range static.Exposures(d, api.Policies) {
+	for _, exposure := range static.Exposures(in, api.Policies) {
 		problems = append(problems, strings.ReplaceAll(exposure.Error(), "\n", ": "))
 	}
 	return problems

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -239,23 +238,4 @@ func (c *Client) Stop(ctx context.Context, workload string) error {
 		}
 		return err
 	})
-}
-
-// Dial opens a connection to a port of a pod.
-func (c *Client) Dial(ctx context.Context, pod string, port int) (net.Conn, error) {
-	return c.Forward(ctx, c.pod(pod), port)
-}
-
-// DialAPI opens a connection to the newest API server that is ready.
-func (c *Client) DialAPI(ctx context.Context) (net.Conn, error) {
-	pods, err := c.PodsOf(ctx, services.APIServer)
-	slices.SortFunc(pods, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
-	if i := slices.IndexFunc(pods, kube.Serves); i >= 0 {
-		for _, container := range pods[i].Spec.Containers {
-			if container.Name == services.APIServer && len(container.Ports) > 0 {
-				return c.Dial(ctx, pods[i].Name, int(container.Ports[0].ContainerPort))
-			}
-		}
-	}
-	return nil, cmp.Or(err, errors.New("no API server's pod is ready"))
 }

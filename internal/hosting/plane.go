@@ -137,7 +137,7 @@ func sum[T any](value T) string {
 }
 
 // The pods' ports go by name, since with NodePort the API server's own is not known until the Service is there.
-const apiPort, tunnelPort = "https", "konnectivity"
+const apiPort, tunnelPort, tunnelDoorPort = "https", "konnectivity", "tunnel-door"
 
 func (p *Plane) apiService() templates.Object {
 	port := func(name string, number int) corev1.ServicePort {

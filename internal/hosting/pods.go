@@ -157,13 +157,17 @@ func (p *Plane) deployment(components ...services.Component) {
 	p.Workloads[name] = w
 }
 
-// joinTunnel connects the API server's container to Konnectivity's container, which is the second in the pod.
+// joinTunnel connects the API server's container and the proxy's to Konnectivity's container.
 func (p *Plane) joinTunnel(spec *corev1.PodSpec) {
-	api, tunnel := &spec.Containers[0], &spec.Containers[1]
+	api, tunnel, proxy := &spec.Containers[0], &spec.Containers[1], &spec.Containers[2]
 	socket := corev1.VolumeMount{Name: "socket", MountPath: services.TunnelDir}
 	spec.Volumes = append(spec.Volumes, emptyDir(socket.Name))
 	api.VolumeMounts = append(api.VolumeMounts, socket)
 	tunnel.VolumeMounts = append(tunnel.VolumeMounts, socket)
+	proxy.VolumeMounts = append(proxy.VolumeMounts, socket)
+	proxy.Ports = []corev1.ContainerPort{{
+		Name: tunnelDoorPort, Protocol: corev1.ProtocolTCP, ContainerPort: int32(services.TunnelDoorPort(p.Config)),
+	}}
 	api.Ports = []corev1.ContainerPort{{
 		Name: apiPort, Protocol: corev1.ProtocolTCP, ContainerPort: int32(p.Endpoint.APIPort),
 	}}

@@ -77,10 +77,12 @@ func (c *Client) Merge(ctx context.Context, r templates.Ref, patch string) error
 }
 
 // isTooEarly is true of the errors that follow a new definition or a new namespace for a moment:
-// the kind is not served yet, or the namespace has no service account yet.
+// the kind is not served yet, or the namespace has no service account yet. An admission policy also takes a moment
+// to forget a static pod.
 func isTooEarly(err error) bool {
 	noServiceAccount := apierrors.IsForbidden(err) && strings.Contains(err.Error(), "looking up service account")
-	return noServiceAccount || errors.Is(err, errNoKind)
+	guarded := apierrors.IsForbidden(err) && strings.Contains(err.Error(), templates.PolicyGuard)
+	return noServiceAccount || guarded || errors.Is(err, errNoKind)
 }
 
 // get returns nil if there is no such object.

@@ -178,6 +178,9 @@ func (s *Session) UseKeys(keys *state.State) error {
 	if err != nil {
 		return err
 	}
+	if s.sites != nil {
+		s.sites.keys.Store(new(keys.PKI))
+	}
 	routes := s.ControlPlane.Routes(keys, s.Reached(), s.Actual)
 	s.Env.PKI, s.Env.Etcd = keys.PKI, &etcd.Client{TLS: etcdClient, Hosts: routes.Etcd}
 	s.Env.API, err = kube.New(admin, routes.API)

@@ -76,6 +76,8 @@ type Session struct {
 	newHelpers []string      // hosts that had nothing of Slipway's before this run
 	dialer     *hosts.Dialer
 	sites      *sites // nil until an edge node is connected to
+	// suspended are the hosts that are left out until the tunnel runs again.
+	suspended map[string]*actual.Host
 
 	mu     sync.Mutex                   // of the maps, the locks and the warnings
 	locks  map[string]controlplane.Lock // by where each is

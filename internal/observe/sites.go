@@ -1,18 +1,20 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"net"
 	"slices"
+	"sync/atomic"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/internal/desired"
 	"github.com/slipway-k8s/slipway/internal/konnectivity"
+	"github.com/slipway-k8s/slipway/internal/phase"
 	"github.com/slipway-k8s/slipway/internal/site"
 	"github.com/slipway-k8s/slipway/internal/state"
-	"github.com/slipway-k8s/slipway/services"
+	"github.com/slipway-k8s/slipway/pki"
 )
 
 // offlineError is the error of an edge node that is not there now.
@@ -20,11 +22,14 @@ type offlineError struct{ error }
 
 func (e offlineError) Unwrap() error { return e.error }
 
-// sites reaches a session's edge nodes. The control-plane hosts must have been connected to.
+// sites reaches a session's edge nodes. The control plane must have been read, and its hosts connected to.
 type sites struct {
 	session *Session
 	known   *state.State // may be nil
-	servers []*konnectivity.Server
+	// byAddress has the edge nodes of the state, and the new nodes of cluster.yml.
+	byAddress map[string][]state.Node
+	keys      atomic.Pointer[pki.Bundle] // the newest that the run has
+	servers   []*konnectivity.Server
 }
 
 // sitesOf makes the clients of the Konnectivity servers, which contact no server before they are used.
@@ -32,21 +37,17 @@ func sitesOf(s *Session) (*sites, error) {
 	if s.sites != nil {
 		return s.sites, nil
 	}
-	s.sites = &sites{session: s}
-	for _, n := range s.Config.NodesWith(config.ControlPlane) {
-		host := s.Env.Hosts[n.Name]
-		if host == nil {
-			continue
-		}
-		server, err := konnectivity.NewServer(func(ctx context.Context) (net.Conn, error) {
-			return host.Docker.DialSocket(ctx, services.TunnelSocket)
-		})
+	all := &sites{session: s}
+	s.sites = all
+	keys := func() pki.Bundle { return *cmp.Or(all.keys.Load(), &pki.Bundle{}) }
+	for _, dial := range s.ControlPlane.Tunnel(s.Config.NodesWith(config.ControlPlane), keys) {
+		server, err := konnectivity.NewServer(dial)
 		if err != nil {
 			return nil, err
 		}
-		s.sites.servers = append(s.sites.servers, server)
+		all.servers = append(all.servers, server)
 	}
-	return s.sites, nil
+	return all, nil
 }
 
 func (all *sites) close() {
@@ -67,7 +68,7 @@ func (all *sites) tunnel() site.Tunnel {
 }
 
 // learn finds the state that has these nodes' host keys. The run has not chosen its state yet, and a pipeline has none
-// of its own. So if a key is missing, it reads the copy of a control-plane host.
+// of its own. So if a key is missing, it reads the control plane's copy. A host cluster's copy has been read already.
 func (all *sites) learn(ctx context.Context, nodes []config.Node) {
 	s := all.session
 	all.known = s.Actual.State
@@ -75,24 +76,47 @@ func (all *sites) learn(ctx context.Context, nodes []config.Node) {
 		known, _ := all.known.Node(n.Name)
 		return known.Site.HostKey == ""
 	}
-	if slices.ContainsFunc(nodes, lacksKey) {
-		all.known = newerOnHosts(ctx, s)
+	if s.Actual.HostCluster.State != nil || slices.ContainsFunc(nodes, lacksKey) {
+		all.known = newerInControlPlane(ctx, s)
 	}
 	if all.known != nil && !all.known.Established {
 		all.known = nil // no machine is bound to a name yet
 	}
+	all.byAddress = map[string][]state.Node{}
+	for _, n := range s.Config.Nodes {
+		if _, known := all.known.Node(n.Name); !known {
+			all.byAddress[n.Address] = append(all.byAddress[n.Address], state.Node{Name: n.Name})
+		}
+	}
+	if all.known == nil {
+		return
+	}
+	all.keys.CompareAndSwap(nil, &all.known.PKI)
+	for _, n := range all.known.Nodes {
+		if n.IsEdge() {
+			all.byAddress[n.Address] = append(all.byAddress[n.Address], n)
+		}
+	}
 }
 
-// newerOnHosts returns the session's state, unless the first readable copy on a host is a newer one of that cluster.
-func newerOnHosts(ctx context.Context, s *Session) *state.State {
+// placesWithState lists where the control plane may have a copy of the state.
+func placesWithState(s *Session) []string {
+	if s.Actual.HostCluster.State != nil {
+		return []string{hostCluster}
+	}
+	return phase.Nodes(s.Config.NodesWith(config.ControlPlane)).Where(func(n config.Node) bool {
+		h := s.Actual.Hosts[n.Name]
+		return h != nil && h.ClusterID() != "" && h.Containers[docker.HelperName].Running
+	}).Names()
+}
+
+// newerInControlPlane returns the session's state, unless the first readable copy is a newer one of that cluster.
+func newerInControlPlane(ctx context.Context, s *Session) *state.State {
 	local := s.Actual.State
-	for _, n := range s.Config.NodesWith(config.ControlPlane) {
-		if h := s.Actual.Hosts[n.Name]; h == nil || h.ClusterID() == "" || !h.Containers[docker.HelperName].Running {
-			continue
-		}
-		theirs, err := decodeCopy(ctx, s, n.Name)
+	for _, place := range placesWithState(s) {
+		theirs, err := decodeCopy(ctx, s, place)
 		if err != nil {
-			s.Options.Log.Debugf("%s: %v", n.Name, err) // choosing the state reports it
+			s.Options.Log.Debugf("%s: %v", place, err) // choosing the state reports it
 			continue
 		}
 		if local == nil || theirs.ClusterID == local.ClusterID && theirs.Serial > local.Serial {
@@ -120,16 +144,8 @@ func (all *sites) request(n config.Node) (site.Request, error) {
 	r := site.Request{Node: n, Target: *target}
 	r.Known, _ = all.known.Node(n.Name)
 	r.AvoidsTunnel = s.EndsTunnel || !desired.KeepsTunnel(s.Config, r.Known.Site)
-	for _, other := range s.Config.Nodes {
-		if _, known := all.known.Node(other.Name); !known && other.Name != n.Name && other.Address == n.Address {
-			r.SameAddress = append(r.SameAddress, state.Node{Name: other.Name})
-		}
-	}
-	if all.known == nil {
-		return r, nil
-	}
-	for _, other := range all.known.Nodes {
-		if other.IsEdge() && other.Name != n.Name && other.Address == n.Address {
+	for _, other := range all.byAddress[n.Address] {
+		if other.Name != n.Name {
 			r.SameAddress = append(r.SameAddress, other)
 		}
 	}
@@ -159,11 +175,12 @@ func tryTunnel(ctx context.Context, s *Session, n config.Node, known state.Node)
 	return err
 }
 
-// ConnectToNode connects to one node. For an edge node, it first connects to the control-plane hosts, if it can.
+// ConnectToNode connects to one node. For an edge node, it first reaches the control plane, if it can.
 func ConnectToNode(ctx context.Context, s *Session, n config.Node) error {
 	var noTunnel error
 	if n.Edge {
 		_, noTunnel = s.Connect(ctx, s.Config.NodesWith(config.ControlPlane))
+		noTunnel = errors.Join(noTunnel, s.ReadControlPlane(ctx))
 	}
 	if _, err := s.Connect(ctx, []config.Node{n}); err != nil {
 		return errors.Join(err, noTunnel)

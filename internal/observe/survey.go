@@ -161,7 +161,9 @@ func Refresh(ctx context.Context, s *Session) error {
 		}
 		return !inCluster
 	})
-	return errors.Join(s.ReadControlPlane(ctx), s.ReadHosts(ctx, s.Reached()))
+	err := s.ReadControlPlane(ctx)
+	followTunnel(s)
+	return errors.Join(err, s.ReadHosts(ctx, s.Reached()))
 }
 
 func (s *Session) checkStale(local *state.State) error {

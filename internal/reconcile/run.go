@@ -153,7 +153,7 @@ func (r *Run) repeat(ctx context.Context, c cycle, apply bool) (Result, error) {
 			repairing = true
 		case err != nil:
 			return Result{}, err
-		case p.NeedsReplan:
+		case p.NeedsReplan, observe.AwaitsTunnel(r.Session):
 			applied = append(applied, p.Stages...)
 		default:
 			p.Stages = append(applied, p.Stages...)

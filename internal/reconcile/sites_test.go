@@ -246,3 +246,31 @@ func TestAShippedSiteIsNotWipedForANewName(t *testing.T) {
 	_, err := m.plan(c)
 	phasetest.WantError(t, err, "cannot be renamed to renamed")
 }
+
+func TestTheAPIGuardsEveryStaticPodThatMayRunAtASite(t *testing.T) {
+	pod := strings.Join(strings.Fields(till("a", "1")), " ")
+	guard := templates.Ref{APIVersion: "admissionregistration.k8s.io/v1", Kind: "ValidatingAdmissionPolicy", Name: templates.PolicyGuard}
+	m := shipped(t, withSite("ecw", "", ""))
+	isGuarded := func() bool { return strings.Contains(m.objects[guard.Key()], "till") }
+
+	m.options.Limit = map[string]bool{"shop": true}
+	before, _, _ := strings.Cut(phasetest.Steps(m.up(t, withSite("ecw", pod, ""))), "create the static pod")
+	if !isGuarded() || !strings.Contains(before, templates.PolicyGuard) {
+		t.Error("with a limit:", before)
+	}
+
+	m.options.Limit = nil
+	m.powerOff("shop")
+	if m.up(t, withSite("ecw", "", "")); !isGuarded() {
+		t.Error("the pod is forgotten while its node is offline")
+	}
+	m.own("{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: closed}, spec: {podSelector: {}}}")
+	_, err := m.plan(withSite("ecw", "", ""))
+	phasetest.WantError(t, err, "selects the static pod default/till on shop")
+
+	m.Hosts["shop"] = m.down["shop"]
+	delete(m.down, "shop")
+	if m.up(t, withSite("ecw", "", "")); isGuarded() {
+		t.Error("the pod is gone, and still guarded")
+	}
+}

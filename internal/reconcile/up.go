@@ -53,9 +53,7 @@ func upPhases(cp controlplane.Planner) phase.Func {
 		component.StartTier("nodes", services.NodeTier),
 		node.AwaitNewKubelets,
 		node.Roll,
-		static.IfLimited,
-		tunnel.FinishIfLimited,
-		limit.Finish,
+		limit.EndWith(static.Guard, static.Apply, static.Await, tunnel.FinishSites),
 
 		adopt.PrepareAddOnReplacement,
 		addon.ApplyBuiltIn,

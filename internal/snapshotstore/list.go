@@ -95,9 +95,10 @@ func Everywhere(ctx context.Context, s *observe.Session, remote *bucket.Bucket) 
 // List connects to the hosts that answer, and lists their snapshots and the bucket's.
 // override, if set, replaces the bucket of cluster.yml.
 func List(ctx context.Context, s *observe.Session, override *config.S3) ([]Entry, error) {
+	unread := s.ReadControlPlane(ctx)
 	var unreachable error
 	s.Nodes, unreachable = s.Connect(ctx, s.Nodes)
-	unreachable = errors.Join(unreachable, s.ReadControlPlane(ctx))
+	unreachable = errors.Join(unreachable, unread)
 	remote, err := openBucket(s, override)
 	switch {
 	case err != nil:

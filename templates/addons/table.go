@@ -57,6 +57,8 @@ type Values struct {
 	Metrics struct{ Certificate, Key, CAs []byte }
 	// StaticPodNamespaces are the namespaces of the static pods, other than those that every cluster has.
 	StaticPodNamespaces []string
+	// SitePods are the static pods that may run on the edge nodes.
+	SitePods []SitePod
 	// EdgeNodes are sorted by name.
 	EdgeNodes []EdgeNode
 	// EdgeMetrics is the user that asks the edge nodes for their metrics, and that user's certificate and key.
@@ -82,6 +84,7 @@ func addOnTable(v Values) []addOnRow {
 		{templates.Network, c.Network.Plugin == config.Flannel, flannel},
 		{"", len(v.StaticPodNamespaces) > 0, staticPodNamespaces},
 		{"", len(v.EdgeNodes) > 0, edge},
+		{"", v.hasEdgePolicy(), policyGuard},
 		{templates.Network, hasPolicyBesideFlannel(c) || v.hasEdgePolicy(), kubeRouter},
 		{templates.Network, v.Calico != nil, calico},
 		{templates.DNS, c.DNS.Provider != config.None, coreDNS},

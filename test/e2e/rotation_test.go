@@ -74,6 +74,9 @@ func changed(before, after map[string]string) string {
 type storedState struct {
 	Encryption []struct{ Name string }
 	Rotations  struct{ CA struct{ Phase string } }
+	PKI        struct {
+		Leaves map[string]struct{ Certificate, Key string }
+	}
 }
 
 func (c *cluster) state(t *testing.T) (s storedState) {

@@ -241,10 +241,41 @@ func TestSites(t *testing.T) {
 		const policy = "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: closed, namespace: %s}, spec: {podSelector: {matchLabels: {app: %s}}}}"
 		c.apply(t, fmt.Sprintf(policy, "default", "server"))
 		eventually(t, time.Minute, func() result { return inClient(get) }, is("blocked"))
-		c.apply(t, fmt.Sprintf(policy, "site", "till"))
+	})
+	s.do("no policy can come to select a static pod", func(t *testing.T) {
+		const policy = "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: closed, namespace: %s}, spec: {podSelector: %s}}"
+		apply := func(namespace, selector string) result {
+			return c.run(fmt.Sprintf(policy, namespace, selector), "kubectl", "apply", "-f", "-")
+		}
+		expression := func(text string) string { return "{matchExpressions: [{" + text + "}]}" }
+		selecting := []string{
+			"{}", "{matchLabels: {app: till}}", expression("key: app, operator: In, values: [a, till]"),
+			expression("key: app, operator: NotIn, values: [a]"), expression("key: b, operator: NotIn, values: [a]"),
+			expression("key: app, operator: Exists"), expression("key: b, operator: DoesNotExist"),
+		}
+		refusesAll := func() {
+			for _, selector := range selecting {
+				apply("site", selector).fails(t, "the policy selects the static pod site/", "static_pods")
+			}
+		}
+		refusesAll()
+		for _, selector := range []string{
+			"{matchLabels: {app: till, b: a}}", expression("key: app, operator: In, values: [a]"),
+			expression("key: app, operator: NotIn, values: [till, mqtt]"), expression("key: b, operator: Exists"),
+			expression("key: app, operator: DoesNotExist"),
+		} {
+			apply("site", selector).ok(t)
+		}
+		refusesAll() // now as changes
+		apply("kube-public", "{}").ok(t)
+
+		c.kubectl("delete", "validatingadmissionpolicybinding", "slipway-static-pods").ok(t)
+		eventually(t, 10*time.Second, func() result { return apply("site", "{matchLabels: {app: till}}") }, anything)
 		c.unhealthy(t, "the NetworkPolicy closed selects the static pod site/till on shop-7")
 		c.slipway("up").fails(t, "selects the static pod site/till")
+		c.kubectl("-n", "site", "label", "networkpolicy", "closed", "a=b").ok(t)
 		c.kubectl("-n", "site", "delete", "networkpolicy", "closed").ok(t)
+		refusesAll()
 	})
 	s.do("a pod reads a host's device", func(t *testing.T) {
 		// A pseudo-terminal plays the serial device.

@@ -115,6 +115,17 @@ func (a *access) Routes(keys *state.State, _ []config.Node, _ actual.Cluster) co
 	return routes
 }
 
+func (a *access) Tunnel(_ []config.Node, keys func() pki.Bundle) []kube.Dial {
+	if a.client == nil {
+		return nil
+	}
+	var dials []kube.Dial
+	for i := range a.kind.Config.Hosted.Replicas {
+		dials = append(dials, func(ctx context.Context) (net.Conn, error) { return a.client.DialTunnel(ctx, i, keys()) })
+	}
+	return dials
+}
+
 func (a *access) DialReadyAPI(ctx context.Context, _ []config.Node) (net.Conn, error) {
 	return a.client.DialAPI(ctx)
 }

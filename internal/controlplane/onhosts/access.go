@@ -15,9 +15,11 @@ import (
 	"github.com/slipway-k8s/slipway/internal/desired"
 	"github.com/slipway-k8s/slipway/internal/etcd"
 	"github.com/slipway-k8s/slipway/internal/hosting"
+	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/probe"
 	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/pki"
 	"github.com/slipway-k8s/slipway/services"
 )
 
@@ -69,6 +71,18 @@ func (a *access) Routes(keys *state.State, reached []config.Node, seen actual.Cl
 		}
 	}
 	return routes
+}
+
+func (a *access) Tunnel(nodes []config.Node, _ func() pki.Bundle) []kube.Dial {
+	var dials []kube.Dial
+	for _, n := range nodes {
+		if host := a.env.Hosts[n.Name]; host != nil {
+			dials = append(dials, func(ctx context.Context) (net.Conn, error) {
+				return host.Docker.DialSocket(ctx, services.TunnelSocket)
+			})
+		}
+	}
+	return dials
 }
 
 func (a *access) DialReadyAPI(ctx context.Context, reached []config.Node) (net.Conn, error) {

@@ -65,10 +65,17 @@ func All(in phase.Input) []string {
 			all = append(all, c.Spec.Image)
 		}
 	}
-	for i, reference := range all {
-		all[i] = docker.FullName(reference)
+	return FullNames(all)
+}
+
+// FullNames spells some images as containerd does, and lists each image once.
+func FullNames(references []string) []string {
+	var names []string
+	for _, reference := range references {
+		names = append(names, docker.FullName(reference))
 	}
-	return slices.Compact(slices.Sorted(slices.Values(all)))
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // PauseNeedsImport is true if only the kubelet can get a login for the pause image, which containerd pulls by itself.

@@ -125,11 +125,17 @@ func getsNewImage(in phase.Input, host, name string) bool {
 	return component.Compare(in, host, c).ChangesImage()
 }
 
-// Finish ends a limited run once its nodes are up to date. The add-ons wait for a run with no limit.
-func Finish(b *plan.Builder, in phase.Input) error {
-	if in.Options.Limit == nil {
-		return nil
+// EndWith ends a limited run with these phases, which other runs have later. The add-ons wait for a run with no limit.
+func EndWith(last ...phase.Func) phase.Func {
+	return func(b *plan.Builder, in phase.Input) error {
+		if in.Options.Limit == nil {
+			return nil
+		}
+		return phase.Sequence(phase.Sequence(last...), finish)(b, in)
 	}
+}
+
+func finish(b *plan.Builder, in phase.Input) error {
 	b.Stop()
 	b.Add("Labels and taints", node.LabelUpdates(in)...)
 	var waiting []string

@@ -13,14 +13,17 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/desired"
 	"github.com/slipway-k8s/slipway/internal/phase"
+	"github.com/slipway-k8s/slipway/internal/phase/addon"
 	"github.com/slipway-k8s/slipway/internal/plan"
+	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/staticpod"
+	"github.com/slipway-k8s/slipway/templates/addons"
 )
 
 // NeedsPolicies reports whether a plan depends on the cluster's NetworkPolicies.
 func NeedsPolicies(d *desired.Cluster) bool {
 	return d.Config.EnforcesPolicy() && slices.ContainsFunc(d.Nodes, func(n config.Node) bool {
-		return n.Edge && len(d.StaticPods[n.Name].Pods) > 0
+		return n.Edge && len(d.SitePods(n.Name, false)) > 0
 	})
 }
 
@@ -38,14 +41,14 @@ func (e Exposure) Error() string {
 }
 
 // Exposures lists the static pods of edge nodes that some policies select.
-func Exposures(d *desired.Cluster, policies []networkingv1.NetworkPolicy) []Exposure {
-	if !NeedsPolicies(d) {
+func Exposures(in phase.Input, policies []networkingv1.NetworkPolicy) []Exposure {
+	if !NeedsPolicies(in.Desired) {
 		return nil
 	}
 	var all []Exposure
-	for _, policy := range policies {
-		for _, n := range phase.Nodes(d.Nodes).Edge(true) {
-			for _, pod := range d.StaticPods[n.Name].Pods {
+	for _, n := range phase.Nodes(in.Desired.Nodes).Edge(true) {
+		for _, pod := range in.Desired.SitePods(n.Name, updates(in, n.Name)) {
+			for _, policy := range policies {
 				if selects(policy, pod) {
 					all = withExposure(all, Exposure{Pod: pod.String(), Policy: policy.Name}, n.Name)
 				}
@@ -55,19 +58,24 @@ func Exposures(d *desired.Cluster, policies []networkingv1.NetworkPolicy) []Expo
 	return all
 }
 
+func updates(in phase.Input, node string) bool {
+	return in.Host(node) != nil && (in.Options.Limit == nil || in.Options.Limit[node])
+}
+
 func withExposure(all []Exposure, e Exposure, node string) []Exposure {
 	i := slices.IndexFunc(all, func(other Exposure) bool { return other.Pod == e.Pod && other.Policy == e.Policy })
 	if i < 0 {
 		i, all = len(all), append(all, e)
 	}
-	all[i].Nodes = append(all[i].Nodes, node)
+	if !slices.Contains(all[i].Nodes, node) {
+		all[i].Nodes = append(all[i].Nodes, node)
+	}
 	return all
 }
 
-// selects is false for a pod in the host's network, to which no policy applies on any node.
-func selects(policy networkingv1.NetworkPolicy, pod staticpod.Pod) bool {
+func selects(policy networkingv1.NetworkPolicy, pod state.SitePod) bool {
 	selector, err := metav1.LabelSelectorAsSelector(&policy.Spec.PodSelector)
-	return err == nil && policy.Namespace == pod.Namespace && !pod.HostNetwork && selector.Matches(labels.Set(pod.Labels))
+	return err == nil && policy.Namespace == pod.Namespace && selector.Matches(labels.Set(pod.Labels))
 }
 
 // policiesAfter returns the policies that the cluster has once the run has applied the user's manifests.
@@ -93,14 +101,14 @@ func policiesAfter(in phase.Input) (own, others []networkingv1.NetworkPolicy) {
 }
 
 // Check refuses to start a static pod that a policy selects, and to apply a policy that selects one.
-// If someone else's policy selects a pod that runs already, the run does its other work, and then fails.
+// The API refuses other people's policies. If one has got past that, the run does its other work, and then fails.
 func Check(b *plan.Builder, in phase.Input) error {
 	own, others := policiesAfter(in)
 	var errs []error
-	for _, e := range Exposures(in.Desired, own) {
+	for _, e := range Exposures(in, own) {
 		errs = append(errs, e)
 	}
-	for _, e := range Exposures(in.Desired, others) {
+	for _, e := range Exposures(in, others) {
 		if starts(in, e) {
 			errs = append(errs, e)
 		} else {
@@ -113,6 +121,24 @@ func Check(b *plan.Builder, in phase.Input) error {
 func starts(in phase.Input, e Exposure) bool {
 	return slices.ContainsFunc(e.Nodes, func(node string) bool {
 		isIt := func(p staticpod.Pod) bool { return p.String() == e.Pod }
-		return in.Host(node) != nil && slices.ContainsFunc(changedPods(in, node), isIt)
+		return updates(in, node) && slices.ContainsFunc(changedPods(in, node), isIt)
 	})
+}
+
+// Guard tells the API about the new static pods of a run that applies no add-ons. Any other run applies the admission
+// policy as an add-on.
+func Guard(b *plan.Builder, in phase.Input) error {
+	changes := func(n config.Node) bool { return len(changedPods(in, n.Name)) > 0 }
+	if !NeedsPolicies(in.Desired) || in.Chosen().Edge(true).Where(changes) == nil {
+		return nil
+	}
+	objects, err := addons.PolicyGuard(in.Desired.GuardedPods(func(node string) bool { return updates(in, node) }))
+	var steps []plan.Step
+	for _, o := range objects {
+		if !in.Desired.Overrides[o.Key()] {
+			steps = append(steps, addon.Apply{Object: o, Reason: "static pods change"})
+		}
+	}
+	b.Add("Guard the static pods", steps...)
+	return err
 }

@@ -2,7 +2,6 @@
 package static
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -84,7 +83,7 @@ func Apply(b *plan.Builder, in phase.Input) error {
 func importsOf(in phase.Input, n config.Node) []plan.Step {
 	var steps []plan.Step
 	h := in.Host(n.Name)
-	for _, reference := range fullNames(in.Desired.StaticPods[n.Name].Images()) {
+	for _, reference := range image.FullNames(in.Desired.StaticPods[n.Name].Images()) {
 		if image.IsPinned(in, n.Name, reference) {
 			continue
 		}
@@ -96,14 +95,6 @@ func importsOf(in phase.Input, n config.Node) []plan.Step {
 		}
 	}
 	return steps
-}
-
-func fullNames(references []string) []string {
-	names := map[string]bool{}
-	for _, reference := range references {
-		names[docker.FullName(reference)] = true
-	}
-	return slices.Sorted(maps.Keys(names))
 }
 
 func reported(in phase.Input, node string) []corev1.Pod {
@@ -133,14 +124,6 @@ func Await(b *plan.Builder, in phase.Input) error {
 	return nil
 }
 
-// IfLimited is [Apply] and [Await], for a run that ends before the add-ons.
-func IfLimited(b *plan.Builder, in phase.Input) error {
-	if in.Options.Limit == nil {
-		return nil
-	}
-	return phase.Sequence(Apply, Await)(b, in)
-}
-
 func unpinsOf(in phase.Input, node string) []plan.Step {
 	var old []string
 	for _, pod := range reported(in, node) {
@@ -151,9 +134,9 @@ func unpinsOf(in phase.Input, node string) []plan.Step {
 	if old == nil || !Pending(in, node) {
 		return nil
 	}
-	wanted := fullNames(slices.Concat(image.OfPods(in), in.Desired.StaticPods[node].Images()))
+	wanted := image.FullNames(slices.Concat(image.OfPods(in), in.Desired.StaticPods[node].Images()))
 	var steps []plan.Step
-	for _, reference := range fullNames(old) {
+	for _, reference := range image.FullNames(old) {
 		if image.IsPinned(in, node, reference) && !slices.Contains(wanted, reference) {
 			steps = append(steps, image.Unpin{Host: node, Image: reference})
 		}

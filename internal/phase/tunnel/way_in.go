@@ -86,11 +86,8 @@ func recordServers(b *plan.Builder, in phase.Input) {
 	})
 }
 
-// FinishIfLimited does for the edge nodes of a run with a limit what the last phases of any other run do.
-func FinishIfLimited(b *plan.Builder, in phase.Input) error {
-	if in.Options.Limit == nil {
-		return nil
-	}
+// FinishSites does for the edge nodes of a run that ends early what the last phases of any other run do.
+func FinishSites(b *plan.Builder, in phase.Input) error {
 	tryWayIn(b, in)
 	note, err := NoteSites(in)
 	if err == nil {
@@ -113,6 +110,7 @@ func NoteSites(in phase.Input) (func(*state.State), error) {
 		for i, n := range s.Nodes {
 			if hashes, chosen := applied[n.Name]; chosen {
 				s.Nodes[i].CAPhase, s.Nodes[i].Site.Applied = s.Rotations.CA.Phase, hashes
+				s.Nodes[i].Site.Pods = in.Desired.SitePods(n.Name, true)
 			}
 		}
 	}, nil
@@ -120,9 +118,6 @@ func NoteSites(in phase.Input) (func(*state.State), error) {
 
 // tryWayIn finds out, while a new edge node is still at hand, whether runs will reach it once it has been shipped.
 func tryWayIn(b *plan.Builder, in phase.Input) {
-	if desired.TunnelServers(in.Config) == nil {
-		return
-	}
 	var steps []plan.Step
 	for _, n := range in.Chosen().Edge(true) {
 		if known, _ := in.State.Node(n.Name); known.Site.Applied == nil && !in.Host(n.Name).ThroughTunnel {
@@ -153,7 +148,7 @@ func (s TryWayIn) Run(ctx context.Context, env *plan.Env, _ plan.Report) error {
 	}
 	if err != nil && ctx.Err() == nil {
 		env.Log.Warnf("do not ship %s yet, since runs could not work on it through the tunnel: %v\n"+
-			"its sshd must listen on every address, and it and the control-plane hosts need the docker command; "+
+			"its sshd must listen on every address, and it and any control-plane hosts need the docker command; "+
 			"`slipway status` shows when the tunnel is used", s.Node.Name, err)
 	}
 	return context.Cause(ctx)

@@ -1,0 +1,34 @@
+package desired
+
+import (
+	"github.com/slipway-k8s/slipway/internal/state"
+	"github.com/slipway-k8s/slipway/templates/addons"
+)
+
+// SitePods lists the static pods that a NetworkPolicy could select on an edge node once the run has ended.
+// A node that the run does not update also keeps the pods that it was last given.
+func (d *Cluster) SitePods(node string, updated bool) []state.SitePod {
+	var pods []state.SitePod
+	for _, p := range d.StaticPods[node].Pods {
+		// No policy applies to a pod in the host's network, on any node.
+		if !p.HostNetwork {
+			pods = append(pods, state.SitePod{Namespace: p.Namespace, Name: p.Name, Labels: p.Labels})
+		}
+	}
+	if updated {
+		return pods
+	}
+	known, _ := d.State.Node(node)
+	return append(pods, known.Site.Pods...)
+}
+
+// GuardedPods is [Cluster.SitePods] of every edge node.
+func (d *Cluster) GuardedPods(isUpdated func(node string) bool) []addons.SitePod {
+	var pods []addons.SitePod
+	for _, n := range d.Config.EdgeNodes() {
+		for _, p := range d.SitePods(n.Name, isUpdated(n.Name)) {
+			pods = append(pods, addons.SitePod(p))
+		}
+	}
+	return pods
+}
