@@ -33,10 +33,10 @@ const likelyVersion = "1.44"
 type Engine struct {
 	Shell // runs in the helper container, with the host's files
 
-	putting sync.Mutex
-	api     *client.Client
-	dial    func(context.Context) (net.Conn, error)
-	info    Info
+	changing sync.Mutex // held while a script changes files
+	api      *client.Client
+	dial     func(context.Context) (net.Conn, error)
+	info     Info
 
 	containers map[string]Container
 	images     ImageSet

@@ -83,13 +83,18 @@ func (e *Engine) put(ctx context.Context, files []File, keepAs, script string) e
 	if err != nil {
 		return err
 	}
-	// Containers share files, and two steps may write the same file at the same time.
-	e.putting.Lock()
-	defer e.putting.Unlock()
-	if _, err := e.Script(ctx, script, args...); err != nil {
+	if err := e.changeFiles(ctx, script, args...); err != nil {
 		return fmt.Errorf("write files: %w", err)
 	}
 	return nil
+}
+
+// changeFiles runs one such script at a time. A host's steps run side by side, and share files and the [Ledger].
+func (e *Engine) changeFiles(ctx context.Context, script string, args ...string) error {
+	e.changing.Lock()
+	defer e.changing.Unlock()
+	_, err := e.Script(ctx, script, args...)
+	return err
 }
 
 func foreignPaths(files []File) string {
@@ -127,7 +132,7 @@ func (e *Engine) eachKept(ctx context.Context, files []File, script string) erro
 	for _, f := range files {
 		args = append(args, f.Path)
 	}
-	if _, err := e.Script(ctx, script, args...); err != nil {
+	if err := e.changeFiles(ctx, script, args...); err != nil {
 		return fmt.Errorf("commit or revert changed files: %w", err)
 	}
 	return nil

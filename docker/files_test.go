@@ -8,6 +8,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // file is in the stand-in's folder etc, and belongs to the user who runs the test.
@@ -113,4 +115,23 @@ func TestASessionRunsUntilItIsClosed(t *testing.T) {
 	session.Close(t.Context())
 	<-session.Ended()
 	same(t, s.files(), "beats=xx")
+}
+
+func TestStepsOfOneHostMayChangeFilesAtTheSameTime(t *testing.T) {
+	s, ctx := newStandIn(t), t.Context()
+	names, shared := strings.Fields("a b c d"), s.file("shared", "new")
+	for _, name := range append(names, "shared") {
+		check(t, s.Put(ctx, s.file(name, "old")))
+	}
+	check(t, s.Try(ctx, shared))
+	s.write("bin/fsync", "#!/bin/sh\nsleep 0.05\n") // a slow disk
+	var steps errgroup.Group
+	for _, name := range names {
+		steps.Go(func() error { return errors.Join(s.Commit(ctx, shared), s.Delete(ctx, []string{s.path("etc/" + name)})) })
+	}
+	check(t, steps.Wait())
+	same(t, s.files(), "shared=new")
+	ledger, err := os.ReadFile(s.path(Ledger))
+	check(t, err)
+	same(t, string(ledger), s.path("etc/shared")+"\n")
 }

@@ -64,7 +64,7 @@ var claimScript string
 
 // Claim lets [Engine.Put] write over files that someone else wrote, and keeps a copy of each file.
 func (e *Engine) Claim(ctx context.Context, paths []string) error {
-	if _, err := e.Script(ctx, claimScript, append([]string{Ledger, KeptDir}, paths...)...); err != nil {
+	if err := e.changeFiles(ctx, claimScript, append([]string{Ledger, KeptDir}, paths...)...); err != nil {
 		return fmt.Errorf("keep a copy of files: %w", err)
 	}
 	return nil
@@ -88,7 +88,7 @@ func (e *Engine) RestoreClaimed(ctx context.Context, files []File) error {
 	for _, f := range files {
 		args = append(args, f.Path)
 	}
-	if _, err := e.Script(ctx, giveBackScript, args...); err != nil {
+	if err := e.changeFiles(ctx, giveBackScript, args...); err != nil {
 		return fmt.Errorf("put files back: %w", err)
 	}
 	return nil

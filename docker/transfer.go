@@ -52,7 +52,7 @@ var deleteScript string
 
 // Delete deletes files that Slipway wrote, and removes them from the [Ledger].
 func (e *Engine) Delete(ctx context.Context, paths []string) error {
-	if _, err := e.Script(ctx, deleteScript, append([]string{Ledger}, paths...)...); err != nil {
+	if err := e.changeFiles(ctx, deleteScript, append([]string{Ledger}, paths...)...); err != nil {
 		return fmt.Errorf("delete files: %w", err)
 	}
 	return nil

@@ -245,7 +245,7 @@ func TestSites(t *testing.T) {
 	s.do("no policy can come to select a static pod", func(t *testing.T) {
 		const policy = "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: closed, namespace: %s}, spec: {podSelector: %s}}"
 		apply := func(namespace, selector string) result {
-			return c.run(fmt.Sprintf(policy, namespace, selector), "kubectl", "apply", "-f", "-")
+			return c.tryApply(fmt.Sprintf(policy, namespace, selector))
 		}
 		expression := func(text string) string { return "{matchExpressions: [{" + text + "}]}" }
 		selecting := []string{
