@@ -19,6 +19,9 @@ import (
 // DefaultParallel is the default of [Options.Parallel].
 const DefaultParallel = 50
 
+// defaultParallelReads is higher, since to read a host is mostly to wait for the network.
+const defaultParallelReads = 250
+
 // Options are the choices of one run. The zero value works.
 type Options struct {
 	// Log receives warnings and details. If it is nil, they are discarded.
@@ -33,7 +36,7 @@ type Options struct {
 	Confirm func(Plan) error
 	// Rename lets [Up] rename the cluster on the hosts to the cluster_name in cluster.yml.
 	Rename bool
-	// Parallel is the maximum number of hosts to work on at a time. Zero means [DefaultParallel].
+	// Parallel is the maximum number of hosts to work on at a time. Zero means [DefaultParallel], and 250 for reading.
 	Parallel int
 	// SkipPortCheck leaves out the check of ports between hosts.
 	SkipPortCheck bool

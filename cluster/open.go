@@ -50,14 +50,16 @@ func (o Options) forObserving() observe.Options {
 		silent.SetOutput(io.Discard)
 		o.Log = silent
 	}
+	parallelReads := o.Parallel
 	if o.Parallel <= 0 {
-		o.Parallel = DefaultParallel
+		o.Parallel, parallelReads = DefaultParallel, defaultParallelReads
 	}
 	if o.Progress == nil {
 		o.Progress = func(Event) {}
 	}
 	return observe.Options{
-		Log: o.Log, Watcher: watcher(o.Progress), Parallel: o.Parallel, Rename: o.Rename, ImageArchive: o.ImageArchive,
+		Log: o.Log, Watcher: watcher(o.Progress), Parallel: o.Parallel, ParallelReads: parallelReads,
+		Rename: o.Rename, ImageArchive: o.ImageArchive,
 		Passphrase: o.Passphrase, AgeKeyFile: o.AgeKeyFile, StatePassphrase: string(o.StatePassphrase),
 		SnapshotKeyFile: o.SnapshotKeyFile, SSHAgentAuth: o.SSHAgentAuth, StrictHostKeys: o.StrictHostKeys,
 		ForApproval: o.ForApproval,

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/slipway-k8s/slipway/test/standin"
 )
@@ -247,4 +248,18 @@ func TestAUsersObjectsAreAppliedAndPruned(t *testing.T) {
 	s.ok("up --yes")
 	s.same("the Deployment", "", s.Object(web))
 	s.settled()
+}
+
+func TestHostsAreReadAgainIfAnotherRunEndedMeanwhile(t *testing.T) {
+	s := newSite(t, 2, "ecw ecw", "")
+	for freed, want := range map[time.Duration]int{-time.Minute: 1, time.Minute: 2} {
+		s.Host(1).FreeLockAt(time.Now().Add(-time.Minute))
+		s.Host(2).FreeLockAt(time.Now().Add(freed))
+		up := exec.CommandContext(t.Context(), "slipway", "up")
+		up.Dir = s.dir
+		output, err := up.CombinedOutput()
+		if reads := bytes.Count(output, []byte("h1: read facts and files")); err != nil || reads != want {
+			t.Errorf("%d reads, want %d: %v\n%s", reads, want, err, output)
+		}
+	}
 }

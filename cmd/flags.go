@@ -54,7 +54,7 @@ func hostFlags() []cli.Flag {
 		&cli.BoolFlag{Name: "strict-host-keys", Usage: "refuse a host whose SSH host key is not known"},
 		&cli.BoolFlag{Name: "ignore-docker-version", Usage: "do not check Docker's version"},
 		&cli.BoolFlag{Name: "local", Usage: "use this machine as the only node, without SSH"},
-		&cli.IntFlag{Name: "parallel", Value: cluster.DefaultParallel, Usage: "work on at most `N` hosts at a time",
+		&cli.IntFlag{Name: "parallel", DefaultText: "change 50, read 250", Usage: "work on at most `N` hosts at a time",
 			Action: func(_ *cli.Context, n int) error {
 				if n < 1 {
 					return fmt.Errorf("--parallel is %d: use 1 or more", n)

@@ -197,7 +197,13 @@ func (p CloudProvider) External() bool { return p.Name == "external" || p.Name =
 
 // NodesWith returns the nodes that have a role, sorted by name, so that their order in cluster.yml changes nothing.
 func (c *Config) NodesWith(role Role) []Node {
-	nodes := slices.DeleteFunc(slices.Clone(c.Nodes), func(n Node) bool { return !n.Is(role) })
+	// This runs for every node, so it copies none that it does not return.
+	nodes := []Node{}
+	for i := range c.Nodes {
+		if slices.Contains(c.Nodes[i].Roles, role) {
+			nodes = append(nodes, c.Nodes[i])
+		}
+	}
 	slices.SortFunc(nodes, func(a, b Node) int { return strings.Compare(a.Name, b.Name) })
 	return nodes
 }

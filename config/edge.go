@@ -22,7 +22,12 @@ func (c *Config) EdgeNodes() []Node {
 
 // Tunnels reports whether the API servers reach the nodes through Konnectivity.
 func (c *Config) Tunnels() bool {
-	return c.Hosted != nil || slices.ContainsFunc(c.Nodes, func(n Node) bool { return n.Edge })
+	for i := range c.Nodes {
+		if c.Nodes[i].Edge {
+			return true
+		}
+	}
+	return c.Hosted != nil
 }
 
 // EnforcesPolicy reports whether NetworkPolicy is to be enforced on the edge nodes, as it is on the other nodes.

@@ -128,7 +128,7 @@ func (w yamlWriter) fields(v reflect.Value) (pairs []*yaml.Node) {
 		value := w.node(field)
 		isDefault := value.Kind == yaml.ScalarNode && value.Value == f.Tag.Get("default")
 		if !isEmpty(value) && !isDefault {
-			pairs = append(pairs, w.node(reflect.ValueOf(keyOf(f))), value)
+			pairs = append(pairs, &yaml.Node{Kind: yaml.ScalarNode, Value: keyOf(f)}, value)
 		}
 	}
 	return pairs

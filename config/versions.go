@@ -29,7 +29,7 @@ type minor struct {
 func minorOf(number int) minor {
 	const (
 		etcd35 = "quay.io/coreos/etcd:v3.5.33"
-		etcd36 = "registry.k8s.io/etcd:v3.6.13"
+		etcd36 = "quay.io/coreos/etcd:v3.6.14"
 		etcd37 = "registry.k8s.io/etcd:v3.7.3"
 	)
 	return [...]minor{
@@ -47,9 +47,11 @@ func minorOf(number int) minor {
 // DefaultVersion is what a new cluster runs when its file names no version.
 func DefaultVersion() Version { return Version{newestMinor, minorOf(newestMinor).patch} }
 
+var versionPattern = regexp.MustCompile(`^v?1\.(\d{1,3})(?:\.(\d{1,3})(?:-rancher[0-9.-]*)?)?$`)
+
 // ParseVersion reads v1.32.6, 1.32.6, 1.32 or v1.32.6-rancher1-1. It takes any patch of a supported minor.
 func ParseVersion(text string) (Version, error) {
-	m := regexp.MustCompile(`^v?1\.(\d{1,3})(?:\.(\d{1,3})(?:-rancher[0-9.-]*)?)?$`).FindStringSubmatch(text)
+	m := versionPattern.FindStringSubmatch(text)
 	if m == nil {
 		return Version{}, fmt.Errorf("%q is not a Kubernetes version: write a version such as %s", text,
 			DefaultVersion())

@@ -72,17 +72,25 @@ func (p Proxy) Masked() bool { return strings.Contains(p.HTTP+p.HTTPS, "@") }
 func Connect(ctx context.Context, dial func(context.Context) (net.Conn, error)) (*Engine, error) {
 	// Even a busy Docker answers a ping at once.
 	// Each idle connection holds buffers at several layers, which adds up over a thousand hosts.
-	return connect(ctx, dial, timeouts{ping: 8 * time.Second, idle: 2 * time.Second})
+	return connect(ctx, dial, limits{ping: 8 * time.Second, idle: 2 * time.Second})
+}
+
+// ConnectInTurn is [Connect] over one connection. It takes three more round trips, and much less work.
+func ConnectInTurn(ctx context.Context, dial func(context.Context) (net.Conn, error)) (*Engine, error) {
+	return connect(ctx, dial, limits{ping: 8 * time.Second, idle: time.Second, inTurn: true})
 }
 
 // ConnectByCommand is [Connect] for a dial that starts a program on the host, which takes seconds on a small, busy one.
 func ConnectByCommand(ctx context.Context, dial func(context.Context) (net.Conn, error)) (*Engine, error) {
-	return connect(ctx, dial, timeouts{ping: 30 * time.Second, idle: 15 * time.Second})
+	return connect(ctx, dial, limits{ping: 30 * time.Second, idle: 15 * time.Second})
 }
 
-type timeouts struct{ ping, idle time.Duration }
+type limits struct {
+	ping, idle time.Duration
+	inTurn     bool
+}
 
-func connect(ctx context.Context, dial func(context.Context) (net.Conn, error), limits timeouts) (*Engine, error) {
+func connect(ctx context.Context, dial func(context.Context) (net.Conn, error), limits limits) (*Engine, error) {
 	transport := &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			if take, early := ctx.Value(dialledEarly{}).(func() (net.Conn, error)); early {
@@ -108,7 +116,9 @@ func connect(ctx context.Context, dial func(context.Context) (net.Conn, error), 
 	var reading errgroup.Group
 	firstRead, stopReading := context.WithCancel(ctx)
 	defer stopReading()
-	reading.Go(func() error { return e.readAll(firstRead) })
+	if !limits.inTurn {
+		reading.Go(func() error { return e.readAll(firstRead, false) })
+	}
 	if err = negotiate(ctx, agreed, limits.ping); err != nil {
 		stopReading()
 	}
@@ -119,8 +129,8 @@ func connect(ctx context.Context, dial func(context.Context) (net.Conn, error), 
 		return nil, fmt.Errorf("read Docker's information: %w", err)
 	}
 	e.api = agreed
-	if readErr != nil {
-		if err := e.readAll(ctx); err != nil {
+	if readErr != nil || limits.inTurn {
+		if err := e.readAll(ctx, limits.inTurn); err != nil {
 			return nil, err
 		}
 	}
@@ -142,8 +152,11 @@ func negotiate(ctx context.Context, api *client.Client, timeout time.Duration) e
 	return err
 }
 
-func (e *Engine) readAll(ctx context.Context) error {
+func (e *Engine) readAll(ctx context.Context, inTurn bool) error {
 	var g errgroup.Group
+	if inTurn {
+		g.SetLimit(1)
+	}
 	g.Go(func() error { return e.readInfo(ctx) })
 	g.Go(func() (err error) { e.containers, err = e.Containers(ctx); return err })
 	g.Go(func() (err error) { e.images, err = e.Images(ctx); return err })

@@ -127,7 +127,9 @@ func TestStepsOfOneHostMayChangeFilesAtTheSameTime(t *testing.T) {
 	s.write("bin/fsync", "#!/bin/sh\nsleep 0.05\n") // a slow disk
 	var steps errgroup.Group
 	for _, name := range names {
-		steps.Go(func() error { return errors.Join(s.Commit(ctx, shared), s.Delete(ctx, []string{s.path("etc/" + name)})) })
+		steps.Go(func() error {
+			return errors.Join(s.Commit(ctx, shared), s.Delete(ctx, []string{s.path("etc/" + name)}))
+		})
 	}
 	check(t, steps.Wait())
 	same(t, s.files(), "shared=new")

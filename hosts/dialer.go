@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/sirupsen/logrus"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/slipway-k8s/slipway/internal/fence"
 	"github.com/slipway-k8s/slipway/internal/sshconfig"
@@ -43,15 +44,22 @@ type Options struct {
 	Passphrase func(key string) ([]byte, error)
 	// Fence, if set, stops all traffic to the hosts' Docker and ports once it closes.
 	Fence *fence.Fence
+	// ManyHosts saves work on the workstation, at the cost of round trips.
+	ManyHosts bool
 }
 
-// A Dialer holds one run's SSH connections: one to each host, and one to each bastion.
+// mostProxyLogins bounds the ProxyCommands that start at once, since each of them may log in to the same bastion.
+const mostProxyLogins = 50
+
+// A Dialer holds one run's SSH connections: one to each host, and one to a bastion for each hundred hosts behind it.
 type Dialer struct {
-	log    logrus.FieldLogger
-	config *sshconfig.Reader
-	keys   *keyring
-	known  *knownHosts
-	fence  *fence.Fence
+	log         logrus.FieldLogger
+	config      *sshconfig.Reader
+	keys        *keyring
+	known       *knownHosts
+	fence       *fence.Fence
+	proxyLogins *semaphore.Weighted
+	manyHosts   bool
 
 	mu    sync.Mutex
 	links map[string]*link
@@ -61,6 +69,7 @@ type Dialer struct {
 func NewDialer(o Options) *Dialer {
 	return &Dialer{
 		log: o.Log, fence: o.Fence, links: map[string]*link{}, keys: newKeyring(o),
+		proxyLogins: semaphore.NewWeighted(mostProxyLogins), manyHosts: o.ManyHosts,
 		known: newKnownHosts(o.Log, o.Strict), config: sshconfig.NewReader(sshconfig.ThisWorkstation()),
 	}
 }
@@ -85,7 +94,7 @@ func (d *Dialer) linkFor(r *route) *link {
 	// would not be checked.
 	id := fmt.Sprintf("%s %s %s %p %s %t", r, r.HostKey, r.reach.Command, via, r.KnownAs, r.Through != nil)
 	if d.links[id] == nil {
-		d.links[id] = newLink(d, r, via)
+		d.links[id] = newLink(d, r, via.nextCarrier())
 	}
 	return d.links[id]
 }

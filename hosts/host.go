@@ -31,7 +31,11 @@ func (d *Dialer) Connect(ctx context.Context, target Target, dockerSocket string
 	if _, err := l.connect(ctx); err != nil {
 		return nil, err
 	}
-	engine, err := docker.Connect(ctx, func(ctx context.Context) (net.Conn, error) {
+	connect := docker.Connect
+	if d.manyHosts {
+		connect = docker.ConnectInTurn
+	}
+	engine, err := connect(ctx, func(ctx context.Context) (net.Conn, error) {
 		return l.dial(ctx, "unix", dockerSocket)
 	})
 	// sshd gives the same answer whether it may not open the socket or nothing listens there.

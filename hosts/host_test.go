@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"path/filepath"
 	"testing"
+	"time"
 )
 
 func TestHostsBehindABastionShareItsConnection(t *testing.T) {
@@ -172,5 +173,19 @@ func TestFactsListAPrivateMountOnce(t *testing.T) {
 	check(t, err)
 	if len(facts.PrivateMounts) != 1 || facts.FileSystems["/var/lib"] != "xfs" || !facts.Exists["/a b"] {
 		t.Errorf("got %+v", facts)
+	}
+}
+
+func TestALockIsKnownToHaveBeenFreeOnlyAfterARelease(t *testing.T) {
+	for greeting, want := range map[string]time.Duration{
+		"locked 500.5 440.5\n": time.Minute,
+		"locked 500.5 \n":      0, // its holder was killed
+		"locked 20.0 440.5\n":  0, // the host has rebooted
+	} {
+		lock, err := hostThatPrints(t, greeting).Lock(t.Context(), "me")
+		check(t, err)
+		if got := time.Since(lock.FreeSince).Round(10 * time.Second); got != want {
+			t.Errorf("%q: got %s", greeting, got)
+		}
 	}
 }

@@ -53,20 +53,20 @@ func TestWhichKeysAreOfferedAndInWhichOrder(t *testing.T) {
 	only.IdentitiesOnly, onlyPublic.IdentitiesOnly = true, true
 	h.write("absent.pub", authorized(keys["agent"].PublicKey()))
 	for _, c := range []struct {
-		route route
+		route *route
 		want  string
 	}{
-		{route{}, "id_ed25519 agent named"},
-		{route{login: identity}, "identity agent named"},
-		{route{login: only}, "identity"},
-		{route{login: onlyPublic}, "agent"},
-		{route{login: sshconfig.Login{NoDefaultKeys: true}}, "agent named"},
-		{route{Target: Target{KeyPath: "~/.ssh/named"}, login: identity}, "named"},
-		{route{Target: Target{KeyPath: "~/.ssh/named", UseAgent: true}}, "named agent"},
-		{route{Target: Target{KeyPath: "~/.ssh/named", Key: keys["inline"].pem}}, "inline"},
+		{&route{}, "id_ed25519 agent named"},
+		{&route{login: identity}, "identity agent named"},
+		{&route{login: only}, "identity"},
+		{&route{login: onlyPublic}, "agent"},
+		{&route{login: sshconfig.Login{NoDefaultKeys: true}}, "agent named"},
+		{&route{Target: Target{KeyPath: "~/.ssh/named"}, login: identity}, "named"},
+		{&route{Target: Target{KeyPath: "~/.ssh/named", UseAgent: true}}, "named agent"},
+		{&route{Target: Target{KeyPath: "~/.ssh/named", Key: keys["inline"].pem}}, "inline"},
 	} {
 		c.route.home, c.route.login.Agent = h.dir, "agent"
-		signers, _, err := keyringWithAgentKeys(t, Options{}, keys["agent"], keys["named"]).signersFor(&c.route)
+		signers, _, err := keyringWithAgentKeys(t, Options{}, keys["agent"], keys["named"]).signersFor(c.route)
 		check(t, err)
 		var offered []string
 		for _, signer := range signers {

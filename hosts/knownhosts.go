@@ -31,12 +31,18 @@ type knownHosts struct {
 	newKeys *newHostKeys
 
 	mu   sync.Mutex
-	read map[string]*knownhosts.HostKeyDB // by their files
+	read map[string]knownFiles // by their paths
+}
+
+// knownFiles are the known_hosts files of some hosts.
+type knownFiles struct {
+	all   *knownhosts.HostKeyDB
+	index *hostIndex
 }
 
 func newKnownHosts(log logrus.FieldLogger, strict bool) *knownHosts {
 	return &knownHosts{
-		strict: strict, read: map[string]*knownhosts.HostKeyDB{},
+		strict: strict, read: map[string]knownFiles{},
 		newKeys: &newHostKeys{log: log, keys: map[string]ssh.PublicKey{}},
 	}
 }
@@ -79,6 +85,14 @@ func (k *knownHosts) source(ctx context.Context, r *route) (ssh.HostKeyCallback,
 		verify, preferred := pinned(r)
 		return verify, preferred, nil
 	}
+	if known := k.indexedKey(r); known != nil {
+		return func(_ string, remote net.Addr, key ssh.PublicKey) error {
+			if sameKey(known, key) {
+				return nil
+			}
+			return k.verify(ctx, r, remote, key)
+		}, algorithmsOf(known.Type()), nil
+	}
 	lists, err := k.listsFor(ctx, r, nil)
 	if err != nil {
 		return nil, nil, err
@@ -99,6 +113,19 @@ func (k *knownHosts) source(ctx context.Context, r *route) (ssh.HostKeyCallback,
 	}, preferred, nil
 }
 
+// indexedKey is nil unless one line of the files is enough to accept a key of the host.
+func (k *knownHosts) indexedKey(r *route) ssh.PublicKey {
+	inFiles, err := k.readFiles(slices.Concat(r.trust.UserFiles, r.trust.GlobalFiles))
+	if err != nil || r.skipsIndex.Load() || r.trust.CheckIP || r.trust.HasCommand() {
+		return nil
+	}
+	key := inFiles.index.find(r.knownAs())
+	if key == nil || allowedOf(algorithmsOf(key.Type()), r.algorithms.HostKeys) == nil {
+		return nil
+	}
+	return key
+}
+
 // listsFor returns the known_hosts files, and then what KnownHostsCommand prints. The key may be nil.
 func (k *knownHosts) listsFor(ctx context.Context, r *route, key ssh.PublicKey) ([]*knownhosts.HostKeyDB, error) {
 	inFiles, err := k.readFiles(slices.Concat(r.trust.UserFiles, r.trust.GlobalFiles))
@@ -111,27 +138,28 @@ func (k *knownHosts) listsFor(ctx context.Context, r *route, key ssh.PublicKey) 
 			r.Address, err)
 	}
 	if printed == nil {
-		return []*knownhosts.HostKeyDB{inFiles}, nil
+		return []*knownhosts.HostKeyDB{inFiles.all}, nil
 	}
-	return []*knownhosts.HostKeyDB{inFiles, printed}, nil
+	return []*knownhosts.HostKeyDB{inFiles.all, printed}, nil
 }
 
-func (k *knownHosts) readFiles(paths []string) (*knownhosts.HostKeyDB, error) {
+func (k *knownHosts) readFiles(paths []string) (knownFiles, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	id := strings.Join(paths, "\n")
-	if k.read[id] == nil {
+	if k.read[id].all == nil {
 		// A file in a folder that is missing or closed to this user counts as empty, as it does for ssh.
-		db, err := knownhosts.NewDB(slices.DeleteFunc(paths, func(path string) bool {
+		paths = slices.DeleteFunc(paths, func(path string) bool {
 			_, err := os.Stat(path)
 			return err != nil
-		})...)
+		})
+		db, err := knownhosts.NewDB(paths...)
 		if errors.Is(err, fs.ErrPermission) {
-			return nil, fmt.Errorf("read the known hosts: %w\nmake that file readable", err)
+			return knownFiles{}, fmt.Errorf("read the known hosts: %w\nmake that file readable", err)
 		} else if err != nil {
-			return nil, fmt.Errorf("read the known hosts: %w\ncorrect or delete that line", err)
+			return knownFiles{}, fmt.Errorf("read the known hosts: %w\ncorrect or delete that line", err)
 		}
-		k.read[id] = db
+		k.read[id] = knownFiles{db, indexFiles(paths)}
 	}
 	return k.read[id], nil
 }

@@ -25,6 +25,10 @@ const (
 	keepAliveTimeout = 20 * time.Second
 
 	maxDrops = 5
+
+	// hostsPerConnection is how many hosts share one connection to a bastion. Its sshd has a process for each connection.
+	// That process looks at all its sockets for each packet, and may be limited to 1,024 of them.
+	hostsPerConnection = 100
 )
 
 // A link is an SSH connection to a host. If the connection drops, it is opened again when it is next needed.
@@ -38,6 +42,10 @@ type link struct {
 	client   atomic.Pointer[ssh.Client]
 	closed   atomic.Bool
 	hostKey  atomic.Pointer[string] // the key that was last accepted
+
+	// Of a bastion, under the dialer's lock: the connection that the next host gets, and the number of hosts so far.
+	carrier *link
+	carried int
 
 	mu     sync.Mutex
 	others []*link // more connections to the same host, which close with this one
@@ -55,6 +63,18 @@ func (l *link) another() *link {
 	other.closed.Store(l.closed.Load())
 	l.others = append(l.others, other)
 	return other
+}
+
+// nextCarrier returns the connection to a bastion that one more host is to use. It is nil if there is no bastion.
+func (l *link) nextCarrier() *link {
+	if l == nil {
+		return nil
+	}
+	if l.carried > 0 && l.carried%hostsPerConnection == 0 {
+		l.carrier = l.another()
+	}
+	l.carried++
+	return cmp.Or(l.carrier, l)
 }
 
 func (l *link) close() {
@@ -167,6 +187,10 @@ func (l *link) login(ctx context.Context) (*ssh.Client, error) {
 		case errors.Is(err, ErrOtherKey) && pinsFingerprint && len(config.HostKeyAlgorithms) > 1:
 			// A fingerprint does not say which type of key it belongs to, so try the next type.
 			firstRefusal, config.HostKeyAlgorithms = cmp.Or(firstRefusal, error(refusal)), config.HostKeyAlgorithms[1:]
+		case refused && l.route.HostKey == "" && l.dialer.known.indexedKey(l.route) != nil:
+			// Another line may have a key of another type.
+			l.route.skipsIndex.Store(true)
+			return l.login(ctx)
 		case refused || firstRefusal != nil:
 			return nil, cmp.Or(firstRefusal, error(refusal))
 		case isLoginRefused(err):
@@ -208,6 +232,12 @@ func (e *reachError) Unwrap() error { return e.error }
 var ErrUnreachable = errors.New("cannot reach SSH")
 
 func (l *link) handshake(ctx context.Context, config *ssh.ClientConfig) (*ssh.Client, error) {
+	if l.route.reach.Command != "" {
+		if err := l.dialer.proxyLogins.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
+		defer l.dialer.proxyLogins.Release(1)
+	}
 	l.dialer.log.Debugf("connecting to %s", l.route)
 	conn, stderrOf, err := l.open(ctx)
 	if err != nil {
@@ -270,22 +300,16 @@ func (l *link) open(ctx context.Context) (conn net.Conn, stderrOf func() string,
 
 // keepAlive keeps firewalls from forgetting the connection, and closes it when the host has gone silent.
 func (l *link) keepAlive(client *ssh.Client) {
-	ended := make(chan struct{})
-	go func() {
-		_ = client.Wait()
-		l.client.CompareAndSwap(client, nil)
-		close(ended)
-	}()
-	tick := time.NewTicker(keepAliveEvery)
-	defer tick.Stop()
-	for {
-		select {
-		case <-ended:
-			return
-		case <-tick.C:
-			silent := time.AfterFunc(keepAliveTimeout, func() { _ = client.Close() })
-			_, _, _ = client.SendRequest("keepalive@openssh.com", true, nil) // any answer will do
-			silent.Stop()
+	var ask func()
+	ask = func() {
+		silent := time.AfterFunc(keepAliveTimeout, func() { _ = client.Close() })
+		_, _, err := client.SendRequest("keepalive@openssh.com", true, nil) // any answer will do
+		silent.Stop()
+		if err == nil {
+			time.AfterFunc(keepAliveEvery, ask)
 		}
 	}
+	time.AfterFunc(keepAliveEvery, ask)
+	_ = client.Wait()
+	l.client.CompareAndSwap(client, nil)
 }

@@ -21,6 +21,8 @@ type route struct {
 	login      sshconfig.Login
 	algorithms sshconfig.Algorithms
 	jump       *route
+	// skipsIndex is set once the one key that the index has of the host has not been enough.
+	skipsIndex atomic.Bool
 }
 
 // knownAs is the host's name and port, as known_hosts is searched for them.

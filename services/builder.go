@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unique"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/docker"
@@ -83,7 +84,8 @@ func (b *builder) bindConfig(dir string) {
 func (b *builder) script(name string) string {
 	content, err := scripts.ReadFile("scripts/" + name)
 	b.err = errors.Join(b.err, err)
-	return b.file(path.Join(HomeDir, name), string(content))
+	// Every host has the same text, and they share one copy of it.
+	return b.file(path.Join(HomeDir, name), unique.Make(string(content)).Value())
 }
 
 // encode writes a Kubernetes configuration file. JSON is YAML, and leaves no doubt about what is text.

@@ -21,6 +21,10 @@ func (h host) controllerManager() *builder {
 		"service-account-private-key-file": b.tokenKey(),
 		"use-service-account-credentials":  "true",
 		"terminated-pod-gc-threshold":      "1000",
+		// At the default of 20 requests a second, a new leader needs 5 seconds to log its controllers in.
+		"kube-api-qps": "100", "kube-api-burst": "150",
+		// A Ready node keeps its not-ready taint until the next of these periods. The default is 5 seconds.
+		"node-monitor-period": "1s",
 	}
 	if issuer := authority.Issuer; issuer.Key != "" {
 		f["cluster-signing-cert-file"] = b.file(sslPath("kube-ca-issuer.pem"), issuer.Alone())

@@ -33,10 +33,24 @@ func (b *builder) kubeconfig(leaf string) string {
 		server = hostPort(inHostCluster(b.host.Config, APIServer), APIPort)
 	}
 	login.ClientCertificate, login.ClientKey = b.leaf(leaf)
-	content, err := writeKubeconfig("local", leaf,
-		&api.Cluster{Server: "https://" + server, CertificateAuthority: b.trust(pki.KubernetesCA)}, login)
-	b.err = errors.Join(b.err, err)
+	cluster := &api.Cluster{Server: "https://" + server, CertificateAuthority: b.trust(pki.KubernetesCA)}
+	key := [...]string{leaf, cluster.Server, cluster.CertificateAuthority, login.ClientCertificate, login.ClientKey}
+	content, known := b.host.kubeconfigs[key]
+	if !known {
+		var err error
+		content, err = writeKubeconfig("local", leaf, cluster, login)
+		b.err = errors.Join(b.err, err)
+	}
+	if b.host.kubeconfigs != nil {
+		b.host.kubeconfigs[key] = content
+	}
 	return b.file(sslPath("kubecfg-"+leaf+".yaml"), content)
+}
+
+// ForManyHosts returns the cluster with a memory of the texts that all hosts share. Only one goroutine may use it.
+func (c Cluster) ForManyHosts() Cluster {
+	c.kubeconfigs = map[[5]string]string{}
+	return c
 }
 
 // AdminServers lists the URLs at which admins reach the API: api_endpoint, or else load_balancer.api_address or the

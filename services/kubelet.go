@@ -20,6 +20,8 @@ const kubeletHealthPort = 10248
 // staticPodNote is a file that the kubelet skips. It makes the folder exist, so that the kubelet can watch the folder.
 const staticPodNote = ".README"
 
+var changesServing = regexp.MustCompile(`"(tlsCertFile|serverTLSBootstrap|address)"`)
+
 type enabled struct {
 	Enabled bool `json:"enabled"`
 }
@@ -134,7 +136,7 @@ func (b *builder) kubeletConfig() (content string, healthPort int) {
 	// Even with ReloadKubeletServerCertificateFile, the kubelet keeps serving the old certificate to clients that
 	// connect to its IP address, as API servers do.
 	c.TLSCertFile, c.TLSPrivateKeyFile = b.leafAs(pki.Kubelet, b.file)
-	if !regexp.MustCompile(`"(tlsCertFile|serverTLSBootstrap|address)"`).MatchString(string(settings.Config)) {
+	if !changesServing.MatchString(string(settings.Config)) {
 		b.serves(pki.Kubelet, KubeletPort, settings.Service)
 	}
 	if h.facts.CgroupV1 && h.Version.Minor >= 31 {

@@ -67,6 +67,8 @@ const TokenKeyLabel = "slipway.token-key"
 
 // A Cluster is all that the hosts' services are made from.
 type Cluster struct {
+	kubeconfigs map[[5]string]string // by all that they name; it may be nil
+
 	ID       string
 	Config   *config.Config
 	Version  config.Version

@@ -166,11 +166,12 @@ func (d *Cluster) buildComponents(seen actual.Cluster, facts map[string]services
 	if err != nil {
 		return err
 	}
+	cluster := d.ForManyHosts()
 	for _, n := range d.Nodes {
 		own := facts[n.Name]
 		own.StaticNames = d.StaticPods[n.Name].Names
 		own.SELinux = own.SELinux && !d.LeavesUnconfined(seen.Hosts[n.Name])
-		components, err := d.ForHost(n, own)
+		components, err := cluster.ForHost(n, own)
 		if err != nil {
 			return err
 		}

@@ -81,7 +81,7 @@ func (d *Cluster) addOnValues(seen actual.Cluster) addons.Values {
 		}
 	}
 	values.StaticPodNamespaces = staticpod.Namespaces(d.StaticPods)
-	values.SitePods = d.GuardedPods(func(node string) bool { return seen.Hosts[node] != nil })
+	values.SitePods = d.GuardedPods(func(string) bool { return false })
 	proxy := s.PKI.Leaves[pki.EdgeMetrics]
 	values.EdgeMetrics.User, values.EdgeMetrics.Pair = pki.EdgeMetricsUser, []byte(proxy.Certificate+string(proxy.Key))
 	return values

@@ -1,6 +1,9 @@
 package desired
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/templates/addons"
 )
@@ -19,7 +22,13 @@ func (d *Cluster) SitePods(node string, updated bool) []state.SitePod {
 		return pods
 	}
 	known, _ := d.State.Node(node)
-	return append(pods, known.Site.Pods...)
+	for _, old := range known.Site.Pods {
+		isIt := func(p state.SitePod) bool { return p.String() == old.String() && maps.Equal(p.Labels, old.Labels) }
+		if !slices.ContainsFunc(pods, isIt) {
+			pods = append(pods, old)
+		}
+	}
+	return pods
 }
 
 // GuardedPods is [Cluster.SitePods] of every edge node.

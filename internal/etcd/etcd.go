@@ -12,14 +12,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
-	"google.golang.org/grpc"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/slipway-k8s/slipway/internal/poll"
 )
@@ -39,6 +37,7 @@ type Dial func(context.Context) (net.Conn, error)
 type Client struct {
 	TLS   *tls.Config
 	Hosts map[string]Dial
+	kept  *keptConnections // nil unless requests share their connections
 }
 
 // A Member is an entry in etcd's member list.
@@ -105,65 +104,32 @@ func (ms Members) Quorum() bool {
 	return 2*(voters-len(ms.Dead())) > voters
 }
 
-// on sends a request to one host's member.
-// Each request has a new connection, to avoid gRPC's backoff after a member restarts.
-func (c *Client) on(
-	ctx context.Context, host string, limit time.Duration, request func(context.Context, *clientv3.Client) error,
-) error {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	// The library would retry a refused connection until the deadline.
-	first, err := c.Hosts[host](ctx)
-	if err != nil {
-		return err
-	}
-	defer first.Close()
-	unused := make(chan net.Conn, 1)
-	ctx, refuse := context.WithCancel(ctx)
-	defer refuse()
-	unused <- &unanswered{Conn: first, refuse: refuse}
-	dial := func(ctx context.Context, _ string) (net.Conn, error) {
-		select {
-		case conn := <-unused:
-			return conn, nil
-		default:
-			return c.Hosts[host](ctx)
-		}
-	}
-	client, err := clientv3.New(clientv3.Config{
-		Endpoints: []string{endpoint}, TLS: c.TLS, Logger: zap.NewNop(), Context: ctx,
-		DialOptions: []grpc.DialOption{grpc.WithNoProxy(), grpc.WithContextDialer(dial)},
-	})
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	return request(ctx, client)
-}
-
-// unanswered treats a connection that closes before its first byte as refused.
-// A port-forward to a pod opens even if nothing listens on the port, and then closes.
-type unanswered struct {
-	net.Conn
-	answered atomic.Bool
-	refuse   func()
-}
-
-func (u *unanswered) Read(p []byte) (int, error) {
-	n, err := u.Conn.Read(p)
-	if n > 0 {
-		u.answered.Store(true)
-	} else if err != nil && !u.answered.Load() {
-		u.refuse()
-	}
-	return n, err
-}
-
 type view struct {
 	host   string
 	status *clientv3.StatusResponse
 	list   *clientv3.MemberListResponse
 	err    error
+}
+
+// read asks for the status and the list at once. A learner gives its status, and no list.
+func (v *view) read(ctx context.Context, client *clientv3.Client) error {
+	listing, stopListing := context.WithCancel(ctx)
+	defer stopListing()
+	var list *clientv3.MemberListResponse
+	var listed errgroup.Group
+	listed.Go(func() (err error) {
+		list, err = client.MemberList(listing, clientv3.WithSerializable())
+		return err
+	})
+	maintenance := clientv3.RetryMaintenanceClient(client, client.ActiveConnection())
+	status, err := maintenance.Status(ctx, &etcdserverpb.StatusRequest{})
+	v.status = (*clientv3.StatusResponse)(status)
+	if err != nil || status.IsLearner {
+		return err
+	}
+	err = listed.Wait()
+	v.list = list
+	return err
 }
 
 func (v view) hasLeader() bool { return v.status.Leader != 0 }
@@ -212,17 +178,11 @@ func (c *Client) ask(ctx context.Context) []view {
 	var asking sync.WaitGroup
 	for i, host := range hosts {
 		asking.Go(func() {
-			// A member that does not answer is simply not healthy. A learner gives its status, and no list.
+			// A member that does not answer is simply not healthy.
 			v := &views[i]
 			v.host = host
 			v.err = c.on(ctx, host, statusTimeout, func(ctx context.Context, client *clientv3.Client) error {
-				maintenance := clientv3.RetryMaintenanceClient(client, client.ActiveConnection())
-				status, err := maintenance.Status(ctx, &etcdserverpb.StatusRequest{})
-				v.status = (*clientv3.StatusResponse)(status)
-				if err == nil && !status.IsLearner {
-					v.list, err = client.MemberList(ctx, clientv3.WithSerializable())
-				}
-				return err
+				return v.read(ctx, client)
 			})
 		})
 	}

@@ -6,14 +6,14 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"sync"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/slipway-k8s/slipway/internal/kube/applyset"
 	"github.com/slipway-k8s/slipway/templates"
 )
 
@@ -49,65 +49,70 @@ type Seen struct {
 // errChanged says that someone wrote to the object between the two requests, so the difference may be theirs.
 var errChanged = errors.New("the object has changed meanwhile")
 
-// Compare asks the server, in a dry run, what applying an object would change.
-// An object with no JSON is only looked for.
-func (c *Client) Compare(ctx context.Context, o templates.Object) (seen Seen, err error) {
+// Compare says what applying an object would change. An object with no JSON is only looked for.
+func (c *Client) Compare(ctx context.Context, o templates.Object) (Seen, error) {
+	return c.compareListed(ctx, o, nil)
+}
+
+// compareListed takes the live object, if a list has had it.
+func (c *Client) compareListed(
+	ctx context.Context, o templates.Object, live *unstructured.Unstructured,
+) (seen Seen, err error) {
 	for range 5 {
-		seen, err = c.compare(ctx, o)
+		seen, err = c.compare(ctx, o, live)
 		if !errors.Is(err, errChanged) {
 			return seen, err
 		}
+		live = nil
 	}
 	return seen, nil
 }
 
-// CompareAll is [Client.Compare] for many objects at once. The result is by each object's Key.
-func CompareAll(ctx context.Context, c *Client, objects []templates.Object) (map[string]Seen, error) {
-	const mostRequests = 50
-	all := map[string]Seen{}
-	var mu sync.Mutex
-	var g errgroup.Group
-	g.SetLimit(mostRequests)
-	for _, o := range objects {
-		g.Go(func() error {
-			seen, err := c.Compare(ctx, o)
-			mu.Lock()
-			defer mu.Unlock()
-			all[o.Key()] = seen
-			return err
-		})
+func (c *Client) compare(ctx context.Context, o templates.Object, live *unstructured.Unstructured) (_ Seen, err error) {
+	if live == nil {
+		live, err = c.get(ctx, o.Ref)
 	}
-	return all, g.Wait()
-}
-
-func (c *Client) compare(ctx context.Context, o templates.Object) (Seen, error) {
-	var applied *unstructured.Unstructured
-	var dryRun errgroup.Group
-	if o.JSON != nil {
-		dryRun.Go(func() error {
-			return c.try(ctx, func(ctx context.Context) (err error) {
-				applied, err = c.apply(ctx, o, metav1.DryRunAll)
-				return err
-			})
-		})
-	}
-	live, err := c.get(ctx, o.Ref)
-	dryErr := dryRun.Wait()
 	if errors.As(err, new(*apierrors.StatusError)) {
 		return Seen{Drift: Differs, Unreadable: err.Error()}, nil
 	}
 	if live == nil {
 		return Seen{}, err
 	}
+	unchanged := isUnchanged(o, live)
+	live.SetManagedFields(nil) // they are the larger part of most objects
 	seen, err := describe(live)
 	switch {
 	case err != nil || o.JSON == nil:
 		return seen, err
-	case errors.As(dryErr, new(*apierrors.StatusError)):
+	case unchanged:
+		seen.Drift = Same
+		return seen, nil
+	}
+	return c.compareByDryRun(ctx, o, live, seen)
+}
+
+func isUnchanged(o templates.Object, live *unstructured.Unstructured) bool {
+	var wanted unstructured.Unstructured
+	if json.Unmarshal(o.JSON, &wanted.Object) != nil {
+		return false
+	}
+	err := unstructured.SetNestedField(wanted.Object, "true", "metadata", "annotations", appliedAnnotation)
+	return err == nil && applyset.Unchanged(fieldManager, &wanted, live)
+}
+
+func (c *Client) compareByDryRun(
+	ctx context.Context, o templates.Object, live *unstructured.Unstructured, seen Seen,
+) (Seen, error) {
+	var applied *unstructured.Unstructured
+	err := c.try(ctx, func(ctx context.Context) (err error) {
+		applied, err = c.apply(ctx, o, metav1.DryRunAll)
+		return err
+	})
+	if errors.As(err, new(*apierrors.StatusError)) {
 		seen.Before, err = contentOf(live)
 		return seen, err // applying the object will say what is wrong
-	case dryErr != nil:
-		return Seen{}, fmt.Errorf("compare %s: %w", o, dryErr)
+	} else if err != nil {
+		return Seen{}, fmt.Errorf("compare %s: %w", o, err)
 	}
 	changed := live.GetResourceVersion() != applied.GetResourceVersion()
 	removeServerFields(live)

@@ -61,8 +61,28 @@ func (c *Client) mapping(ctx context.Context, kind schema.GroupVersionKind) (*me
 	return mapping, err
 }
 
+// Discover learns the built-in kinds of some objects ahead of time. A failure shows when an object is read.
+func (c *Client) Discover(ctx context.Context, objects []templates.Ref) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	begun := map[string]bool{}
+	var discovering sync.WaitGroup
+	for _, r := range objects {
+		if Native(r) && !begun[r.APIVersion] {
+			begun[r.APIVersion] = true
+			discovering.Go(func() { _, _ = c.resource(ctx, r) })
+		}
+	}
+	discovering.Wait()
+}
+
 // resource returns the client for an object's kind and namespace.
 func (c *Client) resource(ctx context.Context, r templates.Ref) (dynamic.ResourceInterface, error) {
+	return c.resourceIn(ctx, r, cmp.Or(r.Namespace, metav1.NamespaceDefault))
+}
+
+// resourceIn returns the client for an object's kind in one namespace, or with no name in all of them.
+func (c *Client) resourceIn(ctx context.Context, r templates.Ref, namespace string) (dynamic.ResourceInterface, error) {
 	version, err := schema.ParseGroupVersion(r.APIVersion)
 	if err != nil {
 		return nil, errNoKind
@@ -72,7 +92,7 @@ func (c *Client) resource(ctx context.Context, r templates.Ref) (dynamic.Resourc
 		return nil, err
 	}
 	if mapping.Scope.Name() == meta.RESTScopeNameNamespace {
-		return c.dynamic.Resource(mapping.Resource).Namespace(cmp.Or(r.Namespace, metav1.NamespaceDefault)), nil
+		return c.dynamic.Resource(mapping.Resource).Namespace(namespace), nil
 	}
 	return c.dynamic.Resource(mapping.Resource), nil
 }

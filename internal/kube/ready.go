@@ -30,19 +30,21 @@ func (c *Client) Readiness(ctx context.Context, next ...templates.Object) (Readi
 	s := Readiness{Nodes: map[string]*corev1.Node{}}
 	err := c.try(ctx, func(ctx context.Context) error {
 		var g errgroup.Group
-		for _, o := range next {
-			if Native(o.Ref) {
-				g.Go(func() error {
-					_, _ = c.resource(ctx, o.Ref) // a failure shows when the object is read
-					return nil
-				})
+		g.Go(func() error {
+			var objects []templates.Ref
+			for _, o := range next {
+				objects = append(objects, o.Ref)
 			}
-		}
+			c.Discover(ctx, objects)
+			return nil
+		})
 		g.Go(func() error {
 			nodes, err := c.typed.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 			if err == nil {
 				for i := range nodes.Items {
-					s.Nodes[nodes.Items[i].Name] = &nodes.Items[i]
+					node := &nodes.Items[i]
+					node.ManagedFields, node.Status.Images = nil, nil // these are most of a large cluster's bytes
+					s.Nodes[node.Name] = node
 				}
 			}
 			return err
@@ -53,6 +55,9 @@ func (c *Client) Readiness(ctx context.Context, next ...templates.Object) (Readi
 			pods, err := c.typed.CoreV1().Pods(templates.Namespace).List(ctx, options)
 			if err == nil {
 				s.Pods = pods.Items
+				for i := range s.Pods {
+					s.Pods[i].ManagedFields = nil
+				}
 			}
 			return err
 		})

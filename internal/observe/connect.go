@@ -60,7 +60,8 @@ func (s *Session) Connect(ctx context.Context, nodes []config.Node) ([]config.No
 		return nil, err
 	}
 	s.Options.Watcher.Stage("Connect", len(nodes))
-	err := s.OnHosts(phase.Nodes(nodes).Edge(false), connecting(), func(n config.Node, _ plan.Report) error {
+	direct := phase.Nodes(nodes).Edge(false)
+	err := onHosts(s, direct, s.Options.ParallelReads, connecting(), func(n config.Node, _ plan.Report) error {
 		host, err := dial(ctx, s, n)
 		if err == nil {
 			addHost(s, n, site.Connection{Host: host})
@@ -170,21 +171,29 @@ func ConnectToAny(ctx context.Context, s *Session, nodes []config.Node) (err err
 
 // UseKeys makes the clients of the API and of etcd, with the keys of a state.
 func (s *Session) UseKeys(keys *state.State) error {
-	admin, err := keys.PKI.ClientTLS(pki.KubernetesCA, pki.Admin)
-	if err != nil {
-		return err
-	}
-	etcdClient, err := keys.PKI.ClientTLS(keys.Identity.EtcdCA, pki.EtcdClient)
+	api, members, err := newClients(s, keys)
 	if err != nil {
 		return err
 	}
 	if s.sites != nil {
 		s.sites.keys.Store(new(keys.PKI))
 	}
+	s.Env.PKI, s.Env.API, s.Env.Etcd = keys.PKI, api, members
+	return nil
+}
+
+func newClients(s *Session, keys *state.State) (*kube.Client, *etcd.Client, error) {
+	admin, err := keys.PKI.ClientTLS(pki.KubernetesCA, pki.Admin)
+	if err != nil {
+		return nil, nil, err
+	}
+	etcdClient, err := keys.PKI.ClientTLS(keys.Identity.EtcdCA, pki.EtcdClient)
+	if err != nil {
+		return nil, nil, err
+	}
 	routes := s.ControlPlane.Routes(keys, s.Reached(), s.Actual)
-	s.Env.PKI, s.Env.Etcd = keys.PKI, &etcd.Client{TLS: etcdClient, Hosts: routes.Etcd}
-	s.Env.API, err = kube.New(admin, routes.API)
-	return err
+	api, err := kube.New(admin, routes.API)
+	return api, &etcd.Client{TLS: etcdClient, Hosts: routes.Etcd}, err
 }
 
 // ResolveLogins gets the registries' users from the environment, and their logins from credential helpers.

@@ -81,20 +81,17 @@ func checkKubeconfig(seen actual.Cluster, path string) error {
 // CheckBeforeHelpers keeps a run from starting or replacing a helper on the hosts of another cluster.
 // It costs a read of the hosts, so it does nothing if every helper is up to date.
 func CheckBeforeHelpers(ctx context.Context, s *Session) error {
-	helper, err := helperSpec(s)
-	if err != nil || s.Actual.Empty() {
+	lacking, err := withoutHelper(s)
+	if err != nil || s.Actual.Empty() || len(lacking) == 0 {
 		return err
-	}
-	needsHelper := func(n config.Node) bool {
-		current := s.Actual.Hosts[n.Name].Containers[helper.Name]
-		return !current.Running || len(helper.Differences(current)) > 0
-	}
-	if !slices.ContainsFunc(s.Nodes, needsHelper) {
-		return nil
 	}
 	if err := s.ReadHosts(ctx, s.Nodes); err != nil {
 		return err
 	}
+	return checkWhoseHosts(s)
+}
+
+func checkWhoseHosts(s *Session) error {
 	if s.Actual.State != nil {
 		if err := CheckOwner(s.Config, s.Actual); err != nil {
 			return err

@@ -14,6 +14,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/controlplane"
 	"github.com/slipway-k8s/slipway/internal/desired"
 	"github.com/slipway-k8s/slipway/internal/images"
+	"github.com/slipway-k8s/slipway/internal/phase"
 	"github.com/slipway-k8s/slipway/internal/phase/image"
 	"github.com/slipway-k8s/slipway/internal/phase/node"
 	"github.com/slipway-k8s/slipway/internal/plan"
@@ -43,20 +44,28 @@ func LockHosts(ctx context.Context, s *Session) (context.Context, error) {
 	if err := CheckHosts(s.Actual); err != nil || len(s.Nodes) == 0 {
 		return ctx, err
 	}
+	guarded, lose := context.WithCancelCause(ctx)
+	s.lose = lose
+	if err := startNewHelpers(ctx, s, s.Nodes); err != nil {
+		return guarded, err
+	}
+	// A run that ended just now may have changed the files.
+	return guarded, s.readFiles()
+}
+
+// startNewHelpers also notes the hosts that had nothing of Slipway's.
+func startNewHelpers(ctx context.Context, s *Session, nodes []config.Node) error {
 	var unused []string
-	for _, n := range s.Nodes {
+	for _, n := range nodes {
 		if h := s.Actual.Hosts[n.Name]; h.ClusterID() == "" && !h.Containers[docker.HelperName].Ours() {
 			unused = append(unused, n.Name)
 		}
 	}
-	guarded, lose := context.WithCancelCause(ctx)
-	s.lose = lose
-	if err := startHelpers(ctx, s, s.Nodes, lose); err != nil {
-		return guarded, err
+	if err := startHelpers(ctx, s, nodes, s.lose); err != nil {
+		return err
 	}
 	s.newHelpers = unused
-	// A run that ended just now may have changed the files.
-	return guarded, s.readFiles()
+	return nil
 }
 
 // startHelpers starts each host's helper, and takes its lock. If lose is nil, the run may go on without these locks.
@@ -65,21 +74,35 @@ func startHelpers(ctx context.Context, s *Session, nodes []config.Node, lose fun
 	if err != nil {
 		return err
 	}
+	first := max(0, slices.IndexFunc(nodes, HoldsLock))
+	contest := newContest(nodes[first].Name)
 	start := func(n config.Node, report plan.Report) error {
-		lock, err := startHelper(ctx, s, n, helper, report)
+		take := func() (*hosts.Lock, error) { return startHelper(ctx, s, n, helper, report) }
+		lock, err := contest.enter(ctx, n.Name, take)
 		if lock != nil {
 			hold(s, lock, n.Name, lose)
 		}
 		return err
 	}
-	// One host goes first, so that of two runs that start together one gets through.
-	first := max(0, slices.IndexFunc(nodes, HoldsLock))
+	// One host goes first, so that a run which does not get through starts and replaces no other helper.
 	what := plan.Description{Action: "start", Subject: "the helper"}
 	s.Options.Watcher.Stage("Prepare", len(nodes))
 	if err := s.OnHosts(nodes[first:first+1], what, start); err != nil {
 		return err
 	}
 	return s.OnHosts(slices.Delete(slices.Clone(nodes), first, first+1), what, start)
+}
+
+// withoutHelper lists the session's nodes whose helper is not running, or not up to date.
+func withoutHelper(s *Session) ([]config.Node, error) {
+	helper, err := helperSpec(s)
+	if err != nil {
+		return nil, err
+	}
+	return phase.Nodes(s.Nodes).Where(func(n config.Node) bool {
+		current := s.Actual.Hosts[n.Name].Containers[helper.Name]
+		return !current.Running || len(helper.Differences(current)) > 0
+	}), nil
 }
 
 func helperSpec(s *Session) (docker.Spec, error) {

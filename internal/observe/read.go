@@ -33,9 +33,22 @@ func (s *Session) ReadHosts(ctx context.Context, nodes []config.Node) error {
 		return nil
 	}
 	s.Options.Watcher.Stage("Observe", len(nodes))
+	return readHosts(ctx, s, nodes, true)
+}
+
+// readFacts is [Session.ReadHosts] for hosts that have only just been connected to, and so have been listed.
+func readFacts(ctx context.Context, s *Session) error {
+	if len(s.Nodes) == 0 {
+		return nil
+	}
+	s.Options.Watcher.Stage("Observe", len(s.Nodes))
+	return readHosts(ctx, s, s.Nodes, false)
+}
+
+func readHosts(ctx context.Context, s *Session, nodes []config.Node, listAgain bool) error {
 	what := plan.Description{Action: "read", Subject: "facts and files"}
 	withFirewalls := worthReadingFirewalls(s.Actual, nodes)
-	return s.OnHosts(nodes, what, func(n config.Node, _ plan.Report) error {
+	return onHosts(s, nodes, s.Options.ParallelReads, what, func(n config.Node, _ plan.Report) error {
 		host, seen := s.Env.Hosts[n.Name], s.Actual.Hosts[n.Name]
 		if !seen.Containers[docker.HelperName].Running {
 			return nil
@@ -52,11 +65,13 @@ func (s *Session) ReadHosts(ctx context.Context, nodes []config.Node) error {
 			})
 		}
 		// Another run may have ended between the first listing and this run's lock.
-		g.Go(func() (err error) {
-			seen.Containers, err = host.Docker.Containers(ctx)
-			seen.Adoptable = recognize.Containers(seen.Containers)
-			return err
-		})
+		if listAgain {
+			g.Go(func() (err error) {
+				seen.Containers, err = host.Docker.Containers(ctx)
+				seen.Adoptable = recognize.Containers(seen.Containers)
+				return err
+			})
+		}
 		// This run may have pulled some images.
 		if s.Env.Saved != nil {
 			g.Go(func() (err error) { seen.Images, err = host.Docker.Images(ctx); return err })
@@ -84,7 +99,8 @@ type Depth struct {
 
 // Inspect probes the components, and reads etcd and the API.
 func Inspect(ctx context.Context, s *Session, d *desired.Cluster, depth Depth) error {
-	if err := s.UseKeys(d.State); err != nil {
+	inspection, err := useKeysAndHeadStart(ctx, s, d.State)
+	if err != nil {
 		return err
 	}
 	ctx, refuse := context.WithCancelCause(ctx)
@@ -104,7 +120,7 @@ func Inspect(ctx context.Context, s *Session, d *desired.Cluster, depth Depth) e
 	})
 	withEtcd := before
 	reads.Go(func() {
-		withEtcd.Etcd, withEtcd.EtcdClusters = readEtcd(ctx, s)
+		withEtcd.Etcd, withEtcd.EtcdClusters = readEtcd(ctx, s, inspection)
 		if depth.AfterEtcd == nil {
 			return
 		}
@@ -122,14 +138,14 @@ func Inspect(ctx context.Context, s *Session, d *desired.Cluster, depth Depth) e
 	if !depth.Objects || ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	err := errors.Join(readReleases(ctx, s, d), readPodImages(ctx, s, d))
+	err = errors.Join(readReleases(ctx, s, d), readPodImages(ctx, s, d))
 	return cmp.Or(context.Cause(ctx), err)
 }
 
 // readEtcd reads the members, compares their data, and asks the log of each member that is down why it is down.
-func readEtcd(ctx context.Context, s *Session) (etcd.Members, [][]string) {
-	status := s.Env.Etcd.Status(ctx)
-	members := s.Env.Etcd.Compare(ctx, status.Members)
+func readEtcd(ctx context.Context, s *Session, inspection etcd.Inspection) (etcd.Members, [][]string) {
+	status := inspection.Finish(ctx)
+	members := status.Members
 	for _, n := range s.Nodes {
 		h := s.Actual.Hosts[n.Name]
 		h.EtcdDamage = ""
@@ -143,23 +159,23 @@ func readEtcd(ctx context.Context, s *Session) (etcd.Members, [][]string) {
 func probeComponents(ctx context.Context, s *Session, d *desired.Cluster, allRestarts bool) {
 	type target struct {
 		host      string
-		component services.Component
+		component *services.Component
 	}
 	var targets []target
 	for _, n := range s.Nodes {
 		seen := s.Actual.Hosts[n.Name]
 		seen.Unhealthy = map[string]string{}
-		for _, c := range d.Components[n.Name] {
+		for i, c := range d.Components[n.Name] {
 			container := seen.Containers[c.Spec.Name]
 			// A probe that is a command may change with the container's spec, so the old container cannot be asked yet.
 			probeMayDiffer := c.Probe.URL == "" && len(c.Spec.Differences(container)) > 0
 			if container.Running && container.Ours() && !probeMayDiffer {
-				targets = append(targets, target{n.Name, c})
+				targets = append(targets, target{n.Name, &d.Components[n.Name][i]})
 			}
 		}
 	}
-	Each(targets, s.Options.Parallel*len(services.Names()), func(_ int, t target) {
-		if err := checkComponent(ctx, s.Env, t.host, t.component, allRestarts); err != nil {
+	Each(targets, max(s.Options.ParallelReads, len(services.Names())), func(_ int, t target) {
+		if err := checkComponent(ctx, s.Env, t.host, *t.component, allRestarts); err != nil {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			s.Actual.Hosts[t.host].Unhealthy[t.component.Spec.Name] = err.Error()

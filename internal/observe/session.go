@@ -27,11 +27,15 @@ import (
 	"github.com/slipway-k8s/slipway/internal/state"
 )
 
+// manyHosts is roughly the number of hosts from which the workstation's processor limits a run, and not the network.
+const manyHosts = 200
+
 // Options are the choices of one run that matter before there is a plan.
 type Options struct {
-	Log      logrus.FieldLogger
-	Watcher  plan.Watcher
-	Parallel int
+	Log     logrus.FieldLogger
+	Watcher plan.Watcher
+	// Parallel is how many hosts are changed at once, and ParallelReads how many are logged in to or read.
+	Parallel, ParallelReads int
 	// Rename accepts hosts whose cluster has another name than cluster.yml says.
 	Rename bool
 	// ForApproval is set while a plan is saved or applied. It accepts a cluster.yml that lacks nodes which the
@@ -72,10 +76,12 @@ type Session struct {
 
 	departing  []config.Node // reached, and not in cluster.yml
 	readsFiles bool          // the workstation's state is used
-	recovered  bool          // the state is the hosts' copy
-	newHelpers []string      // hosts that had nothing of Slipway's before this run
+	loaded     state.Cache
+	recovered  bool     // the state is the hosts' copy
+	newHelpers []string // hosts that had nothing of Slipway's before this run
 	dialer     *hosts.Dialer
 	sites      *sites // nil until an edge node is connected to
+	headStart  headStart
 	// suspended are the hosts that are left out until the tunnel runs again.
 	suspended map[string]*actual.Host
 
@@ -100,6 +106,7 @@ func OpenWithoutState(c *config.Config, kind controlplane.Kind, o Options) (*Ses
 	if c.Path() == "" {
 		return nil, errors.New("the configuration must come from config.Load or config.Parse")
 	}
+	o.ParallelReads = max(o.ParallelReads, o.Parallel)
 	env := &plan.Env{
 		Hosts: map[string]*hosts.Host{}, Files: state.FilesBeside(c.Path()), Log: o.Log, Fence: new(fence.Fence),
 	}
@@ -110,6 +117,7 @@ func OpenWithoutState(c *config.Config, kind controlplane.Kind, o Options) (*Ses
 	env.TryTunnel = func(ctx context.Context, n config.Node, known state.Node) error { return tryTunnel(ctx, s, n, known) }
 	s.dialer = hosts.NewDialer(hosts.Options{
 		Log: o.Log, Strict: o.StrictHostKeys || c.SSHStrictHostKeys, Passphrase: o.Passphrase, Fence: env.Fence,
+		ManyHosts: len(c.Nodes) > manyHosts,
 	})
 	var err error
 	env.Files.Seal, err = state.NewSeal(o.AgeKeyFile, o.StatePassphrase)
@@ -133,7 +141,7 @@ func (s *Session) readFiles() (err error) {
 		s.Actual.Unsaved = "it is to be encrypted"
 	}
 	s.Actual.Kubeconfig = readKubeconfig(s.Env.Files)
-	s.Actual.State, err = s.Env.Files.Load()
+	s.Actual.State, err = s.loaded.Load(s.Env.Files)
 	return err
 }
 
@@ -149,9 +157,14 @@ func (s *Session) Close(ctx context.Context) {
 	removeNewHelpers(ctx, s)
 	var releases sync.WaitGroup
 	for _, lock := range s.locks {
-		releases.Go(func() { lock.Release(ctx) })
+		if onHost, ok := lock.(*hosts.Lock); ok {
+			releases.Go(func() { onHost.ReleaseAndLeave(ctx) })
+		} else {
+			releases.Go(func() { lock.Release(ctx) })
+		}
 	}
 	releases.Wait()
+	s.headStart.abandon()
 	s.sites.close()
 	s.dialer.Close()
 	s.Env.Archive.Close()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/actual"
@@ -18,6 +19,8 @@ type Request struct {
 	Lock bool
 	// MustExist refuses hosts that hold no cluster.
 	MustExist bool
+	// InspectsNext is set if [Inspect] follows at once, so that its connections can be opened early.
+	InspectsNext bool
 	// Restoring is set by a restore, which brings a state of its own.
 	Restoring bool
 }
@@ -29,16 +32,20 @@ var ErrNoCluster = errors.New("these hosts hold no cluster: run `slipway up` fir
 // the state. If it takes the locks, the returned context ends when one is lost.
 func Survey(ctx context.Context, s *Session, r Request) (context.Context, error) {
 	s.EndsTunnel = r.Restoring
+	began := time.Now()
 	if err := reach(ctx, s, r); err != nil {
 		return ctx, err
 	}
-	if r.Lock {
-		var err error
-		if ctx, err = lockAll(ctx, s); err != nil {
-			return ctx, err
-		}
+	if r.InspectsNext {
+		takeHeadStart(ctx, s)
 	}
-	if err := s.ReadHosts(ctx, s.Nodes); err != nil {
+	var err error
+	if r.Lock {
+		ctx, err = lockAndRead(ctx, s, began)
+	} else {
+		err = readFacts(ctx, s)
+	}
+	if err != nil {
 		return ctx, err
 	}
 	local := s.Actual.State
@@ -94,17 +101,6 @@ func reach(ctx context.Context, s *Session, r Request) error {
 	return nil
 }
 
-func lockAll(ctx context.Context, s *Session) (context.Context, error) {
-	if err := CheckBeforeHelpers(ctx, s); err != nil {
-		return ctx, err
-	}
-	ctx, err := LockControlPlane(ctx, s)
-	if err != nil {
-		return ctx, err
-	}
-	return LockHosts(ctx, s)
-}
-
 func checkCluster(ctx context.Context, s *Session, r Request, local *state.State) error {
 	// A snapshot brings a state of its own, against which the hosts are then checked.
 	if !r.Restoring || s.Actual.State != nil {
@@ -127,7 +123,7 @@ func ReadOnly(ctx context.Context, s *Session) error {
 		return err
 	}
 	s.Unreachable = connectAll(ctx, s)
-	if err := s.ReadHosts(ctx, s.Nodes); err != nil {
+	if err := readFacts(ctx, s); err != nil {
 		s.Options.Log.Warn(err)
 	}
 	copies, err := StateCopies(ctx, s, s.Actual.State)

@@ -52,17 +52,46 @@ func Component(ctx context.Context, env *plan.Env, host string, c services.Compo
 		}
 		return err
 	}
-	// A separate transport also keeps the probe from using any proxy in the environment.
-	dial := func(ctx context.Context, _, address string) (net.Conn, error) { return h.Dial(ctx, address) }
-	transport := &http.Transport{DialContext: dial, DisableKeepAlives: true}
-	if p.Authority != "" {
-		var err error
-		transport.TLSClientConfig, err = env.PKI.ClientTLS(p.Authority, p.Leaf)
-		if err != nil {
-			return err
-		}
+	transport, err := transportTo(env, host, p)
+	if err != nil {
+		return err
 	}
 	return checkURL(ctx, transport, p.URL)
+}
+
+// transportTo also keeps a probe from using any proxy in the environment.
+func transportTo(env *plan.Env, host string, p services.Probe) (transport *http.Transport, err error) {
+	dial := func(ctx context.Context, _, address string) (net.Conn, error) {
+		return env.Hosts[host].Dial(ctx, address)
+	}
+	transport = &http.Transport{DialContext: dial, DisableKeepAlives: true}
+	if p.Authority != "" {
+		transport.TLSClientConfig, err = env.PKI.ClientTLS(p.Authority, p.Leaf)
+	}
+	return transport, err
+}
+
+// Leads asks a controller manager or a scheduler whether it holds the lease of its own name.
+func Leads(ctx context.Context, env *plan.Env, host string, c services.Component) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	transport, err := transportTo(env, host, c.Probe)
+	if err != nil {
+		return false, err
+	}
+	url := strings.TrimSuffix(c.Probe.URL, "/healthz") + "/metrics"
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return false, fmt.Errorf("probe %s: %w", url, err)
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return false, fmt.Errorf("%s does not answer: %w", url, err)
+	}
+	defer response.Body.Close()
+	metrics, err := io.ReadAll(io.LimitReader(response.Body, 16<<20))
+	leading := fmt.Sprintf("\nleader_election_master_status{name=%q} 1\n", c.Spec.Name)
+	return strings.Contains(string(metrics), leading), err
 }
 
 // checkURL requests a health endpoint. Of a failure it reports only the checks that did not pass.

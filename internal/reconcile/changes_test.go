@@ -241,7 +241,7 @@ func TestAnUpgradeRollsAsTheStrategySays(t *testing.T) {
 		}
 		got := strings.NewReplacer("Roll etcd, Save the state, Copy the state, ",
 			"", "Roll etcd-rolling-snapshots, ", "").Replace(strings.Join(order, ", "))
-		want := "Pull images, Pull images on etcd hosts, Take a snapshot, Roll kube-apiserver, " +
+		want := "Check, and pull images, Pull images on etcd hosts, Take a snapshot, Roll kube-apiserver, " +
 			"Roll kube-controller-manager, Roll kube-scheduler, "
 		if c.action == "drain and replace" {
 			want += "Wait for kube-proxy, "

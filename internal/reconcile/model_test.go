@@ -309,6 +309,8 @@ func (m *model) apply(c *config.Config, s plan.Step) {
 		delete(m.Hosts, s.Host)
 	case component.Start:
 		m.start(c, s.Host, s.Component)
+	case static.NarrowGuard:
+		m.objects[s.Object.Key()] = string(s.Object.JSON)
 	case addon.Apply:
 		m.objects[s.Object.Key()] = string(s.Object.JSON)
 		if s.Object.Kind == "Deployment" && s.Object.Name == templates.DNSDeployment {

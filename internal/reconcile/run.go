@@ -84,7 +84,7 @@ func (r *Run) Up(ctx context.Context, apply bool, only []string) (_ Result, err 
 	if err := r.readInput(ctx, !r.options.SkipAddOns); err != nil {
 		return Result{}, err
 	}
-	ctx, err = observe.Survey(ctx, r.Session, observe.Request{Lock: apply})
+	ctx, err = observe.Survey(ctx, r.Session, observe.Request{Lock: apply, InspectsNext: true})
 	if err != nil {
 		return Result{}, err
 	}

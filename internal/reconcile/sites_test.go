@@ -255,7 +255,7 @@ func TestTheAPIGuardsEveryStaticPodThatMayRunAtASite(t *testing.T) {
 
 	m.options.Limit = map[string]bool{"shop": true}
 	before, _, _ := strings.Cut(phasetest.Steps(m.up(t, withSite("ecw", pod, ""))), "create the static pod")
-	if !isGuarded() || !strings.Contains(before, templates.PolicyGuard) {
+	if !isGuarded() || !strings.Contains(before, templates.PolicyGuard) || !strings.Contains(before, "save the state") {
 		t.Error("with a limit:", before)
 	}
 
@@ -270,7 +270,22 @@ func TestTheAPIGuardsEveryStaticPodThatMayRunAtASite(t *testing.T) {
 
 	m.Hosts["shop"] = m.down["shop"]
 	delete(m.down, "shop")
-	if m.up(t, withSite("ecw", "", "")); isGuarded() {
-		t.Error("the pod is gone, and still guarded")
+	before, _, _ = strings.Cut(phasetest.Steps(m.up(t, withSite("ecw", "", ""))), "delete the static pod")
+	if isGuarded() || strings.Contains(before, templates.PolicyGuard) {
+		t.Error("the guard must give the pod up, and only after the pod is gone:", before)
+	}
+	if next := phasetest.Steps(m.up(t, withSite("ecw", "", ""))); strings.Contains(next, templates.PolicyGuard) {
+		t.Error("the next run:", next)
+	}
+}
+
+func TestAGuardThatALimitedRunHasMadeIsPrunedWithTheLastSite(t *testing.T) {
+	m := running(t, "ecw")
+	m.Sources.Own = true
+	m.options.Limit = map[string]bool{"h1": true, "shop": true}
+	m.up(t, withSite("ecw", "", ""))
+	m.options.Limit = nil
+	if got := lines(m.up(t, file("ecw", "")), "delete"); strings.Count(got, templates.PolicyGuard) != 2 {
+		t.Error(got)
 	}
 }

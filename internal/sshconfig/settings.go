@@ -218,6 +218,9 @@ func (b *builder) trust() Trust {
 	return t
 }
 
+// HasCommand reports whether there is a KnownHostsCommand.
+func (t Trust) HasCommand() bool { return len(t.command) > 0 }
+
 // KnownHostsCommand returns the program and the arguments that print a host's keys, if there is such a command.
 // The tokens %H, %I, %f, %t and %K get the values that are given.
 func (t Trust) KnownHostsCommand(name, reason, fingerprint, keyType, key string) ([]string, error) {

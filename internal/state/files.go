@@ -1,6 +1,7 @@
 package state
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -32,12 +33,25 @@ func FilesBeside(configPath string) Files {
 func (f Files) Previous() string { return f.State + ".previous" }
 
 // Load returns nil if there is no state. A state file that cannot be read is an error, never "no state".
-func (f Files) Load() (*State, error) {
+func (f Files) Load() (*State, error) { return new(Cache).Load(f) }
+
+// A Cache spares a run from decoding the same file again, which checks every key.
+type Cache struct {
+	sum   [sha256.Size]byte
+	state *State
+}
+
+// Load is [Files.Load]. The caller must not change the state.
+func (c *Cache) Load(f Files) (*State, error) {
 	data, err := os.ReadFile(f.State)
 	if _, linkErr := os.Lstat(f.State); errors.Is(err, fs.ErrNotExist) && linkErr != nil {
 		return nil, nil
 	} else if err != nil {
 		return nil, fmt.Errorf("read the state: %w", err)
+	}
+	sum := sha256.Sum256(data)
+	if sum == c.sum {
+		return c.state, nil
 	}
 	s, err := f.Seal.Decode(data)
 	if _, newer := errors.AsType[*NewerError](err); newer || errors.Is(err, ErrSealed) {
@@ -47,6 +61,7 @@ func (f Files) Load() (*State, error) {
 			"`slipway util get-state-file` fetches the hosts' copy, "+
 			"and keeps this file under another name", f.State, err)
 	}
+	c.sum, c.state = sum, s
 	return s, nil
 }
 

@@ -156,7 +156,7 @@ type Site struct {
 	Servers []string `json:"servers,omitempty"`
 	// Applied has a hash of each part of the node's settings, as the last run that reached the node left them.
 	Applied map[string]string `json:"applied,omitempty"`
-	// Pods are the static pods that the same run left there, other than those in the host's network.
+	// Pods are the static pods that may run there, other than those in the host's network.
 	Pods []SitePod `json:"pods,omitempty"`
 }
 

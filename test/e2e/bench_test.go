@@ -20,16 +20,18 @@ import (
 type figures struct {
 	names []string
 	taken map[string][]float64
+	// against has the figure by which a figure is divided, if that is not its floor.
+	against map[string]string
 }
 
 func newFigures(t *testing.T) *figures {
-	f := &figures{taken: map[string][]float64{}}
+	f := &figures{taken: map[string][]float64{}, against: map[string]string{}}
 	t.Cleanup(func() {
 		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-		fmt.Fprintln(table, "\nWORK\tMEDIAN\tOF THE FLOOR\tRUNS")
+		fmt.Fprintln(table, "\nWORK\tMEDIAN\tRATIO\tRUNS")
 		for _, name := range f.names {
 			ratio := ""
-			if floor := f.taken[name+", floor"]; floor != nil {
+			if floor := f.taken[cmp.Or(f.against[name], name+", floor")]; floor != nil {
 				ratio = fmt.Sprintf("%.2f", median(f.taken[name])/median(floor))
 			}
 			fmt.Fprintf(table, "%s\t%.2f\t%s\t%.2f\n", name, median(f.taken[name]), ratio, f.taken[name])
@@ -55,11 +57,16 @@ func (f *figures) time(t *testing.T, c *cluster, name string, args ...string) re
 	calm()
 	r := c.slipway(args...)
 	r.ok(t)
-	if _, timings, timed := strings.Cut(r.stderr, "STAGE  "); timed {
-		t.Logf("%s\nSTAGE  %s", name, timings)
-	}
+	logTimings(t, name, r.stderr)
 	f.add(name, r.took.Seconds())
 	return r
+}
+
+func logTimings(t *testing.T, name, output string) {
+	t.Helper()
+	if _, timings, timed := strings.Cut(output, "STAGE  "); timed {
+		t.Logf("%s\nSTAGE  %s", name, timings)
+	}
 }
 
 // calm waits for three seconds in which the processors are mostly idle, or for half a minute.
@@ -120,51 +127,4 @@ func distant(t *testing.T, host int, roundTrip time.Duration) (port int) {
 			carry(near, far)
 		}
 	}).(*net.TCPAddr).Port
-}
-
-func TestBenchSpeed(t *testing.T) {
-	c, f := newCluster(t, "ecw", "ecw", "ecw", "w"), newFigures(t)
-	c.up(t) // which leaves the images on the hosts
-	c.slipway("remove", "--force").ok(t)
-	var far string
-	for host := 1; host <= 3; host++ {
-		far += fmt.Sprintf("Host 10.77.0.%d\n  HostName 127.0.0.1\n  Port %d\n", 10+host, distant(t, host, 100*time.Millisecond))
-	}
-	unchanged := func(suffix string) {
-		before := c.containers(t)
-		for _, command := range [][]string{{"up", "--timings"}, {"plan"}} {
-			contains(t, f.time(t, c, command[0]+", no change, 3 hosts"+suffix, command...).stdout, "Nothing to do")
-		}
-		same(t, "the containers", before, c.containers(t))
-	}
-	for range runs() {
-		c.shape(t, "ecw")
-		f.time(t, c, "new cluster, ecw", "up", "--timings")
-		f.add("new cluster, ecw, floor", c.clusterFloor(t, 1).Seconds())
-		c.slipway("remove", "--force").ok(t)
-
-		c.shape(t, "ecw ecw ecw")
-		f.time(t, c, "new cluster, ecw ecw ecw", "up", "--timings")
-		f.add("new cluster, ecw ecw ecw, floor", c.clusterFloor(t, 1, 2, 3).Seconds())
-		c.up(t) // which labels the nodes again
-		unchanged("")
-		c.run(far, "sh", "-c", "cat >~/.ssh/config").ok(t)
-		unchanged(", 100 ms away")
-		c.run("", "sh", "-c", "rm ~/.ssh/config").ok(t)
-
-		calm()
-		c.withoutOutage(t, []int{1, 2, 3}, func() {
-			r := c.slipway("cert", "rotate")
-			r.ok(t)
-			t.Log(r.stderr)
-			f.add("cert rotate, 3 hosts", r.took.Seconds())
-		})
-
-		c.shape(t, "ecw ecw ecw w")
-		f.time(t, c, "add a worker", "up", "--timings")
-		f.add("add a worker, floor", c.workerFloor(t, 4).Seconds())
-		c.shape(t, "ecw ecw ecw")
-		c.up(t)
-		t.Log(f.time(t, c, "remove, 3 hosts", "remove", "--force").stderr)
-	}
 }

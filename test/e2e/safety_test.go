@@ -70,7 +70,8 @@ func TestSafeInAPipeline(t *testing.T) {
 		}
 		must(0, json.Unmarshal([]byte(c.slipway("plan", "-o", "json").ok(t)), &planned))
 		named := regexp.MustCompile(`^(await|check|save (the state|a snapshot)|write (\S*cluster\.json|state)[\w., ]*\(|` +
-			`replace (etcd \(changed: (--experimental-[a-z-]*check[a-z-]*(, )?)+\)|etcd-rolling-snapshots|containerd, kubelet \(changed: namespaces; changed: namespaces\)))`)
+			`replace (etcd \(changed: (--experimental-[a-z-]*check[a-z-]*(, )?)+\)|etcd-rolling-snapshots|` +
+			`kube-controller-manager \(changed: --kube-api-burst, --kube-api-qps, --node-monitor-period\)|containerd, kubelet \(changed: namespaces; changed: namespaces\)))`)
 		for _, stage := range planned.Stages {
 			for _, step := range stage.Steps {
 				if line := step.Action + " " + step.Subject + " (" + step.Reason + ")"; !named.MatchString(line) {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -32,9 +33,14 @@ func TestBenchTwelveHosts(t *testing.T) {
 // weigh runs Slipway, and notes its seconds and its peak of memory.
 func (f *figures) weigh(t *testing.T, c *cluster, name string, args ...string) (output string) {
 	t.Helper()
+	return f.weighProgram(t, c, name, append([]string{"slipway"}, args...)...)
+}
+
+func (f *figures) weighProgram(t *testing.T, c *cluster, name string, argv ...string) (output string) {
+	t.Helper()
 	calm()
 	var said strings.Builder
-	cmd := exec.Command("lab", append([]string{"run", "slipway"}, args...)...)
+	cmd := exec.Command("lab", append([]string{"run"}, argv...)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = c.dir, &said, &said
 	began, ended := time.Now(), make(chan error)
 	if err := cmd.Start(); err != nil {
@@ -46,9 +52,10 @@ func (f *figures) weigh(t *testing.T, c *cluster, name string, args ...string) (
 	for {
 		select {
 		case err := <-ended:
-			if t.Logf("%s\n%s", name, said.String()); err != nil {
-				t.Fatal(err)
+			if err != nil {
+				t.Fatal(name, err, said.String())
 			}
+			logTimings(t, name, said.String())
 			f.add(name+", seconds", time.Since(began).Seconds())
 			f.add(name+", MiB", float64(peak)/1024)
 			return said.String()
@@ -61,29 +68,50 @@ func (f *figures) weigh(t *testing.T, c *cluster, name string, args ...string) (
 	}
 }
 
-// Host 1 is real, and is the control plane and the bastion. The workers are simulated.
-func TestBenchSimulatedHosts(t *testing.T) {
-	c, f := newCluster(t, "ecw"), newFigures(t)
+// A fleet has one real host, which is the control plane and the bastion. The workers are simulated.
+type fleet struct {
+	*cluster
+	program string
+	nodes   []string
+}
+
+func newFleet(t *testing.T, program string) *fleet {
+	c := newCluster(t, "ecw")
 	// The simulated kubelets send no heartbeats.
 	c.merge(t, fmt.Sprintf(`{bastion_host: {address: 127.0.0.1, port: %d, user: admin}, services: {
-		kube-controller: {cluster_cidr: 10.128.0.0/12, extra_args: {node-monitor-grace-period: 24h, kube-api-qps: 500, kube-api-burst: 500}}}}`,
+		kube-controller: {cluster_cidr: 10.128.0.0/11, extra_args: {node-monitor-grace-period: 24h, kube-api-qps: 500, kube-api-burst: 500}}}}`,
 		distant(t, 1, 50*time.Millisecond)))
-	c.up(t)
+	c.run("", program, "up").ok(t)
 	simulate(t, c)
-	nodes := []string{"{address: 10.77.0.11, hostname_override: h1, user: admin, role: [etcd, controlplane, worker]}"}
-	for _, size := range []int{100, 1000} {
-		added := size - len(nodes)
-		for i := len(nodes); i < size; i++ {
-			nodes = append(nodes, fmt.Sprintf("{address: 10.78.%d.%d, port: %d, hostname_override: s%04d, user: admin, role: [worker]}", i/250, i%250+1, simulatedPort, i))
-		}
-		c.set(t, "/nodes", "["+strings.Join(nodes, ", ")+"]")
-		f.weigh(t, c, fmt.Sprintf("add %d simulated workers", added), "up", "--timings")
-		for range runs() {
-			contains(t, f.weigh(t, c, fmt.Sprintf("up, no change, %d hosts", size), "up", "--timings"), "Nothing to do")
-		}
-		same(t, "the number of nodes", strconv.Itoa(size), strconv.Itoa(len(strings.Fields(c.kubectl("get", "nodes", "-o", "name").ok(t)))))
+	return &fleet{c, program, []string{"{address: 10.77.0.11, hostname_override: h1, user: admin, role: [etcd, controlplane, worker]}"}}
+}
+
+// growTo adds workers, and then measures runs with nothing to change.
+func (c *fleet) growTo(t *testing.T, f *figures, size int, suffix string) {
+	for i := len(c.nodes); i < size; i++ {
+		c.nodes = append(c.nodes, fmt.Sprintf("{address: 10.78.%d.%d, port: %d, hostname_override: s%04d, user: admin, role: [worker]}", i/250, i%250+1, simulatedPort, i))
 	}
-	comparePools(t, c, f, nodes)
+	c.set(t, "/nodes", "["+strings.Join(c.nodes, ", ")+"]")
+	f.weighProgram(t, c.cluster, fmt.Sprintf("grow to %d hosts%s", size, suffix), c.program, "up", "--timings")
+	for range runs() {
+		contains(t, f.weighProgram(t, c.cluster, fmt.Sprintf("up, no change, %d hosts%s", size, suffix), c.program, "up", "--timings"), "Nothing to do")
+	}
+	same(t, "the number of nodes", strconv.Itoa(size), strconv.Itoa(len(strings.Fields(c.kubectl("get", "nodes", "-o", "name").ok(t)))))
+}
+
+func TestBenchSimulatedHosts(t *testing.T) {
+	f, old := newFigures(t), buildLastRelease(t, t.TempDir())
+	f.against["up, no change, 1000 hosts, seconds"] = "up, no change, 1000 hosts, last release, seconds"
+	f.against["up, no change, 5000 hosts, seconds"] = "up, no change, 1000 hosts, seconds"
+	t.Run("the last release", func(t *testing.T) { newFleet(t, old).growTo(t, f, 1000, ", last release") })
+	t.Run("this checkout", func(t *testing.T) {
+		c := newFleet(t, "slipway")
+		c.growTo(t, f, 1000, "")
+		flat := c.read(t, "cluster.yml")
+		comparePools(t, c.cluster, f, slices.Clone(c.nodes))
+		c.write(t, "cluster.yml", flat)
+		c.growTo(t, f, 5000, "")
+	})
 }
 
 // comparePools plans with and without pools, by turns. The pools repeat settings that the nodes have already.

@@ -275,6 +275,10 @@ func TestSites(t *testing.T) {
 		c.slipway("up").fails(t, "selects the static pod site/till")
 		c.kubectl("-n", "site", "label", "networkpolicy", "closed", "a=b").ok(t)
 		c.kubectl("-n", "site", "delete", "networkpolicy", "closed").ok(t)
+		// An API server takes up to a second to load the binding that up has made again.
+		eventually(t, 10*time.Second, func() result {
+			return c.run(fmt.Sprintf(policy, "site", "{}"), "sh", "-c", "! kubectl --kubeconfig kube_config_cluster.yml apply --dry-run=server -f -")
+		}, anything)
 		refusesAll()
 	})
 	s.do("a pod reads a host's device", func(t *testing.T) {

@@ -214,7 +214,12 @@ func (e *standInEngine) play(argv []string) (output string, known bool) {
 	case strings.Contains(script, "Describes a machine"):
 		return "cgroup cpu\ncgroup cpuset\ncgroup memory\n", true
 	case strings.Contains(script, "Moves staged files"):
-		for i, file := range slices.Collect(slices.Chunk(args[5:], 3)) {
+		// The benchmarks also run the last release, whose script has fewer arguments before the files.
+		files := args[3:]
+		if strings.Contains(script, "FOREIGN-PATHS") {
+			files = args[5:]
+		}
+		for i, file := range slices.Collect(slices.Chunk(files, 3)) {
 			staged := args[0] + "/" + strconv.Itoa(i)
 			e.files[file[0]] = standInFile{e.files[staged].content, file[1] + ":" + file[2]}
 			delete(e.files, staged)

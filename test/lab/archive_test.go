@@ -34,14 +34,14 @@ func saved(t *testing.T, architecture string, names ...string) string {
 }
 
 func TestAnArchivesImagesReplaceThoseOfTheSameRepository(t *testing.T) {
-	a, err := openArchive(saved(t, "amd64", "registry.example/kube-apiserver:v1.34.9", "registry.example/etcd:v3.6.1",
+	a, err := openArchive(saved(t, "amd64", "registry.example/kube-apiserver:v1.34.9", "registry.example/coreos/etcd:v3.6.1",
 		"busybox:1.0", "busybox:1.37.0-musl", "registry.example/calico/node:v3.28.0"))
 	if err != nil || a.minor() != "1.34" {
 		t.Fatal(a.minor(), err)
 	}
 	named := map[string]string{"etcd": "own", "flannel": "own"}
 	err = a.forMinor("1.34").name(named, a.version)
-	const want = "map[calico_node:registry.lab/calico/node:v3.28.0 etcd:registry.lab/etcd:v3.6.1 flannel:own " +
+	const want = "map[calico_node:registry.lab/calico/node:v3.28.0 etcd:registry.lab/coreos/etcd:v3.6.1 flannel:own " +
 		"helper:registry.lab/library/busybox:1.37.0-musl]"
 	if err != nil || fmt.Sprint(named) != want {
 		t.Error(named, err)

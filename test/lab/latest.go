@@ -50,7 +50,7 @@ func (l *lab) fetchLatest(ctx context.Context) error {
 
 func buildEtcd(ctx context.Context, dir, version string) error {
 	tools := version
-	if version == "v3.6.13" {
+	if version == "v3.6.14" {
 		tools = "v3.6.17" // the two thin commands are not to be had at every patch; all that they call is held at the version
 	}
 	goMod := fmt.Sprintf("require go.etcd.io/etcd/etcdctl/v3 %s\nrequire go.etcd.io/etcd/etcdutl/v3 %[1]s\n", tools)

@@ -83,9 +83,9 @@ func (l *lab) fetchPrograms(ctx context.Context, from *sources) error {
 		from.coreDNS, from.coreDNSVersion = l.cached(name, "bin"), "1.8.4"
 		return l.once(ctx, name, l.fromConda("cni-plugins="+from.cniVersion, "coredns="+from.coreDNSVersion))
 	}
-	const name = "network-go-1"
+	const name = "network-go-2"
 	from.cni, from.cniVersion = l.cached(name, "bin"), "1.9.1"
-	from.coreDNS, from.coreDNSVersion = l.cached(name, "bin"), "1.14.6"
+	from.coreDNS, from.coreDNSVersion = l.cached(name, "bin"), "1.14.7"
 	return l.once(ctx, name, func(ctx context.Context, dir string) error {
 		return errors.Join(
 			goBuild(ctx, dir, "require github.com/containernetworking/plugins v"+from.cniVersion, "",

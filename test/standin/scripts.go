@@ -60,15 +60,21 @@ func (h *Host) attach(conn io.Writer, input io.Reader, id int) {
 }
 
 func (h *Host) holdLock(conn io.Writer, input io.Reader, holder string) {
-	var other string
-	h.cluster.locked(func() { other, h.lockedBy = h.lockedBy, cmp.Or(h.lockedBy, holder) })
+	var other, freed string
+	uptime := func() string { return fmt.Sprintf("%.3f", float64(time.Now().UnixMilli())/1000) }
+	h.cluster.locked(func() { other, freed, h.lockedBy = h.lockedBy, h.freedAt, cmp.Or(h.lockedBy, holder) })
 	if other != "" {
 		_, _ = conn.Write(frame(1, "held "+other+"\n"))
 		return
 	}
-	_, _ = conn.Write(frame(1, "locked\n"))
+	_, _ = conn.Write(frame(1, "locked "+uptime()+" "+freed+"\n"))
 	_, _ = io.Copy(io.Discard, input)
-	h.cluster.locked(func() { h.lockedBy = "" })
+	h.cluster.locked(func() { h.lockedBy, h.freedAt = "", uptime() })
+}
+
+// FreeLockAt sets when the last run gave the host's lock up.
+func (h *Host) FreeLockAt(at time.Time) {
+	h.cluster.locked(func() { h.freedAt = fmt.Sprint(at.Unix()) })
 }
 
 // Lock takes the host's lock, as another run would.

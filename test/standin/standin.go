@@ -49,6 +49,7 @@ type Host struct {
 	images     []string
 	execs      []*execution
 	lockedBy   string
+	freedAt    string         // the uptime at which the lock was last given up
 	servers    map[int]string // the loopback address behind each port
 	unpacked   []byte         // the data that a restore has prepared
 	dataHash   uint32

@@ -41,6 +41,9 @@ func roll(b *plan.Builder, in phase.Input, name string) {
 		deploy := change.Step.(Deploy)
 		if name == services.APIServer {
 			deploy.OtherAPIServers = in.OtherAPIServers(change.Host)
+			if beside, runs := in.Desired.Component(change.Host, services.ControllerManager); runs {
+				deploy.ControllerManager = &beside
+			}
 		}
 		// The version of the etcd cluster moves once its last member has the new minor.
 		lastMember := name == services.Etcd && i == len(changes)-1

@@ -25,6 +25,8 @@ type Deploy struct {
 	Serving bool
 	// OtherAPIServers, if any, are API servers of which one must be ready before this one stops.
 	OtherAPIServers []string
+	// ControllerManager is the one beside an API server, if there is one.
+	ControllerManager *services.Component
 	// OneWay forbids a rollback, since the new container may change the data permanently.
 	OneWay bool
 
@@ -57,16 +59,28 @@ func (s Deploy) Run(ctx context.Context, env *plan.Env, report plan.Report) erro
 	}
 	// A client waits longer to watch again after each restart of its server, until some minutes pass with none.
 	// A controller manager that waits a minute misses the nodes' heartbeats, and marks them all NotReady.
-	if err == nil && old.Uptime < 5*time.Minute {
-		return engine.Restart(ctx, services.ControllerManager)
+	if err != nil || old.Uptime >= 5*time.Minute {
+		return err
 	}
-	return err
+	handOver := func(context.Context) {}
+	if s.ControllerManager != nil {
+		handOver = prepareHandOver(ctx, env, s.Host, *s.ControllerManager)
+	}
+	if err := engine.Restart(ctx, services.ControllerManager); err != nil {
+		return err
+	}
+	handOver(ctx)
+	return nil
 }
 
 // RunAlone is Run, without the restart of the controller manager that may follow a new API server.
 func (s Deploy) RunAlone(ctx context.Context, env *plan.Env, report plan.Report) error {
 	if err := s.CheckSafeToStop(ctx, env); err != nil {
 		return err
+	}
+	if s.Serving && services.WaitsToLead(s.Component.Spec.Name) {
+		handOver := prepareHandOver(ctx, env, s.Host, s.Component)
+		s.WhileStopped = func(ctx context.Context) error { handOver(ctx); return nil }
 	}
 	engine := env.Hosts[s.Host].Docker
 	return s.deploy(ctx, engine, env.LastSnapshot, func(ctx context.Context, g gate) error {

@@ -59,16 +59,12 @@ func UpdateRegistryCAs(b *plan.Builder, in phase.Input) error {
 	return nil
 }
 
-// PullComponents pulls the image of each container that the run creates, before anything changes.
-func PullComponents(b *plan.Builder, in phase.Input) error {
-	pulls := NewPulls(in)
-	// The checks of flags have pulled these.
-	for _, change := range in.Changes.FlagChecks() {
-		pulls.Need(change.Host, change.Component.Spec.Image)
-	}
+// OfComponents returns the pulls for the containers that the run creates, other than those that are planned already.
+func (p Pulls) OfComponents() []plan.Step {
+	in := p.in
 	var steps []plan.Step
 	add := func(host, reference string) {
-		if pull := pulls.Need(host, reference); pull != nil {
+		if pull := p.Need(host, reference); pull != nil {
 			steps = append(steps, *pull)
 		}
 	}
@@ -80,8 +76,7 @@ func PullComponents(b *plan.Builder, in phase.Input) error {
 			add(n.Name, in.Desired.Plugins().Installer.Image)
 		}
 	}
-	addSparingEtcd(b, in, "Pull images", steps)
-	return nil
+	return steps
 }
 
 // ImportWhereRunning loads pods' images from the archive on the hosts whose containerd runs already.
@@ -120,7 +115,9 @@ func addImports(b *plan.Builder, in phase.Input, nodes phase.Nodes) {
 			}
 		}
 	}
-	addSparingEtcd(b, in, "Load pods' images", steps)
+	atOnce, inTurn := SpareEtcd(in, steps)
+	b.Add("Load pods' images", atOnce...)
+	b.AddInOrder("Load pods' images on etcd hosts", inTurn...)
 }
 
 // IsPinned reports whether Slipway has put an image into a host's containerd.
@@ -128,10 +125,9 @@ func IsPinned(in phase.Input, host, reference string) bool {
 	return slices.Contains(in.Host(host).Pinned, docker.FullName(reference))
 }
 
-// addSparingEtcd adds the steps so that only one etcd host at a time unpacks an image.
+// SpareEtcd splits some steps so that only one etcd host at a time unpacks an image.
 // Unpacking delays etcd's fsync, and if it does so on a majority, every write waits.
-func addSparingEtcd(b *plan.Builder, in phase.Input, name string, steps []plan.Step) {
-	var atOnce, inTurn []plan.Step
+func SpareEtcd(in phase.Input, steps []plan.Step) (atOnce, inTurn []plan.Step) {
 	for _, s := range steps {
 		if in.Host(s.Describe().Host).Containers[services.Etcd].Running {
 			inTurn = append(inTurn, s)
@@ -139,8 +135,7 @@ func addSparingEtcd(b *plan.Builder, in phase.Input, name string, steps []plan.S
 			atOnce = append(atOnce, s)
 		}
 	}
-	b.Add(name, atOnce...)
-	b.AddInOrder(name+" on etcd hosts", inTurn...)
+	return atOnce, inTurn
 }
 
 // UnpinUnused lets the kubelets collect the imported images that the cluster no longer needs.

@@ -15,24 +15,33 @@ import (
 	"github.com/slipway-k8s/slipway/templates"
 )
 
-// CheckAndPull puts what is quick to fail before what is slow, and both before any change to the cluster.
+// CheckAndPull checks the hosts and pulls their images, before any change to the cluster.
 func CheckAndPull(b *plan.Builder, in phase.Input) error {
-	return phase.Sequence(image.UpdateRegistryCAs, checkLive, image.PullComponents, image.ImportWhereRunning)(b, in)
+	return phase.Sequence(image.UpdateRegistryCAs, checkWhilePulling, image.ImportWhereRunning)(b, in)
 }
 
-// checkLive plans the checks that run on the hosts: ports, etcd's disk, components' flags, and pods' images.
-func checkLive(b *plan.Builder, in phase.Input) error {
+// checkWhilePulling plans the checks that run on the hosts: ports, etcd's disk, components' flags, and pods' images.
+// A check that fails ends the pulls.
+func checkWhilePulling(b *plan.Builder, in phase.Input) error {
 	var checks []plan.Step
 	if !in.Options.SkipPortCheck {
 		checks = slices.Concat(pathChecks(in), overlayChecks(in), speakerChecks(in))
 	}
-	checks = append(checks, diskChecks(in)...)
 	pulls := image.NewPulls(in)
 	for _, change := range in.Changes.FlagChecks() {
 		pull := pulls.Need(change.Host, change.Component.Spec.Image)
 		checks = append(checks, CheckFlags{Host: change.Host, Component: change.Component, Pull: pull})
 	}
-	b.Add("Checks", append(checks, image.PodImageChecks(in)...)...)
+	checks = append(checks, image.PodImageChecks(in)...)
+	atOnce, inTurn := image.SpareEtcd(in, pulls.OfComponents())
+	if atOnce == nil {
+		b.Add("Checks", append(checks, diskChecks(in)...)...)
+	} else {
+		// A disk that unpacks images would seem slow.
+		b.Add("Check etcd's disks", diskChecks(in)...)
+		b.Add("Check, and pull images", append(checks, atOnce...)...)
+	}
+	b.AddInOrder("Pull images on etcd hosts", inTurn...)
 	return nil
 }
 

@@ -33,7 +33,8 @@ type CheckPaths struct {
 	Paths     []Path
 }
 
-const pathTimeout = 5 * time.Second
+// pathTimeout allows for a link that is busy with pulls.
+const pathTimeout = 10 * time.Second
 
 // Describe implements [plan.Step].
 func (s CheckPaths) Describe() plan.Description {

@@ -13,11 +13,9 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/desired"
 	"github.com/slipway-k8s/slipway/internal/phase"
-	"github.com/slipway-k8s/slipway/internal/phase/addon"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/staticpod"
-	"github.com/slipway-k8s/slipway/templates/addons"
 )
 
 // NeedsPolicies reports whether a plan depends on the cluster's NetworkPolicies.
@@ -123,22 +121,4 @@ func starts(in phase.Input, e Exposure) bool {
 		isIt := func(p staticpod.Pod) bool { return p.String() == e.Pod }
 		return updates(in, node) && slices.ContainsFunc(changedPods(in, node), isIt)
 	})
-}
-
-// Guard tells the API about the new static pods of a run that applies no add-ons. Any other run applies the admission
-// policy as an add-on.
-func Guard(b *plan.Builder, in phase.Input) error {
-	changes := func(n config.Node) bool { return len(changedPods(in, n.Name)) > 0 }
-	if !NeedsPolicies(in.Desired) || in.Chosen().Edge(true).Where(changes) == nil {
-		return nil
-	}
-	objects, err := addons.PolicyGuard(in.Desired.GuardedPods(func(node string) bool { return updates(in, node) }))
-	var steps []plan.Step
-	for _, o := range objects {
-		if !in.Desired.Overrides[o.Key()] {
-			steps = append(steps, addon.Apply{Object: o, Reason: "static pods change"})
-		}
-	}
-	b.Add("Guard the static pods", steps...)
-	return err
 }

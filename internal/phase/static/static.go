@@ -75,9 +75,10 @@ func Apply(b *plan.Builder, in phase.Input) error {
 		}
 	}
 	b.Add("Load static pods' images", imports...)
+	recordPods(b, in, false)
 	b.Add("Write static pods", writes...)
 	b.Add("Delete static pods", deletions...)
-	return nil
+	return narrowGuard(b, in)
 }
 
 func importsOf(in phase.Input, n config.Node) []plan.Step {

@@ -110,7 +110,6 @@ func NoteSites(in phase.Input) (func(*state.State), error) {
 		for i, n := range s.Nodes {
 			if hashes, chosen := applied[n.Name]; chosen {
 				s.Nodes[i].CAPhase, s.Nodes[i].Site.Applied = s.Rotations.CA.Phase, hashes
-				s.Nodes[i].Site.Pods = in.Desired.SitePods(n.Name, true)
 			}
 		}
 	}, nil
