@@ -4,13 +4,13 @@ export CGO_ENABLED = 0
 # Beside its own two tests, test-latest has those that depend most on etcd's and containerd's versions.
 LATEST = ^(TestDefaultVersion|TestUpgradeThroughEveryMinor|TestFaults|TestOwnRegistryAndAirGap|TestMirrorsHelpersAndProxies)$$
 
-.PHONY: build install demo test test-short test-race test-arm64 golden test-long test-vm test-latest test-conformance test-release bench dist lint clean help
+.PHONY: build install demo test test-short test-race test-arm64 golden test-long test-vm test-latest test-conformance test-release bench dist check-versions check-vulnerabilities lint clean help
 
 build: ## build bin/slipway and bin/lab
 	go build -o bin/ ./cmd/slipway ./test/lab
 
 install: ## install slipway under PREFIX (/usr/local)
-	go build -buildvcs=auto -o bin/ ./cmd/slipway
+	go build -buildvcs=auto -ldflags='-s -w' -o bin/ ./cmd/slipway
 	install -d "$(DESTDIR)$(PREFIX)/bin"
 	install -m 755 bin/slipway "$(DESTDIR)$(PREFIX)/bin/slipway"
 
@@ -63,13 +63,19 @@ test-release: ## install from dist/ and from a clone, and bring up a cluster wit
 	@$(MAKE) --no-print-directory build
 	go test -tags lab,release -count 1 -timeout 60m -v -run '^TestRelease' ./test/e2e
 
-bench: ## measure speed and scale in the lab; BENCH=Speed, TwelveHosts, SimulatedHosts or Sites picks one (Linux, root, slow)
+bench: ## measure speed and scale in the lab; BENCH=Speed, NoChange, Rotation, TwelveHosts, SimulatedHosts or Sites picks one (Linux, root, slow)
 	@test/can-run-lab.sh
 	@$(MAKE) --no-print-directory build
-	go test -tags lab,bench -count 1 -timeout 120m -v -run '^TestBench$(BENCH)' ./test/e2e
+	go test -tags lab,bench -count 1 -timeout 240m -v -run '^TestBench$(BENCH)' ./test/e2e
 
-dist: ## build binaries, packages and checksums in dist/
+dist: ## build binaries, packages, SBOMs, licences and checksums in dist/
 	@release/dist.sh
+
+check-versions: ## compare the version table with the newest patches in the images' registries (network)
+	@go run ./release/upstream patches
+
+check-vulnerabilities: ## look Slipway's code and the version table up in Go's database of vulnerabilities (network)
+	@release/vulnerabilities.sh
 
 lint: ## shellcheck and golangci-lint, installed outside the checkout if need be
 	@test/lint.sh
@@ -78,4 +84,4 @@ clean: ## delete bin/ and dist/
 	rm -rf bin dist
 
 help:
-	@sed -n 's/^\([a-z0-9-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-16s %s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-21s %s\n", $$1, $$2 }'

@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -28,6 +30,13 @@ func TestReleasedPackage(t *testing.T) {
 	}
 	contains(t, on(t, 2, "dpkg --install /root/desk/slipway.deb; slipway --version"), head(t))
 	contains(t, on(t, 2, "zcat /usr/share/man/man1/slipway.1.gz"), ".TH slipway", "snapshot-restore")
+	contains(t, on(t, 2, "cat /usr/share/doc/slipway/THIRD-PARTY-LICENSES.txt"), "== Go: LICENSE", "== helm.sh/helm/v4@", "Apache License")
+	var sbom struct {
+		Metadata   struct{ Tools []struct{ Hashes []any } }
+		Components []struct{ Name string }
+	}
+	must(0, json.Unmarshal(must(os.ReadFile("../../dist/slipway_linux-amd64.cdx.json")), &sbom))
+	contains(t, fmt.Sprint(sbom), "{{[{[]}]} ", "{helm.sh/helm/v4}", "{std}")
 	same(t, "the completion", "plan", on(t, 2, `bash -c '. /usr/share/bash-completion/completions/slipway; COMP_WORDS=(slipway pl) COMP_CWORD=1; _slipway; echo $COMPREPLY'`))
 	contains(t, on(t, 2, "cd /root/desk; slipway up; slipway version; slipway status"), "The cluster is ready", "Server Version: v1.")
 }
