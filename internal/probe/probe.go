@@ -80,13 +80,9 @@ func Leads(ctx context.Context, env *plan.Env, host string, c services.Component
 		return false, err
 	}
 	url := strings.TrimSuffix(c.Probe.URL, "/healthz") + "/metrics"
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	response, err := get(ctx, transport, url)
 	if err != nil {
-		return false, fmt.Errorf("probe %s: %w", url, err)
-	}
-	response, err := transport.RoundTrip(request)
-	if err != nil {
-		return false, fmt.Errorf("%s does not answer: %w", url, err)
+		return false, err
 	}
 	defer response.Body.Close()
 	metrics, err := io.ReadAll(io.LimitReader(response.Body, 16<<20))
@@ -96,13 +92,9 @@ func Leads(ctx context.Context, env *plan.Env, host string, c services.Component
 
 // checkURL requests a health endpoint. Of a failure it reports only the checks that did not pass.
 func checkURL(ctx context.Context, transport http.RoundTripper, url string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	response, err := get(ctx, transport, url)
 	if err != nil {
-		return fmt.Errorf("probe %s: %w", url, err)
-	}
-	response, err := transport.RoundTrip(request)
-	if err != nil {
-		return fmt.Errorf("%s does not answer: %w", url, err)
+		return err
 	}
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusOK {
@@ -116,6 +108,18 @@ func checkURL(ctx context.Context, transport http.RoundTripper, url string) erro
 		}
 	}
 	return fmt.Errorf("%s answers %d: %.300s", url, response.StatusCode, strings.Join(failing, "; "))
+}
+
+func get(ctx context.Context, transport http.RoundTripper, url string) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return nil, fmt.Errorf("probe %s: %w", url, err)
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return nil, fmt.Errorf("%s does not answer: %w", url, err)
+	}
+	return response, nil
 }
 
 // ServedCertificate returns the certificate that a host presents at an address, even if it is untrusted or expired.
