@@ -3,7 +3,10 @@ package observe
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/actual"
@@ -37,6 +40,22 @@ func anyAPIServerRuns(s *Session) bool {
 	ready := func(pod hosting.Pod) bool { return pod.Trouble == "" }
 	pods := s.Actual.HostCluster.PodsOf(services.APIServer)
 	return slices.ContainsFunc(s.Reached(), onHost) || slices.ContainsFunc(pods, ready)
+}
+
+// confirmUnready reads a second time if a pod or a workload is not ready. Before Kubernetes 1.35, a kubelet that has
+// restarted marks each pod as not ready for some milliseconds, just before it first probes that pod.
+func confirmUnready(read func() *actual.API) *actual.API {
+	api := read()
+	if api == nil {
+		return nil
+	}
+	podWaits := slices.ContainsFunc(api.Pods, func(pod corev1.Pod) bool { return kube.PodTrouble(pod) != "" })
+	objects := slices.Collect(maps.Values(api.Objects))
+	objectWaits := slices.ContainsFunc(objects, func(seen kube.Seen) bool { return seen.Waiting != "" })
+	if podWaits || objectWaits {
+		return read()
+	}
+	return api
 }
 
 // readAPI returns nil if the API does not answer. The plan then does all that the API might need.

@@ -29,20 +29,18 @@ func (s *Session) ReadControlPlane(ctx context.Context) (err error) {
 
 // ReadHosts reads the facts and files of each of these hosts whose helper runs.
 func (s *Session) ReadHosts(ctx context.Context, nodes []config.Node) error {
+	return readAsStage(ctx, s, nodes, true)
+}
+
+// readFacts is [Session.ReadHosts] for hosts that have only just been connected to, and so have been listed.
+func readFacts(ctx context.Context, s *Session) error { return readAsStage(ctx, s, s.Nodes, false) }
+
+func readAsStage(ctx context.Context, s *Session, nodes []config.Node, listAgain bool) error {
 	if len(nodes) == 0 {
 		return nil
 	}
 	s.Options.Watcher.Stage("Observe", len(nodes))
-	return readHosts(ctx, s, nodes, true)
-}
-
-// readFacts is [Session.ReadHosts] for hosts that have only just been connected to, and so have been listed.
-func readFacts(ctx context.Context, s *Session) error {
-	if len(s.Nodes) == 0 {
-		return nil
-	}
-	s.Options.Watcher.Stage("Observe", len(s.Nodes))
-	return readHosts(ctx, s, s.Nodes, false)
+	return readHosts(ctx, s, nodes, listAgain)
 }
 
 func readHosts(ctx context.Context, s *Session, nodes []config.Node, listAgain bool) error {
@@ -111,7 +109,10 @@ func Inspect(ctx context.Context, s *Session, d *desired.Cluster, depth Depth) e
 	var controlPlane hosting.Status
 	var reads sync.WaitGroup
 	reads.Go(func() { probeComponents(ctx, s, d, !depth.Objects) })
-	reads.Go(func() { api = readAPI(ctx, s, comparedObjects(d, before, depth)) })
+	reads.Go(func() {
+		objects := comparedObjects(d, before, depth)
+		api = confirmUnready(func() *actual.API { return readAPI(ctx, s, objects) })
+	})
 	reads.Go(func() {
 		var err error
 		if controlPlane, err = s.ControlPlane.Inspect(ctx, d, before.HostCluster, depth.Objects); err != nil {
