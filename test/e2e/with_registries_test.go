@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -41,14 +42,15 @@ func serve(t *testing.T, handler http.Handler, secure *tls.Config) *httptest.Ser
 type ownRegistry struct {
 	*httptest.Server
 	address, ca string
-	pulled      sync.Map
+	mu          sync.Mutex
+	pulled      map[string][]string // by image, the address of each host that asked for it
 	// The next requests for a manifest, as many as faults, get the status faultStatus.
 	faults, faultStatus atomic.Int32
 }
 
 func (c *cluster) ownRegistry(t *testing.T) *ownRegistry {
 	c.run("", "sh", "-ec", "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=own -addext subjectAltName=IP:10.77.0.1 -keyout own.key -out own.crt").ok(t)
-	r, inner := &ownRegistry{ca: c.read(t, "own.crt")}, registry.New(registry.Logger(log.New(io.Discard, "", 0)))
+	r, inner := &ownRegistry{ca: c.read(t, "own.crt"), pulled: map[string][]string{}}, registry.New(registry.Logger(log.New(io.Discard, "", 0)))
 	r.Server = serve(t, http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if user, password, _ := request.BasicAuth(); user != "me" || password != "sesame" {
 			w.Header().Set("WWW-Authenticate", `Basic realm="own"`)
@@ -60,8 +62,8 @@ func (c *cluster) ownRegistry(t *testing.T) *ownRegistry {
 			w.WriteHeader(int(r.faultStatus.Load()))
 			return
 		}
-		if isImage && !strings.HasPrefix(tag, "sha256:") && !strings.HasPrefix(request.RemoteAddr, "10.77.0.1:") {
-			r.pulled.Store(request.Host+name+":"+tag, true)
+		if host, _, _ := strings.Cut(request.RemoteAddr, ":"); isImage && !strings.HasPrefix(tag, "sha256:") && host != "10.77.0.1" {
+			r.notePull(request.Host+name+":"+tag, host)
 		}
 		inner.ServeHTTP(w, request)
 	}), &tls.Config{Certificates: []tls.Certificate{must(tls.X509KeyPair([]byte(r.ca), []byte(c.read(t, "own.key"))))}})
@@ -69,13 +71,23 @@ func (c *cluster) ownRegistry(t *testing.T) *ownRegistry {
 	return r
 }
 
-func (r *ownRegistry) pulls() string {
-	var names []string
-	for name := range r.pulled.Range {
-		names = append(names, name.(string))
+func (r *ownRegistry) notePull(image, host string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.pulled[image] = append(r.pulled[image], host)
+}
+
+// pulls lists the images that were pulled. It fails the test if a host pulled an image twice.
+func (r *ownRegistry) pulls(t *testing.T) string {
+	t.Helper()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for image, hosts := range r.pulled {
+		if distinct := slices.Compact(slices.Sorted(slices.Values(hosts))); len(distinct) < len(hosts) {
+			t.Errorf("a host pulled %s more than once: %v", image, hosts)
+		}
 	}
-	slices.Sort(names)
-	return strings.Join(names, "\n")
+	return strings.Join(slices.Sorted(maps.Keys(r.pulled)), "\n")
 }
 
 func withAddOns(t *testing.T) {
@@ -117,7 +129,7 @@ func TestOwnRegistryAndAirGap(t *testing.T) {
 	own, bare := c.ownRegistry(t), on(t, 2, footprint+"; ls -R /etc/docker")
 	t.Setenv("OWN_PASSWORD", "sesame")
 	entry := fmt.Sprintf("{url: %q, user: me, password_env: OWN_PASSWORD, ca_cert: %q", own.address, own.ca)
-	s.do("with a password and its own CA, exactly the listed images are pulled", func(t *testing.T) {
+	s.do("with a password and its own CA, exactly the listed images are pulled, once a host", func(t *testing.T) {
 		c.set(t, "/addons", fmt.Sprintf("%q", visitor))
 		c.set(t, "/private_registries/-", entry+"}")
 		c.merge(t, "network: {options: {flannel_backend_port: 4789, flannel_backend_vni: 4096}}")
@@ -126,7 +138,7 @@ func TestOwnRegistryAndAirGap(t *testing.T) {
 		c.set(t, "/private_registries", "["+entry+", is_default: true}]")
 		c.up(t)
 		c.awaitPods(t, "visitor")
-		same(t, "the images", c.slipway("images", "list").ok(t), own.pulls())
+		same(t, "the images", c.slipway("images", "list").ok(t), own.pulls(t))
 		c.settled(t)
 		lacks(t, c.kubectl("get", "configmap", "-n", "kube-system", "slipway-config", "-o", "yaml").ok(t), "sesame")
 	})
