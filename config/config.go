@@ -197,10 +197,14 @@ func (p CloudProvider) External() bool { return p.Name == "external" || p.Name =
 
 // NodesWith returns the nodes that have a role, sorted by name, so that their order in cluster.yml changes nothing.
 func (c *Config) NodesWith(role Role) []Node {
-	// This runs for every node, so it copies none that it does not return.
+	return c.nodesWhere(func(n *Node) bool { return slices.Contains(n.Roles, role) })
+}
+
+// nodesWhere is called for every node, so it copies no node that it does not return.
+func (c *Config) nodesWhere(matches func(*Node) bool) []Node {
 	nodes := []Node{}
 	for i := range c.Nodes {
-		if slices.Contains(c.Nodes[i].Roles, role) {
+		if matches(&c.Nodes[i]) {
 			nodes = append(nodes, c.Nodes[i])
 		}
 	}

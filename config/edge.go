@@ -3,7 +3,6 @@ package config
 import (
 	"fmt"
 	"net/netip"
-	"slices"
 )
 
 // EdgeLabel is on each edge node from the moment that the node registers. A kubelet cannot set a role label itself.
@@ -17,7 +16,7 @@ type Konnectivity struct {
 
 // EdgeNodes returns the workers that accept no connections from the cluster.
 func (c *Config) EdgeNodes() []Node {
-	return slices.DeleteFunc(c.NodesWith(Worker), func(n Node) bool { return !n.Edge })
+	return c.nodesWhere(func(n *Node) bool { return n.Edge && n.Is(Worker) })
 }
 
 // Tunnels reports whether the API servers reach the nodes through Konnectivity.

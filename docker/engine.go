@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unique"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/registry"
@@ -239,6 +240,10 @@ func (e *Engine) Containers(ctx context.Context) (map[string]Container, error) {
 	}
 	found := make(map[string]Container, len(list))
 	for _, c := range list {
+		// Many hosts have containers with the same fingerprint, and then share one copy of it.
+		if fingerprint, ours := c.Labels[fingerprintLabel]; ours {
+			c.Labels[fingerprintLabel] = unique.Make(fingerprint).Value()
+		}
 		for _, name := range c.Names {
 			name = strings.TrimPrefix(name, "/")
 			found[name] = Container{

@@ -2,6 +2,7 @@ package docker
 
 import (
 	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -33,7 +34,10 @@ type Spec struct {
 }
 
 // Sum is the hash by which contents are compared.
-func Sum(content string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(content))) }
+func Sum(content string) string {
+	sum := sha256.Sum256([]byte(content))
+	return hex.EncodeToString(sum[:])
+}
 
 func (s Spec) fingerprint() map[string]string {
 	parts := map[string]string{ImagePart: s.Image, "privileges": fmt.Sprint(s.User, s.Privileged)}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unique"
 
 	"github.com/slipway-k8s/slipway/docker"
 	"github.com/slipway-k8s/slipway/internal/selinux"
@@ -140,7 +141,9 @@ func parseFacts(out, name string) (Facts, error) {
 	}
 	network := network{wanted: []string{name}}
 	for line := range strings.Lines(out) {
-		kind, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		// Most lines are the same on all hosts, which then share one copy of each.
+		line = unique.Make(strings.TrimSuffix(line, "\n")).Value()
+		kind, rest, _ := strings.Cut(line, " ")
 		value, subject, _ := strings.Cut(rest, " ")
 		switch kind {
 		case "address":

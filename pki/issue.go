@@ -10,8 +10,10 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -59,11 +61,11 @@ func (p Policy) newCA(name string, now time.Time) (Pair, error) {
 func (b Bundle) Ensure(rows []Row, p Policy, now time.Time) (Bundle, error) {
 	leaves := make(map[string]Pair, len(rows))
 	failed, causes := map[string][]string{}, map[string]error{}
-	for _, row := range rows {
+	stale := b.staleLeaves(rows, now)
+	for i, row := range rows {
 		pair, had := b.Leaves[row.ID()]
-		authority := b.Authorities[row.Signer]
-		if row.check(pair, authority, now) != nil || pair.needsRenewal(authority.Issuer, now) {
-			if issued, err := p.Issue(row, authority, now); err == nil {
+		if stale[i] {
+			if issued, err := p.Issue(row, b.Authorities[row.Signer], now); err == nil {
 				pair, had = issued, true
 			} else {
 				failed[row.Signer], causes[row.Signer] = append(failed[row.Signer], row.ID()), err
@@ -79,6 +81,29 @@ func (b Bundle) Ensure(rows []Row, p Policy, now time.Time) (Bundle, error) {
 	}
 	b.Leaves = leaves
 	return b, errors.Join(errs...)
+}
+
+// staleLeaves says of each row whether its leaf must be issued. It uses every core, since each host has leaves.
+func (b Bundle) staleLeaves(rows []Row, now time.Time) []bool {
+	roots := map[string]*x509.CertPool{}
+	for _, row := range rows {
+		if roots[row.Signer] == nil {
+			roots[row.Signer] = b.Authorities[row.Signer].pool()
+		}
+	}
+	stale, cores := make([]bool, len(rows)), runtime.GOMAXPROCS(0)
+	var checks sync.WaitGroup
+	for core := range cores {
+		checks.Go(func() {
+			for i := core; i < len(rows); i += cores {
+				row, pair := rows[i], b.Leaves[rows[i].ID()]
+				isValid := row.check(pair, roots[row.Signer], now) == nil
+				stale[i] = !isValid || pair.needsRenewal(b.Authorities[row.Signer].Issuer, now)
+			}
+		})
+	}
+	checks.Wait()
+	return stale
 }
 
 // needsRenewal is true of a leaf that Slipway issued and that is in the last fifth of its lifetime, if a new leaf would

@@ -98,7 +98,7 @@ func TestASigningRequestHasTheRowsNamesAndUses(t *testing.T) {
 	// A CA that copies the request's extensions must produce a certificate that fits the row.
 	ca := must(New(Policy{}, epoch)).Authorities[EtcdCA]
 	template := &x509.Certificate{Subject: request.Subject, ExtraExtensions: request.Extensions}
-	if err := row.check(must(Policy{}.sign(template, &ca.Issuer, epoch)), ca, epoch); err != nil {
+	if err := row.check(must(Policy{}.sign(template, &ca.Issuer, epoch)), ca.pool(), epoch); err != nil {
 		t.Error(err)
 	}
 }

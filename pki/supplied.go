@@ -128,7 +128,7 @@ func (f Folder) Read(rows []Row, now time.Time) (set Set, unused []string, err e
 		case found && pair.Key == "":
 			errs = append(errs, fmt.Errorf("%s-key.pem is missing", stem))
 		case found:
-			if err := row.check(pair, Authority{Accepted: []string{ca.Certificate}}, now); err != nil {
+			if err := row.check(pair, Authority{Accepted: []string{ca.Certificate}}.pool(), now); err != nil {
 				errs = append(errs, fmt.Errorf("%s.pem, as %s: %w", stem, row.ID(), err))
 			}
 			set.Leaves[row.ID()] = pair

@@ -12,7 +12,7 @@ import (
 )
 
 // check says why a pair cannot serve as the row's. A supplied pair may have more names and uses than are needed.
-func (r Row) check(pair Pair, authority Authority, now time.Time) error {
+func (r Row) check(pair Pair, roots *x509.CertPool, now time.Time) error {
 	if _, err := pair.parse(); err != nil {
 		if _, keyErr := pair.Key.signer(); keyErr != nil {
 			return fmt.Errorf("its key: %w", keyErr)
@@ -31,7 +31,7 @@ func (r Row) check(pair Pair, authority Authority, now time.Time) error {
 	if err := checkDates(leaf, now); err != nil {
 		return err
 	}
-	options := x509.VerifyOptions{Roots: authority.pool(), Intermediates: poolOf(chain[1:]...), CurrentTime: now}
+	options := x509.VerifyOptions{Roots: roots, Intermediates: poolOf(chain[1:]...), CurrentTime: now}
 	for _, usage := range r.Usages {
 		options.KeyUsages = []x509.ExtKeyUsage{usage}
 		_, err := leaf.Verify(options)

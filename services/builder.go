@@ -43,7 +43,8 @@ func (h host) begin(name, image, key string) *builder {
 // liveFile adds a file whose change needs no restart. A container finds it
 // at the given path, though on the host /etc/kubernetes is under prefix_path.
 func (b *builder) liveFile(path, content string) string {
-	f := docker.File{Path: b.hostPath(path), Content: content, Mode: 0o600}
+	// Most files are the same on all hosts, which then share one copy of each.
+	f := docker.File{Path: b.hostPath(path), Content: unique.Make(content).Value(), Mode: 0o600}
 	if b.host.readByEtcd(path) {
 		f.UID, f.GID = b.host.Config.Services.Etcd.UID, b.host.Config.Services.Etcd.GID
 	}
@@ -84,8 +85,7 @@ func (b *builder) bindConfig(dir string) {
 func (b *builder) script(name string) string {
 	content, err := scripts.ReadFile("scripts/" + name)
 	b.err = errors.Join(b.err, err)
-	// Every host has the same text, and they share one copy of it.
-	return b.file(path.Join(HomeDir, name), unique.Make(string(content)).Value())
+	return b.file(path.Join(HomeDir, name), string(content))
 }
 
 // encode writes a Kubernetes configuration file. JSON is YAML, and leaves no doubt about what is text.

@@ -12,7 +12,11 @@ import (
 )
 
 func (b *builder) trust(authority string) string {
-	return b.file(sslPath(authority+".pem"), b.host.PKI.Authorities[authority].Trust())
+	content, known := b.host.trusted[authority]
+	if !known {
+		content = b.host.PKI.Authorities[authority].Trust()
+	}
+	return b.file(sslPath(authority+".pem"), content)
 }
 
 // TrustPath is where a host has a CA's certificates.

@@ -49,7 +49,10 @@ func (b *builder) kubeconfig(leaf string) string {
 
 // ForManyHosts returns the cluster with a memory of the texts that all hosts share. Only one goroutine may use it.
 func (c Cluster) ForManyHosts() Cluster {
-	c.kubeconfigs = map[[5]string]string{}
+	c.kubeconfigs, c.trusted = map[[5]string]string{}, map[string]string{}
+	for name, authority := range c.PKI.Authorities {
+		c.trusted[name] = authority.Trust()
+	}
 	return c
 }
 

@@ -67,7 +67,9 @@ const TokenKeyLabel = "slipway.token-key"
 
 // A Cluster is all that the hosts' services are made from.
 type Cluster struct {
-	kubeconfigs map[[5]string]string // by all that they name; it may be nil
+	// These remember texts that many hosts share. They may be nil.
+	kubeconfigs map[[5]string]string // by all that they name
+	trusted     map[string]string    // the certificates of each CA, by its name
 
 	ID       string
 	Config   *config.Config

@@ -104,6 +104,8 @@ type Lock interface {
 	// Gone is closed when the lock is not held any more.
 	Gone() <-chan struct{}
 	Release(context.Context)
+	// ReleaseAndLeave is Release at the end of a run, which need not wait for an answer.
+	ReleaseAndLeave(context.Context)
 }
 
 // Routes are the ways to a control plane.

@@ -138,3 +138,6 @@ func (l *Lock) Release(ctx context.Context) {
 		_ = leases.Delete(ctx, lockName, metav1.DeleteOptions{}) // the next run takes over a lease that is left behind
 	}
 }
+
+// ReleaseAndLeave is [Lock.Release]. A lease that is not deleted would keep the next run waiting.
+func (l *Lock) ReleaseAndLeave(ctx context.Context) { l.Release(ctx) }

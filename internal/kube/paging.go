@@ -17,15 +17,26 @@ const pageSize = 250
 // A lister is the List method of a client of one kind.
 type lister[List runtime.Object] func(context.Context, metav1.ListOptions) (List, error)
 
-// forEach visits every object of a list, which it reads a page at a time.
+// forEach is [inPages] that asks for a page again after a failure.
 func forEach[Item, List runtime.Object](
 	ctx context.Context, c *Client, list lister[List], options metav1.ListOptions, visit func(Item) error,
 ) error {
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (page runtime.Object, err error) {
+	withRetries := func(ctx context.Context, options metav1.ListOptions) (page List, err error) {
 		err = c.retry(ctx, func(ctx context.Context) (err error) {
 			page, err = list(ctx, options)
 			return err
 		})
+		return page, err
+	}
+	return inPages(ctx, withRetries, options, visit)
+}
+
+// inPages visits every object of a list, which it reads a page at a time.
+func inPages[Item, List runtime.Object](
+	ctx context.Context, list lister[List], options metav1.ListOptions, visit func(Item) error,
+) error {
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		page, err := list(ctx, options)
 		if next := continueAfterExpiry(err); next != "" {
 			return &metav1.List{ListMeta: metav1.ListMeta{Continue: next}}, nil
 		}

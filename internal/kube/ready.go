@@ -20,7 +20,7 @@ import (
 type Readiness struct {
 	Nodes  map[string]*corev1.Node
 	DNS    *appsv1.Deployment
-	Pods   []corev1.Pod // of the add-ons
+	Pods   []corev1.Pod // of the add-ons; from [Client.Readiness], a pod's spec says only where the pod runs
 	Rolled int          // from [Client.Rollout]: how many pods are updated and available
 }
 
@@ -39,27 +39,21 @@ func (c *Client) Readiness(ctx context.Context, next ...templates.Object) (Readi
 			return nil
 		})
 		g.Go(func() error {
-			nodes, err := c.typed.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
-			if err == nil {
-				for i := range nodes.Items {
-					node := &nodes.Items[i]
-					node.ManagedFields, node.Status.Images = nil, nil // these are most of a large cluster's bytes
-					s.Nodes[node.Name] = node
-				}
-			}
-			return err
+			return inPages(ctx, c.typed.CoreV1().Nodes().List, metav1.ListOptions{}, func(node *corev1.Node) error {
+				node.ManagedFields, node.Status.Images = nil, nil // these are most of a large cluster's bytes
+				s.Nodes[node.Name] = node
+				return nil
+			})
 		})
 		g.Go(func() error {
 			const apps = "flannel,canal,calico-node,kube-dns," + templates.EdgePolicyDaemonSet
 			options := metav1.ListOptions{LabelSelector: "k8s-app in (" + apps + ")"}
-			pods, err := c.typed.CoreV1().Pods(templates.Namespace).List(ctx, options)
-			if err == nil {
-				s.Pods = pods.Items
-				for i := range s.Pods {
-					s.Pods[i].ManagedFields = nil
-				}
-			}
-			return err
+			return inPages(ctx, c.typed.CoreV1().Pods(templates.Namespace).List, options, func(pod *corev1.Pod) error {
+				pod.ManagedFields = nil
+				pod.Spec = corev1.PodSpec{NodeName: pod.Spec.NodeName, Affinity: pod.Spec.Affinity}
+				s.Pods = append(s.Pods, *pod)
+				return nil
+			})
 		})
 		g.Go(func() error {
 			deployments := c.typed.AppsV1().Deployments(templates.Namespace)

@@ -157,11 +157,7 @@ func (s *Session) Close(ctx context.Context) {
 	removeNewHelpers(ctx, s)
 	var releases sync.WaitGroup
 	for _, lock := range s.locks {
-		if onHost, ok := lock.(*hosts.Lock); ok {
-			releases.Go(func() { onHost.ReleaseAndLeave(ctx) })
-		} else {
-			releases.Go(func() { lock.Release(ctx) })
-		}
+		releases.Go(func() { lock.ReleaseAndLeave(ctx) })
 	}
 	releases.Wait()
 	s.headStart.abandon()

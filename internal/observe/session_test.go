@@ -65,6 +65,8 @@ func (a *accessStandIn) Held() bool {
 	}
 }
 
+func (a *accessStandIn) ReleaseAndLeave(ctx context.Context) { a.Release(ctx) }
+
 func (a *accessStandIn) Release(context.Context) {
 	if a.Held() {
 		close(a.gone)

@@ -157,17 +157,8 @@ type Site struct {
 	// Applied has a hash of each part of the node's settings, as the last run that reached the node left them.
 	Applied map[string]string `json:"applied,omitempty"`
 	// Pods are the static pods that may run there, other than those in the host's network.
-	Pods []SitePod `json:"pods,omitempty"`
+	Pods []templates.SitePod `json:"pods,omitempty"`
 }
-
-// A SitePod is a static pod on an edge node, as far as a NetworkPolicy can select it.
-type SitePod struct {
-	Namespace string            `json:"namespace"`
-	Name      string            `json:"name"`
-	Labels    map[string]string `json:"labels,omitempty"`
-}
-
-func (p SitePod) String() string { return p.Namespace + "/" + p.Name }
 
 // A Login is how to reach a host that cluster.yml no longer lists. It never holds an SSH key.
 type Login struct {

@@ -8,17 +8,11 @@ import (
 	"github.com/slipway-k8s/slipway/templates"
 )
 
-// A SitePod is a static pod on an edge node, as far as a NetworkPolicy can select it.
-type SitePod struct {
-	Namespace, Name string
-	Labels          map[string]string
-}
-
 // maxListLength keeps an expression well under CEL's limit of 100,000 characters.
 const maxListLength = 50_000
 
 // PolicyGuard returns the admission policy that refuses a NetworkPolicy which selects one of these pods.
-func PolicyGuard(pods []SitePod) ([]templates.Object, error) {
+func PolicyGuard(pods []templates.SitePod) ([]templates.Object, error) {
 	entries := map[string]bool{}
 	for _, pod := range pods {
 		// A map in CEL has values of one type. No label's key begins with "@".

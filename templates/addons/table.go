@@ -58,7 +58,7 @@ type Values struct {
 	// StaticPodNamespaces are the namespaces of the static pods, other than those that every cluster has.
 	StaticPodNamespaces []string
 	// SitePods are the static pods that may run on the edge nodes.
-	SitePods []SitePod
+	SitePods []templates.SitePod
 	// EdgeNodes are sorted by name.
 	EdgeNodes []EdgeNode
 	// EdgeMetrics is the user that asks the edge nodes for their metrics, and that user's certificate and key.

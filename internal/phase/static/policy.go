@@ -14,8 +14,8 @@ import (
 	"github.com/slipway-k8s/slipway/internal/desired"
 	"github.com/slipway-k8s/slipway/internal/phase"
 	"github.com/slipway-k8s/slipway/internal/plan"
-	"github.com/slipway-k8s/slipway/internal/state"
 	"github.com/slipway-k8s/slipway/internal/staticpod"
+	"github.com/slipway-k8s/slipway/templates"
 )
 
 // NeedsPolicies reports whether a plan depends on the cluster's NetworkPolicies.
@@ -71,7 +71,7 @@ func withExposure(all []Exposure, e Exposure, node string) []Exposure {
 	return all
 }
 
-func selects(policy networkingv1.NetworkPolicy, pod state.SitePod) bool {
+func selects(policy networkingv1.NetworkPolicy, pod templates.SitePod) bool {
 	selector, err := metav1.LabelSelectorAsSelector(&policy.Spec.PodSelector)
 	return err == nil && policy.Namespace == pod.Namespace && selector.Matches(labels.Set(pod.Labels))
 }
