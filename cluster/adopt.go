@@ -99,7 +99,9 @@ var ErrBlocked = adopt.ErrBlocked
 // it stopped. RKE's state file is only ever read.
 func Adopt(ctx context.Context, c *config.Config, o Options, a Adoption) (Adopted, error) {
 	nothing := Adopted{Plan: describe(nil)}
-	if c.Tunnels() {
+	// A cluster may have got edge nodes since its adoption was finished.
+	onlyAddOns := a.AddOns != nil && !a.Finish
+	if c.Hosted != nil || c.Tunnels() && !onlyAddOns {
 		return nothing, errors.New("cluster.yml has a hosted control plane or edge nodes, " +
 			"which RKE does not support: adopt with the cluster.yml that RKE last used")
 	}

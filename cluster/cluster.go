@@ -135,7 +135,9 @@ func up(ctx context.Context, c *config.Config, o Options, apply bool, reviewer r
 	done, err := withRun(ctx, c, o, func(run *reconcile.Run) (Rotated, error) {
 		run.Reviewer = reviewer
 		result, err := run.Up(ctx, apply, o.Limit)
-		return outcome(run, result, err)
+		done, err := outcome(run, result, err)
+		done.Plan.Pending = run.Session.Deferred
+		return done, err
 	})
 	if len(o.Limit) > 0 {
 		done.Plan.Limit = o.Limit

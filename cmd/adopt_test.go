@@ -96,3 +96,14 @@ func TestTerraformsStateGivesTheFilesAndWritesOverNone(t *testing.T) {
 	s.exits(1, "adopt --check --tfstate one", "cluster.yml exists")
 	s.same("cluster.yml", "mine", s.read("cluster.yml"))
 }
+
+func TestOnlyAnAddOnIsAdoptedWithEdgeNodes(t *testing.T) {
+	s := emptyFolder(t)
+	s.write("cluster.yml", `nodes:
+- {address: 127.0.0.1, port: 1, user: u, role: [etcd, controlplane, worker], internal_address: 192.0.2.1}
+- {address: 127.0.0.2, port: 1, user: u, role: [worker], edge: true}
+`)
+	s.exits(1, "adopt", "which RKE does not support")
+	s.exits(1, "adopt --finish --addon dns", "which RKE does not support")
+	s.exits(1, "adopt --addon dns", "connect to Docker")
+}

@@ -69,7 +69,7 @@ func (p *program) etcdCommand() *cli.Command {
 					},
 					&cli.BoolFlag{
 						Name:  "use-local-state",
-						Usage: "use the cluster's current state if the state in the snapshot cannot be decrypted",
+						Usage: "use the cluster's current state if the snapshot has no state, or none that can be decrypted",
 					}),
 			},
 			{

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/slipway-k8s/slipway/cluster"
+	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/test/standin"
 )
 
@@ -264,4 +265,13 @@ func TestTheManualsPipeline(t *testing.T) {
 	job("drift", 2, "-by hand\n")
 	s.write("base.yml", "nodes: 5")
 	job("plan", 1, "### This plan cannot be applied")
+}
+
+func TestAClusterWithPendingNodesIsNotCalledUpToDate(t *testing.T) {
+	plan := cluster.Plan{Pending: []string{"shop-7"}}
+	for _, text := range []string{upResult(new(config.Config), plan), renderPlan(plan), renderMarkdown("local", plan, nil)} {
+		if !strings.Contains(text, "Pending: shop-7.") || strings.Contains(text, "up to date") {
+			t.Error(text)
+		}
+	}
 }

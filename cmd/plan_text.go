@@ -16,7 +16,7 @@ func renderPlan(plan cluster.Plan) string {
 		return limitedResult(plan)
 	}
 	if len(plan.Stages) == 0 {
-		return nothingToDo
+		return nothingToDoFor(plan)
 	}
 	if !plan.ChangesCluster() {
 		return printable(stepsText(plan) + onlyLocal)

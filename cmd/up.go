@@ -89,11 +89,19 @@ func upResult(file *config.Config, plan cluster.Plan) string {
 	case plan.Limit != nil:
 		return limitedResult(plan)
 	case len(plan.Stages) == 0:
-		return nothingToDo
+		return nothingToDoFor(plan)
 	case file.Hosted != nil:
 		return "The control plane is at " + cluster.Endpoint(file) + ". " + try
 	}
 	return readiness(file) + " " + try
+}
+
+// nothingToDoFor does not call a cluster up to date while some of its nodes could not be read.
+func nothingToDoFor(plan cluster.Plan) string {
+	if len(plan.Pending) == 0 {
+		return nothingToDo
+	}
+	return "Nothing to do on the nodes that are online. Pending: " + hostList(plan.Pending) + ".\n"
 }
 
 func limitedResult(plan cluster.Plan) string {

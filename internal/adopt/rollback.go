@@ -27,6 +27,7 @@ func RollBack(b *plan.Builder, in phase.Input) error {
 	if err := checkRollBack(in); err != nil {
 		return err
 	}
+	b.Notes = append(b.Notes, "This undoes the adoption: each node is drained, and RKE's containers run the cluster again.")
 	if old := in.Actual.State; old.Adoption.Phase != state.Reverting {
 		b.State = old
 		persist.Record(b, in, "the adoption is being rolled back", func(s *state.State) {

@@ -149,7 +149,8 @@ func sortFailures(s *observe.Session, failures error) (unreachable, refusals err
 		case !errors.Is(err, hosts.ErrUnreachable):
 			others = append(others, err)
 		case isEdge:
-			s.WarnOnce(failure.Host + " is pending: the edge node cannot be reached, and a later run will prepare it")
+			s.WarnOnce(failure.Host + " is pending: the edge node cannot be reached, and prepare does not use the tunnel; " +
+				"run prepare again when SSH reaches the node's address")
 		default:
 			down = append(down, err)
 		}

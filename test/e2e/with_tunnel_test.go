@@ -48,7 +48,9 @@ func TestHostedAndEdge(t *testing.T) {
 	s.do("an edge node that is offline fails no run", func(t *testing.T) {
 		lab(t, "cut", "4")
 		defer lab(t, "heal", "4")
-		contains(t, c.up(t).stderr, "edge is pending")
+		r := c.up(t)
+		contains(t, r.stderr, "edge is pending")
+		contains(t, r.stdout, "Pending: edge.")
 		if testing.Short() {
 			return
 		}

@@ -27,9 +27,11 @@ type AwaitRollout struct {
 
 // Describe implements [plan.Step].
 func (s AwaitRollout) Describe() plan.Description {
-	return plan.Description{
-		Action: "await", Subject: "new pods of " + s.Object.String(), Reason: s.Reason, Interruptible: true,
+	subject := s.Object.String()
+	if kube.Rolls(s.Object) {
+		subject = "new pods of " + subject
 	}
+	return plan.Description{Action: "await", Subject: subject, Reason: s.Reason, Interruptible: true}
 }
 
 // Run implements [plan.Step].
