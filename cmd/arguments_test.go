@@ -26,3 +26,7 @@ func TestFlagsGoAnywhere(t *testing.T) {
 		}
 	}
 }
+
+func TestACommandsFlagBeforeItsNameIsExplained(t *testing.T) {
+	emptyFolder(t).exits(1, "--config a.yml validate", "put a command's own flags after its name")
+}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"syscall"
 
@@ -177,6 +178,10 @@ func helpOrUnknown(c *cli.Context) error {
 }
 
 func usageError(c *cli.Context, err error, _ bool) error {
+	isBeforeCommand := c.Command.HelpName == c.App.HelpName
+	if isBeforeCommand && strings.HasPrefix(err.Error(), "flag provided but not defined") {
+		err = fmt.Errorf("%w\nput a command's own flags after its name, as in `slipway up --config FILE`", err)
+	}
 	return fmt.Errorf("%w\nsee `%s --help`", err, c.Command.HelpName)
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 	"github.com/slipway-k8s/slipway/internal/actual"
 	"github.com/slipway-k8s/slipway/internal/desired"
+	"github.com/slipway-k8s/slipway/internal/etcd"
 	"github.com/slipway-k8s/slipway/internal/kube"
 	"github.com/slipway-k8s/slipway/internal/observe"
 	"github.com/slipway-k8s/slipway/internal/phase/member"
@@ -83,7 +84,7 @@ func OfEtcd(c *config.Config, seen actual.Cluster) []string {
 		}
 	}
 	if !c.Services.Etcd.External() && !seen.Etcd.Quorum() {
-		problems = append(problems, "etcd has no quorum")
+		problems = append(problems, whyNoQuorumIsSeen(c, seen))
 	}
 	schedules := seen.HostCluster.Schedules
 	for _, pod := range slices.Sorted(maps.Keys(schedules)) {
@@ -92,4 +93,18 @@ func OfEtcd(c *config.Config, seen actual.Cluster) []string {
 		}
 	}
 	return problems
+}
+
+// whyNoQuorumIsSeen does not blame etcd for hosts that Slipway cannot log in to, since the repair of a lost quorum
+// discards data.
+func whyNoQuorumIsSeen(c *config.Config, seen actual.Cluster) string {
+	hasLeader := slices.ContainsFunc(seen.Etcd, func(m etcd.Member) bool { return m.Healthy })
+	isReached := func(n config.Node) bool { return seen.Hosts[n.Name] != nil }
+	switch {
+	case hasLeader:
+		return "etcd has a leader, but Slipway reaches too few of its members"
+	case c.Hosted == nil && !slices.ContainsFunc(c.NodesWith(config.Etcd), isReached):
+		return "etcd's health is unknown, since Slipway reaches no etcd host"
+	}
+	return "etcd has no quorum"
 }

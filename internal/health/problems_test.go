@@ -23,7 +23,7 @@ func TestEtcdsProblemsAreHiddenBehindTheirCause(t *testing.T) {
 	}}
 	seen.HostCluster.Schedules = map[string]hosting.Schedule{"etcd-0": {Failure: "disk full"}}
 	got := strings.Join(OfEtcd(&config.Config{}, seen), "\n")
-	for _, want := range []string{"a has other data", "b is down", "etcd has no quorum", "etcd-0: disk full"} {
+	for _, want := range []string{"a has other data", "b is down", "reaches too few", "etcd-0: disk full"} {
 		if !strings.Contains(got, want) {
 			t.Errorf("want %q in %s", want, got)
 		}
@@ -50,6 +50,21 @@ func TestEachComponentThatIsDownIsAProblemOfItsHost(t *testing.T) {
 	} {
 		if got := OfHost(d, seen, host, unreachable); !slices.Equal(got, want) {
 			t.Errorf("got %q", got)
+		}
+	}
+}
+
+func TestAQuorumIsCalledLostOnlyIfEtcdWasAsked(t *testing.T) {
+	c := &config.Config{Nodes: []config.Node{{Name: "a", Roles: []config.Role{config.Etcd}}}}
+	reached := map[string]*actual.Host{"a": {}}
+	for want, seen := range map[string]actual.Cluster{
+		"etcd's health is unknown": {},
+		"etcd has a leader":        {Hosts: reached, Etcd: etcd.Members{{Healthy: true}, {}, {}}},
+		"etcd has no quorum":       {Hosts: reached, Etcd: etcd.Members{{}, {}, {}}},
+	} {
+		seen.State = &state.State{}
+		if problems := OfEtcd(c, seen); !strings.HasPrefix(problems[len(problems)-1], want) {
+			t.Errorf("got %q, want %q last", problems, want)
 		}
 	}
 }

@@ -176,8 +176,9 @@ func (b *builder) jumps() []Query {
 		// A user's name may have an @ of its own.
 		rest := strings.TrimPrefix(strings.TrimSpace(jump), "ssh://")
 		at := strings.LastIndex(rest, "@")
-		host, err := url.Parse("ssh://" + rest[at+1:])
-		if err != nil || host.Hostname() == "" {
+		// ssh puts brackets around an IPv4 address too, which url.Parse refuses.
+		host := url.URL{Host: rest[at+1:]}
+		if host.Hostname() == "" {
 			b.check("ProxyJump", fmt.Errorf("%q is not [USER@]HOST[:PORT]", jump))
 			continue
 		}

@@ -207,7 +207,7 @@ func TestRotations(t *testing.T) {
 	})
 	s.do("kill -9 in each phase of a CA rotation", func(t *testing.T) {
 		before := c.certificates(t)
-		for _, kill := range [][2]string{{"trust", "h2: replace kube-apiserver"}, {"pods", "await new pods"}, {"switch", "h2: reload etcd"}, {"drop", "h2: replace etcd"}} {
+		for _, kill := range [][2]string{{"trust", "h2: replace kube-apiserver"}, {"pods", "await the pods"}, {"switch", "h2: reload etcd"}, {"drop", "h2: replace etcd"}} {
 			c.killAt(t, kill[1], 300*time.Millisecond, "cert", "rotate", "--rotate-ca", "--force")
 			same(t, "the phase", kill[0], c.state(t).Rotations.CA.Phase)
 			c.hasSecret(t)

@@ -29,7 +29,7 @@ type AwaitRollout struct {
 func (s AwaitRollout) Describe() plan.Description {
 	subject := s.Object.String()
 	if kube.Rolls(s.Object) {
-		subject = "new pods of " + subject
+		subject = "the pods of " + subject
 	}
 	return plan.Description{Action: "await", Subject: subject, Reason: s.Reason, Interruptible: true}
 }
