@@ -30,3 +30,10 @@ func TestFlagsGoAnywhere(t *testing.T) {
 func TestACommandsFlagBeforeItsNameIsExplained(t *testing.T) {
 	emptyFolder(t).exits(1, "--config a.yml validate", "put a command's own flags after its name")
 }
+
+func TestAWrongOrMissingValueIsNamed(t *testing.T) {
+	s := emptyFolder(t)
+	s.write("cluster.yml", "nodes: [{address: 127.0.0.1, port: 1, user: u, role: [etcd, controlplane, worker]}]")
+	s.exits(1, "kubeconfig --user a --ttl 8x", `--ttl "8x" is not a duration`)
+	s.exits(1, "etcd recover", "error: set --from")
+}

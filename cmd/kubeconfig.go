@@ -1,6 +1,8 @@
 package cmd
 
 import (
+	"fmt"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/slipway-k8s/slipway/cluster"
@@ -28,8 +30,12 @@ func (p *program) kubeconfigCommand() *cli.Command {
 }
 
 func (p *program) kubeconfig(c *cli.Context, file *config.Config) error {
+	ttl := config.Duration(c.String("ttl")).Value()
+	if ttl <= 0 {
+		return fmt.Errorf("--ttl %q is not a duration: write it as 30m, 8h or 7d", c.String("ttl"))
+	}
 	who := cluster.Credential{
-		User: c.String("user"), Groups: c.StringSlice("group"), TTL: config.Duration(c.String("ttl")).Value(),
+		User: c.String("user"), Groups: c.StringSlice("group"), TTL: ttl,
 		StaticToken: c.Bool("static-token"), OIDC: c.Bool("oidc"),
 	}
 	issued, err := cluster.IssueKubeconfig(c.Context, file, p.options(c), who)

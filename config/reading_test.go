@@ -100,6 +100,7 @@ func TestKeysWithoutEffectAreReported(t *testing.T) {
 		{"kubernetes_versio: 1.32", "kubernetes_versio", "did you mean kubernetes_version?"},
 		{"services: {kube-proxy: {extra_args: {v: 1}}}", "services.kube-proxy", "did you mean kubeproxy?"},
 		{"services: {kube-api: {secret_encryption_config: {}}}", "services.kube-api.secret_encryption_config", "did you mean secrets_encryption_config?"},
+		{"pools: {gpu: {services: {kubelet: {}}}}", "pools.gpu.services", "misplaced key, so it has no effect: did you mean pools.gpu.kubelet?"},
 		{"kube-api: {always_pull_images: true}", "kube-api", "misplaced key, so it has no effect: did you mean services.kube-api?"},
 		{"services: {sans: [a]}", "services.sans", "authentication.sans"},
 		{"services: {etcd: {backup_config: {s3_backup_config: {}}}}", "services.etcd.backup_config.s3_backup_config", "did you mean s3backupconfig?"},

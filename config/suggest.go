@@ -34,6 +34,8 @@ func (r *report) unknown(e entry, parent string, siblings []string) {
 		// The key only holds a YAML anchor.
 	case distance <= 1:
 		r.warnf(path, "unknown key, so it has no effect: did you mean %s?", nearest)
+	case e.key == "services" && slices.Contains(siblings, "kubelet"):
+		r.warnf(path, "misplaced key, so it has no effect: did you mean %s?", child(parent, "kubelet"))
 	case paths != nil:
 		r.warnf(path, "misplaced key, so it has no effect: did you mean %s?",
 			strings.Join(paths[:min(3, len(paths))], " or "))

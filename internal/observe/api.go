@@ -14,6 +14,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/helm"
 	"github.com/slipway-k8s/slipway/internal/hosting"
 	"github.com/slipway-k8s/slipway/internal/kube"
+	"github.com/slipway-k8s/slipway/internal/phase"
 	"github.com/slipway-k8s/slipway/internal/phase/image"
 	"github.com/slipway-k8s/slipway/internal/phase/static"
 	"github.com/slipway-k8s/slipway/services"
@@ -65,8 +66,8 @@ func readAPI(ctx context.Context, s *Session, objects []templates.Object) *actua
 	}
 	var api actual.API
 	var err error
-	// After a failure, the client moves on to the next server.
-	for range max(1, len(s.Config.NodesWith(config.ControlPlane))) {
+	// After a failure, the client moves on to the next server that was reached.
+	for range max(1, len(phase.Nodes(s.Nodes).With(config.ControlPlane))) {
 		api.Readiness, err = s.Env.API.Readiness(ctx, objects...)
 		if err == nil {
 			break

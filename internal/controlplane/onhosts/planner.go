@@ -44,8 +44,11 @@ func (k Kind) Survivor(nameOrAddress string) (string, error) {
 			return n.Name, nil
 		}
 	}
-	return "", fmt.Errorf(
-		"cluster.yml has no etcd node %q: set --from to the hostname_override or address of an etcd node", nameOrAddress)
+	const fix = "set --from to the hostname_override or address of the etcd node whose data is to be kept"
+	if nameOrAddress == "" {
+		return "", errors.New(fix)
+	}
+	return "", fmt.Errorf("cluster.yml has no etcd node %q: %s", nameOrAddress, fix)
 }
 
 // LogAdvice implements [controlplane.Kind].
