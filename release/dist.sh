@@ -4,8 +4,8 @@
 # PLATFORMS narrows it, as in PLATFORMS=linux/amd64.
 set -eu
 cd "$(dirname "$0")/.."
-# Nothing of this machine's Go settings may reach the binaries, and neither may a newer Go than go.mod names.
-GOTOOLCHAIN=go$(awk '$1 == "go" { print $2 }' go.mod)
+# Nothing of this machine's Go settings may reach the binaries, and neither may its version of Go.
+GOTOOLCHAIN=$(cat release/go-version)
 export GOTOOLCHAIN CGO_ENABLED=0 GOFLAGS=-mod=readonly GOAMD64=v1 GOARM64=v8.0 GOWORK=off GOFIPS140=off LC_ALL=C TZ=UTC
 unset GOOS GOARCH
 [ -z "$(go env GOEXPERIMENT)" ] || { echo "GOEXPERIMENT would change the binaries: unset it" >&2; exit 1; }

@@ -1,9 +1,9 @@
 // Command upstream compares the version table with what its makers have published since. It needs a network.
 //
 //	upstream patches                    lists the images that have a newer patch
-//	upstream vulnerabilities PROGRAM…   lists the known vulnerabilities of the images; PROGRAM is govulncheck
+//	upstream vulnerabilities PROGRAM…   lists the known vulnerabilities of Slipway and of the images; PROGRAM is govulncheck
 //
-// It exits with 1 if the table should change, or if it could not find out.
+// It exits with 1 if something should be updated, or if it could not find out.
 package main
 
 import (
@@ -31,7 +31,8 @@ func run(args []string) error {
 	case len(args) == 1 && args[0] == "patches":
 		return checkPatches(ctx, os.Stdout, tableImages())
 	case len(args) > 1 && args[0] == "vulnerabilities":
-		return checkVulnerabilities(ctx, os.Stdout, tableImages(), govulncheck(args[1:]))
+		codeErr := checkCode(ctx, os.Stdout, govulncheck(args[1:], "source"))
+		return errors.Join(codeErr, checkVulnerabilities(ctx, os.Stdout, tableImages(), govulncheck(args[1:], "query")))
 	}
 	return errors.New("run `make check-versions` or `make check-vulnerabilities`")
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log"
 	"net/http/httptest"
@@ -93,5 +94,25 @@ func TestOnlyAVulnerabilityWithAPatchFailsTheCheck(t *testing.T) {
 	}
 	if _, err := check("r.example/rclone:1.75.2"); err == nil || !strings.Contains(err.Error(), "rclone@v1.75.2: no route") {
 		t.Error(err)
+	}
+}
+
+func TestOnlyAReachableVulnerabilityWithAFixFailsTheCode(t *testing.T) {
+	const (
+		advisory = `{"osv": {"id": "GO-1", "summary": "a leak"}}`
+		imported = `{"finding": {"osv": "GO-1", "fixed_version": "v1.0.1", "trace": [{"module": "a", "version": "v1.0.0"}]}}`
+		unfixed  = `{"finding": {"osv": "GO-1", "trace": [{"module": "a", "version": "v1.0.0", "function": "F"}]}}`
+		fixed    = `{"finding": {"osv": "GO-1", "fixed_version": "v1.0.1", "trace": [{"module": "a", "version": "v1.0.0", "function": "F"}]}}`
+	)
+	for _, c := range []struct{ findings, prints, fails string }{
+		{imported, "", "<nil>"},
+		{unfixed, "a@v1.0.0: GO-1 has no fix: a leak\n", "<nil>"},
+		{imported + fixed, "", "a@v1.0.0: GO-1, fixed in v1.0.1: a leak"},
+	} {
+		var out strings.Builder
+		err := checkCode(t.Context(), &out, func(context.Context, string) ([]byte, error) { return []byte(advisory + c.findings), nil })
+		if out.String() != c.prints || !strings.HasSuffix(fmt.Sprint(err), c.fails) {
+			t.Errorf("%s: printed %q, and returned %v", c.findings, out.String(), err)
+		}
 	}
 }

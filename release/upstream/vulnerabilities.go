@@ -89,12 +89,12 @@ func inRange(version string, events []event) (affected bool, fixed string) {
 	return affected, ""
 }
 
-// A query returns what `govulncheck -mode query -json` prints about a module at a version.
-type query func(ctx context.Context, release string) ([]byte, error)
+// A query returns what `govulncheck -json` prints about a module at a version, or about a package.
+type query func(ctx context.Context, subject string) ([]byte, error)
 
-func govulncheck(command []string) query {
-	return func(ctx context.Context, release string) ([]byte, error) {
-		args := slices.Concat(command[1:], []string{"-mode", "query", "-json", release})
+func govulncheck(command []string, mode string) query {
+	return func(ctx context.Context, subject string) ([]byte, error) {
+		args := slices.Concat(command[1:], []string{"-mode", mode, "-json", subject})
 		cmd := exec.CommandContext(ctx, command[0], args...)
 		cmd.Stderr = os.Stderr
 		return cmd.Output()
