@@ -44,7 +44,8 @@ func TestGrowShrinkAndReplace(t *testing.T) {
 	})
 	s.do("a joiner that never starts leaves etcd writable", func(t *testing.T) {
 		c.shape(t, "ecw ecw ecw")
-		on(t, 2, "mkdir -p /var/lib/etcd; mount -t tmpfs -o size=4k none /var/lib/etcd")
+		// The disk has enough bytes to pass the checks, and too few inodes for etcd.
+		on(t, 2, "mkdir -p /var/lib/etcd; mount -t tmpfs -o size=20g,nr_inodes=3 none /var/lib/etcd")
 		r := c.slipway("up")
 		on(t, 2, "docker rm -f etcd; umount /var/lib/etcd; rmdir /var/lib/etcd")
 		r.fails(t, "h2: join etcd", "no space left")
