@@ -5,6 +5,7 @@ package prepare
 import (
 	"context"
 	"errors"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -115,5 +116,19 @@ func TestTheFactsNameEachInstalledPackageOfModules(t *testing.T) {
 	phasetest.WantError(t, err, "")
 	if len(facts.Packages) != 1 || !facts.Packages["kernel-uek-modules-extra-netfilter-"+release] {
 		t.Errorf("the packages are %v", facts.Packages)
+	}
+}
+
+func TestDockerIsSeenToRunWhileAnotherProcessEnds(t *testing.T) {
+	shell, dir := standInShell(t, map[string]string{"systemctl": "exit 3"})
+	t.Chdir(dir) // the path of a socket must be short
+	socket, err := net.Listen("unix", "docker.sock")
+	phasetest.WantError(t, err, "")
+	defer socket.Close()
+	phasetest.WantError(t, errors.Join(os.Symlink("ended", "1.comm"), os.WriteFile("2.comm", []byte("dockerd\n"), 0o600)), "")
+	script := strings.Replace(factsScript, "/proc/[0-9]*/comm", "./*.comm", 1)
+	out, err := shell(t.Context(), script, "docker.sock", "root", sysctlFile, dockerRepositoryFile)
+	if err != nil || !strings.Contains(out, "has docker-runs\n") {
+		t.Errorf("%v: %s", err, out)
 	}
 }

@@ -12,7 +12,8 @@ has() {
 }
 
 installed() { rpm -q "$1" || dpkg-query -W -f '${Status}' "$1" | grep 'ok installed'; }
-docker_runs() { systemctl is-active docker.service || { [ -S "$socket" ] && grep -sx dockerd /proc/[0-9]*/comm; }; }
+# Without -q, grep fails if any process ends meanwhile.
+docker_runs() { systemctl is-active docker.service || { [ -S "$socket" ] && grep -qsx dockerd /proc/[0-9]*/comm; }; }
 is_snap() { [ -e /snap/docker/current ] && ! systemctl is-active docker.service; }
 is_immutable() { [ -e /run/ostree-booted ] || command -v transactional-update; }
 starts_at_boot() { [ "$unit" = enabled ] || [ -e /etc/systemd/system/multi-user.target.wants/docker.service ]; }
