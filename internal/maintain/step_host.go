@@ -227,15 +227,20 @@ func (s maintainHost) rebootIfDue(
 		return p, err
 	}
 	report(0, 0, "rebooting")
-	if err := m.reboot(ctx, p.boot); err != nil {
+	boot := p.boot
+	if err := m.reboot(ctx, boot); err != nil {
 		return p, err
 	}
 	err := poll.Until(ctx, s.request.Timeout, func(ctx context.Context) (err error) {
 		p, err = m.progress(ctx)
-		if err == nil && !p.rebooted() {
-			err = errors.New("it has not gone down")
+		switch {
+		case err != nil || p.rebooted():
+			return poll.NotYet(err)
+		case p.rebootedFrom == "":
+			// A request that is lost on its way fails in the same way as one that has made the host go down.
+			return cmp.Or(m.reboot(ctx, boot), poll.NotYet(errors.New("the request to reboot has not reached it")))
 		}
-		return poll.NotYet(err)
+		return poll.NotYet(errors.New("it has not gone down"))
 	})
 	if err != nil {
 		return p, fmt.Errorf("the host has not come back from its reboot: %w\n%s", err, notBackFix)

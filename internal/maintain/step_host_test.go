@@ -20,6 +20,7 @@ type standIn struct {
 	phasetest.Calls
 	exitCode              int
 	needsReboot, staysOff bool
+	lostRequests          int // to reboot
 	// killAfter is the number of the call after which the run is killed.
 	killAfter, calls int
 
@@ -60,6 +61,9 @@ func (s *standIn) script(_ context.Context, script string, args ...string) (stri
 	case script == startScript:
 		s.runs, s.exit = s.runs+1, fmt.Sprintf("command ended\nexit %d\n", s.exitCode)
 		return "", s.Record("run")
+	case script == rebootScript && s.lostRequests > 0:
+		s.lostRequests--
+		return "", io.EOF
 	case script == rebootScript:
 		s.boots, s.rebootedFrom, s.needsReboot = s.boots+1, "reboot "+args[1]+"\n", false
 		_ = s.Record("reboot")
@@ -81,7 +85,7 @@ func (s *standIn) maintain(t *testing.T, reboot Reboot) (killed bool, err error)
 	}()
 	log := logrus.New()
 	log.SetOutput(io.Discard)
-	const brief = 20 * time.Millisecond
+	brief := 20*time.Millisecond + time.Duration(s.lostRequests)*10*time.Second
 	step := maintainHost{request: Request{Command: []string{"x"}, Reboot: reboot, Timeout: brief, CommandTimeout: brief}, locks: s}
 	return false, step.run(t.Context(), machine{s.script, "id"}, s, log, phasetest.NoReport)
 }
@@ -94,6 +98,7 @@ func TestWhatHappensOnAHostAndWhatAFailureLeaves(t *testing.T) {
 		calls, err string
 	}{
 		"a reboot":              {standIn{}, Always, begin + reboot + end, ""},
+		"its request is lost":   {standIn{lostRequests: 1}, Always, begin + reboot + end, ""},
 		"none that is needed":   {standIn{}, IfNeeded, begin + end, ""},
 		"one that is needed":    {standIn{needsReboot: true}, IfNeeded, begin + reboot + end, ""},
 		"the drain fails":       {standIn{Calls: phasetest.Calls{Fails: "drain"}}, Always, "drain, uncordon", "drain failed"},
