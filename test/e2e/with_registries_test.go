@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"io"
 	"log"
-	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -42,15 +42,15 @@ func serve(t *testing.T, handler http.Handler, secure *tls.Config) *httptest.Ser
 type ownRegistry struct {
 	*httptest.Server
 	address, ca string
-	mu          sync.Mutex
-	pulled      map[string][]string // by image, the address of each host that asked for it
+	pulled      sync.Map
+	layers      sync.Map // how often a host has downloaded a layer of a repository: an *atomic.Int32
 	// The next requests for a manifest, as many as faults, get the status faultStatus.
 	faults, faultStatus atomic.Int32
 }
 
 func (c *cluster) ownRegistry(t *testing.T) *ownRegistry {
 	c.run("", "sh", "-ec", "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=own -addext subjectAltName=IP:10.77.0.1 -keyout own.key -out own.crt").ok(t)
-	r, inner := &ownRegistry{ca: c.read(t, "own.crt"), pulled: map[string][]string{}}, registry.New(registry.Logger(log.New(io.Discard, "", 0)))
+	r, inner := &ownRegistry{ca: c.read(t, "own.crt")}, registry.New(registry.Logger(log.New(io.Discard, "", 0)))
 	r.Server = serve(t, http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if user, password, _ := request.BasicAuth(); user != "me" || password != "sesame" {
 			w.Header().Set("WWW-Authenticate", `Basic realm="own"`)
@@ -62,32 +62,48 @@ func (c *cluster) ownRegistry(t *testing.T) *ownRegistry {
 			w.WriteHeader(int(r.faultStatus.Load()))
 			return
 		}
-		if host, _, _ := strings.Cut(request.RemoteAddr, ":"); isImage && !strings.HasPrefix(tag, "sha256:") && host != "10.77.0.1" {
-			r.notePull(request.Host+name+":"+tag, host)
+		if isImage && !strings.HasPrefix(tag, "sha256:") && !strings.HasPrefix(request.RemoteAddr, "10.77.0.1:") {
+			r.pulled.Store(request.Host+name+":"+tag, true)
 		}
 		inner.ServeHTTP(w, request)
+		r.noteLayer(request, w.Header())
 	}), &tls.Config{Certificates: []tls.Certificate{must(tls.X509KeyPair([]byte(r.ca), []byte(c.read(t, "own.key"))))}})
 	r.address = r.Listener.Addr().String()
 	return r
 }
 
-func (r *ownRegistry) notePull(image, host string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.pulled[image] = append(r.pulled[image], host)
+// noteLayer leaves out the small blobs, which describe an image, and are also read to look the image up.
+func (r *ownRegistry) noteLayer(request *http.Request, answer http.Header) {
+	host, _, _ := strings.Cut(request.RemoteAddr, ":")
+	size, _ := strconv.Atoi(answer.Get("Content-Length"))
+	if request.Method == http.MethodGet && host != "10.77.0.1" && size > 100_000 {
+		count, _ := r.layers.LoadOrStore(host+request.URL.Path, new(atomic.Int32))
+		count.(*atomic.Int32).Add(1)
+	}
 }
 
-// pulls lists the images that were pulled. It fails the test if a host pulled an image twice.
-func (r *ownRegistry) pulls(t *testing.T) string {
+func (r *ownRegistry) wantEachLayerOnceAHost(t *testing.T) {
 	t.Helper()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for image, hosts := range r.pulled {
-		if distinct := slices.Compact(slices.Sorted(slices.Values(hosts))); len(distinct) < len(hosts) {
-			t.Errorf("a host pulled %s more than once: %v", image, hosts)
+	layers := 0
+	for layer, count := range r.layers.Range {
+		// Docker has BusyBox for the helper, and containerd for the test's pod.
+		if n := count.(*atomic.Int32).Load(); n > 1 && !strings.Contains(layer.(string), "/busybox/") {
+			t.Errorf("%s was downloaded %d times", layer, n)
 		}
+		layers++
 	}
-	return strings.Join(slices.Sorted(maps.Keys(r.pulled)), "\n")
+	if images := strings.Count(r.pulls(), "\n"); layers < images {
+		t.Errorf("only %d layers were downloaded, for over %d images", layers, images)
+	}
+}
+
+func (r *ownRegistry) pulls() string {
+	var names []string
+	for name := range r.pulled.Range {
+		names = append(names, name.(string))
+	}
+	slices.Sort(names)
+	return strings.Join(names, "\n")
 }
 
 func withAddOns(t *testing.T) {
@@ -138,7 +154,8 @@ func TestOwnRegistryAndAirGap(t *testing.T) {
 		c.set(t, "/private_registries", "["+entry+", is_default: true}]")
 		c.up(t)
 		c.awaitPods(t, "visitor")
-		same(t, "the images", c.slipway("images", "list").ok(t), own.pulls(t))
+		same(t, "the images", c.slipway("images", "list").ok(t), own.pulls())
+		own.wantEachLayerOnceAHost(t)
 		c.settled(t)
 		lacks(t, c.kubectl("get", "configmap", "-n", "kube-system", "slipway-config", "-o", "yaml").ok(t), "sesame")
 	})
