@@ -121,6 +121,7 @@ type Session struct {
 	Greeting string
 	stream   types.HijackedResponse
 	ended    chan struct{}
+	sending  sync.Mutex // an SSH channel must not be written to while its input is being closed
 }
 
 func (e *Engine) startSession(ctx context.Context, name string, argv []string) (*Session, error) {
@@ -151,7 +152,11 @@ func (e *Engine) startSession(ctx context.Context, name string, argv []string) (
 }
 
 // Beat sends the command an empty line, to show that this process is still alive.
-func (s *Session) Beat() { _, _ = io.WriteString(s.stream.Conn, "\n") }
+func (s *Session) Beat() {
+	s.sending.Lock()
+	defer s.sending.Unlock()
+	_, _ = io.WriteString(s.stream.Conn, "\n") // a failure ends the session, which [Session.Ended] reports
+}
 
 // Ended is closed when the command has ended, or the connection to it.
 func (s *Session) Ended() <-chan struct{} { return s.ended }
@@ -159,7 +164,10 @@ func (s *Session) Ended() <-chan struct{} { return s.ended }
 // Close ends the command, and waits for that as long as ctx allows.
 func (s *Session) Close(ctx context.Context) {
 	defer s.stream.Close()
-	if s.stream.CloseWrite() == nil {
+	s.sending.Lock()
+	err := s.stream.CloseWrite()
+	s.sending.Unlock()
+	if err == nil {
 		select {
 		case <-s.ended:
 		case <-ctx.Done():
