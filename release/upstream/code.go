@@ -1,9 +1,7 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -25,21 +23,16 @@ type finding struct {
 
 // checkCode fails for a vulnerability that Slipway can reach, and that has a fix. It only prints those with no fix.
 func checkCode(ctx context.Context, out io.Writer, scan query) error {
-	printed, err := scan(ctx, "./cmd/slipway")
+	scanned, err := answerAbout(ctx, scan, "./cmd/slipway")
 	if err != nil {
-		return fmt.Errorf("scan Slipway's code: %w\nthis check needs a network", err)
+		return err
 	}
 	summaries, reached := map[string]string{}, map[string]finding{}
-	for messages := json.NewDecoder(bytes.NewReader(printed)); messages.More(); {
-		var message struct {
-			OSV     advisory `json:"osv"`
-			Finding finding  `json:"finding"`
-		}
-		if err := messages.Decode(&message); err != nil {
-			return fmt.Errorf("read the scan of Slipway's code: %w", err)
-		}
-		summaries[message.OSV.ID] = message.OSV.Summary
-		if f := message.Finding; len(f.Trace) > 0 && f.Trace[0].Function != "" {
+	for _, a := range scanned.advisories {
+		summaries[a.ID] = a.Summary
+	}
+	for _, f := range scanned.findings {
+		if len(f.Trace) > 0 && f.Trace[0].Function != "" {
 			reached[f.ID] = f
 		}
 	}

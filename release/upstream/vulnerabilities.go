@@ -101,21 +101,31 @@ func govulncheck(command []string, mode string) query {
 	}
 }
 
-func advisoriesOf(ctx context.Context, ask query, release string) ([]advisory, error) {
-	printed, err := ask(ctx, release)
+// An answer is the advisories that govulncheck has printed, and what it has found of them in a package.
+type answer struct {
+	advisories []advisory
+	findings   []finding
+}
+
+func answerAbout(ctx context.Context, ask query, subject string) (answer, error) {
+	printed, err := ask(ctx, subject)
 	if err != nil {
-		return nil, fmt.Errorf("ask about %s: %w\nthis check needs a network", release, err)
+		return answer{}, fmt.Errorf("ask about %s: %w\nthis check needs a network", subject, err)
 	}
-	var all []advisory
+	var all answer
 	for messages := json.NewDecoder(bytes.NewReader(printed)); messages.More(); {
 		var message struct {
-			OSV *advisory `json:"osv"`
+			OSV     *advisory `json:"osv"`
+			Finding *finding  `json:"finding"`
 		}
 		if err := messages.Decode(&message); err != nil {
-			return nil, fmt.Errorf("read the answer about %s: %w", release, err)
+			return answer{}, fmt.Errorf("read the answer about %s: %w", subject, err)
 		}
 		if message.OSV != nil {
-			all = append(all, *message.OSV)
+			all.advisories = append(all.advisories, *message.OSV)
+		}
+		if message.Finding != nil {
+			all.findings = append(all.findings, *message.Finding)
 		}
 	}
 	return all, nil
@@ -148,11 +158,11 @@ func checkVulnerabilities(ctx context.Context, out io.Writer, images []string, a
 	var report strings.Builder
 	var fixable []error
 	for _, release := range releases {
-		advisories, err := advisoriesOf(ctx, ask, release)
+		known, err := answerAbout(ctx, ask, release)
 		if err != nil {
 			return err
 		}
-		for _, a := range advisories {
+		for _, a := range known.advisories {
 			switch affected, fixed := a.affects(release); {
 			case affected && isPatchOf(release, fixed):
 				fixable = append(fixable, fmt.Errorf("%s: %s, fixed in %s: %s", release, a.ID, fixed, a.Summary))
