@@ -112,10 +112,14 @@ func Adopt(ctx context.Context, c *config.Config, o Options, a Adoption) (Adopte
 		Finish: a.Finish, Rollback: a.Rollback, AddOns: a.AddOns, Ignore: a.Ignore,
 		Problems: a.Problems, Terraform: a.Terraform,
 	}
+	var pending []string
 	done, err := withRun(ctx, c, o, func(run *reconcile.Run) (reconcile.Adopted, error) {
-		return reconcile.Adopt(ctx, run, command, !a.Check)
+		done, err := reconcile.Adopt(ctx, run, command, !a.Check)
+		pending = run.Session.Deferred
+		return done, err
 	})
 	shown := preview(plan.Plan{Stages: done.Stages, Later: done.Later})
+	shown.Pending = pending
 	return Adopted{Report: reportOf(done.Report, a), Plan: shown, Finished: done.Finished}, err
 }
 

@@ -15,7 +15,7 @@ type Plan struct {
 	Notes []string `json:"notes,omitempty"`
 	// Limit is [Options.Limit].
 	Limit []string `json:"limit,omitempty"`
-	// Pending names the edge nodes that [Up] or [Preview] has left out, since they are offline.
+	// Pending names the edge nodes that [Up], [Preview] or [Adopt] has left out, since they are offline.
 	Pending []string `json:"pending,omitempty"`
 	// ForApproval is [Options.ForApproval].
 	ForApproval bool `json:"-"`

@@ -67,14 +67,20 @@ func (p *program) adopt(c *cli.Context) error {
 			"Each rotation may pause so that you can restart pods. " +
 			"The old key stays valid until you run the same command with --finish.\n" +
 			"`slipway status` lists all that is left from RKE, each with its next command.\n")
-	case len(done.Plan.Stages) == 0 && done.Finished:
-		return p.result(nothingToDo)
 	case done.Finished:
-		return p.result("The cluster is up to date.\n")
+		return p.result(adoptedAgainResult(done.Plan))
 	}
 	return p.result("Slipway runs the cluster, and RKE's containers are kept. Do not run rke on it any more.\n" +
 		"When you are satisfied, run `slipway adopt --finish`. " +
 		"Until then, `slipway adopt --rollback` undoes the adoption.\n")
+}
+
+// adoptedAgainResult is the result of adopt on a cluster whose adoption was already finished.
+func adoptedAgainResult(plan cluster.Plan) string {
+	if len(plan.Stages) == 0 {
+		return nothingToDo(plan)
+	}
+	return unlessPending(plan, "The cluster is up to date.", "The nodes that are online are done.")
 }
 
 func renderReport(r cluster.AdoptionReport) string {

@@ -23,7 +23,7 @@ func renderMarkdown(clusterName string, plan cluster.Plan, failure error) string
 	case !plan.ChangesCluster() && plan.Limit != nil:
 		text.WriteString("### Nothing to do on the chosen nodes.\n\n")
 	case !plan.ChangesCluster():
-		text.WriteString("### " + nothingToDoFor(plan) + "\n")
+		text.WriteString("### " + nothingToDo(plan) + "\n")
 	default:
 		text.WriteString("### " + totalsText(plan) + "\n\n")
 	}

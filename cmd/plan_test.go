@@ -268,8 +268,14 @@ func TestTheManualsPipeline(t *testing.T) {
 }
 
 func TestAClusterWithPendingNodesIsNotCalledUpToDate(t *testing.T) {
-	plan := cluster.Plan{Pending: []string{"shop-7"}}
-	for _, text := range []string{upResult(new(config.Config), plan), renderPlan(plan), renderMarkdown("local", plan, nil)} {
+	pending := []string{"shop-7"}
+	empty, limited := cluster.Plan{Pending: pending}, cluster.Plan{Pending: pending, Limit: pending}
+	withSteps := cluster.Plan{Pending: pending, Stages: []cluster.Stage{{Name: "Save"}}}
+	for _, text := range []string{
+		upResult(new(config.Config), empty), renderPlan(empty), renderMarkdown("local", empty, nil),
+		upResult(new(config.Config), limited), renderPlan(limited),
+		onlyLocal(withSteps), adoptedAgainResult(empty), adoptedAgainResult(withSteps),
+	} {
 		if !strings.Contains(text, "Pending: shop-7.") || strings.Contains(text, "up to date") {
 			t.Error(text)
 		}

@@ -9,17 +9,15 @@ import (
 	"github.com/slipway-k8s/slipway/cluster"
 )
 
-const onlyLocal = "The cluster is up to date: only files on this workstation would change.\n"
-
 func renderPlan(plan cluster.Plan) string {
 	if plan.Limit != nil && !plan.ChangesCluster() {
 		return limitedResult(plan)
 	}
 	if len(plan.Stages) == 0 {
-		return nothingToDoFor(plan)
+		return nothingToDo(plan)
 	}
 	if !plan.ChangesCluster() {
-		return printable(stepsText(plan) + onlyLocal)
+		return printable(stepsText(plan) + onlyLocal(plan))
 	}
 	text := stepsText(plan)
 	if len(plan.Changes) > 0 {
@@ -35,6 +33,11 @@ func renderPlan(plan cluster.Plan) string {
 		text += "\n" + totalsText(plan) + "\n"
 	}
 	return printable(text)
+}
+
+func onlyLocal(plan cluster.Plan) string {
+	return unlessPending(plan, "The cluster is up to date: only files on this workstation would change.",
+		"Only files on this workstation would change.")
 }
 
 func lossesText(plan cluster.Plan) string {

@@ -11,8 +11,6 @@ import (
 	"github.com/slipway-k8s/slipway/config"
 )
 
-const nothingToDo = "Nothing to do: the cluster is up to date.\n"
-
 func (p *program) upCommand() *cli.Command {
 	return &cli.Command{
 		Name: "up", Usage: "create the cluster, or bring it up to date with cluster.yml",
@@ -89,24 +87,29 @@ func upResult(file *config.Config, plan cluster.Plan) string {
 	case plan.Limit != nil:
 		return limitedResult(plan)
 	case len(plan.Stages) == 0:
-		return nothingToDoFor(plan)
+		return nothingToDo(plan)
 	case file.Hosted != nil:
 		return "The control plane is at " + cluster.Endpoint(file) + ". " + try
 	}
 	return readiness(file) + " " + try
 }
 
-// nothingToDoFor does not call a cluster up to date while some of its nodes could not be read.
-func nothingToDoFor(plan cluster.Plan) string {
+// unlessPending keeps a result from calling a cluster up to date while some of its nodes could not be read.
+func unlessPending(plan cluster.Plan, whole, partial string) string {
 	if len(plan.Pending) == 0 {
-		return nothingToDo
+		return whole + "\n"
 	}
-	return "Nothing to do on the nodes that are online. Pending: " + hostList(plan.Pending) + ".\n"
+	return partial + " Pending: " + hostList(plan.Pending) + ".\n"
+}
+
+func nothingToDo(plan cluster.Plan) string {
+	return unlessPending(plan, "Nothing to do: the cluster is up to date.", "Nothing to do on the nodes that are online.")
 }
 
 func limitedResult(plan cluster.Plan) string {
-	return "The nodes of --limit " + hostList(plan.Limit) + " are up to date. " +
-		"`slipway up` updates the other nodes and the add-ons.\n"
+	const rest = " `slipway up` updates the other nodes and the add-ons."
+	chosen := "The nodes of --limit " + hostList(plan.Limit)
+	return unlessPending(plan, chosen+" are up to date."+rest, chosen+" are done, if they are online."+rest)
 }
 
 // readiness says what is ready after a run. It claims only what the run has waited for.
