@@ -196,3 +196,5 @@ ip -br link | awk '{ print $1 }' | sort; ip route
 find /etc/kubernetes /etc/cni /opt/cni /opt/slipway /opt/rke /var/lib/etcd /var/lib/kubelet /var/lib/slipway /var/lib/cni \
 	/run/slipway /run/netns/* /var/log/pods /etc/sysctl.d 2>/dev/null | sort
 find /sys/fs/cgroup -maxdepth 2 -name 'kubepods*' -o -maxdepth 2 -name 'slipway*'`
+
+const removeImages = "docker images -q | sort -u | xargs -r docker rmi -f"

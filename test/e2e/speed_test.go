@@ -38,11 +38,10 @@ func TestBenchSpeed(t *testing.T) {
 
 // pullFloor times Docker alone as it pulls the hosts' images again, all at once. It leaves the hosts with no images.
 func pullFloor(t *testing.T, hosts ...int) time.Duration {
-	const forget = "docker images -q | sort -u | xargs docker rmi -f; sync"
 	images := map[int]string{}
 	for _, host := range hosts {
 		images[host] = strings.Join(strings.Fields(on(t, host, "docker images --format {{.Repository}}:{{.Tag}}")), " ")
-		on(t, host, forget)
+		on(t, host, removeImages+"; sync")
 	}
 	calm()
 	began := time.Now()
@@ -60,7 +59,7 @@ func pullFloor(t *testing.T, hosts ...int) time.Duration {
 	}
 	took := time.Since(began)
 	for _, host := range hosts {
-		on(t, host, forget)
+		on(t, host, removeImages+"; sync")
 	}
 	return took
 }

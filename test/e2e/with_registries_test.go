@@ -152,6 +152,9 @@ func TestOwnRegistryAndAirGap(t *testing.T) {
 		c.slipway("images", "push", own.address).ok(t)
 		c.write(t, "cluster.yml", strings.ReplaceAll(c.read(t, "cluster.yml"), "registry.lab", own.address))
 		c.set(t, "/private_registries", "["+entry+", is_default: true}]")
+		// Docker downloads no layer that an earlier test has left on the host.
+		on(t, 1, removeImages)
+		on(t, 2, removeImages)
 		c.up(t)
 		c.awaitPods(t, "visitor")
 		same(t, "the images", c.slipway("images", "list").ok(t), own.pulls())
@@ -180,8 +183,8 @@ func TestOwnRegistryAndAirGap(t *testing.T) {
 		c.slipway("remove", "--force").ok(t)
 		same(t, "the host", bare, on(t, 2, footprint+"; ls -R /etc/docker"))
 		own.Close()
-		on(t, 1, "docker images --format {{.Repository}}:{{.Tag}} | grep -F "+own.address+" | xargs docker rmi")
-		on(t, 2, "docker images -q | sort -u | xargs docker rmi -f")
+		on(t, 1, removeImages)
+		on(t, 2, removeImages)
 
 		c.up(t, "--images", "images.tar")
 		c.awaitPods(t, "visitor")
