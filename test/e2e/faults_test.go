@@ -23,6 +23,16 @@ func (c *cluster) replacesMember(t *testing.T, host int) {
 	c.members(t, "h1 h2 h3", "h1 h2 h3")
 }
 
+// corruptionFlags returns what turns on the check at a member's start, and the flag for the period of the later checks.
+// etcd 3.6 has renamed both.
+func corruptionFlags(t *testing.T) (atStart, period string) {
+	t.Helper()
+	if strings.Contains(on(t, 1, "docker exec etcd etcd --version"), "Version: 3.5.") {
+		return "experimental-initial-corrupt-check=true", "experimental-corrupt-check-time"
+	}
+	return "InitialCorruptCheck=true", "corrupt-check-time"
+}
+
 func TestFaults(t *testing.T) {
 	c, s := newCluster(t, "ecw", "ecw", "ecw"), steps{t}
 	s.do("defrag clears a space alarm", func(t *testing.T) {
@@ -70,10 +80,12 @@ func TestFaults(t *testing.T) {
 			t.Error("the snapshot has the wrong value")
 		}
 		c.replacesMember(t, 2)
-		contains(t, on(t, 2, "docker inspect -f '{{.Args}}' etcd"), "initial-corrupt-check=true")
+		atStart, _ := corruptionFlags(t)
+		contains(t, on(t, 2, "docker inspect -f '{{.Args}}' etcd"), atStart)
 	})
 	s.long("etcd's own alarm, raised by a leader that is the one at fault", func(t *testing.T) {
-		c.merge(t, "services: {etcd: {extra_args: {experimental-corrupt-check-time: 3s}}}")
+		_, period := corruptionFlags(t)
+		c.merge(t, "services: {etcd: {extra_args: {"+period+": 3s}}}")
 		c.up(t)
 		on(t, 1, "docker exec etcd etcdctl put canary2 second-as-written")
 		var status struct {
