@@ -29,6 +29,14 @@ type archive struct {
 	version string
 }
 
+// archivePath is empty for a host's own processes. They read no image, and the file may be gone when the host reboots.
+func archivePath(command string) string {
+	if command == "_boot" || command == "_reboot" {
+		return ""
+	}
+	return os.Getenv("LAB_IMAGES")
+}
+
 // openArchive returns an empty archive for an empty path. The file stays open until the process ends.
 func openArchive(path string) (archive, error) {
 	a := archive{builds: map[string]v1.Image{}}

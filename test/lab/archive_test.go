@@ -62,3 +62,14 @@ func TestAnArchiveThatTheLabCannotUseIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAHostRebootsAfterItsArchiveIsGone(t *testing.T) {
+	t.Setenv("LAB_IMAGES", filepath.Join(t.TempDir(), "deleted.tar"))
+	for command, needsIt := range map[string]bool{"up": true, "_reboot": false, "_boot": false} {
+		// With no host's number, each command stops before it changes anything.
+		err := dispatch(t.Context(), []string{command})
+		if err == nil || strings.Contains(err.Error(), "deleted.tar") != needsIt {
+			t.Errorf("%s: %v", command, err)
+		}
+	}
+}

@@ -34,7 +34,7 @@ type lab struct {
 	archive archive
 }
 
-func newLab() (*lab, error) {
+func newLab(archivePath string) (*lab, error) {
 	l := &lab{
 		name:  cmp.Or(os.Getenv("LAB_NAME"), "lab"),
 		cache: cmp.Or(os.Getenv("LAB_CACHE"), "/var/cache/slipway-lab"),
@@ -47,7 +47,7 @@ func newLab() (*lab, error) {
 	if l.cache, err = filepath.Abs(l.cache); err != nil {
 		return nil, fmt.Errorf("LAB_CACHE: %w", err)
 	}
-	if l.archive, err = openArchive(os.Getenv("LAB_IMAGES")); err != nil {
+	if l.archive, err = openArchive(archivePath); err != nil {
 		return nil, err
 	}
 	// Without either variable, keep to the minor that this lab was started with.

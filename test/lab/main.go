@@ -51,11 +51,11 @@ func dispatch(ctx context.Context, args []string) error {
 		fmt.Print(usage)
 		return nil
 	}
-	l, err := newLab()
+	command, args := args[0], args[1:]
+	l, err := newLab(archivePath(command))
 	if err != nil {
 		return err
 	}
-	command, args := args[0], args[1:]
 	if command == "config" {
 		return l.printConfig(os.Stdout, args)
 	}
