@@ -86,7 +86,9 @@ func TestHosted(t *testing.T) {
 	})
 	s.do("snapshots follow the schedule", func(t *testing.T) {
 		inHost("exec", "etcd-1", "-c", "helper", "--", "touch", "-d", "2020-01-01 00:00", "/var/lib/slipway/snapshots/clock").ok(t)
-		inHost("exec", "etcd-1", "-c", "helper", "--", "killall", "sleep")
+		// The pod's containers share their processes, and the helper ends with its own endless sleep.
+		const wakeSchedule = `for pid in $(pidof sleep); do grep -q 2147483647 /proc/$pid/cmdline || kill $pid; done`
+		inHost("exec", "etcd-1", "-c", "helper", "--", "sh", "-c", wakeSchedule).ok(t)
 		eventually(t, 2*time.Minute, func() result { return c.slipway("etcd", "snapshot-list") }, func(list string) bool {
 			return strings.Contains(list, "_etcd-1_etcd") && strings.Contains(list, "backup-check-") != strings.Contains(list, "initial-")
 		})
