@@ -20,6 +20,7 @@ import (
 	"github.com/slipway-k8s/slipway/internal/observe"
 	"github.com/slipway-k8s/slipway/internal/plan"
 	"github.com/slipway-k8s/slipway/internal/snapshot"
+	"github.com/slipway-k8s/slipway/services"
 )
 
 // An Entry is one snapshot, with the places that have it.
@@ -36,7 +37,25 @@ func newestFirst(a, b Entry) int {
 }
 
 // OnHosts lists the snapshots on the etcd and control-plane hosts, or in the members' pods, newest first.
+// It warns of each place that it cannot read.
 func OnHosts(ctx context.Context, s *observe.Session) []Entry {
+	entries, unread := readPlaces(ctx, s)
+	warnOfEach(s, unread)
+	return entries
+}
+
+func warnOfEach(s *observe.Session, unread []error) {
+	for _, err := range unread {
+		s.Options.Log.Warn(err)
+	}
+}
+
+func readPlaces(ctx context.Context, s *observe.Session) (entries []Entry, unread []error) {
+	for _, pod := range s.Actual.HostCluster.PodsOf(services.Etcd) {
+		if !pod.Helper {
+			unread = append(unread, fmt.Errorf("%s: the pod is not running, so its snapshots are not listed", pod.Name))
+		}
+	}
 	places := s.Actual.HostCluster.PodsWithShell()
 	for _, n := range s.Reached() {
 		if observe.HoldsLock(n) && s.Actual.Hosts[n.Name].Containers[docker.HelperName].Running {
@@ -48,14 +67,14 @@ func OnHosts(ctx context.Context, s *observe.Session) []Entry {
 		const list = `cd "$1" 2>/dev/null && stat -c '%Y %s %n' -- *.zip 2>/dev/null || true`
 		out, err := s.ControlPlane.Shell(place).Script(ctx, list, snapshot.Dir)
 		if err != nil {
-			s.Options.Log.Warnf("%s: list the snapshots: %v", place, err)
+			unread = append(unread, fmt.Errorf("%s: list the snapshots: %w", place, err))
 		}
 		for _, entry := range parseListing(out) {
 			entry.Hosts = append(found[entry.Name].Hosts, place)
 			found[entry.Name] = entry
 		}
 	}
-	return slices.SortedFunc(maps.Values(found), newestFirst)
+	return slices.SortedFunc(maps.Values(found), newestFirst), unread
 }
 
 // parseListing reads lines of a time in seconds, a size and a file name.
@@ -69,10 +88,9 @@ func parseListing(text string) []Entry {
 	return entries
 }
 
-// Everywhere adds the snapshots in a bucket, which may be nil, to those on the hosts.
+// withBucket adds the snapshots in a bucket, which may be nil, to those on the hosts.
 // If the bucket cannot be listed, the hosts' snapshots come with the error.
-func Everywhere(ctx context.Context, s *observe.Session, remote *bucket.Bucket) ([]Entry, error) {
-	all := OnHosts(ctx, s)
+func withBucket(ctx context.Context, all []Entry, remote *bucket.Bucket) ([]Entry, error) {
 	if remote == nil {
 		return all, nil
 	}
@@ -95,26 +113,35 @@ func Everywhere(ctx context.Context, s *observe.Session, remote *bucket.Bucket) 
 // List connects to the hosts that answer, and lists their snapshots and the bucket's.
 // override, if set, replaces the bucket of cluster.yml.
 func List(ctx context.Context, s *observe.Session, override *config.S3) ([]Entry, error) {
-	unread := s.ReadControlPlane(ctx)
-	var unreachable error
-	s.Nodes, unreachable = s.Connect(ctx, s.Nodes)
-	unreachable = errors.Join(unreachable, unread)
+	controlPlaneErr := s.ReadControlPlane(ctx)
+	var hostsErr error
+	s.Nodes, hostsErr = s.Connect(ctx, s.Nodes)
 	remote, err := openBucket(s, override)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case unreachable != nil && remote == nil && len(s.Nodes) == 0:
-		return nil, unreachable
-	case unreachable != nil:
-		s.Options.Log.Warn(unreachable)
+	}
+	return listReached(ctx, s, remote, errors.Join(hostsErr, controlPlaneErr))
+}
+
+// listReached returns an empty list only if every place was read, since an admin takes it to mean "no backups".
+func listReached(ctx context.Context, s *observe.Session, remote *bucket.Bucket, unreachable error) ([]Entry, error) {
+	onHosts, unread := readPlaces(ctx, s)
+	if unreachable != nil {
+		unread = append(unread, unreachable)
 	}
 	for _, n := range s.Nodes {
 		if n.Is(config.Etcd) && !s.Actual.Hosts[n.Name].Containers[docker.HelperName].Running {
-			s.Options.Log.Warnf("%s: Slipway does not run on this host, so any snapshots in %s are not listed",
-				n.Name, snapshot.Dir)
+			unread = append(unread, fmt.Errorf(
+				"%s: Slipway does not run on this host, so any snapshots in %s are not listed", n.Name, snapshot.Dir))
 		}
 	}
-	return Everywhere(ctx, s, remote)
+	all, err := withBucket(ctx, onHosts, remote)
+	if len(all) == 0 && len(unread) > 0 {
+		return nil, fmt.Errorf("no snapshot was found, but there may be some where Slipway could not look\n%w",
+			errors.Join(append(unread, err)...))
+	}
+	warnOfEach(s, unread)
+	return all, err
 }
 
 func find(all []Entry, name string) (Entry, error) {

@@ -43,7 +43,7 @@ func PlanRemove(ctx context.Context, s *observe.Session, name string, override *
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	all, err := Everywhere(ctx, s, remote)
+	all, err := withBucket(ctx, OnHosts(ctx, s), remote)
 	if err != nil {
 		return plan.Plan{}, err
 	}
