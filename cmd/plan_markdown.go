@@ -21,7 +21,8 @@ func renderMarkdown(clusterName string, plan cluster.Plan, failure error) string
 	case failure != nil:
 		text.WriteString("### This plan cannot be applied\n\n")
 	case !plan.ChangesCluster() && plan.Limit != nil:
-		text.WriteString("### Nothing to do on the chosen nodes.\n\n")
+		const chosen = "Nothing to do on the chosen nodes"
+		text.WriteString("### " + unlessPending(plan, chosen+".", chosen+" that are online.") + "\n")
 	case !plan.ChangesCluster():
 		text.WriteString("### " + nothingToDo(plan) + "\n")
 	default:

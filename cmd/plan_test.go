@@ -271,9 +271,14 @@ func TestAClusterWithPendingNodesIsNotCalledUpToDate(t *testing.T) {
 	pending := []string{"shop-7"}
 	empty, limited := cluster.Plan{Pending: pending}, cluster.Plan{Pending: pending, Limit: pending}
 	withSteps := cluster.Plan{Pending: pending, Stages: []cluster.Stage{{Name: "Save"}}}
+	changing := cluster.Plan{
+		Pending: pending, Totals: &cluster.Totals{Restart: 1},
+		Stages: []cluster.Stage{{Name: "Restart", Steps: []cluster.Step{{Host: "h1", Action: "restart"}}}},
+	}
 	for _, text := range []string{
+		upResult(new(config.Config), changing), renderPlan(changing), renderMarkdown("local", changing, nil),
 		upResult(new(config.Config), empty), renderPlan(empty), renderMarkdown("local", empty, nil),
-		upResult(new(config.Config), limited), renderPlan(limited),
+		upResult(new(config.Config), limited), renderPlan(limited), renderMarkdown("local", limited, nil),
 		onlyLocal(withSteps), adoptedAgainResult(empty), adoptedAgainResult(withSteps),
 	} {
 		if !strings.Contains(text, "Pending: shop-7.") || strings.Contains(text, "up to date") {

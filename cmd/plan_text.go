@@ -47,7 +47,7 @@ func lossesText(plan cluster.Plan) string {
 
 func totalsText(plan cluster.Plan) string {
 	const onlySteps = " But the cluster is not settled: see the steps."
-	return "Plan: " + plan.Totals.String() + "." + either(len(plan.Changes) == 0, onlySteps, "")
+	return "Plan: " + plan.Totals.String() + "." + either(len(plan.Changes) == 0, onlySteps, "") + pendingText(plan)
 }
 
 // printable keeps a file's content from steering the terminal, or from showing as other text than it is.

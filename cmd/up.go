@@ -82,16 +82,24 @@ func (p *program) up(c *cli.Context) error {
 }
 
 func upResult(file *config.Config, plan cluster.Plan) string {
-	try := "Try: kubectl --kubeconfig " + cluster.KubeconfigPath(file) + " get nodes\n"
+	try := pendingText(plan) + " Try: kubectl --kubeconfig " + cluster.KubeconfigPath(file) + " get nodes\n"
 	switch {
 	case plan.Limit != nil:
 		return limitedResult(plan)
 	case len(plan.Stages) == 0:
 		return nothingToDo(plan)
 	case file.Hosted != nil:
-		return "The control plane is at " + cluster.Endpoint(file) + ". " + try
+		return "The control plane is at " + cluster.Endpoint(file) + "." + try
 	}
-	return readiness(file) + " " + try
+	return readiness(file) + try
+}
+
+// pendingText is a sentence to append to a result. It is empty if every node could be read.
+func pendingText(plan cluster.Plan) string {
+	if len(plan.Pending) == 0 {
+		return ""
+	}
+	return " Pending: " + hostList(plan.Pending) + "."
 }
 
 // unlessPending keeps a result from calling a cluster up to date while some of its nodes could not be read.
@@ -99,7 +107,7 @@ func unlessPending(plan cluster.Plan, whole, partial string) string {
 	if len(plan.Pending) == 0 {
 		return whole + "\n"
 	}
-	return partial + " Pending: " + hostList(plan.Pending) + ".\n"
+	return partial + pendingText(plan) + "\n"
 }
 
 func nothingToDo(plan cluster.Plan) string {
