@@ -1,7 +1,6 @@
 package services
 
 import (
-	_ "embed"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -137,42 +136,5 @@ func mergeTables(base, over table) {
 		} else {
 			base[key] = value
 		}
-	}
-}
-
-const cniBinDir = "/opt/cni/bin"
-
-// Plugins is the installation of the CNI plugins on a host.
-type Plugins struct {
-	Installer docker.Spec // runs once
-	Receipt   docker.File // written afterwards
-}
-
-// PluginPaths are the plugins that a host must have.
-func PluginPaths() []string {
-	return []string{
-		cniBinDir + "/bridge", cniBinDir + "/host-local", cniBinDir + "/loopback", cniBinDir + "/portmap",
-		cniBinDir + "/bandwidth",
-	}
-}
-
-// PluginList names, a path a line, the plugins that Slipway put on a host.
-const PluginList = HomeDir + "/cni-plugins"
-
-//go:embed scripts/install-plugins.sh
-var installPluginsScript string
-
-// Plugins describes the installation. A plugin that someone else put there is left as it is.
-func (c Cluster) Plugins() Plugins {
-	image := c.Config.Images(c.Version).CNIPlugins
-	return Plugins{
-		Installer: docker.Spec{
-			Name: "slipway-cni", Image: image,
-			Binds: []string{cniBinDir + ":/host" + cniBinDir, HomeDir + ":" + HomeDir},
-			Command: append([]string{
-				"/bin/sh", "-euc", docker.Flush + installPluginsScript, "sh", PluginList,
-			}, PluginPaths()...),
-		},
-		Receipt: docker.File{Path: HomeDir + "/cni-image", Content: image + "\n", Mode: 0o644},
 	}
 }

@@ -1,6 +1,9 @@
-# Copies the CNI plugins to the host, except those that someone else put there. Arguments: the list of Slipway's, then
-# the paths.
-list=$1; shift; touch "$list"
+# Copies the CNI plugins to the host, except those that someone else put there.
+# Arguments: the list of Slipway's; in one word, the paths that the pod network will install later; then the paths to copy.
+list=$1 later=$2; shift 2; touch "$list"
+for path in $later; do
+	[ -e "/host$path" ] || grep -qxF "$path" "$list" || echo "$path" >>"$list"
+done
 for path; do
 	if [ ! -e "/host$path" ] || grep -qxF "$path" "$list"; then
 		grep -qxF "$path" "$list" || echo "$path" >>"$list"
