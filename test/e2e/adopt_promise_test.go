@@ -88,6 +88,7 @@ func TestAdoptionFailsWhileAWorkloadIsDown(t *testing.T) {
 	c.apply(t, strings.NewReplacer("echo ok >", "[ -e /.dockerenv ] && echo ok >").Replace(twoReplicas))
 	c.kubectl("delete", "pdb", "web").ok(t)
 	c.kubectl("rollout", "status", "deployment/web", "--timeout=2m").ok(t)
+	c.awaitWeb(t)
 	s.do("the run stops, and the workload keeps a pod", func(t *testing.T) {
 		c.whileServing(t, func() {
 			c.slipway("adopt").fails(t, "Deployment default/web", "is not ready", "--ignore workloads")

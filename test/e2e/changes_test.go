@@ -3,8 +3,6 @@
 package e2e
 
 import (
-	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -99,69 +97,6 @@ func TestGrowShrinkAndReplace(t *testing.T) {
 		contains(t, c.read(t, "kube_config_cluster.yml"), "10.77.0.12")
 		c.hasSecret(t)
 	})
-}
-
-const twoReplicas = `
-apiVersion: apps/v1
-kind: Deployment
-metadata: {name: web}
-spec:
-  replicas: 2
-  selector: {matchLabels: {app: web}}
-  template:
-    metadata: {labels: {app: web}}
-    spec:
-      terminationGracePeriodSeconds: 4
-      containers:
-        - name: web
-          image: ` + busybox + `
-          command: [sh, -c, "echo ok >/tmp/index.html; exec httpd -f -h /tmp"]
-          readinessProbe: {httpGet: {port: 80}, periodSeconds: 1, timeoutSeconds: 3}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata: {name: web}
-spec: {minAvailable: 1, selector: {matchLabels: {app: web}}}
----
-apiVersion: v1
-kind: Service
-metadata: {name: web}
-spec: {type: NodePort, selector: {app: web}, ports: [{port: 80, nodePort: 30080}]}
-`
-
-// whileServing asks the Service five times a second, through each node in turn. Every request must be answered.
-func (c *cluster) whileServing(t *testing.T, work func()) {
-	stop, stopped := make(chan struct{}), make(chan struct{})
-	var asked, unanswered int
-	go func() {
-		defer close(stopped)
-		for client := c.client(); ; asked++ {
-			select {
-			case <-stop:
-				return
-			case <-time.After(200 * time.Millisecond):
-			}
-			answered := false
-			// As a load balancer would, it tries another node if one fails.
-			for try := 0; try < 2 && !answered; try++ {
-				if response, err := client.Get(fmt.Sprintf("http://10.77.0.%d:30080", 11+(asked+try)%c.hosts)); err == nil {
-					answered = response.Body.Close() == nil && response.StatusCode == http.StatusOK
-				}
-			}
-			if !answered {
-				t.Log("no answer at", time.Now().UTC().Format("15:04:05.000"))
-				unanswered++
-			}
-		}
-	}()
-	defer func() {
-		close(stop)
-		<-stopped
-		if t.Logf("the Service left %d of %d requests unanswered", unanswered, asked); unanswered > 0 || asked == 0 {
-			t.Fail()
-		}
-	}()
-	work()
 }
 
 func TestUpgrade(t *testing.T) {
